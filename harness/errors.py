@@ -1,0 +1,35 @@
+"""The faults that reach a user as a message and an exit status."""
+
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    INCOMPLETE = 3
+    INTERRUPTED = 130
+
+
+class HarnessError(Exception):
+    exit_status = Exit.INCOMPLETE
+
+
+class InputError(HarnessError):
+    """The user's files or flags are wrong. The message names the file, the line and the cause."""
+
+    exit_status = Exit.BAD_INPUT
+
+
+class InfraError(HarnessError):
+    """The engine, a registry, the disk or a model provider failed. Never the arm's fault."""
+
+
+def first_problem(error: "ValidationError") -> str:
+    problem = error.errors()[0]
+    field = ".".join(map(str, problem["loc"]))
+    return f"{field}: {problem['msg']}" if field else problem["msg"]

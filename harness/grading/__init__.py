@@ -1,0 +1,1 @@
+"""What happened when a patch met its tests."""

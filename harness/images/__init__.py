@@ -1,0 +1,1 @@
+"""What code runs on: pulled, built and pinned images."""

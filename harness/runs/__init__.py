@@ -1,0 +1,1 @@
+"""A planned grid of trials, and its folder."""

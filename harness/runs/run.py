@@ -1,0 +1,107 @@
+"""A stored run, read and written whole."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from harness.errors import InputError, first_problem
+from harness.files import read_text, write_atomic, write_json
+from harness.grading.status import Status
+from harness.runs.records import FORMAT_VERSION, RunInfo, Trial
+
+
+@dataclass(frozen=True)
+class Run:
+    """A planned trial with no row, as after Ctrl-C, is ungraded."""
+
+    path: Path
+    info: RunInfo
+    trials: list[Trial]
+
+    @property
+    def planned(self) -> int:
+        return len(self.info.set.tasks) * sum(arm.trials for arm in self.info.arms)
+
+    @property
+    def ungraded(self) -> int:
+        return self.planned - sum(trial.status.policy.graded for trial in self.trials)
+
+    def save(self) -> None:
+        write_json(self.path / "run.json", self.info.model_dump(mode="json"))
+        write_atomic(self.path / "trials.jsonl", "".join(map(trial_line, self.trials)))
+        write_json(self.path / "summary.json", official_summary(self))
+
+
+def trial_line(trial: Trial) -> str:
+    return json.dumps(trial.model_dump(mode="json")) + "\n"
+
+
+def load_run(path: Path) -> Run:
+    info = _load_info(path)
+    file = path / "trials.jsonl"
+    lines = read_text(file).split("\n")
+    ids, counts = {task.instance_id for task in info.set.tasks}, {arm.name: arm.trials for arm in info.arms}
+    trials: dict[tuple[str, str, int], Trial] = {}
+    for number, line in enumerate(lines, 1):
+        # A power cut can tear the row being appended; that trial is then still to do.
+        if not line.strip() or (number == len(lines) and not line.rstrip().endswith("}")):
+            continue
+        try:
+            trial = Trial.model_validate_json(line)
+        except ValidationError as error:
+            raise InputError(f"{file}:{number}: {first_problem(error)}") from error
+        place = (trial.instance_id, trial.arm, trial.trial)
+        if place in trials or trial.instance_id not in ids or trial.trial > counts.get(trial.arm, 0):
+            raise InputError(f"{file}:{number}: this trial is recorded twice, or is not in the plan of run.json")
+        trials[place] = trial
+    return Run(path, info, list(trials.values()))
+
+
+def _load_info(path: Path) -> RunInfo:
+    file = path / "run.json"
+    if not file.is_file():
+        raise InputError(f"{path} is not a run folder: it has no run.json")
+    try:
+        stored = json.loads(read_text(file))
+        version = stored.get("format_version") if isinstance(stored, dict) else None
+        if version != FORMAT_VERSION:
+            raise InputError(f"{file}: format_version is {version}, and this swe-harness reads {FORMAT_VERSION}")
+        return RunInfo.model_validate(stored)
+    except ValidationError as error:
+        raise InputError(f"{file}: {first_problem(error)}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file}: not valid JSON: {error}") from error
+
+
+def official_summary(run: Run) -> dict[str, Any]:
+    """The official harness's summary, for the first arm's first trial."""
+    rows = {row.instance_id: row for row in run.trials if row.arm == run.info.arms[0].name and row.trial == 1}
+    asked = {task.instance_id for task in run.info.set.tasks}
+
+    def having(*statuses: Status) -> set[str]:
+        return {name for name, row in rows.items() if row.status in statuses}
+
+    submitted = rows.keys() - having(Status.NO_PREDICTION)
+    resolved, unresolved = having(Status.RESOLVED), having(Status.UNRESOLVED, Status.TAMPERED)
+    empty, ours = having(Status.EMPTY_PATCH), having(Status.INFRA_ERROR, Status.ENVIRONMENT_ERROR)
+    groups = {
+        "submitted": submitted,
+        "completed": resolved | unresolved,
+        "resolved": resolved,
+        "unresolved": unresolved,
+        "empty_patch": empty,
+        "error": submitted - resolved - unresolved - empty,
+        "infra_failure": ours,
+        "ambiguous_failure": set(),
+    }
+    return {
+        "total_instances": len(asked),
+        **{f"{name}_instances": len(ids) for name, ids in groups.items()},
+        **{f"{name}_ids": sorted(ids) for name, ids in groups.items()},
+        "incomplete_ids": sorted(asked - submitted),
+        "failure_reasons": {name: rows[name].note for name in sorted(ours)},
+        "schema_version": 2,
+    }

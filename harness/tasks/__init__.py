@@ -1,0 +1,1 @@
+"""What is asked: tasks, sets, patches and predictions."""

@@ -1,0 +1,66 @@
+"""Which files a patch may touch. Git alone decides whether it applies, so this reads anything."""
+
+import codecs
+import posixpath
+import re
+from collections.abc import Iterator
+
+_HUNK = re.compile(rb"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
+_HEADER = re.compile(rb"(diff --git|---|\+\+\+|\*\*\*|Index:|(?:rename|copy) (?:from|to|old|new))[ \t]+(.+)")
+_QUOTED = re.compile(rb'"((?:[^"\\]|\\[0-3][0-7]{2}|\\[abfnrtv"\\])*+)"')
+_CONTEXT_RANGE = re.compile(rb"\d+(,\d+)? (\*{4}|-{4})")
+
+
+def touched_paths(patch: bytes | str) -> list[str]:
+    """Every path named in a file header, in order, as `git apply` or `patch -p1` would read it."""
+    data = patch.encode(errors="surrogateescape") if isinstance(patch, str) else patch
+    paths: dict[str, None] = {}
+    for line in _outside_hunks(data):
+        # `patch` also takes a diff that is indented, or quoted with X.
+        if header := _HEADER.match(line.lstrip(b" \tX").rstrip(b"\r")):
+            for name in _names(header[1], header[2]):
+                path = posixpath.normpath(name.decode(errors="surrogateescape"))
+                if path != "." and "\0" not in path:
+                    paths[path] = None
+    return list(paths)
+
+
+def _outside_hunks(patch: bytes) -> Iterator[bytes]:
+    old = new = 0
+    for line in patch.split(b"\n"):
+        mark = line.rstrip(b"\r")[:1]
+        if mark in (b" ", b"") and old and new:
+            old, new = old - 1, new - 1
+        elif mark == b"-" and old:
+            old -= 1
+        elif mark == b"+" and new:
+            new -= 1
+        elif hunk := _HUNK.match(line):
+            old, new = int(hunk[1] or 1), int(hunk[2] or 1)
+        elif mark != b"\\":
+            old = new = 0
+            yield line
+
+
+def _names(keyword: bytes, rest: bytes) -> list[bytes]:
+    if _CONTEXT_RANGE.fullmatch(rest):
+        return []
+    if quoted := _QUOTED.match(rest):
+        names = [codecs.escape_decode(quoted[1])[0]]
+    elif keyword == b"diff --git":
+        # Unless both halves are the same path, rename lines follow and name them without ambiguity.
+        first, second = rest[: len(rest) // 2], rest[len(rest) // 2 + 1 :]
+        words = rest.split()
+        names = [first] if _strip_prefix(first) == _strip_prefix(second) else words if len(words) == 2 else []
+    elif b"\t" in rest or keyword.startswith((b"rename", b"copy")):
+        names = [rest.split(b"\t")[0]]
+    else:
+        # With no tab, git reads to the end of the line and `patch` to the first space.
+        names = [rest.rstrip(), *rest.split()[:1]]
+    if keyword.startswith((b"rename", b"copy")):
+        return names
+    return [_strip_prefix(name) for name in names if name != b"/dev/null"]
+
+
+def _strip_prefix(name: bytes) -> bytes:
+    return name.split(b"/", 1)[-1].lstrip(b"/")

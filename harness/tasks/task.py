@@ -1,0 +1,64 @@
+"""One task, and a set of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness.files import digest
+from harness.tasks.recipe import Recipe
+
+# An id becomes a folder name, so it can be neither a path nor a hidden file.
+ID_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.+@=-]{0,199}$"
+START_MARKER = ">>>>> Start Test Output"
+END_MARKER = ">>>>> End Test Output"
+
+_GRADED_BY = {
+    "instance_id", "base_commit", "patch", "test_patch", "fail_to_pass", "pass_to_pass",
+    "eval_script", "log_parser", "eval_type", "junit_xml", "workdir",
+}  # fmt: skip
+
+
+class Task(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    instance_id: str = Field(pattern=ID_PATTERN)
+    repo: str = ""
+    version: str = ""
+    base_commit: str
+    problem_statement: str = ""
+    difficulty: str | None = None
+    patch: str = ""
+    """The gold patch."""
+    test_patch: str = ""
+    fail_to_pass: tuple[str, ...] = Field(min_length=1)
+    pass_to_pass: tuple[str, ...] = ()
+    eval_script: str
+    log_parser: str = ""
+    junit_xml: str | None = None
+    """A file that the test command writes, relative to `workdir`. It is read in place of the log."""
+    eval_type: Literal["pass_and_fail", "fail_only"] = "pass_and_fail"
+    workdir: str = "/testbed"
+    image: str = ""
+    recipe: Recipe | None = None
+    needs_network: bool = False
+
+    @property
+    def digest(self) -> str:
+        """Covers all that decides a verdict, except the image."""
+        return digest(self.model_dump(include=_GRADED_BY))
+
+    @property
+    def gold(self) -> bytes:
+        return self.patch.encode(errors="surrogateescape")
+
+
+@dataclass(frozen=True)
+class TaskSet:
+    name: str
+    tasks: tuple[Task, ...]
+
+    @cached_property
+    def by_id(self) -> dict[str, Task]:
+        return {task.instance_id: task for task in self.tasks}
