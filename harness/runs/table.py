@@ -1,0 +1,60 @@
+"""A run as a table, for aggregating."""
+
+from typing import Any
+
+import pandas as pd
+
+from harness.runs.records import Trial
+from harness.runs.run import Run
+
+NOT_RUN = "not_run"
+"""The status of a planned trial that has no record."""
+
+# Unknown figures are NaN and unknown words are "", so that sums and groups need no special cases.
+_PLAN = {"instance_id": object, "repo": object, "difficulty": object, "arm": object, "trial": int}
+_OUTCOME = {
+    "status": object, "graded": bool, "completed": bool, "resolved": bool, "credit": float, "stage": object,
+    "tokens": float, "cost": float, "steps": float, "agent_seconds": float, "grading_seconds": float,
+    "failed_tests": object, "note": object, "serious": bool, "network": bool, "folder": object,
+}  # fmt: skip
+_NO_RECORD = (NOT_RUN, False, False, False, None, "", None, None, None, None, None, (), "", False, False, "")
+
+
+def trial_table(run: Run) -> pd.DataFrame:
+    """A row for each planned trial, by arm, then task in the set's order, then trial."""
+    recorded = {(trial.instance_id, trial.arm, trial.trial): _outcome(trial) for trial in run.trials}
+    rows = [
+        (
+            *(task.instance_id, task.repo, task.difficulty or "", arm.name, number),
+            *recorded.get((task.instance_id, arm.name, number), _NO_RECORD),
+        )
+        for arm in run.info.arms
+        for task in run.info.set.tasks
+        for number in range(1, arm.trials + 1)
+    ]
+    columns = _PLAN | _OUTCOME
+    return pd.DataFrame(rows, columns=list(columns), dtype=object).astype(columns)
+
+
+def _outcome(trial: Trial) -> tuple[Any, ...]:
+    policy = trial.status.policy
+    resolved = trial.resolved and policy.graded
+    grading = [seconds for phase, seconds in trial.seconds.items() if phase != "agent"]
+    return (
+        trial.status.value,
+        policy.graded,
+        policy.completed,
+        resolved,
+        1.0 if resolved else trial.credit if policy.graded else None,
+        trial.stage.value if trial.stage else "",
+        trial.tokens,
+        trial.cost,
+        trial.steps,
+        trial.seconds.get("agent"),
+        sum(grading) if grading else None,
+        tuple(trial.failed_tests),
+        trial.note,
+        any(finding.serious for finding in trial.findings),
+        trial.network,
+        trial.folder or "",
+    )
