@@ -1,0 +1,1 @@
+"""Turn a test runner's output into test ids and outcomes."""

@@ -1,0 +1,18 @@
+"""What a parser reports."""
+
+from collections.abc import Callable, Iterable, Iterator
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    PASSED = "PASSED"
+    FAILED = "FAILED"
+    ERROR = "ERROR"
+    SKIPPED = "SKIPPED"
+    XFAIL = "XFAIL"
+
+
+Results = Iterator[tuple[str, Outcome]]
+
+Parser = Callable[[str], Iterable[tuple[str, Outcome]]]
+"""From a log to (test id, outcome) pairs, repeats included. The last outcome of an id is the one that counts."""
