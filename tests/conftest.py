@@ -1,5 +1,12 @@
+import os
+from contextlib import ExitStack
+
 import pytest
 from hypothesis import settings
+
+from harness.errors import InfraError
+from harness.sandbox.connect import connect
+from tests.support import shared
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -10,3 +17,26 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HARNESS_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def engine():
+    with ExitStack() as stack:
+        try:
+            found = stack.enter_context(connect())
+        except InfraError as error:
+            if os.environ.get("CI"):
+                raise
+            pytest.skip(f"needs a container engine: {error}")
+        yield found
+
+
+@pytest.fixture(scope="session")
+def replica(engine):
+    """The smoke tasks of the replica, by id."""
+    from harness.tasks.sets import load_set
+
+    tasks = load_set(str(shared("replica/smoke.jsonl"))).by_id
+    if not all(engine.image_id(task.image) for task in tasks.values()):
+        pytest.skip("needs the replica's images: see ../shared/replica/README.md")
+    return tasks

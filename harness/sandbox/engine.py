@@ -1,0 +1,135 @@
+"""A container engine: starts locked-down containers, and leaves none behind."""
+
+import math
+import os
+import threading
+import uuid
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from docker import APIClient
+from docker.errors import NotFound
+from docker.types import LogConfig, Ulimit
+
+from harness.errors import InfraError
+from harness.sandbox import owner
+from harness.sandbox.container import Container
+from harness.sandbox.faults import engine_call
+from harness.sandbox.limits import Limits
+
+# Test lists were recorded as root: tests change owners and modes, switch users and signal their children.
+CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"]
+HOSTNAME = "sandbox"
+_CLOSING_SECONDS = 8
+
+
+class Engine:
+    def __init__(self, api: APIClient, *, ulimits: Mapping[str, int] | None = None) -> None:
+        self.api = api
+        self.closed = threading.Event()
+        self._ulimits = [Ulimit(name=name, soft=value, hard=value) for name, value in (ulimits or {}).items()]
+        self._connection = uuid.uuid4().hex
+        self._creating = 0
+        self._used = False
+        self._change = threading.Condition()
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        with engine_call("describe itself"):
+            return dict(self.api.info())
+
+    def image_id(self, name: str) -> str | None:
+        """The content digest of an image that is here. Never pulls."""
+        with engine_call(f"inspect {name}"), suppress(NotFound):
+            return str(self.api.inspect_image(name)["Id"])
+        return None
+
+    def within_reach(self, limits: Limits) -> Limits:
+        """The limits that really apply here."""
+        return limits.model_copy(update={"cpus": float(min(limits.cpus, self.info["NCPU"]))})
+
+    def start(self, image: str, limits: Limits, *, lifetime: float, network: bool = False) -> Container:
+        """A fresh container that removes itself after `lifetime` seconds, whatever becomes of this process."""
+        container = Container(self.api, self._create(image, limits, lifetime, network), limits)
+        try:
+            with engine_call("start a container"):
+                self.api.start(container.id)
+        except InfraError:
+            container.close()
+            raise
+        return container
+
+    def sweep(self) -> None:
+        """Remove the containers of runs that have died."""
+        self._remove(owner.LABEL, owner.is_orphan)
+
+    def close(self) -> None:
+        """Remove this connection's containers, which also ends the commands that other threads wait on."""
+        with self._change:
+            self.closed.set()
+            self._change.wait_for(lambda: not self._creating, _CLOSING_SECONDS / 2)
+
+        def remove_own() -> None:
+            with suppress(InfraError):
+                self._remove(f"{owner.CONNECTION}={self._connection}", lambda _: True)
+
+        if self._used:
+            cleaner = threading.Thread(target=remove_own, daemon=True)
+            cleaner.start()
+            cleaner.join(_CLOSING_SECONDS)
+
+    def _create(self, image: str, limits: Limits, lifetime: float, network: bool) -> str:
+        with self._change:
+            if self.closed.is_set():
+                raise InfraError("the run is stopping")
+            self._creating += 1
+            self._used = True
+        try:
+            with engine_call("create a container"):
+                created = self.api.create_container(
+                    image,
+                    entrypoint=["sleep"],
+                    command=[str(math.ceil(lifetime))],
+                    user="0",
+                    hostname=HOSTNAME,
+                    labels=owner.labels(self._connection, lifetime),
+                    stop_signal="SIGKILL",
+                    healthcheck={"test": ["NONE"]},
+                    host_config=self._host_config(self.within_reach(limits), network),
+                    # Otherwise the SDK copies in the proxies of ~/.docker/config.json, passwords included.
+                    use_config_proxy=False,
+                )
+            return str(created["Id"])
+        finally:
+            with self._change:
+                self._creating -= 1
+                self._change.notify_all()
+
+    def _host_config(self, limits: Limits, network: bool) -> Any:
+        return self.api.create_host_config(
+            auto_remove=True,
+            network_mode=os.environ.get("HARNESS_NETWORK_MODE", "bridge") if network else "none",
+            # Tests that look up their own host name expect an answer.
+            extra_hosts=None if network else {HOSTNAME: "127.0.0.1"},
+            cap_drop=["ALL"],
+            cap_add=CAPABILITIES,
+            security_opt=["no-new-privileges"],
+            nano_cpus=int(limits.cpus * 1e9),
+            mem_limit=limits.memory_mb * 2**20,
+            memswap_limit=limits.memory_mb * 2**20,
+            pids_limit=limits.processes,
+            ulimits=self._ulimits,
+            log_config=LogConfig(type="none"),
+        )
+
+    def _remove(self, label: str, chosen: Callable[[Mapping[str, str]], bool]) -> None:
+        with engine_call("list containers"):
+            found = self.api.containers(all=True, filters={"label": label})
+        doomed = [Container(self.api, entry["Id"], Limits()) for entry in found if chosen(entry["Labels"])]
+        removers = [threading.Thread(target=container.close, daemon=True) for container in doomed]
+        for remover in removers:
+            remover.start()
+        for remover in removers:
+            remover.join()
