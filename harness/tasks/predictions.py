@@ -1,0 +1,190 @@
+"""Reads the patches that a system wrote, in the shapes that people's tools write them."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.errors import InputError
+from harness.tasks.records import Record, plain_name, read_records
+from harness.tasks.task import TaskSet
+
+MAX_PATCH_BYTES = 2**28
+_PATCH_SUFFIXES = (".patch", ".diff")
+_PATCH_KEYS = ("model_patch", "test_result.git_patch", "git_patch")
+_RAW_BYTES = re.compile("([\udc80-\udcff]+)")
+
+
+@dataclass(frozen=True)
+class Prediction:
+    patch: bytes
+    tokens: int | None = None
+    cost: float | None = None
+    steps: int | None = None
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Submission:
+    """One trial of one arm: what one source holds under one model name."""
+
+    arm: str
+    source: str
+    predictions: dict[str, Prediction]
+    """For tasks of the set only."""
+    gold: bool
+    outside: list[str]
+    """Ids that are not in the set."""
+    agent: str | None = None
+
+
+@dataclass(frozen=True)
+class _Entry:
+    where: str
+    instance_id: str
+    prediction: Prediction
+    model: str | None = None
+    agent: str | None = None
+
+
+def load_predictions(sources: Sequence[str], tasks: TaskSet) -> list[Submission]:
+    """Submissions with the same arm are that arm's trials. `tasks` is the whole set."""
+    return [submission for source in sources for submission in _load(source, tasks)]
+
+
+def _load(source: str, tasks: TaskSet) -> list[Submission]:
+    word, _, name = source.strip().partition(":")
+    if word.lower() == "gold" and not name:
+        return [_gold(tasks)]
+    if word.lower() == "demo":
+        return [found for sample, path in _samples(name) for found in _submissions(path, f"demo:{sample}", tasks)]
+    return _submissions(Path(os.path.expanduser(source)), source, tasks)
+
+
+def _gold(tasks: TaskSet) -> Submission:
+    return Submission("gold", "gold", {task.instance_id: Prediction(task.gold) for task in tasks.tasks}, True, [])
+
+
+def _samples(name: str) -> list[tuple[str, Path]]:
+    from harness.tasks.demo import sample_predictions
+
+    samples = sample_predictions()
+    if chosen := [(sample, path) for sample, path in samples.items() if name.lower() in ("", sample.lower())]:
+        return chosen
+    raise InputError(f"demo:{name}: no such sample; there are {', '.join(f'demo:{sample}' for sample in samples)}")
+
+
+def _submissions(path: Path, source: str, tasks: TaskSet) -> list[Submission]:
+    is_folder = os.path.isdir(path)
+    entries = list(_folder(path) if is_folder else map(_entry, read_records(path)))
+    if not entries:
+        raise InputError(f"{path}: holds no predictions" + (" (ID.patch, ID.diff or ID/patch.diff)" * is_folder))
+    # A row that lost its model's name, as a failed one may, is not an arm of its own.
+    models = {entry.model for entry in entries if entry.model}
+    unnamed = models.pop() if len(models) == 1 else path.resolve().name if is_folder else plain_name(path).stem
+    arms: dict[str, dict[str, _Entry]] = {}
+    for entry in entries:
+        first = arms.setdefault(entry.model or unnamed, {}).setdefault(entry.instance_id, entry)
+        if first is not entry:
+            raise InputError(
+                f"{entry.where}: duplicate id {entry.instance_id}, first at {first.where}. "
+                "Put each trial in a file of its own"
+            )
+    return [_submission(arm, source, list(by_id.values()), tasks) for arm, by_id in arms.items()]
+
+
+def _submission(arm: str, source: str, entries: list[_Entry], tasks: TaskSet) -> Submission:
+    inside = {entry.instance_id: entry.prediction for entry in entries if entry.instance_id in tasks.by_id}
+    if not inside:
+        example = f", whose ids look like {tasks.tasks[0].instance_id}" if tasks.tasks else ""
+        raise InputError(
+            f"{entries[0].where}: the predictions of {arm}, such as {entries[0].instance_id}, "
+            f"have no id in common with the set {tasks.name}{example}"
+        )
+    outside = [entry.instance_id for entry in entries if entry.instance_id not in inside]
+    agent = next((entry.agent for entry in entries if entry.agent), None)
+    return Submission(arm, source, inside, False, outside, agent)
+
+
+def _folder(folder: Path) -> Iterator[_Entry]:
+    try:
+        for path in sorted(folder.iterdir()):
+            if path.name.startswith("."):
+                continue
+            if path.is_dir():
+                names = ("patch.diff", *(path.name + suffix for suffix in _PATCH_SUFFIXES))
+                yield from (_patch_file(path / name, path.name) for name in names if (path / name).is_file())
+            elif path.suffix.lower() in _PATCH_SUFFIXES:
+                yield _patch_file(path, path.stem)
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from error
+
+
+def _patch_file(path: Path, instance_id: str) -> _Entry:
+    if not path.is_file() or path.stat().st_size > MAX_PATCH_BYTES:
+        raise InputError(f"{path}: not a plain file of at most {MAX_PATCH_BYTES:,} bytes")
+    record = Record(str(path), {"instance_id": instance_id})
+    return _Entry(record.where, record.instance_id, Prediction(path.read_bytes()))
+
+
+def _entry(record: Record) -> _Entry:
+    def count(*keys: str) -> int | None:
+        return None if (value := _amount(record, keys)) is None else round(value)
+
+    usage = "metrics.accumulated_token_usage"
+    read, written = (
+        count("prompt_tokens", f"{usage}.prompt_tokens"),
+        count("completion_tokens", f"{usage}.completion_tokens"),
+    )
+    tokens = count("tokens", "total_tokens")
+    if tokens is None and read is not None and written is not None:
+        tokens = read + written
+    prediction = Prediction(
+        patch=_patch(record),
+        tokens=tokens,
+        cost=_amount(record, ("cost", "instance_cost", "metrics.accumulated_cost")),
+        steps=count("steps", "api_calls"),
+        seconds=_amount(record, ("seconds", "duration_seconds")),
+    )
+    model = _name(
+        record, "model_name_or_path", "model_name", "model", "metadata.llm_config.model", "metadata.llm.model"
+    )
+    return _Entry(record.where, record.instance_id, prediction, model, _name(record, "agent", "metadata.agent_class"))
+
+
+def _values(record: Record, keys: Iterable[str]) -> Iterator[Any]:
+    """The values that are present, null or not. A dot reaches into an object."""
+    for key in keys:
+        holder: Any = record.fields
+        *parents, last = key.split(".")
+        for parent in parents:
+            holder = holder.get(parent) if isinstance(holder, Mapping) else None
+        if isinstance(holder, Mapping):
+            yield from (value for name, value in holder.items() if name.lower() == last)
+
+
+def _patch(record: Record) -> bytes:
+    found = list(_values(record, _PATCH_KEYS))
+    # OpenHands leaves the patch out where its agent failed.
+    if not found and "test_result" not in record.fields:
+        columns = ", ".join(list(record.fields)[:12])
+        raise InputError(f"{record.where}: no model_patch (write null for no patch); the row has {columns}")
+    patch = next((value for value in found if value is not None), "")
+    if not isinstance(patch, str):
+        raise InputError(f"{record.where}: model_patch must be text or null, not {type(patch).__name__}")
+    # Python writes a byte that is not UTF-8 as U+DC80 to U+DCFF. Any other lone surrogate is kept as it is.
+    parts = enumerate(_RAW_BYTES.split(patch))
+    return b"".join(part.encode(errors="surrogateescape" if odd % 2 else "surrogatepass") for odd, part in parts)
+
+
+def _amount(record: Record, keys: Iterable[str]) -> float | None:
+    """These only inform a report, so a value that is no amount is left out and does not stop the grading."""
+    amounts = (value for value in _values(record, keys) if type(value) in (int, float) and 0 <= value < 2**53)
+    return next(map(float, amounts), None)
+
+
+def _name(record: Record, *keys: str) -> str | None:
+    names = (str(value).strip() for value in _values(record, keys) if type(value) in (str, int, float))
+    return next((name.encode(errors="replace").decode() for name in names if name), None)

@@ -1,0 +1,209 @@
+"""The records in a JSON Lines, JSON or Parquet file, each with the place where it stands."""
+
+import gzip
+import json
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from harness.errors import InputError
+from harness.tasks.task import ID_PATTERN
+
+# A line, or a whole JSON document. Lines are read one at a time, so a JSON Lines file may be any size.
+MAX_RECORD_BYTES = 2**30
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
+_COMPRESSED: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".xz": lzma.open}
+_SPACE = re.compile(r"[ \t\r\n]*")
+
+
+def checked_id(text: str) -> str:
+    if not re.fullmatch(ID_PATTERN, text):
+        raise ValueError(
+            f"{text[:80]!r} cannot be a folder name: use up to 200 letters, digits and _.+@=-, "
+            "and start with a letter, a digit or _"
+        )
+    return text
+
+
+@dataclass(frozen=True)
+class Record:
+    where: str
+    """`file:line`, to begin a message with."""
+    fields: dict[str, Any]
+
+    @property
+    def instance_id(self) -> str:
+        value = next((value for key, value in self.fields.items() if str(key).lower() == "instance_id"), None)
+        if not isinstance(value, str):
+            raise InputError(f"{self.where}: instance_id is {'missing' if value is None else 'not text'}")
+        try:
+            return checked_id(value.strip())
+        except ValueError as error:
+            raise InputError(f"{self.where}: instance_id: {error}") from error
+
+
+def plain_name(path: Path) -> Path:
+    """The file's name without `.gz` or `.xz`."""
+    return Path(path.stem if path.suffix.lower() in _COMPRESSED else path.name)
+
+
+def read_records(path: Path) -> Iterator[Record]:
+    """The members of a JSON object keyed by id get that id as their `instance_id`."""
+    try:
+        if path.suffix.lower() == ".parquet":
+            yield from _parquet(path)
+        else:
+            with _COMPRESSED.get(path.suffix.lower(), lambda plain: plain.open("rb"))(path) as stream:
+                yield from _json(path, stream)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _parquet(path: Path) -> Iterator[Record]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with path.open("rb") as stream:
+            batches = pyarrow.parquet.ParquetFile(stream).iter_batches(batch_size=64)
+            for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
+                yield Record(f"{path}: row {number}", row)
+    except (pyarrow.ArrowException, ValueError) as error:
+        raise InputError(f"{path}: not a readable Parquet file: {error}") from error
+
+
+def _json(path: Path, stream: IO[bytes]) -> Iterator[Record]:
+    # Tools save JSON Lines as .json and the reverse, so the content decides: a first line that is a whole record.
+    lines = _lines(path, stream)
+    number, first = next(lines, (0, ""))
+    if not first:
+        return
+    if not _is_record(first):
+        rest = stream.read(MAX_RECORD_BYTES + 1)
+        text = first + _decode(path, rest, number + 1)
+        yield from _Document(path, text, number).records()
+        return
+    yield from _Document(path, first, number).records()
+    for number, line in lines:
+        yield from _Document(path, line.rstrip("\r\n"), number).records()
+
+
+def _lines(path: Path, stream: IO[bytes]) -> Iterator[tuple[int, str]]:
+    for number, raw in enumerate(iter(lambda: stream.readline(MAX_RECORD_BYTES + 1), b""), 1):
+        if (line := _decode(path, raw, number)).strip():
+            yield number, line
+
+
+def _decode(path: Path, raw: bytes, line: int) -> str:
+    if len(raw) > MAX_RECORD_BYTES:
+        raise InputError(f"{path}:{line}: a JSON value larger than the limit of {MAX_RECORD_BYTES:,} bytes")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line += error.object.count(b"\n", 0, error.start)
+        raise InputError(f"{path}:{line}: not UTF-8 text; save it as UTF-8") from error
+
+
+def _is_record(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f"duplicate key {key!r}")
+        members[key] = value
+    return members
+
+
+class _Document:
+    """Walks the top level of JSON text by hand, because the json module does not say on which line a value stands."""
+
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+    def __init__(self, path: Path, text: str, line: int) -> None:
+        self.path, self.text, self.line, self.at = path, text, line, 0
+
+    def records(self) -> Iterator[Record]:
+        self._move(0)
+        while self.at < len(self.text):
+            if self._take("["):
+                yield from (self._record(self._where(), self._value()) for _ in self._members("]"))
+            elif self._take("{"):
+                yield from self._object()
+            else:
+                raise InputError(f"{self._where()}: expected a JSON object, found {self._next()}")
+
+    def _object(self) -> Iterator[Record]:
+        start, members = self._where(), []
+        for _ in self._members("}"):
+            where, key = self._where(), self._value()
+            if not isinstance(key, str) or not self._take(":"):
+                raise InputError(f'{where}: not valid JSON: expected "key": value')
+            members.append((where, key, self._value()))
+        if not any(key.lower() in ("instance_id", "model_patch", "base_commit") for _, key, _ in members):
+            yield from (self._keyed(*member) for member in members)
+            return
+        try:
+            yield Record(start, _without_repeats([(key, value) for _, key, value in members]))
+        except ValueError as error:
+            raise InputError(f"{start}: {error}") from error
+
+    def _keyed(self, where: str, key: str, value: Any) -> Record:
+        if not isinstance(value, dict):
+            raise InputError(f"{where}: no instance_id, and {key!r} is not an id with a JSON object as its value")
+        if value.setdefault("instance_id", key) != key:
+            raise InputError(f"{where}: the key {key!r} differs from its instance_id {value['instance_id']!r}")
+        return Record(where, value)
+
+    def _record(self, where: str, value: Any) -> Record:
+        if not isinstance(value, dict):
+            raise InputError(f"{where}: expected a JSON object, found {json.dumps(value)[:40]}")
+        return Record(where, value)
+
+    def _members(self, close: str) -> Iterator[None]:
+        if self._take(close):
+            return
+        yield
+        while self._take(","):
+            yield
+        if not self._take(close):
+            raise InputError(f"{self._where()}: not valid JSON: expected ',' or '{close}', found {self._next()}")
+
+    def _value(self) -> Any:
+        try:
+            value, end = self.decoder.raw_decode(self.text, self.at)
+        except json.JSONDecodeError as error:
+            self._move(error.pos)
+            raise InputError(f"{self._where()}: not valid JSON: {error.msg} (column {error.colno})") from error
+        except RecursionError as error:
+            raise InputError(f"{self._where()}: JSON nested too deeply") from error
+        except ValueError as error:
+            raise InputError(f"{self._where()}: {error}") from error
+        self._move(end)
+        return value
+
+    def _take(self, mark: str) -> bool:
+        if found := self.text.startswith(mark, self.at):
+            self._move(self.at + 1)
+        return found
+
+    def _move(self, to: int) -> None:
+        space = _SPACE.match(self.text, to)
+        end = space.end() if space else to
+        self.line += self.text.count("\n", self.at, end)
+        self.at = end
+
+    def _where(self) -> str:
+        return f"{self.path}:{self.line}"
+
+    def _next(self) -> str:
+        return repr(self.text[self.at : self.at + 30]) if self.at < len(self.text) else "the end of the text"

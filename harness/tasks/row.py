@@ -1,0 +1,146 @@
+"""The columns that we read, from any set of the family, checked."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from harness.tasks.patch import touched_paths
+from harness.tasks.records import checked_id
+
+
+def _commit(text: str) -> str:
+    if not re.fullmatch(r"\w[\w./+-]{0,199}", text, re.ASCII) or ".." in text:
+        raise ValueError(f"{text[:80]!r} is not a commit hash or a tag")
+    return text
+
+
+def _inside(path: str) -> str:
+    if not path or path.startswith("/") or ".." in path.split("/") or not path.isprintable():
+        raise ValueError(f"{path[:80]!r} is not a path inside the repository")
+    return path
+
+
+def _workdir(path: str) -> str:
+    if not re.fullmatch(r"(/[\w.+@-]+)+/?", path, re.ASCII) or {".", ".."} & set(path.split("/")):
+        raise ValueError(f"{path[:80]!r} is not an absolute path of letters, digits and _.+@-")
+    return path.rstrip("/")
+
+
+def _image(name: str) -> str:
+    if name and not re.fullmatch(r"[A-Za-z0-9][\w./:@-]{0,511}", name, re.ASCII):
+        raise ValueError(f"{name[:80]!r} is not an image name")
+    return name
+
+
+def _encodable(text: str) -> str:
+    try:
+        text.encode(errors="surrogateescape")
+    except UnicodeEncodeError as error:
+        raise ValueError(f"holds half a character, {text[error.start]!a}") from error
+    return text
+
+
+def _patch(text: str) -> str:
+    for path in touched_paths(_encodable(text)):
+        _inside(path)
+    return text
+
+
+def _prose(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _version(value: Any) -> Any:
+    if isinstance(value, float):
+        raise ValueError(f"the number {value} could be {value} or {value}0: write the version in quotes")
+    return str(value) if type(value) is int else value
+
+
+def _literal(value: Any) -> Any:
+    """Sets keep a list or a mapping as itself, as JSON text or as a Python literal."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value.strip() or "[]")
+    except (ValueError, RecursionError):
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(value.strip())
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError) as error:
+        raise ValueError(f"expected a list, or one written as JSON text, found {value[:40]!r}") from error
+
+
+def _test_list(value: Any) -> Any:
+    if not isinstance(tests := _literal(value), list | tuple):
+        raise ValueError(f"expected a list of test names, found {str(value)[:40]!r}")
+    return tests
+
+
+def _lines(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Tests = Annotated[tuple[str, ...], BeforeValidator(_test_list)]
+Patch = Annotated[str, AfterValidator(_patch)]
+Image = Annotated[str, AfterValidator(_image)]
+Lines = Annotated[tuple[str, ...], BeforeValidator(_lines)]
+
+
+class Columns(BaseModel):
+    """Sets carry many columns that grading has no use for, so unknown ones are ignored. A null is an absent value."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _any_letter_case(cls, row: Any) -> Any:
+        if not isinstance(row, Mapping):
+            return row
+        names = {name: field.alias or name for name, field in cls.model_fields.items()}
+        columns: dict[str, Any] = {}
+        for key, value in row.items():
+            name = names.get(str(key).lower())
+            if name and value is not None and columns.setdefault(name, value) is not value and columns[name] != value:
+                raise ValueError(f"{name} is given twice, in different letter case")
+        return columns
+
+
+class InstallConfig(Columns):
+    test_cmd: Lines = ()
+    install: Lines = ()
+    eval_commands: Lines = ()
+    log_parser: str = ""
+
+
+class Row(Columns):
+    instance_id: Annotated[str, AfterValidator(str.strip), AfterValidator(checked_id)]
+    repo: str = ""
+    version: Annotated[str, BeforeValidator(_version)] = ""
+    base_commit: Annotated[str, AfterValidator(_commit)]
+    problem_statement: Annotated[str, AfterValidator(_prose)] = ""
+    difficulty: Annotated[str | None, BeforeValidator(lambda value: value if isinstance(value, str) else None)] = None
+    patch: Patch = ""
+    test_patch: Patch = ""
+    fail_to_pass: Tests = Field(alias="FAIL_TO_PASS")
+    pass_to_pass: Tests = Field(alias="PASS_TO_PASS")
+    eval_script: Annotated[str, AfterValidator(_encodable)] = ""
+    log_parser: str = ""
+    eval_type: Literal["pass_and_fail", "fail_only"] = "pass_and_fail"
+    image: Image = ""
+    image_assets: Annotated[Any, BeforeValidator(_literal)] = None
+
+    junit_xml: Annotated[str, AfterValidator(_inside)] | None = None
+    workdir: Annotated[str, AfterValidator(_workdir)] = ""
+    needs_network: bool = False
+
+    @model_validator(mode="after")
+    def _can_be_graded(self) -> Self:
+        if not self.fail_to_pass:
+            raise ValueError("FAIL_TO_PASS is empty, so a patch that fixes nothing would resolve the task")
+        return self

@@ -1,0 +1,48 @@
+"""A set's row as a Task, and back."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from harness.errors import InputError, first_problem
+from harness.tasks.derive import derive
+from harness.tasks.facts import facts
+from harness.tasks.recipe import recipe_from_row
+from harness.tasks.row import Row
+from harness.tasks.task import Task
+
+
+def task_from_row(row: Mapping[str, Any], folder: Path) -> Task:
+    """Relative paths in the row start at `folder`. An InputError names the cause; the caller adds the place."""
+    try:
+        given = Row.model_validate(row)
+        recipe = recipe_from_row(row, folder)
+        plan = derive(given, has_recipe=recipe is not None)
+        if not plan.image and recipe is None:
+            raise InputError("no image: add `image`, or a recipe to build one from (`environment` or `dockerfile`)")
+        return Task(
+            **given.model_dump(include=_AS_GIVEN),
+            **vars(plan),
+            recipe=recipe,
+            needs_network=given.needs_network or facts().needs_network(given.repo, given.instance_id),
+        )
+    except ValidationError as error:
+        raise InputError(first_problem(error).replace("Value error, ", "")) from error
+
+
+_AS_GIVEN = {
+    "instance_id", "repo", "version", "base_commit", "problem_statement", "difficulty", "patch", "test_patch",
+    "fail_to_pass", "pass_to_pass", "junit_xml", "eval_type",
+}  # fmt: skip
+
+
+def row_from_task(task: Task) -> dict[str, Any]:
+    """A row in the current schema, ready for `json.dumps`. Our own columns appear only where they say something."""
+    own = task.model_dump(include={"difficulty", "junit_xml", "workdir", "needs_network"}, exclude_defaults=True)
+    row = task.model_dump(exclude={"difficulty", "junit_xml", "workdir", "needs_network", "recipe"})
+    row["FAIL_TO_PASS"], row["PASS_TO_PASS"] = list(row.pop("fail_to_pass")), list(row.pop("pass_to_pass"))
+    if task.recipe and task.recipe.dockerfile:
+        own["dockerfile"] = str(task.recipe.dockerfile)
+    return row | own

@@ -1,0 +1,161 @@
+"""Finds a set by name, path or hub id, and reads its tasks."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from harness.errors import InfraError, InputError, first_problem
+from harness.files import cache_dir, digest, read_text, write_json
+from harness.tasks.facts import SET_NAMES, named_set
+from harness.tasks.records import SUFFIXES, Record, plain_name, read_records
+from harness.tasks.rows import task_from_row
+from harness.tasks.task import Task, TaskSet
+
+_SPEC = re.compile(r"(?P<name>[^@:]+)(?:@(?P<revision>[^@:]+))?(?::(?P<split>[\w.-]+))?")
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class _Source:
+    kind: Literal["demo", "local", "hub"]
+    name: str
+    location: str
+    revision: str | None = None
+    split: str | None = None
+
+    @property
+    def needs_file(self) -> Path:
+        path = Path(self.location)
+        if self.kind == "local":
+            return path / "needs.json" if path.is_dir() else path.with_name(f"{path.name}.needs.json")
+        return cache_dir() / "needs" / f"{digest(self.location.lower())[:16]}.json"
+
+
+class _Needs(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: Literal[1] = 1
+    network: frozenset[str] = frozenset()
+
+
+def load_set(
+    spec: str, *, ids: Sequence[str] | None = None, split: str | None = None, revision: str | None = None
+) -> TaskSet:
+    """The set's tasks in its own order. With `ids`, only those, and a fault in another row does not matter."""
+    source = _find(spec, split, revision)
+    if source.kind == "demo":
+        from harness.tasks.demo import load_demo
+
+        tasks = list(load_demo().tasks)
+        _check_ids(ids, [task.instance_id for task in tasks], source)
+    else:
+        tasks = _read(source, ids)
+    wanted, network = set(ids or ()), _read_needs(source.needs_file).network
+    chosen = (
+        task.model_copy(update={"needs_network": True}) if task.instance_id in network else task
+        for task in tasks
+        if not wanted or task.instance_id in wanted
+    )
+    return TaskSet(source.name, tuple(chosen))
+
+
+def record_network_needs(spec: str, ids: Iterable[str]) -> Path:
+    """Add to the tasks that `load_set` gives a network, and return the file that lists them."""
+    path = _find(spec, None, None).needs_file
+    try:
+        write_json(path, {"format_version": 1, "network": sorted(_read_needs(path).network.union(ids))})
+    except OSError as error:
+        raise InfraError(f"{path}: cannot record which tasks need a network: {error.strerror}") from error
+    return path
+
+
+def _read_needs(path: Path) -> _Needs:
+    try:
+        return _Needs.model_validate_json(read_text(path)) if path.exists() else _Needs()
+    except ValidationError as error:
+        raise InputError(f"{path}: {first_problem(error)}") from error
+
+
+def _find(spec: str, split: str | None, revision: str | None) -> _Source:
+    name = spec = spec.strip()
+    # A path may itself hold @ or :.
+    if not os.path.exists(os.path.expanduser(spec)) and (parts := _SPEC.fullmatch(spec)):
+        name = parts["name"]
+        revision, split = _one("revision", parts["revision"], revision), _one("split", parts["split"], split)
+    suffix = (f"@{revision}" if revision else "") + (f":{split}" if split else "")
+    path = Path(os.path.expanduser(name))
+    if name.lower() == "demo":
+        if suffix:
+            raise InputError("the demo set has no revisions or splits")
+        return _Source("demo", "demo", "demo")
+    if name.lower() in SET_NAMES:
+        known = named_set(name.lower())
+        return _Source("hub", name.lower() + suffix, known.source, revision, split or known.split)
+    if name and os.path.exists(path):
+        if revision or (split and not path.is_dir()):
+            raise InputError(f"{path}: a local set has no revisions, and a single file no splits")
+        return _Source("local", name + suffix, str(path), split=split)
+    if _HUB_ID.fullmatch(name) and plain_name(path).suffix.lower() not in SUFFIXES:
+        return _Source("hub", name + suffix, name, revision, split)
+    raise InputError(
+        f"{spec or 'the set'}: no such file or set. A set is demo, {', '.join(SET_NAMES)}, a Hugging Face id "
+        "(org/name[@revision][:split]), a .jsonl, .json or .parquet file, or a task repo"
+    )
+
+
+def _one(what: str, in_spec: str | None, given: str | None) -> str | None:
+    if in_spec and given and in_spec != given:
+        raise InputError(f"the {what} is given twice: {in_spec!r} and {given!r}")
+    return in_spec or given
+
+
+def _records(source: _Source, ids: Sequence[str] | None) -> Iterator[tuple[Record, Path]]:
+    path = Path(source.location)
+    if source.kind == "hub":
+        from harness.tasks.hub import fetch
+
+        files = fetch(source.location, source.revision, source.split)
+    elif not path.is_dir():
+        files = [path]
+    elif (path / "sweb.yaml").is_file():
+        from harness.tasks.task_repo import read_task_repo
+
+        yield from ((record, path.absolute()) for record in read_task_repo(path, source.split, ids))
+        return
+    else:
+        raise InputError(f"{path}: a folder, but not a task repo, as it has no sweb.yaml. Name a file in it")
+    for file in files:
+        yield from ((record, file.absolute().parent) for record in read_records(file))
+
+
+def _read(source: _Source, ids: Sequence[str] | None) -> list[Task]:
+    tasks, wanted = [], set(ids or ())
+    places: dict[str, str] = {}
+    for record, folder in _records(source, ids):
+        instance_id = record.instance_id
+        if instance_id in places:
+            raise InputError(f"{record.where}: duplicate id {instance_id}, first at {places[instance_id]}")
+        places[instance_id] = record.where
+        if not wanted or instance_id in wanted:
+            try:
+                tasks.append(task_from_row(record.fields, folder))
+            except InputError as error:
+                raise InputError(f"{record.where}: {instance_id}: {error}") from error
+    if not places:
+        raise InputError(f"{source.name}: holds no tasks")
+    _check_ids(ids, list(places), source)
+    return tasks
+
+
+def _check_ids(ids: Sequence[str] | None, known: list[str], source: _Source) -> None:
+    if unknown := sorted(set(ids or ()).difference(known)):
+        more = f" and {len(unknown) - 5} more" if len(unknown) > 5 else ""
+        close = difflib.get_close_matches(unknown[0], known, n=1, cutoff=0.8)
+        hint = f". Did you mean {close[0]}?" if close else ""
+        raise InputError(f"not in {source.name}: {', '.join(unknown[:5])}{more}{hint}")
