@@ -4,15 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict
-
 from harness.errors import InfraError
+from harness.images.settings import ImageSettings
 from harness.sandbox.engine import Engine
 from harness.tasks.task import Task
 
-
-class ImageSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+__all__ = ["ImageSettings", "Supply"]
 
 
 class Supply:

@@ -1,0 +1,68 @@
+"""The flags of every command that needs images."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from harness.errors import InputError, first_problem
+
+if TYPE_CHECKING:
+    from harness.images.settings import ImageSettings
+
+
+def _flag(name: str, metavar: str, meaning: str) -> Any:
+    variable = "HARNESS_" + name.removeprefix("--").replace("-", "_").upper()
+    return typer.Option(name, metavar=metavar, help=meaning, envvar=variable)
+
+
+def _settings(
+    *,
+    registry_mirror: Annotated[
+        str | None, _flag("--registry-mirror", "HOST[/PATH]", "Pull Docker Hub's images from here.")
+    ] = None,
+    image_template: Annotated[
+        str | None, _flag("--image-template", "NAME", "Name each task's image, with {id} or {instance_id}.")
+    ] = None,
+    image_lock: Annotated[
+        Path | None, _flag("--image-lock", "FILE", "Use the digests that `harness images lock` wrote.")
+    ] = None,
+    disk_budget: Annotated[
+        str | None, _flag("--disk-budget", "SIZE", "Keep the images that are pulled within this size, such as 60GB.")
+    ] = None,
+    pull_workers: Annotated[int, _flag("--pull-workers", "N", "Images pulled at once.")] = 3,
+) -> "ImageSettings":
+    from pydantic import ValidationError
+
+    from harness.images.settings import ImageSettings
+
+    given = {
+        "mirror": registry_mirror,
+        "template": image_template,
+        "lock": image_lock and image_lock.absolute(),
+        "disk_budget": disk_budget,
+        "pull_workers": pull_workers,
+    }
+    try:
+        return ImageSettings.model_validate(given)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from error
+
+
+def image_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Goes under `@app.command()`. Shows the command's keyword-only `images: "ImageSettings"` as the image flags."""
+    flags = inspect.signature(_settings).parameters
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "images"]
+    parameters = [*own, *flags.values()]
+
+    @wraps(command)
+    def with_images(**given: Any) -> None:
+        images = _settings(**{name: given.pop(name) for name in flags})
+        command(**given, images=images)
+
+    with_images.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_images.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_images
