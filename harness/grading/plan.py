@@ -1,0 +1,119 @@
+"""Reads an eval script as phases, so that each gets its own deadline and its own exit status."""
+
+import re
+import shlex
+import subprocess
+from dataclasses import dataclass
+from itertools import takewhile
+
+from harness.tasks.patch import touched_paths
+from harness.tasks.task import END_MARKER, START_MARKER, Task
+
+_HEREDOC = re.compile(r"^git apply(?: -v| --verbose)? - <<'(\w+)'\n", re.MULTILINE)
+_RESET = re.compile(r"(?:git checkout \S+(?: --)?|rm -f)((?: [\w./@+=,:~%-]+| '[^']+')+) *")
+# Lines that only print. A patch's text must not reach the log this way.
+_DISPLAY = re.compile(r"\s*|#.*|git (status|show|(-c core\.fileMode=false )?diff( \w+)?)")
+_ACTIVATE = re.compile(r"(source|\.) /[\w./-]+/(activate|conda\.sh)( \w+)?|conda activate [\w./-]+")
+_STATE = re.compile(r"""export \w+=([\w.:/$,+@=-]*|"[^"`(\\]*"|'[^']*')|set( [-+]\w+( pipefail)?)+""")
+_SAFE_DIRECTORY = re.compile(r"git config --global --add safe\.directory [\w./-]+")
+_LOCALE = "sed -i '/en_US.UTF-8/s/^# //g' /etc/locale.gen && locale-gen"
+_COMPOUND = re.compile(r"""^\s|<<|[\\|&({]\s*$|^(if|for|while|until|case|function)\b""")
+
+
+@dataclass(frozen=True)
+class Plan:
+    activate: tuple[str, ...]
+    """Sets up the shell. It depends on the image alone, so its effect is recorded once."""
+    chores: tuple[str, ...]
+    """Changes files outside the repository, whatever the patch."""
+    setup: tuple[str, ...]
+    """Runs on the patched code before the tests are put in place. The install is here."""
+    test_patch: str
+    test_paths: tuple[str, ...]
+    build: tuple[str, ...]
+    tests: str
+
+
+def read_plan(task: Task) -> Plan | None:
+    """None for a script of another shape, which must run as written."""
+    before, test_patch, after = _around_test_patch(task.eval_script)
+    if bool(test_patch.strip()) != bool(task.test_patch.strip()):
+        return None
+    build, start, rest = _around_marker(after, START_MARKER)
+    tests, end, _ = _around_marker(rest, END_MARKER)
+    lines = before.split("\n")
+    if not test_patch:
+        lines, build = build.split("\n"), ""
+    reset = []
+    while lines and (not lines[-1] or (test_patch and _RESET.fullmatch(lines[-1]))):
+        if match := _RESET.fullmatch(lines.pop()):
+            reset += [path.removeprefix("./") for path in shlex.split(match[1])]
+    paths = touched_paths(test_patch)
+    if not (start and end and tests.strip() and set(reset) <= set(paths)):
+        return None
+    opening = list(takewhile(lambda line: _is_opening(line, task.workdir), lines))
+    setup, built = _steps(lines[len(opening) :]), _steps(build.split("\n"))
+    if setup is None or built is None or _steps(tests.split("\n")) is None:
+        return None
+    return Plan(
+        activate=tuple(line for line in opening if _changes_the_shell(line, task.workdir)),
+        chores=(f"locale -a | grep -qix en_US.utf8 || {{ {_LOCALE}; }}",) if _LOCALE in opening else (),
+        setup=setup,
+        test_patch=test_patch,
+        test_paths=tuple(paths),
+        build=built,
+        tests=tests.strip("\n"),
+    )
+
+
+def activation(task: Task) -> str:
+    """The lines that give a shell the task's environment. They say nothing of its tests."""
+    head = _around_marker(_around_test_patch(task.eval_script)[0] or task.eval_script, START_MARKER)[0]
+    lines = [line for line in head.split("\n") if _changes_the_shell(line, task.workdir)]
+    return "\n".join(line for line in lines if not line.startswith("set "))
+
+
+def only_sets_state(line: str) -> bool:
+    return bool(_STATE.fullmatch(line))
+
+
+def _changes_the_shell(line: str, workdir: str) -> bool:
+    return only_sets_state(line) or bool(_ACTIVATE.fullmatch(line)) or line == f"cd {workdir}"
+
+
+def _is_opening(line: str, workdir: str) -> bool:
+    routine = _DISPLAY.fullmatch(line) or _SAFE_DIRECTORY.fullmatch(line) or line == _LOCALE
+    return bool(routine) or _changes_the_shell(line, workdir)
+
+
+def _around_test_patch(script: str) -> tuple[str, str, str]:
+    if opened := _HEREDOC.search(script):
+        patch, closed, after = script[opened.end() :].partition(f"\n{opened[1]}\n")
+        if closed:
+            return script[: opened.start()], patch + "\n", after
+    return "", "", script
+
+
+def _around_marker(script: str, marker: str) -> tuple[str, bool, str]:
+    parts = re.split(rf"""^(?::|echo) ['"]{marker}['"] *$""", script, flags=re.MULTILINE)
+    return (parts[0], True, parts[1]) if len(parts) == 2 else (parts[0], False, "")
+
+
+def _steps(lines: list[str]) -> tuple[str, ...] | None:
+    """A step a line; one step in all if commands span lines; None if they do not end within these lines."""
+    if all(map(_is_whole_command, lines)):
+        return tuple(line for line in lines if not _DISPLAY.fullmatch(line))
+    text = "\n".join(lines)
+    try:
+        check = subprocess.run(["bash", "-n"], input=text.encode(errors="surrogateescape"), capture_output=True)
+    except OSError:
+        return None
+    return None if check.returncode or check.stderr else (text,)
+
+
+def _is_whole_command(line: str) -> bool:
+    try:
+        shlex.split(line, comments=True)
+    except ValueError:
+        return False
+    return not _COMPOUND.search(line)
