@@ -1,16 +1,21 @@
 """JUnit XML, which nearly every test runner can write."""
 
+from xml.etree.ElementTree import Element
+
 from harness.grading.parsers.outcome import Outcome, Results
-from harness.grading.parsers.safe_xml import Element, parse_xml
+from harness.grading.parsers.safe_xml import parse_xml
 
 
 def parse_junit(xml: bytes) -> Results:
     """Each test case as `classname::name`. A report that is broken or cut short yields nothing."""
-    root = parse_xml(xml)
-    for case in root.iter("testcase") if root is not None else ():
-        if name := case.get("name"):
-            owner = case.get("classname")
-            yield f"{owner}::{name}" if owner else name, _outcome(case)
+    cases = parse_xml(xml.decode(errors="replace")).iter("testcase")
+    results = [(_id(case), _outcome(case)) for case in cases if case.get("name")]
+    # Some runners give two tests one id. Failures go last, so that a pass cannot hide one.
+    yield from sorted(results, key=lambda result: result[1] in (Outcome.FAILED, Outcome.ERROR))
+
+
+def _id(case: Element) -> str:
+    return "::".join(filter(None, [case.get("classname"), case.get("name")]))
 
 
 def _outcome(case: Element) -> Outcome:

@@ -4,29 +4,31 @@ The sets' test lists were made with the official parsers, so an id here is cut a
 even where that is not the test's real name.
 """
 
-import re
-from collections.abc import Iterator
+from itertools import pairwise
 
-from harness.grading.parsers.outcome import Outcome, Results
+from harness.grading.parsers.outcome import MAX_HEADING, Outcome, Results
+from harness.grading.parsers.patterns import remove
 
 _WORDS = {outcome.value: outcome for outcome in Outcome}
 _ANY_WORD = tuple(_WORDS)
-_SUMMARY_LINE = re.compile(rf"^(?:{'|'.join(_WORDS)}).*", re.MULTILINE)
-_SKIP_COUNT = re.compile(r"\[\d+\]")
-_COLOUR = re.compile(r"\[\d+m|[\x01-\x09\x0b-\x1f]")
+_COLOUR_AND_CONTROL = r"\[\d+m|[\x01-\x1f]+"
 
 
 def _summary(words: list[str]) -> Results:
     """`PASSED id`. In `SKIPPED [2] file:line` the number counts tests and names none."""
-    if len(words) > 1 and words[0] in _WORDS and not (words[0] == "SKIPPED" and _SKIP_COUNT.fullmatch(words[1])):
+    if len(words) < 2 or words[0] not in _WORDS:
+        return
+    is_count = words[1].startswith("[") and words[1].endswith("]") and words[1][1:-1].isdecimal()
+    if not (is_count and words[0] == "SKIPPED"):
         yield " ".join(words[1:]), _WORDS[words[0]]
 
 
 def pytest(log: str) -> Results:
     """The summary of `pytest -rA`. An id ends at its first space."""
-    for match in _SUMMARY_LINE.finditer(log):
-        line = match[0].replace(" - ", " ") if match[0].startswith("FAILED") else match[0]
-        yield from _summary(line.split(maxsplit=2)[:2])
+    for line in log.split("\n"):
+        if line.startswith(_ANY_WORD):
+            words = (line.replace(" - ", " ") if line.startswith("FAILED") else line).split(maxsplit=2)
+            yield from _summary(words[:2])
 
 
 def pytest_options(log: str) -> Results:
@@ -46,7 +48,7 @@ def matplotlib(log: str) -> Results:
 
 def pytest_v2(log: str) -> Results:
     """Coloured output, ids with spaces, and the `id PASSED` lines of a pytest too old for `-rA`."""
-    for line in _COLOUR.sub("", log).split("\n"):
+    for line in remove(_COLOUR_AND_CONTROL, log).split("\n"):
         if line.startswith(_ANY_WORD):
             yield from _summary((line.partition(" - ")[0] if line.startswith("FAILED") else line).split())
         elif line.endswith(_ANY_WORD):
@@ -88,25 +90,16 @@ _DJANGO_VERSION_TEST = "--version is equivalent to version"
 _DJANGO_MIGRATION_NOISE = "Applying sites.0002_alter_domain_unique..."
 _DJANGO_FAULTS = {"FAIL": Outcome.FAILED, "ERROR": Outcome.ERROR}
 
-# Output that lands between a test's dots and its `ok`: how it starts, and how it ends (group 1, if it ends well).
-_DJANGO_INTERRUPTIONS = [
-    (re.compile(rf"\s\.\.\.\s{start}", re.MULTILINE), re.compile(end, re.MULTILINE))
-    for start, end in [
-        ("Testing against Django installed in ", r"( silenced\)\.\nok$)"),
-        ("Internal Server Error: /", r"(/\nok$)|\n"),
-        (r"System check identified no issues \(0 silenced\)(?=\nok$)", r"(\nok)"),
-    ]
-]
-
 
 def django(log: str) -> Results:
     """unittest's verbose output. A test with a docstring goes by the docstring's first line."""
     waiting = None
-    for line in map(str.strip, log.split("\n")):
+    lines = log.split("\n")
+    for line in map(str.strip, lines):
         if _DJANGO_VERSION_TEST in line:
             yield _DJANGO_VERSION_TEST, Outcome.PASSED
         if " ... " in line:
-            waiting = line.partition(" ... ")[0]
+            waiting = line.partition(" ... ")[0][:MAX_HEADING]
             if line.endswith((" ... ok", " ... OK", " ...  OK")):
                 if line.startswith(_DJANGO_MIGRATION_NOISE + "test_no_migrations"):
                     line = line.removeprefix(_DJANGO_MIGRATION_NOISE)
@@ -117,9 +110,7 @@ def django(log: str) -> Results:
             yield from _django_faults(line)
         if waiting is not None and line.startswith("ok"):
             yield waiting, Outcome.PASSED
-    for start, end in _DJANGO_INTERRUPTIONS:
-        for test in _interrupted(log, start, end):
-            yield test, Outcome.PASSED
+    yield from _django_interrupted(lines)
 
 
 def _django_faults(line: str) -> Results:
@@ -130,14 +121,20 @@ def _django_faults(line: str) -> Results:
             yield words[1], outcome
 
 
-def _interrupted(log: str, start: re.Pattern[str], end: re.Pattern[str]) -> Iterator[str]:
-    position, closing = 0, None
-    while opening := start.search(log, position):
-        # Openings that share a closing share one search for it, which keeps the time linear.
-        if closing is None or closing.start() < opening.end():
-            closing = end.search(log, opening.end())
-        if closing is None:
-            return
-        if closing[1]:
-            yield log[log.rfind("\n", 0, opening.start()) + 1 : opening.start()]
-        position = closing.end() + 1 if closing[1] else opening.end()
+def _django_interrupted(lines: list[str]) -> Results:
+    """Passes whose `ok` comes after one of the runner's own messages."""
+    before_banner = None
+    for line, following in pairwise(lines):
+        test, banner, _ = line.partition(" ... Testing against Django installed in ")
+        if banner and before_banner is None:
+            before_banner = test
+        if following != "ok":
+            continue
+        if before_banner is not None and line.endswith(" silenced)."):
+            yield before_banner, Outcome.PASSED
+            before_banner = None
+        test, _, path = line.partition(" ... Internal Server Error: /")
+        if path.endswith("/"):
+            yield test, Outcome.PASSED
+        if (test := line.removesuffix(" ... System check identified no issues (0 silenced)")) != line:
+            yield test, Outcome.PASSED

@@ -4,15 +4,12 @@ A name is only ever a key in a table. The code behind it comes from the user's e
 """
 
 import inspect
-import marshal
 import os
-import re
 import runpy
-import threading
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,30 +17,23 @@ from harness.errors import InputError
 from harness.files import digest, read_text
 from harness.grading.parsers.builtin import BUILT_IN
 from harness.grading.parsers.outcome import Outcome, Parser, Results
+from harness.grading.parsers.patterns import find
 
 ENVIRONMENT_VARIABLE = "HARNESS_PARSERS"
-ENTRY_POINT_GROUP = "harness.parsers"
 _PREFIX = "parse_log_"
 
-# What a mistake in a user's code raises.
-_MISTAKES = (
-    *(ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, OSError),
-    *(RuntimeError, StopIteration, SyntaxError, SystemExit, TypeError, ValueError, re.error),
-)
-
 # A summary that counts zero tests is no evidence: Karma prints one when its browser never starts.
-_COUNT = r"(?<!\d)0*+[1-9]\d*+"
+_COUNT = r"[1-9]\d*"
 _SUMMARIES = [
     rf"Executed {_COUNT} of \d",  # Karma
     rf"TOTAL: {_COUNT} (?:SUCCESS|FAILED)",  # Karma
     rf"{_COUNT} passing",  # Mocha
-    rf"Tests:\s++{_COUNT}",  # Jest, PHPUnit
-    rf"Test Suites:\s++(?:\d++ \w++, )*+{_COUNT} total",  # Jest
+    rf"Tests:\s+{_COUNT}",  # Jest, PHPUnit
+    rf"Test Suites:\s+(?:\d+ \w+, )*{_COUNT} total",  # Jest
     rf"^# tests {_COUNT}",  # TAP
-    rf"{_COUNT} specs?, \d++ failure",  # Jasmine
+    rf"{_COUNT} specs?, \d+ failure",  # Jasmine
     r"': ok$",  # OpenLayers' rendering tests
 ]
-_SUITE_RAN = re.compile("|".join(_SUMMARIES), re.MULTILINE)
 
 
 class _Found(NamedTuple):
@@ -51,8 +41,7 @@ class _Found(NamedTuple):
     fingerprint: str
 
 
-_registered: dict[str, _Found] = {}
-_loading = threading.RLock()
+_registered = {name: _Found(parser, "") for name, parser in BUILT_IN.items()}
 
 
 def get_parser(name: str) -> Parser:
@@ -67,12 +56,16 @@ def parser_fingerprint(name: str) -> str:
 
 def register_parser(name: str, parser: Parser) -> None:
     """Add a parser to this process, or replace one."""
-    _registered[_key(name)] = _adopt(name, parser)
+    try:
+        fingerprint = digest(Path(inspect.getfile(parser)).read_bytes(), parser.__qualname__)
+    except (TypeError, OSError):  # with no source to compare, no earlier verdict can be trusted
+        fingerprint = uuid.uuid4().hex
+    _registered[_key(name)] = _Found(_checked(name, parser), fingerprint)
 
 
 def suite_ran(log: str) -> bool:
     """Whether a runner's summary shows that tests ran, for logs that name failures only."""
-    return _SUITE_RAN.search(log) is not None
+    return next(find("|".join(_SUMMARIES), log), None) is not None
 
 
 def _key(name: str) -> str:
@@ -80,77 +73,50 @@ def _key(name: str) -> str:
 
 
 def _find(name: str) -> _Found:
-    key, users = _key(name), {}
-    with _loading:
-        for path in filter(None, os.environ.get(ENVIRONMENT_VARIABLE, "").split(os.pathsep)):
-            users.update(_from_file(Path(path).expanduser().absolute()))
-        users.update(_registered)
-        if key in users:
-            return users[key]
-        if key in BUILT_IN:
-            return _Found(BUILT_IN[key], "")
-        if installed := _from_package(key):
-            return installed
-    known = {*users, *BUILT_IN, *(_key(point.name) for point in entry_points(group=ENTRY_POINT_GROUP))}
-    raise InputError(
-        f"unknown log parser {name[:100]!r}. Name one of: {', '.join(sorted(known))}. Or have the tests write JUnit "
-        f"XML, or define {_PREFIX}<name>(log) in a Python file and set {ENVIRONMENT_VARIABLE} to its path "
-        "(see docs/parsers.md)"
-    )
+    known = dict(_registered)
+    for path in filter(None, os.environ.get(ENVIRONMENT_VARIABLE, "").split(os.pathsep)):
+        known |= _from_file(Path(path).expanduser().absolute())
+    if _key(name) not in known:
+        raise InputError(
+            f"unknown log parser {name[:100]!r}. Name one of: {', '.join(sorted(known))}. Or have the tests write "
+            f"JUnit XML, or define {_PREFIX}<name>(log) in a Python file and set {ENVIRONMENT_VARIABLE} to its path "
+            "(see docs/parsers.md)"
+        )
+    return known[_key(name)]
 
 
 @cache
 def _from_file(path: Path) -> dict[str, _Found]:
-    source, before = read_text(path), len(_registered)
-    with _blame(f"{path} (from {ENVIRONMENT_VARIABLE})"):
+    fingerprint, origin = digest(read_text(path)), f"{path} (from {ENVIRONMENT_VARIABLE})"
+    with _blame(origin):
         defined = runpy.run_path(str(path))
     found = {
-        _key(name): _adopt(name, value, source)
+        _key(name): _Found(_checked(name, value), fingerprint)
         for name, value in defined.items()
         if name.lower().startswith(_PREFIX) and callable(value)
     }
-    if not found and len(_registered) == before:
-        raise InputError(f"{path} (from {ENVIRONMENT_VARIABLE}): defines no function named {_PREFIX}<name>")
+    if not found:
+        raise InputError(f"{origin}: defines no function named {_PREFIX}<name>")
     return found
 
 
-@cache
-def _from_package(key: str) -> _Found | None:
-    for point in entry_points(group=ENTRY_POINT_GROUP):
-        if _key(point.name) == key:
-            with _blame(f"log parser {point.name!r} ({point.value})"):
-                return _adopt(point.name, point.load())
-    return None
-
-
-def _adopt(name: str, parser: Parser, named_in: str = "") -> _Found:
+def _checked(name: str, parser: Parser) -> Parser:
     """A user's parser, made to fail with a message: a fault in it must not pass for a failed test."""
 
-    def checked(log: str) -> Results:
+    def parse(log: str) -> Results:
         with _blame(f"log parser {name!r}"):
             results = parser(log)
             for test, outcome in results.items() if isinstance(results, Mapping) else results:
                 if not isinstance(test, str):
                     raise TypeError(f"a test id must be a string, not {type(test).__name__}")
-                yield test, Outcome(outcome.upper())
+                yield test, Outcome(str(outcome).upper())
 
-    return _Found(checked, digest(named_in, _source(parser)))
-
-
-def _source(parser: object) -> bytes:
-    function = getattr(parser, "func", parser)  # functools.partial
-    code = getattr(function, "__code__", None) or getattr(
-        inspect.getattr_static(function, "__call__"), "__code__", None
-    )
-    if code is None:
-        return repr(parser).encode()
-    path = Path(code.co_filename)
-    return path.read_bytes() + code.co_qualname.encode() if path.is_file() else marshal.dumps(code)
+    return parse
 
 
 @contextmanager
 def _blame(what: str) -> Iterator[None]:
     try:
         yield
-    except _MISTAKES as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{what}: {type(error).__name__}: {error}") from error

@@ -3,36 +3,20 @@
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-__all__ = ["Element", "parse_xml"]
+from harness.grading.parsers.patterns import remove
 
-MAX_DEPTH = 100
+# XML forbids control characters, raw or escaped, yet runners copy them from a failure's message.
+_FORBIDDEN = r"[\x00-\x08\x0b-\x1f\x{fffe}\x{ffff}]|&#(?:x0*(?i:[0-8bcef]|1[0-9a-f])|0*(?:[0-8]|1[124-9]|2\d|3[01]));"
 
 
-def parse_xml(xml: bytes | str) -> Element | None:
-    """The elements and attributes, without text. None if it is broken, nests too deep or has declarations."""
-    builder, depth = TreeBuilder(), 0
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal depth
-        depth += 1
-        if depth > MAX_DEPTH:
-            raise ValueError("nested too deep")
-        builder.start(tag, attributes)
-
-    def end(tag: str) -> None:
-        nonlocal depth
-        depth -= 1
-        builder.end(tag)
-
-    def doctype(_name: str, _system: str | None, _public: str | None, has_declarations: int) -> None:
-        # Entities and default attributes both let a small file grow without bound.
-        if has_declarations:
-            raise ValueError("has declarations")
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler, parser.StartDoctypeDeclHandler = start, end, doctype
+def parse_xml(xml: str) -> Element:
+    """One document, or several joined, under a root of ours and without their text. Broken XML gives a bare root."""
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    # Inside a root a DOCTYPE is an error, so no entity can make a small file grow.
+    documents = remove(_FORBIDDEN, xml).replace("<?xml", "<?was-xml")
     try:
-        parser.Parse(xml, True)
-    except (expat.ExpatError, ValueError, LookupError):  # the last two also stand for an unknown encoding
-        return None
+        parser.Parse(f"<documents>{documents}</documents>", True)
+    except expat.ExpatError:
+        return Element("documents")
     return builder.close()

@@ -1,0 +1,84 @@
+"""Runners that spread a test's name and outcome over several lines. Ids are spelled as in the sets' test lists."""
+
+from collections import deque
+from xml.etree.ElementTree import Element
+
+from harness.grading.parsers.outcome import MAX_HEADING, Outcome, Results
+from harness.grading.parsers.patterns import find, find_lines
+from harness.grading.parsers.safe_xml import parse_xml
+
+_PHPUNIT_MARKS = {"✔": Outcome.PASSED, "✘": Outcome.FAILED, "↩": Outcome.SKIPPED}
+_KARMA_MARKS = {"✔": Outcome.PASSED, "✖": Outcome.FAILED}
+_MAVEN_ENDINGS = {"BUILD SUCCESS": Outcome.PASSED, "BUILD FAILURE": Outcome.FAILED}
+
+
+def phpunit(log: str) -> Results:
+    """`--testdox`: a `Suite (Class)` heading, then a mark for each test. Before any heading, ids start with `None`."""
+    suite = "None"
+    for heading, mark, test in find(r"^(?:([\pL\pN_].+) \(.+\)|\s*([✔✘↩])\s*(.*))$", log):
+        if heading:
+            suite = heading[:MAX_HEADING]
+        else:
+            yield f"{suite} > {test}", _PHPUNIT_MARKS[mark]
+
+
+def maven(log: str) -> Results:
+    """One build for each test, named by the shell's trace. Trace and result can arrive in either order."""
+    tests: deque[str] = deque()
+    early = []
+    for line in map(str.strip, log.split("\n")):
+        _, flag, rest = line.rpartition("-Dtest=")
+        if flag and rest[:1].strip():
+            tests.append(rest.split(maxsplit=1)[0])
+        if outcome := _MAVEN_ENDINGS.get(line[-len("BUILD SUCCESS") :]):
+            if tests:
+                yield tests.popleft(), outcome
+            else:
+                early.append(outcome)
+    yield from zip(tests, early, strict=False)
+
+
+def gradle(log: str) -> Results:
+    """`Class > test PASSED`. Other output may push the last word to a line of its own."""
+    waiting = ""
+    for test, word, unfinished in find_lines(r"(?:([^>].+)\s+)?(PASSED|FAILED)|([^>]\S*\s+>\s+\S+)", log):
+        if word and (test or waiting):
+            yield test or waiting, Outcome(word)
+        waiting = unfinished
+
+
+def karma(log: str) -> Results:
+    """The Mocha reporter's tree. As in the test lists, a heading at the same depth or further out enters no id."""
+    prefixes, depth, started = [""], 0, False
+    for line in log.split("\n"):
+        if line.startswith("SUMMARY:"):
+            return
+        text = line.lstrip()
+        indent = len(line) - len(text)
+        if "Starting browser" in line:
+            started = True
+        elif started and text[:1] in _KARMA_MARKS and text[1:2].isspace():
+            yield prefixes[-1] + text[2:], _KARMA_MARKS[text[0]]
+        elif started and indent > 1:
+            if indent > depth:
+                prefixes.append(f"{prefixes[-1]}{text} > "[:MAX_HEADING])
+            elif indent < depth and len(prefixes) > 1:
+                prefixes.pop()
+            depth = indent
+
+
+def doctest(log: str) -> Results:
+    """The XML of `-s -r=xml`. Only subcases have ids, and one fails when an assertion inside it does."""
+    _, opening, rest = log.partition("<doctest")
+    inside, closing, _ = rest.partition("</doctest>")
+    root = parse_xml(opening + inside + closing)
+    failed: set[Element] = set()
+    for element in reversed(list(root.iter())):
+        if (element.tag == "Expression" and element.get("success") != "true") or not failed.isdisjoint(element):
+            failed.add(element)
+    case = ""
+    for element in root.iter():
+        if element.tag == "TestCase":
+            case = element.get("name", "")[:MAX_HEADING]
+        elif element.tag == "SubCase":
+            yield f"{case} > {element.get('name')}", Outcome.FAILED if element in failed else Outcome.PASSED

@@ -1,0 +1,34 @@
+"""Regular expressions for untrusted text. RE2 never backtracks, so its time is linear in the text."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import re2
+
+
+def find(pattern: str, text: str) -> Iterator[list[str]]:
+    """The groups of each match, empty where a group took no part. A match never spans two lines."""
+    for match in _compiled(pattern).finditer(_encoded(text)):
+        yield [group.decode() for group in match.groups(b"")]
+
+
+def find_lines(pattern: str, text: str) -> Iterator[list[str]]:
+    """As `find`, for the lines that match as a whole once their outer white space is cut."""
+    return find(f"^(?:{pattern})$", "\n".join(map(str.strip, text.split("\n"))))
+
+
+def remove(pattern: str, text: str) -> str:
+    """The pattern must have no groups."""
+    return b"".join(_compiled(pattern).split(_encoded(text))).decode()
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    options = re2.Options()
+    options.never_nl, options.log_errors = True, False
+    return re2.compile(f"(?m){pattern}".encode(), options)
