@@ -1,0 +1,81 @@
+"""Every trial, for other programs: JUnit XML and CSV."""
+
+import csv
+import io
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import pandas as pd
+
+from harness.files import printable
+from harness.reports import sections
+from harness.reports.figures import ArmFigures, Report
+from harness.reports.summarize import failure_reason
+
+_CSV_COLUMNS = [
+    "instance_id", "repo", "difficulty", "arm", "trial", "status", "graded", "resolved", "credit", "ending", "tokens",
+    "cost", "steps", "agent_seconds", "grading_seconds", "serious", "network", "failed_tests", "note", "folder",
+]  # fmt: skip
+_NOT_XML = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}
+
+
+def as_junit(report: Report, table: pd.DataFrame) -> str:
+    """A suite for each arm and a case for each trial. The arm's fault is a failure, and ours an error."""
+    timed = table.assign(seconds=table[["agent_seconds", "grading_seconds"]].sum(axis="columns"))
+    root = Element("testsuites", _xml(name=report.run, **_totals(timed)))
+    rows = dict(list(timed.groupby("arm", sort=False)))
+    root.extend([_suite(report, arm, rows[arm.name]) for arm in report.arms])
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _totals(rows: pd.DataFrame) -> dict[str, Any]:
+    return {
+        "tests": len(rows),
+        "failures": (rows["graded"] & ~rows["resolved"]).sum(),
+        "errors": (~rows["graded"]).sum(),
+        "time": f"{rows['seconds'].sum():.3f}",
+    }
+
+
+def _suite(report: Report, arm: ArmFigures, rows: pd.DataFrame) -> Element:
+    suite = Element("testsuite", _xml(name=sections.label(arm), skipped=0, **_totals(rows)))
+    facts = {name.lower(): value for name, value in sections.conditions(report).items()}
+    properties = SubElement(suite, "properties")
+    for name, value in [*facts.items(), *sections.scores([arm]).rows]:
+        SubElement(properties, "property", _xml(name=name, value=value))
+    columns = ["instance_id", "trial", "seconds", "status", "graded", "resolved", "failed_tests", "note"]
+    for task, trial, seconds, status, graded, resolved, tests, note in rows[columns].to_numpy():
+        name = f"{task} [trial {trial}]" if len(arm.trial_rates) > 1 else task
+        case = SubElement(suite, "testcase", _xml(classname=arm.name, name=name, time=f"{seconds:.3f}"))
+        if not resolved:
+            why = _xml(type=status, message=failure_reason(status, tests, note))
+            SubElement(case, "failure" if graded else "error", why).text = _text("\n".join([note, *tests]).strip())
+    return suite
+
+
+def _xml(**attributes: Any) -> dict[str, str]:
+    return {name: _text(str(value)) for name, value in attributes.items()}
+
+
+def _text(text: str) -> str:
+    return text if text.isprintable() else printable(text).translate(_NOT_XML)
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """A row for each planned trial. An unknown figure is an empty cell."""
+    out = io.StringIO()
+    writer = csv.writer(out)
+    writer.writerow(_CSV_COLUMNS)
+    writer.writerows(map(_cell, row) for row in table[_CSV_COLUMNS].itertuples(index=False))
+    return out.getvalue()
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return f"{value:.12g}" if value == value else ""
+    text = printable("\n".join(value) if isinstance(value, tuple) else value)
+    # A spreadsheet would run such a cell as a formula.
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

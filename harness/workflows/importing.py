@@ -1,0 +1,149 @@
+"""`harness import`: published verdicts, as a run that can be reported, compared and gated."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.grading.status import Status
+from harness.reports.text import count, one_line, percent, terminal_table
+from harness.runs.records import MAX_FAILED_TESTS, Arm, Rule, RunInfo, SetInfo, Trial
+from harness.runs.run import Run, load_run
+from harness.tasks.sets import load_set
+from harness.workflows.published import ABSENT, Attempt, Verdict, read_attempts
+
+MAX_TRIALS = 2_000_000
+_NAMELESS = {"results", "summary", "report", "per_instance_details"}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What the user says of the system, where its files do not."""
+
+    name: str | None = None
+    model: str | None = None
+    agent: str | None = None
+    published_percent: float | None = None
+
+
+def import_run(
+    files: Sequence[Path], spec: str, out: Path, labels: Labels, systems: Sequence[str] = (), ids: Sequence[str] = ()
+) -> Run:
+    _check_paths(files, out)
+    arms = _arms(files, labels, systems)
+    tasks = load_set(spec, ids=ids or None)
+    set_info, known = SetInfo.of(tasks.name, tasks.tasks), set(tasks.by_id)
+    if len(known) * sum(map(len, arms.values())) > MAX_TRIALS:
+        raise InputError(f"these files make more than the limit of {MAX_TRIALS:,} trials")
+    for attempt in (attempt for attempts in arms.values() for attempt in attempts):
+        # Of a few chosen tasks, a list of successes may well name none.
+        if attempt.verdicts and known.isdisjoint(attempt.verdicts) and (attempt.unlisted is ABSENT or not ids):
+            example = next(iter(attempt.verdicts))[:200]
+            raise InputError(f"{attempt.source}: none of its ids, such as {example!r}, is in {tasks.name}")
+    trials = [
+        _trial(name, number, task.instance_id, attempt.verdicts.get(task.instance_id, attempt.unlisted))
+        for name, attempts in arms.items()
+        for number, attempt in enumerate(attempts, 1)
+        for task in tasks.tasks
+    ]
+    described = [_arm(name, attempts, labels, known) for name, attempts in arms.items()]
+    run = Run(out, RunInfo(kind="import", set=set_info, arms=described, rule=Rule(name="as published")), trials)
+    run.save()
+    return run
+
+
+def describe_import(run: Run) -> str:
+    tasks, rows = len(run.info.set.tasks), []
+    for arm in run.info.arms:
+        resolved, planned = sum(trial.resolved for trial in run.trials if trial.arm == arm.name), tasks * arm.trials
+        published = "" if arm.published_percent is None else f"{arm.published_percent:g}%"
+        rows.append([arm.name, str(arm.trials), f"{resolved:,} of {planned:,}", percent(resolved / planned), published])
+    notes = [f"{arm.name}: {warning}" for arm in run.info.arms for warning in arm.warnings]
+    if run.ungraded:
+        notes.append(f"Incomplete: {count(run.ungraded, 'trial')} ended in a failure of the infrastructure.")
+    return "\n".join(
+        [
+            one_line(f"Imported {count(tasks, 'task')} of {run.info.set.name} into {run.path}", 1000),
+            terminal_table(["arm", "trials", "resolved", "rate", "published"], rows),
+            *(one_line(f"! {note}", 1000) for note in notes),
+        ]
+    )
+
+
+def _check_paths(files: Sequence[Path], out: Path) -> None:
+    sources = [file.resolve() for file in files]
+    if len(set(sources)) < len(sources):
+        raise InputError("a file is named twice, and would count as two trials")
+    taken = [out / name for name in ("run.json", "trials.jsonl", "summary.json") if (out / name).exists()]
+    if any(file.resolve() in sources for file in taken):
+        raise InputError(f"{out}: the import would overwrite the file that it reads; choose another --out")
+    if taken and not ((out / "run.json").exists() and load_run(out).info.kind == "import"):
+        raise InputError(f"{out} already holds results that were not imported; choose another --out")
+
+
+def _arms(files: Sequence[Path], labels: Labels, systems: Sequence[str]) -> dict[str, list[Attempt]]:
+    attempts = [attempt for file in files for attempt in read_attempts(file)]
+    if sum(file.name == "report.json" for file in files) > 1 and _each_its_own_task(attempts):
+        raise InputError("each report.json holds another task, and several files are trials: name their folder")
+    if systems:
+        named = list(dict.fromkeys(attempt.system for attempt in attempts if attempt.system))
+        chosen = {_system(wanted, named) for wanted in systems}
+        attempts = [attempt for attempt in attempts if attempt.system in chosen]
+    arms: dict[str, list[Attempt]] = {}
+    for attempt in attempts:
+        arms.setdefault(attempt.system or _file_name(files[0]), []).append(attempt)
+    if len(arms) > 1 and (labels.name or labels.model or labels.published_percent is not None):
+        raise InputError("--name, --model and --published describe one system; pick it with --system")
+    return {labels.name or name: found for name, found in arms.items()}
+
+
+def _each_its_own_task(attempts: Sequence[Attempt]) -> bool:
+    return all(len(one.verdicts) == 1 for one in attempts) and len({min(one.verdicts) for one in attempts}) > 1
+
+
+def _system(wanted: str, named: Sequence[str]) -> str:
+    near = [name for name in named if wanted.strip().lower() in name.lower()]
+    found = [name for name in near if name.lower() == wanted.strip().lower()] or near
+    if len(found) != 1:
+        choices = "; ".join(found or named) or "none, as the files name no systems"
+        raise InputError(f"--system {wanted!r} matches {count(len(found), 'system')}. Choose from: {choices}")
+    return found[0]
+
+
+def _file_name(file: Path) -> str:
+    """The leaderboard keeps each system as SYSTEM/results/results.json."""
+    path = file.resolve()
+    names = [path.name if path.is_dir() else path.stem, *(parent.name for parent in path.parents)]
+    return next((name for name in names if name and name not in _NAMELESS), "imported")
+
+
+def _arm(name: str, attempts: Sequence[Attempt], labels: Labels, known: set[str]) -> Arm:
+    warnings = [warning for attempt in attempts for warning in _mismatches(attempt, known)]
+    published = labels.published_percent
+    # A figure published for more tasks, or for one trial of several, is not a figure for this run.
+    if published is None and len(attempts) == 1 and known.issuperset(attempts[0].verdicts):
+        published = attempts[0].published_percent
+    passes = sum(v.status is Status.RESOLVED for one in attempts for task, v in one.verdicts.items() if task in known)
+    found = 100 * passes / len(known) / len(attempts)
+    if published is not None and abs(found - published) > 0.05 + 1e-9:
+        warnings.append(
+            f"the verdicts give {found:.2f}% of {count(len(known), 'task')}, not the published {published:g}%"
+        )
+    model = labels.model or attempts[0].system
+    return Arm(
+        name=name, model=model, agent=labels.agent, trials=len(attempts), published_percent=published, warnings=warnings
+    )
+
+
+def _mismatches(attempt: Attempt, known: set[str]) -> Iterator[str]:
+    if outside := sorted(attempt.verdicts.keys() - known):
+        yield f"left out {count(len(outside), 'id')} outside the set, such as {outside[0][:200]} ({attempt.source})"
+    elif attempt.total not in (None, len(known)):
+        yield f"the summary covers {attempt.total} tasks, and the set has {len(known)} ({attempt.source})"
+    if missing := sum(attempt.verdicts.get(task, attempt.unlisted).note == ABSENT.note for task in known):
+        yield f"no verdict for {count(missing, 'task')}, counted as not resolved ({attempt.source})"
+
+
+def _trial(arm: str, number: int, instance_id: str, verdict: Verdict) -> Trial:
+    fields = verdict._asdict() | {"failed_tests": verdict.failed_tests[:MAX_FAILED_TESTS]}
+    return Trial(instance_id=instance_id, arm=arm, trial=number, resolved=verdict.status is Status.RESOLVED, **fields)

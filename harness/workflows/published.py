@@ -1,0 +1,226 @@
+"""Reads verdicts that were reached elsewhere, in the shapes in which people publish them."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
+
+from harness.errors import InputError, first_problem
+from harness.files import read_text
+from harness.grading.status import Stage, Status
+from harness.tasks.records import read_records
+
+MAX_BYTES = 2**28
+_SHAPES = "an official summary, a leaderboard's results, verdicts by instance id, or a list of resolved ids"
+
+
+class Verdict(NamedTuple):
+    status: Status
+    stage: Stage | None = None
+    note: str = ""
+    credit: float | None = None
+    failed_tests: tuple[str, ...] = ()
+    tokens: int | None = None
+    cost: float | None = None
+    steps: int | None = None
+
+
+RESOLVED = Verdict(Status.RESOLVED, Stage.RESOLVED, credit=1.0)
+UNRESOLVED = Verdict(Status.UNRESOLVED)
+ABSENT = Verdict(Status.NO_PREDICTION, Stage.NO_PATCH, "no verdict was published", 0.0)
+_EMPTY = Verdict(Status.EMPTY_PATCH, Stage.NO_PATCH, credit=0.0)
+_NOT_APPLIED = Verdict(Status.PATCH_FAILED, Stage.DID_NOT_APPLY, credit=0.0)
+
+# The official summary's lists, then the leaderboard's. The first that names a task decides.
+_LISTS = {
+    "resolved_ids": RESOLVED,
+    "unresolved_ids": UNRESOLVED,
+    "empty_patch_ids": _EMPTY,
+    "infra_failure_ids": Verdict(Status.INFRA_ERROR, note="published as a failure of the infrastructure"),
+    "error_ids": Verdict(Status.UNRESOLVED, note="published as an error, with no verdict"),
+    "incomplete_ids": ABSENT,
+    "resolved": RESOLVED,
+    "unresolved": UNRESOLVED,
+    "no_generation": Verdict(Status.NO_PREDICTION, Stage.NO_PATCH, credit=0.0),
+    "no_apply": _NOT_APPLIED,
+    "test_timeout": Verdict(Status.TIMEOUT, Stage.TESTS_DID_NOT_RUN, credit=0.0),
+    **{
+        name: Verdict(Status.UNRESOLVED, note=f"published under {name}")
+        for name in ("no_logs", "install_fail", "reset_failed", "test_errored")
+    },
+}
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One trial of one system over a set."""
+
+    source: str
+    verdicts: dict[str, Verdict]
+    unlisted: Verdict = ABSENT
+    """For the other tasks. A file that lists successes says nothing of its failures."""
+    system: str | None = None
+    published_percent: float | None = None
+    total: int | None = None
+    """How many tasks the file says that it covers."""
+
+
+class _Tests(BaseModel):
+    success: list[str] = []
+    failure: list[str] = []
+
+
+class _Instance(BaseModel):
+    resolved: bool | None
+    tokens: int | None = Field(None, ge=0, lt=2**53)
+    cost: float | None = Field(None, ge=0, allow_inf_nan=False)
+    steps: int | None = Field(None, ge=0, lt=2**53, validation_alias=AliasChoices("steps", "api_calls"))
+    patch_exists: bool = True
+    patch_successfully_applied: bool = True
+    tests_status: dict[str, _Tests] | None = None
+
+
+class _System(BaseModel):
+    instances: dict[str, Any] = Field(validation_alias=AliasChoices("instances", "per_instance_details"))
+    percent: float | None = Field(None, ge=0, le=100, validation_alias=AliasChoices("published_percent", "resolved"))
+
+
+def read_attempts(path: Path) -> list[Attempt]:
+    """A folder is one trial, made of the official report.json files beneath it."""
+    if path.is_dir():
+        if not (reports := sorted(path.rglob("report.json"))):
+            raise InputError(f"{path}: a folder with no report.json beneath it")
+        pairs = (pair for file in reports for found in read_attempts(file) for pair in found.verdicts.items())
+        return [Attempt(str(path), _once(str(path), pairs))]
+    if not (text := read_text(path, MAX_BYTES)).strip():
+        raise InputError(f"{path}: the file is empty")
+    try:
+        document = json.loads(text, object_pairs_hook=lambda pairs: _once(str(path), pairs))
+        return _rows(path) if _is_rows(document) else _attempts(str(path), document)
+    except RecursionError as error:
+        raise InputError(f"{path}: JSON nested too deeply") from error
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
+            return _rows(path)
+        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}. Expected {_SHAPES}") from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _once(where: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    listed = [(key.strip(), value) for key, value in pairs]
+    if len(found := dict(listed)) < len(listed):
+        raise InputError(f"{where}: {Counter(key for key, _ in listed).most_common(1)[0][0][:200]!r} is given twice")
+    return found
+
+
+def _lower(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in fields.items()}
+
+
+def _is_rows(document: Any) -> bool:
+    first = document[0] if isinstance(document, list) and document else document
+    return isinstance(first, dict) and "instance_id" in _lower(first)
+
+
+def _rows(path: Path) -> list[Attempt]:
+    pairs = ((record.instance_id, _verdict(record.where, record.fields)) for record in read_records(path))
+    return [Attempt(str(path), _once(str(path), pairs))]
+
+
+def _attempts(where: str, document: Any, system: str | None = None) -> list[Attempt]:
+    if isinstance(document, list) and document and all(isinstance(item, list) for item in document):
+        return [_from_lists(where, {"resolved": ids}, system) for ids in document]
+    if isinstance(document, list):
+        return [_from_lists(where, {"resolved": document}, system)]
+    if not isinstance(document, dict) or not document:
+        raise InputError(f"{where}: expected {_SHAPES}")
+    fields = _lower(document)
+    if "resolved_ids" in fields or isinstance(fields.get("resolved"), list):
+        return [_from_lists(where, fields, system)]
+    if any(isinstance(fields.get(key), dict) for key in ("instances", "per_instance_details")):
+        return [_from_system(where, fields, system)]
+    if system is None and "leaderboards" in fields:
+        document = _boards(where, fields["leaderboards"])
+    if system is None and all(map(_is_system, document.values())):
+        return [found for name, value in document.items() for found in _attempts(f"{where}: {name}", value, name)]
+    return [Attempt(where, _verdicts(where, document), system=system)]
+
+
+def _is_system(value: Any) -> bool:
+    """As against one task's verdict."""
+    if not isinstance(value, dict):
+        return isinstance(value, list)
+    fields = _lower(value)
+    if "resolved" in fields:
+        return isinstance(fields["resolved"], list) or "per_instance_details" in fields or "instances" in fields
+    return "instances" in fields or "resolved_ids" in fields or all(isinstance(v, bool | dict) for v in value.values())
+
+
+def _boards(where: str, boards: Any) -> dict[str, Any]:
+    """The leaderboard site's own file. Only some entries have verdicts, and one may be on several boards."""
+    try:
+        found = {row["name"]: row for board in boards for row in board["results"] if row.get("per_instance_details")}
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{where}: each of the leaderboards needs results, and each result a name") from error
+    if not found:
+        raise InputError(f"{where}: no result has per_instance_details")
+    return {str(name): row for name, row in found.items()}
+
+
+def _from_lists(where: str, fields: dict[str, Any], system: str | None) -> Attempt:
+    verdicts: dict[str, Verdict] = {}
+    official = "resolved_ids" in fields
+    for key, verdict in _LISTS.items():
+        ids = fields.get(key, []) if key.endswith("_ids") == official else []
+        if not isinstance(ids, list) or not all(isinstance(name, str) for name in ids):
+            raise InputError(f"{where}: {key} must be a list of instance ids. Expected {_SHAPES}")
+        for name in map(str.strip, ids):
+            if verdicts.setdefault(name, verdict) is RESOLVED and verdict is UNRESOLVED:
+                raise InputError(f"{where}: {name} is listed as both resolved and unresolved")
+    total = fields.get("total_instances")
+    unlisted = ABSENT if "unresolved_ids" in fields else UNRESOLVED
+    return Attempt(where, verdicts, unlisted, system, total=total if isinstance(total, int) else None)
+
+
+def _from_system(where: str, fields: dict[str, Any], system: str | None) -> Attempt:
+    try:
+        entry = _System.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(f"{where}: {first_problem(error)}") from error
+    return Attempt(where, _verdicts(where, entry.instances), system=system, published_percent=entry.percent)
+
+
+def _verdicts(where: str, by_id: dict[str, Any]) -> dict[str, Verdict]:
+    return {name: _verdict(f"{where}: {name[:200]}", value) for name, value in by_id.items()}
+
+
+def _verdict(where: str, value: Any) -> Verdict:
+    try:
+        found = _Instance.model_validate(_lower(value) if isinstance(value, dict) else {"resolved": value})
+    except ValidationError as error:
+        raise InputError(f"{where}: {first_problem(error)}. Expected {_SHAPES}") from error
+    return _outcome(found)._replace(tokens=found.tokens, cost=found.cost, steps=found.steps)
+
+
+def _outcome(found: _Instance) -> Verdict:
+    if found.resolved is None:
+        return ABSENT
+    if found.resolved:
+        return RESOLVED
+    if not found.patch_exists:
+        return _EMPTY
+    if not found.patch_successfully_applied:
+        return _NOT_APPLIED
+    to_fix, to_keep = ((found.tests_status or {}).get(kind, _Tests()) for kind in ("FAIL_TO_PASS", "PASS_TO_PASS"))
+    if not (failed := (*to_fix.failure, *to_keep.failure)):
+        return UNRESOLVED
+    if to_keep.failure:
+        return Verdict(Status.UNRESOLVED, Stage.BROKE_PASS_TO_PASS, credit=0.0, failed_tests=failed)
+    credit = len(to_fix.success) / (len(to_fix.success) + len(to_fix.failure))
+    stage = Stage.FIXED_SOME if credit else Stage.FIXED_NONE
+    return Verdict(Status.UNRESOLVED, stage, credit=credit, failed_tests=failed)
