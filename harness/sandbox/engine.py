@@ -40,6 +40,14 @@ class Engine:
         with engine_call("describe itself"):
             return dict(self.api.info())
 
+    @cached_property
+    def name(self) -> str:
+        """Such as "Docker 27.1.1" or "Podman 4.3.1"."""
+        with engine_call("give its version"):
+            version = self.api.version()
+        podman = any("Podman" in part["Name"] for part in version.get("Components") or ())
+        return f"{'Podman' if podman else 'Docker'} {version['Version']}"
+
     def image_id(self, name: str) -> str | None:
         """The content digest of an image that is here. Never pulls."""
         with engine_call(f"inspect {name}"), suppress(NotFound):

@@ -17,4 +17,13 @@ def engine_call(doing: str) -> Iterator[None]:
     except APIError as error:
         raise InfraError(f"the engine could not {doing}: {error.explanation or error}") from error
     except (DockerException, OSError, HTTPError, HTTPException) as error:
-        raise InfraError(f"the engine did not answer when asked to {doing}: {error}") from error
+        raise InfraError(f"the engine did not answer when asked to {doing}: {root_cause(error)}") from error
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """The first of a chain of exceptions: the SDK wraps a socket's plain error three times."""
+    while deeper := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
+        if isinstance(error, OSError) and error.errno:
+            break
+        error = deeper
+    return error
