@@ -1,0 +1,100 @@
+"""The container in which an agent works. It does not hold the answer, and only a patch leaves it."""
+
+import shlex
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from harness.agents.history import History
+from harness.agents.shell import SECONDS
+from harness.agents.snapshot import BoxWrecked, Snapshot, take_snapshot
+from harness.errors import InfraError
+from harness.grading.plan import activation
+from harness.sandbox.engine import Engine
+from harness.sandbox.limits import Limits
+from harness.sandbox.output import CappedOutput
+from harness.sandbox.protocol import Result, Sandbox
+from harness.tasks.task import Task
+
+__all__ = ["Box", "BoxWrecked", "open_box"]
+
+_KILL_SECONDS = 30
+_MARK = "HARNESS_COMMAND"
+# Activating conda takes longer than most commands, so it is done once and its effect replayed.
+_CAPTURE = """exec 3>&1 &> /dev/null
+eval "$activation"; set +eux
+unset PWD OLDPWD SHLVL; export -p >&3; declare -f >&3
+"""
+# The command comes on standard input, which has no limit of size and does not show in `ps`.
+_EVALUATE = """IFS= read -r -d '' _script; eval "unset _script; $_script" """
+# A child may leave the session or drop the mark from its environment, but hardly both. Needs no free process slot.
+_KILL = """
+declare -A sessions
+for _ in 1 2 3 4 5; do
+  for process in /proc/[0-9]*; do
+    read -r stat < "$process/stat" || continue
+    set -- ${stat##*) }; session=$4
+    while IFS= read -r -d '' setting; do [ "$setting" != "$mark" ] || sessions[$session]=1; done < "$process/environ"
+    [ -z "${sessions[$session]}" ] || kill -9 "${process#/proc/}"
+  done
+done 2>/dev/null
+"""
+
+
+@dataclass(frozen=True)
+class Box:
+    sandbox: Sandbox
+    workdir: str
+    statement: str
+    risks: list[str]
+    """What could not be closed. For the run's record, never for the agent."""
+    _environment: bytes = field(repr=False)
+    _snapshot: Snapshot = field(repr=False)
+    _output_mb: int
+
+    def exec(self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stdin: bytes = b"") -> Result:
+        """Run bash in `workdir`, with the task's environment active. At the timeout, all that it started is killed."""
+        lines = [
+            *(f"export {shlex.quote(f'{name}={value}')}" for name, value in (env or {}).items()),
+            f"cd {shlex.quote(self.workdir)}",
+            "" if stdin else "exec < /dev/null",
+            f"eval {shlex.quote(command)}",
+        ]
+        script = self._environment + "; ".join(filter(None, lines)).encode(errors="backslashreplace")
+        if b"\0" in script:
+            return Result(126, b"bash: a command cannot hold a NUL byte\n")
+        mark = uuid.uuid4().hex
+        result = self.sandbox.exec(_EVALUATE, timeout=timeout, stdin=script + b"\0" + stdin, env={_MARK: mark})
+        if result.timed_out:
+            self.sandbox.exec(f"mark={_MARK}={mark}{_KILL}", timeout=_KILL_SECONDS)
+        if result.truncated and self._output_mb >= Limits().output_mb:
+            return result
+        output = CappedOutput(self._output_mb * 2**20)
+        output.add(result.output)
+        return Result(result.exit_code, output.value(), output.truncated)
+
+    def patch(self) -> bytes:
+        """The difference from the tree as the agent found it. Raises BoxWrecked if the agent made that impossible."""
+        return self._snapshot.patch(self.sandbox)
+
+
+@contextmanager
+def open_box(engine: Engine, image: str, task: Task, limits: Limits, *, lifetime: float) -> Iterator[Box]:
+    """Raises InfraError if the box cannot be closed. `lifetime` is the agent's: time to prepare is added to it."""
+    # A low limit on the output of the agent's commands must not cut our own lists of files, or the patch.
+    roomy = limits.model_copy(update={"output_mb": max(limits.output_mb, Limits().output_mb)})
+    with engine.start(image, roomy, lifetime=lifetime + SECONDS) as sandbox:
+        History(sandbox, task.workdir, task.base_commit, []).scrub()
+        environment = _activated(sandbox, task)
+        snapshot = take_snapshot(sandbox, task.workdir, partial(engine.start, image, roomy, lifetime=SECONDS))
+        yield Box(sandbox, task.workdir, task.problem_statement, [], environment, snapshot, limits.output_mb)
+
+
+def _activated(sandbox: Sandbox, task: Task) -> bytes:
+    script = f"cd {shlex.quote(task.workdir)} || exit; activation={shlex.quote(activation(task))}; {_CAPTURE}"
+    result = sandbox.exec(script, timeout=SECONDS)
+    if not result.ok or not result.output:
+        raise InfraError(f"could not activate the task's environment: {result.text[-500:]}")
+    return result.output

@@ -1,0 +1,42 @@
+"""Our own commands in a container, as opposed to the agent's."""
+
+import shlex
+from collections.abc import Iterable
+
+from harness.errors import InfraError
+from harness.sandbox.protocol import Sandbox
+
+SECONDS = 900
+_STRICT = """set -eo pipefail; shopt -s inherit_errexit
+export LC_ALL=C GIT_NO_REPLACE_OBJECTS=1 GIT_GRAFT_FILE=/nonexistent GIT_NO_LAZY_FETCH=1 GIT_OPTIONAL_LOCKS=0
+"""
+
+
+class ScriptError(InfraError):
+    """The container answered, but the script failed in it."""
+
+
+class OutputTooLarge(ScriptError):
+    pass
+
+
+def run(sandbox: Sandbox, doing: str, script: str, *arguments: str, stdin: bytes = b"") -> bytes:
+    """The script's standard output. What it prints on standard error only serves to explain a failure."""
+    quiet = f"{{ errors=$( {{\n{script}\n}} 2>&1 >&3 ); }} 3>&1"
+    explain = """trap 'status=$?; [ $status = 0 ] || printf "\\n%s" "$errors"' EXIT"""
+    result = sandbox.exec(f"{_STRICT}set -- {shlex.join(arguments)}\n{explain}\n{quiet}", timeout=SECONDS, stdin=stdin)
+    if result.timed_out:
+        raise ScriptError(f"could not {doing} within {SECONDS} s")
+    if not result.ok:
+        raise ScriptError(f"could not {doing}: {result.text.rpartition(chr(0))[2][-500:].strip()}")
+    if result.truncated:
+        raise OutputTooLarge(f"could not {doing}: the result is larger than the output limit")
+    return result.output
+
+
+def joined(items: Iterable[str]) -> bytes:
+    return b"".join(item.encode(errors="surrogateescape") + b"\0" for item in items)
+
+
+def split(output: bytes) -> list[str]:
+    return output.decode(errors="surrogateescape").split("\0")[:-1]
