@@ -40,6 +40,8 @@ class Trial(BaseModel):
     tokens: int | None = None
     cost: float | None = None
     steps: int | None = None
+    skill_used: bool | None = None
+    """Whether the agent used the skill. None where its trajectory does not show."""
     folder: str | None = None
     """Where the patch, log and report are, relative to the run."""
     image: str | None = None
