@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from harness.errors import InfraError
 from harness.sandbox.connect import connect
-from tests.support import shared
+from tests.support import build_settings, shared
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -40,3 +40,24 @@ def replica(engine):
     if not all(engine.image_id(task.image) for task in tasks.values()):
         pytest.skip("needs the replica's images: see ../shared/replica/README.md")
     return tasks
+
+
+@pytest.fixture(scope="session")
+def demo(engine):
+    """The demo set, with each task's image built and named in `task.image`."""
+    from harness.images.build import build_image
+    from harness.tasks.demo import load_demo
+    from harness.tasks.task import TaskSet
+
+    tasks = load_demo().tasks
+    built = (task.model_copy(update={"image": build_image(engine, task, build_settings())}) for task in tasks)
+    return TaskSet("demo", tuple(built))
+
+
+@pytest.fixture(scope="session")
+def base_image(engine):
+    """A small image with bash, git, patch, Python and pytest: the demo's environment."""
+    from harness.images.build import build_environment
+    from harness.tasks.demo import load_demo
+
+    return build_environment(engine, load_demo().tasks[0].recipe.environment, build_settings())

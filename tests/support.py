@@ -1,6 +1,7 @@
 """What many tests share."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -27,3 +28,10 @@ def harness(*args, cwd=None, env=None, timeout=500):
     )
     assert "Traceback (most recent call last)" not in done.stderr, done.stderr
     return done
+
+
+def build_settings(**changes):
+    """Where mmdebstrap is installed, tests never turn to a registry."""
+    from harness.images.build import BuildSettings
+
+    return BuildSettings(bootstrap="always" if shutil.which("mmdebstrap") else "auto", **changes)

@@ -1,19 +1,193 @@
 """How to build a task's image, as data."""
 
+import json
+import os
+import re
+import shlex
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from harness.errors import InputError, first_problem
+from harness.files import read_text
+
+_URL = re.compile(r"(https?|ssh|git|file)://[^\s-]\S*|\w[\w.-]*@\w[\w.-]*:\S+", re.ASCII)
+_GITHUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+", re.ASCII)
+
+
+def _matching(pattern: str, what: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"{text[:80]!r} is not {what}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _quoted(version: Any) -> Any:
+    if isinstance(version, int | float):
+        raise ValueError('write the version in quotes, since as a number "3.10" is 3.1')
+    return version.strip() if isinstance(version, str) else version
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Text = Annotated[str, _matching(r"[^\0\ud800-\udfff]*", "plain text")]
+Lines = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+Package = Annotated[str, _matching(r"[a-z0-9][a-zA-Z0-9+.:=~*/-]*", "one Debian package")]
+Version = Annotated[str, BeforeValidator(_quoted), _matching(r"[23]\.\d+(\.\d+)?", 'a version such as "3.11"')]
+
+
+class Environment(BaseModel):
+    """All but `install` makes one image, which every task that asks for the same shares."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: Literal[1] = 1
+    system_packages: Annotated[tuple[Package, ...], BeforeValidator(_listed)] = ()
+    python: Version | None = None
+    pip_packages: Lines = ()
+    """Each is a line of a requirements file."""
+    variables: dict[Annotated[str, _matching(r"[A-Za-z_]\w*", "a variable's name")], Text] = {}
+    setup: Lines = ()
+    """Commands that run after the packages are installed, without the repository."""
+    install: Lines = ()
+    """Commands that run in the repository at base_commit."""
+
+    @model_validator(mode="after")
+    def _pip_needs_python(self) -> Self:
+        if self.pip_packages and not self.python:
+            raise ValueError('pip_packages needs a Python version, such as python = "3.11"')
+        return self
 
 
 class Recipe(BaseModel):
+    """Either a Dockerfile, or an environment and a repository."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     dockerfile: Path | None = None
     """A task repo's own Dockerfile. Its folder is the build context."""
+    environment: Environment = Environment()
+    source: str = ""
+    """What git fetches from: a URL, or the absolute path of a repository or a bundle."""
+
+
+def load_environment(path: Path) -> Environment:
+    try:
+        return _environment(tomllib.loads(read_text(path, max_bytes=2**20)), str(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from error
 
 
 def recipe_from_row(row: Mapping[str, Any], folder: Path) -> Recipe | None:
     """The recipe that a row carries, if any. Relative paths start at `folder`."""
-    return Recipe(dockerfile=folder / row["dockerfile"]) if row.get("dockerfile") else None
+    row = {str(key).lower(): value for key, value in row.items() if value is not None}
+    if dockerfile := _text(row, "dockerfile"):
+        return Recipe(dockerfile=folder / dockerfile)
+    given = row.get("environment")
+    if isinstance(given, Mapping):
+        environment = _environment(given, "environment")
+    # SWE-rebench has a column of this name too, which holds the text of a conda export.
+    elif (name := _text(row, "environment")) and "\n" not in name:
+        environment = load_environment(folder / name)
+    elif (config := _install_config(row)).get("python"):
+        environment = _from_install_config(config)
+    else:
+        return None
+    return Recipe(environment=environment, source=_source(row, folder))
+
+
+def recipe_to_row(recipe: Recipe) -> dict[str, Any]:
+    """The columns from which `recipe_from_row` reads the same recipe, ready for `json.dumps`."""
+    if recipe.dockerfile:
+        return {"dockerfile": str(recipe.dockerfile)}
+    environment = recipe.environment.model_dump(mode="json", exclude_defaults=True)
+    return {"environment": {"format_version": 1, **environment}, "repo_url": recipe.source}
+
+
+def _environment(fields: Mapping[str, Any], where: str) -> Environment:
+    # Parquet gives every row each key that any row has, with a null.
+    given = {str(key).lower(): _without_nulls(value) for key, value in _without_nulls(fields).items()}
+    if len(given) < len(_without_nulls(fields)):
+        raise InputError(f"{where}: a key is given twice, in different letter case")
+    try:
+        return Environment.model_validate(given)
+    except ValidationError as error:
+        raise InputError(f"{where}: {first_problem(error).replace('Value error, ', '')}") from error
+
+
+def _without_nulls(value: Any) -> Any:
+    return {key: item for key, item in value.items() if item is not None} if isinstance(value, Mapping) else value
+
+
+def _text(row: Mapping[str, Any], column: str) -> str:
+    value = row.get(column, "")
+    if not isinstance(value, str) or "\0" in value:
+        raise InputError(f"{column}: expected text, found {str(value)[:40]!r}")
+    return value.strip()
+
+
+def _source(row: Mapping[str, Any], folder: Path) -> str:
+    if url := _text(row, "repo_url"):
+        return url if _URL.fullmatch(url) else os.path.normpath(folder.absolute() / os.path.expanduser(url))
+    if _GITHUB_NAME.fullmatch(repo := _text(row, "repo")):
+        return f"https://github.com/{repo}.git"
+    raise InputError("no repository to build from: add `repo_url` (a URL or a path), or `repo` as GitHub's owner/name")
+
+
+def _install_config(row: Mapping[str, Any]) -> Mapping[str, Any]:
+    config = row.get("install_config") or {}
+    try:
+        config = json.loads(config) if isinstance(config, str) else config
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"install_config: not valid JSON: {error}") from error
+    if not isinstance(config, Mapping):
+        raise InputError("install_config: expected an object")
+    return config
+
+
+class _InstallConfig(BaseModel):
+    packages: str = ""
+    pip_packages: Lines = ()
+    reqs_path: Lines = ()
+    env_yml_path: Lines = ()
+    pre_install: Lines = ()
+    install: Lines = ()
+    env_vars: dict[str, str | None] = {}
+
+
+def _from_install_config(fields: Mapping[str, Any]) -> Environment:
+    try:
+        config = _InstallConfig.model_validate(_without_nulls(fields))
+    except ValidationError as error:
+        raise InputError(f"install_config.{first_problem(error)}") from error
+    named, from_files = config.packages.split(), []
+    if config.packages.endswith(".txt"):
+        named, from_files = [], [f"pip install -r {shlex.quote(path)}" for path in config.reqs_path or named]
+    elif config.packages.endswith((".yml", ".yaml")):
+        # The row must still load, since it may name an image to pull.
+        named, from_files = [], ["echo 'A conda environment file cannot be built: write a TOML environment'; false"]
+    environment = {
+        "python": fields["python"],
+        # Such rows were written for an image that has a compiler.
+        "system_packages": ["build-essential"],
+        # conda pins a version with one equals sign.
+        "pip_packages": [
+            *(re.sub(r"^([\w.-]+)=([\d.]+)$", r"\1==\2.*", name.strip("'\"")) for name in named),
+            *(name.strip("'\"") for line in config.pip_packages for name in line.split()),
+        ],
+        "variables": config.env_vars,
+        "install": [
+            *(["apt-get update"] if any("apt" in command for command in config.pre_install) else []),
+            *config.pre_install,
+            *from_files,
+            *config.install,
+        ],
+    }
+    return _environment(environment, "install_config")

@@ -1,0 +1,126 @@
+"""Builds one of the Dockerfiles in dockerfiles/ as one container and one commit.
+
+The engines' build API cannot mount a file, so a CA bundle would stay in a layer, and it commits after every line.
+"""
+
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from string import Template
+
+from harness.errors import InfraError
+from harness.files import bundled, digest
+from harness.images.build_settings import BuildSettings, trust_variables
+from harness.sandbox.container import Container
+from harness.sandbox.engine import Engine
+from harness.sandbox.faults import engine_call
+from harness.sandbox.limits import Limits
+
+BUILT_LABEL = "swe-harness.built"
+_QUIET = {
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PIP_NO_CACHE_DIR": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PIP_ROOT_USER_ACTION": "ignore",
+}
+
+
+@cache
+def _context(kind: str) -> dict[str, str]:
+    return {path.name: path.read_text() for path in (bundled("dockerfiles") / kind).iterdir() if path.is_file()}
+
+
+@dataclass(frozen=True)
+class Layer:
+    kind: str
+    """A folder in dockerfiles/."""
+    parent: "Layer | None" = None
+    files: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+    workdir: str | None = None
+    revision: str = ""
+    """Stands in the name for the inputs that are costly to make."""
+
+    @cached_property
+    def name(self) -> str:
+        inputs = (_context(self.kind), self.files, self.variables, self.workdir, self.revision)
+        return f"swe-harness/{self.kind}:{digest(self.parent and self.parent.name, *inputs)[:20]}"
+
+    def instructions(self, keyword: str) -> list[str]:
+        lines = _context(self.kind)["Dockerfile"].splitlines()
+        return [line.removeprefix(f"{keyword} ") for line in lines if line.startswith(f"{keyword} ")]
+
+    def all_variables(self) -> dict[str, str]:
+        known = self.parent.all_variables() if self.parent else {}
+        known |= dict(line.split("=", 1) for line in self.instructions("ENV"))
+        return known | {name: Template(value).safe_substitute(known) for name, value in self.variables.items()}
+
+
+def build_layer(
+    engine: Engine,
+    layer: Layer,
+    parent: str,
+    settings: BuildSettings,
+    add_inputs: Callable[[Path], None] = lambda _: None,
+) -> None:
+    variables = _QUIET | settings.proxy_variables()
+    inputs = {**_context(layer.kind), **layer.files}
+    if certificates := settings.certificates():
+        inputs |= {"ca.crt": certificates.decode(), "apt.conf": 'Acquire::https::CaInfo "/inputs/ca.crt";\n'}
+        variables |= trust_variables("/inputs/ca.crt") | {"APT_CONFIG": "/inputs/apt.conf"}
+    commands = [line.partition(" ")[2] for line in layer.instructions("RUN")]
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as archive:
+        for name, content in inputs.items():
+            Path(scratch, name).write_text(content, "utf-8")
+        add_inputs(Path(scratch))
+        Path(scratch).chmod(0o755)
+        with tarfile.open(fileobj=archive, mode="w") as tar:
+            tar.add(scratch, "inputs", filter=lambda entry: entry.replace(uid=0, gid=0, deep=False))
+        archive.seek(0)
+        with _container(engine, layer, parent, settings) as container:
+            with engine_call("copy a build's inputs"):
+                engine.api.put_archive(container.id, "/", archive)
+            # A container's variables are committed with it; a command's are not.
+            script = " && ".join([*commands, "rm -rf /inputs"])
+            result = container.exec(script, timeout=settings.timeout_seconds, env=variables)
+            if not result.ok:
+                how = f"took over {settings.timeout_seconds:g} s" if result.timed_out else "failed"
+                raise InfraError(f"building {layer.name} {how}:\n{last_lines(result.text)}")
+            _commit(engine, container, layer.name, settings)
+
+
+def last_lines(log: str) -> str:
+    return "\n".join(log.strip().splitlines()[-25:])[-4000:]
+
+
+@contextmanager
+def _container(engine: Engine, layer: Layer, parent: str, settings: BuildSettings) -> Iterator[Container]:
+    with engine_call("create a build container"):
+        created = engine.api.create_container(
+            parent,
+            command=["sleep", str(int(settings.timeout_seconds) + 600)],
+            environment=layer.all_variables(),
+            working_dir=layer.workdir,
+            labels={BUILT_LABEL: "1"},
+            host_config=engine.api.create_host_config(auto_remove=True, network_mode=settings.network),
+            use_config_proxy=False,
+        )
+    with Container(engine.api, created["Id"], Limits(output_mb=1)) as container:
+        with engine_call("start a build container"):
+            engine.api.start(container.id)
+        yield container
+
+
+def _commit(engine: Engine, container: Container, name: str, settings: BuildSettings) -> None:
+    repository, tag = name.split(":")
+    query = {"container": container.id, "repo": repository, "tag": tag, "pause": "false"}
+    # The SDK's own `commit` gives up after the connection's short timeout.
+    with engine_call(f"save {name}"):
+        url = f"{engine.api.base_url}/v{engine.api.api_version}/commit"
+        reply = engine.api.post(url, params=query, json={"Cmd": ["bash"]}, timeout=settings.timeout_seconds)
+    if not reply.ok:
+        raise InfraError(f"the engine could not save {name}: {reply.text.strip()}")
