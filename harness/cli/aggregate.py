@@ -1,0 +1,39 @@
+"""harness aggregate"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def aggregate(
+    iteration: Annotated[Path, typer.Argument(help="WORKSPACE/iteration-N, or any run folder.")],
+    skill_name: Annotated[str | None, typer.Option(help="The skill under test. [default: the config's]")] = None,
+    config: Annotated[Path | None, typer.Option(help="JSON, YAML or TOML, with the thresholds.")] = None,
+    previous: Annotated[
+        Path | None,
+        typer.Option("--previous", "-p", help="A benchmark.json or an iteration. [default: iteration N-1]"),
+    ] = None,
+    arm: Annotated[str | None, typer.Option(help="The arm to report as with_skill.")] = None,
+    baseline_arm: Annotated[str | None, typer.Option(help="The arm to report as the baseline.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print benchmark.json.")] = False,
+) -> None:
+    """Write an iteration's benchmark.json and benchmark.md, compared with the previous iteration."""
+    from harness.reports.benchmark_view import overview_blocks
+    from harness.reports.blocks import as_text
+    from harness.runs.config import Config, load_config
+    from harness.workflows import aggregate as workflow
+    from harness.workflows.gate import Arms
+
+    flags = {"skill_name": skill_name, "previous_benchmark": previous}
+    settings = (load_config(config) if config else Config()).model_copy(
+        update={name: value for name, value in flags.items() if value}
+    )
+    benchmark, checks = workflow.aggregate(iteration, settings, Arms(arm, baseline_arm))
+    written = f"Wrote benchmark.json and benchmark.md in {iteration}"
+    text = as_text([*overview_blocks(benchmark, checks), written])
+    typer.echo(json.dumps(benchmark, indent=2) if as_json else text.rstrip())

@@ -1,0 +1,110 @@
+"""benchmark.json, in skill-forge's field names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from harness.reports.checks import Check, Outcome
+from harness.reports.comparison import pair_up
+from harness.reports.gate import check_json
+from harness.reports.scores import ArmScores, TaskScore
+from harness.runs.records import utc_now
+from harness.runs.workspace import BASELINE, WITH_SKILL
+
+FORMAT_VERSION = 1
+STEADY_STD = 0.1
+
+
+def benchmark_json(
+    skill_name: str, iteration: int, candidate: ArmScores, baseline: ArmScores | None, checks: Sequence[Check]
+) -> dict[str, Any]:
+    """Figures are rounded here, after the checks have judged them."""
+    notes = list(candidate.results.warnings)
+    for side in filter(None, (candidate, baseline)):
+        if side.ungraded:
+            notes.append(
+                f"Incomplete: {side.ungraded:,} of the trials of {side.arm.name} are ungraded. "
+                f"Its pass rate is at least {side.low:.1%} and at most {side.high:.1%}."
+            )
+    if candidate.arm.gold:
+        notes.append("The rate of the gold patches is a check of the environment, not a score.")
+    if not baseline or not baseline.completed:
+        cause = "The baseline failed entirely" if baseline else "There is no baseline"
+        notes.append(f"{cause}: the skill is reported alone, and improvement_ratio is skipped.")
+        baseline = None
+    elif not baseline.low:
+        notes.append("The baseline scored 0: improvement_ratio is null, and the two rates are compared instead.")
+    used = _skill_use(candidate)
+    return {
+        "format_version": FORMAT_VERSION,
+        "skill_name": skill_name,
+        "iteration": iteration,
+        "timestamp": utc_now(),
+        "stopped_early": candidate.results.run.info.stopped_early,
+        "summary": {
+            "total_evals": len(candidate.tasks),
+            WITH_SKILL: _figures(candidate),
+            BASELINE: baseline and _figures(baseline),
+            "improvement_ratio": baseline and _ratio(candidate.low, baseline.low),
+            "token_savings_ratio": baseline and _ratio(candidate.tokens, baseline.tokens),
+            "time_savings_ratio": baseline and _ratio(candidate.seconds, baseline.seconds),
+            "p_better": baseline and pair_up([baseline], candidate).p_better,
+        },
+        "per_eval": [_eval(name, candidate, baseline, used.get(name, [])) for name in candidate.tasks],
+        "thresholds_met": {
+            check.name: check.outcome is Outcome.MET for check in checks if check.outcome is not Outcome.SKIPPED
+        },
+        "thresholds": [
+            check_json(check) | {"evals": [candidate.describe(task.instance_id).eval_id for task in check.responsible]}
+            for check in checks
+        ],
+        "notes": notes,
+    }
+
+
+def reliability(task: TaskScore) -> str:
+    return "unreliable" if task.completed < 2 else "high" if round(task.std or 0, 12) <= STEADY_STD else "low"
+
+
+def _eval(name: str, candidate: ArmScores, baseline: ArmScores | None, used: list[bool]) -> dict[str, Any]:
+    entry, task = candidate.describe(name), candidate.tasks[name]
+    as_expected = all(seen == entry.should_trigger for seen in used)
+    trigger = "not measured" if not used else "as expected" if as_expected else "not as expected"
+    return {
+        "eval_id": entry.eval_id,
+        "eval_name": entry.eval_name,
+        "trials": task.ran,
+        **_counts(task),
+        WITH_SKILL: _figures(task) | _counts(task),
+        BASELINE: baseline and _figures(baseline.tasks[name]) | _counts(baseline.tasks[name]),
+        "should_trigger": entry.should_trigger,
+        "trigger": None if entry.should_trigger is None else trigger,
+        "note": task.why,
+    }
+
+
+def _counts(task: TaskScore) -> dict[str, Any]:
+    return {"trials_completed": task.completed, "trials_requested": task.requested, "reliability": reliability(task)}
+
+
+def _figures(scores: ArmScores | TaskScore) -> dict[str, Any]:
+    figures = {
+        "pass_rate": scores.low,
+        "pass_rate_std": scores.std,
+        "avg_tokens": scores.tokens,
+        "avg_duration_seconds": scores.seconds,
+        "highest_pass_rate": scores.high,
+        "trials_ungraded": scores.ungraded,
+    }
+    return {name: None if value is None else round(value, 4) for name, value in figures.items()}
+
+
+def _ratio(own: float | None, other: float | None) -> float | None:
+    return round(own / other, 2) if own is not None and other else None
+
+
+def _skill_use(candidate: ArmScores) -> dict[str, list[bool]]:
+    used: dict[str, list[bool]] = {}
+    for trial in candidate.results.run.trials:
+        if trial.arm == candidate.arm.name and trial.skill_used is not None and trial.status.policy.graded:
+            used.setdefault(trial.instance_id, []).append(trial.skill_used)
+    return used

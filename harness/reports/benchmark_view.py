@@ -1,0 +1,178 @@
+"""benchmark.md, from benchmark.json."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from harness.reports.blocks import Block, Bullets, Heading, Table, points, rate_range
+from harness.reports.checks import Check, Outcome
+from harness.reports.gate import EVOLVE, status
+from harness.reports.text import UNKNOWN, count, number, percent
+from harness.stats.paired import ALPHA
+
+Json = dict[str, Any]
+_NAMED = 10
+_RELIABILITY = {"high": "high", "low": "low, investigate", "unreliable": "unreliable"}
+
+
+def benchmark_blocks(benchmark: Json, checks: Sequence[Check], skill: bool) -> list[Block]:
+    return [
+        *overview_blocks(benchmark, checks),
+        Heading("Evals in detail"),
+        _detail(benchmark["per_eval"]),
+        Heading("Variance"),
+        _variance(benchmark["per_eval"]),
+        Heading("Recommendations"),
+        Bullets(_recommendations(benchmark, checks, skill)),
+    ]
+
+
+def overview_blocks(benchmark: Json, checks: Sequence[Check]) -> list[Block]:
+    """The report's first half, which also fits a terminal."""
+    comparison = benchmark.get("comparison")
+    title = f"Iteration {benchmark['iteration']}"
+    if comparison:
+        previous = comparison["previous_iteration"]
+        title += f" vs {'the previous benchmark' if previous is None else previous}"
+    blocks: list[Block] = [
+        Heading(f"Benchmark Report: {benchmark['skill_name']}", 1),
+        f"{title}. {count(benchmark['summary']['total_evals'], 'eval')}, {benchmark['timestamp'][:16].replace('T', ' ')} UTC.",
+        Heading("Overview"),
+        _overview(benchmark["summary"], comparison or {}, {check.name: check for check in checks}),
+        Bullets([*_baseline(benchmark["summary"]), *_significance(comparison), *benchmark["notes"]]),
+    ]
+    for kind in ("regressions", "improvements"):
+        rows = [
+            (_name(entry), percent(entry["previous"]), percent(entry["current"]), entry["evidence"], entry["note"])
+            for entry in (comparison[f"new_{kind}"] if comparison else [])
+        ]
+        empty = "None." if comparison else "There is no previous iteration to compare with."
+        header = ("Eval", "Previous", "Current", "Evidence", "Note")
+        blocks += [Heading(kind.capitalize()), Table(header, rows) if rows else empty]
+    return blocks
+
+
+def _seconds(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.1f} s"
+
+
+def _overview(summary: Json, comparison: Json, checks: dict[str, Check]) -> Table:
+    current = summary["with_skill"] | {"improvement_ratio": summary["improvement_ratio"]}
+
+    def row(title: str, field: str, delta: str, name: str, show: Callable[[float | None], str]) -> tuple[str, ...]:
+        change, check = comparison.get(delta), checks.get(name)
+        if change is None:
+            moved = UNKNOWN
+        else:
+            moved = f"{points(change)} points" if show is percent else ("+" if change >= 0 else "") + show(change)
+        limit = f"{'≥' if name.startswith('min') else '≤'} {show(check.threshold)}" if check else "none"
+        before = comparison.get("previous", {}).get(field)
+        return title, show(current[field]), show(before), moved, limit, status(check) if check else ""
+
+    return Table(
+        ("Metric", "Current", "Previous", "Change", "Threshold", "Status"),
+        [
+            row("Pass rate", "pass_rate", "pass_rate_delta", "min_pass_rate", percent),
+            row("Avg tokens", "avg_tokens", "token_delta", "max_avg_tokens", number),
+            row("Avg time", "avg_duration_seconds", "duration_delta", "max_avg_duration_seconds", _seconds),
+            row("Improvement ratio", "improvement_ratio", "improvement_ratio_delta", "min_improvement_ratio", _two),
+        ],
+    )
+
+
+def _two(value: float | None) -> str:
+    return number(value, 2)
+
+
+def _baseline(summary: Json) -> list[str]:
+    if not (baseline := summary["baseline"]):
+        return []
+    return [
+        f"Baseline: pass rate {percent(baseline['pass_rate'])}, tokens {number(baseline['avg_tokens'])}, "
+        f"time {_seconds(baseline['avg_duration_seconds'])}. Skill over baseline: "
+        f"tokens {_two(summary['token_savings_ratio'])}, time {_two(summary['time_savings_ratio'])}.",
+        f"The skill is {'' if summary['p_better'] <= ALPHA else 'not '}shown to beat the baseline on evals like these: "
+        f"p = {summary['p_better']:.3g} (sign-flip test).",
+    ]
+
+
+def _significance(comparison: Json | None) -> list[str]:
+    if not comparison:
+        return []
+    lines = []
+    if (p := comparison["p_value"]) is not None:
+        drop = comparison["smallest_detectable_drop"]
+        power = f"could detect a drop of about {drop * 100:.1f} points" if drop else "are too small to detect any drop"
+        lines.append(
+            f"The suite got significantly worse: p = {p:.3g} (exact test)."
+            if comparison["regressed"]
+            else f"No regression found in the suite as a whole: p = {p:.3g} (exact test). These runs {power}."
+        )
+    if odd := comparison["evals_not_in_both"]:
+        lines.append(f"The sets differ by {count(odd, 'eval')}, so the changes above are not like for like.")
+    return lines
+
+
+def _detail(evals: list[Json]) -> Table:
+    rows = [
+        (
+            _name(entry),
+            arm,
+            rate_range(figures["pass_rate"], figures["highest_pass_rate"]),
+            number(figures["avg_tokens"]),
+            _seconds(figures["avg_duration_seconds"]),
+            _trials(figures),
+            *((entry["trigger"] or "", entry["note"]) if arm == "with_skill" else ("", "")),
+        )
+        for entry in evals
+        for arm in ("with_skill", "baseline")
+        if (figures := entry[arm])
+    ]
+    return Table(("Eval", "Arm", "Pass rate", "Avg tokens", "Avg time", "Completed", "Trigger", "Note"), rows)
+
+
+def _variance(evals: list[Json]) -> Table:
+    rows = [
+        (
+            _name(entry),
+            percent(entry["with_skill"]["pass_rate"]),
+            _two(entry["with_skill"]["pass_rate_std"]),
+            _trials(entry),
+            _RELIABILITY[entry["reliability"]],
+        )
+        for entry in evals
+    ]
+    return Table(("Eval", "Pass rate", "Std dev", "Trials", "Reliability"), rows)
+
+
+def _recommendations(benchmark: Json, checks: Sequence[Check], skill: bool) -> list[str]:
+    evals = benchmark["per_eval"]
+
+    def having(field: str, value: str) -> list[Json]:
+        return [entry for entry in evals if entry[field] == value]
+
+    groups = [
+        ("Find out why these passed before and fail now", benchmark.get("comparison", {}).get("new_regressions")),
+        ("Rerun these, which completed fewer than two trials", having("reliability", "unreliable")),
+        ("Investigate these, whose trials disagree", having("reliability", "low")),
+        ("Revise the skill's description, as these did not trigger as expected", having("trigger", "not as expected")),
+    ]
+    lines = [f"{advice}: {_names(entries)}." for advice, entries in groups if entries]
+    for check in checks:
+        if check.outcome not in (Outcome.MET, Outcome.SKIPPED):
+            lines.append(f"{check.name} is {check.outcome.replace('_', ' ')}: {check.detail}.")
+    if any(check.fails for check in checks):
+        lines.append(f"Do not publish yet. {f'Run {EVOLVE}' if skill else 'Fix the cause'}, then benchmark again.")
+    return lines or ["Nothing needs attention."]
+
+
+def _trials(figures: Json) -> str:
+    return f"{figures['trials_completed']} of {figures['trials_requested']}"
+
+
+def _name(entry: Json) -> str:
+    return str(entry["eval_name"])
+
+
+def _names(entries: list[Json]) -> str:
+    more = f" and {len(entries) - _NAMED:,} more" if len(entries) > _NAMED else ""
+    return ", ".join(map(_name, entries[:_NAMED])) + more

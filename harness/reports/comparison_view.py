@@ -1,0 +1,111 @@
+"""A comparison as `harness compare` prints it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from harness.reports.blocks import Block, Bullets, Heading, Table, points, rate_range, shortened
+from harness.reports.comparison import Change, Comparison
+from harness.reports.parts import differing_parts
+from harness.reports.reproduction import Reproduction, reproduction
+from harness.reports.scores import ArmScores
+from harness.reports.text import count, percent
+
+
+def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    found = reproduction(comparison)
+    return comparison.as_json() | {"reproduction": found.as_json() if found else None}
+
+
+def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[Block]:
+    """`most` caps the rows of each list of tasks."""
+    old, new, difference = comparison.old, comparison.new, comparison.difference
+    sides = [_side(comparison, "old", old), _side(comparison, "new", [new])]
+    figures = [
+        f"Difference: {points(difference.change)} points "
+        f"(95% interval on tasks like these: {points(difference.low)} to {points(difference.high)}).",
+        f"Worse on this suite: p = {comparison.p_value:.3g} (exact test, one-sided).",
+        f"Better on tasks like these: p = {comparison.p_better:.3g} (sign-flip test, one-sided).",
+        detectable_line(comparison),
+    ]
+    words = {True: "differs", False: "same", None: "unknown"}
+    parts = [
+        (part.name.replace("_", " "), words[part.differs], part.detail)
+        for part in differing_parts(old, new, comparison.ids)
+    ]
+    verdict = "Regression" if comparison.regressed else "No regression found"
+    blocks: list[Block] = [
+        Heading(
+            f"{'Incomplete. In the graded trials: ' + verdict.lower() if comparison.ungraded else verdict} "
+            f"on {new.results.run.info.set.name}, {count(len(comparison.ids), 'task')}"
+        ),
+        Table(("", "Run", "Arm", "Trials", "Rate"), sides),
+        Bullets([*(figures if comparison.paired else []), *_cautions(comparison)]),
+        Table(("Part", "Old and new", ""), parts),
+    ]
+    if reproduced := reproduction(comparison):
+        return blocks + _reproduction(reproduced, len(comparison.ids), most)
+    return blocks + _changes("Lost", comparison.lost, most) + _changes("Gained", comparison.gained, most)
+
+
+def detectable_line(comparison: Comparison) -> str:
+    if comparison.detectable is None:
+        return "These runs are too small to detect any drop."
+    return f"Smallest drop these runs could detect: about {comparison.detectable * 100:.1f} points (80% power)."
+
+
+def evidence(change: Change) -> str:
+    return "confirmed" if change.confirmed else "within noise, suspect" if change.suspect else "within noise"
+
+
+def _side(comparison: Comparison, label: str, sides: Sequence[ArmScores]) -> tuple[str, ...]:
+    return (
+        label,
+        str(sides[0].results.run.path) + (f" and {len(sides) - 1} more, pooled" if len(sides) > 1 else ""),
+        ", ".join(dict.fromkeys(side.arm.name for side in sides)),
+        str(sum(side.arm.trials for side in sides)),
+        rate_range(*comparison.rates(sides)),
+    )
+
+
+def _cautions(comparison: Comparison) -> list[str]:
+    sides, lines = (*comparison.old, comparison.new), []
+    if comparison.ungraded:
+        lines.append(
+            f"With {count(comparison.ungraded, 'ungraded trial')}, p for worse can end anywhere from "
+            f"{comparison.bounded_p(0):.3g} to {comparison.bounded_p(1):.3g}."
+        )
+    if comparison.left_out:
+        lines.append(f"Left out, as the runs do not share them: {count(comparison.left_out, 'task')}.")
+    if any(side.arm.gold for side in sides):
+        lines.append("The rate of the gold patches is a check of the environment, not a score.")
+    return lines + list(dict.fromkeys(warning for side in sides for warning in side.results.warnings))
+
+
+def _changes(title: str, changes: Sequence[Change], most: int | None) -> list[Block]:
+    rows = [
+        (
+            change.instance_id,
+            f"{change.old_rate * change.old_trials:.3g}/{change.old_trials}",
+            f"{change.new_rate * change.new_trials:.3g}/{change.new_trials}",
+            evidence(change),
+            change.note,
+        )
+        for change in changes
+    ]
+    header = ("Task", "Old", "New", "Evidence", "Now" if title == "Lost" else "Before")
+    return [Heading(f"{title}: {count(len(changes), 'task')}", 3), *shortened(header, rows, most)]
+
+
+def _reproduction(found: Reproduction, tasks: int, most: int | None) -> list[Block]:
+    ours = rate_range(found.our_percent / 100, found.our_highest_percent / 100)
+    verdict = {
+        True: "is reproduced",
+        False: "is not reproduced",
+        None: "cannot be checked until all of its tasks are graded",
+    }[found.reproduced]
+    return [
+        Heading(f"The published {found.published_percent:g}% {verdict}: our grading gives {ours}", 3),
+        f"Verdicts differ on {len(found.differing):,} of {count(tasks, 'task')} "
+        f"({percent(len(found.differing) / tasks)}). This takes both runs to hold the same predictions.",
+        *shortened(("Task", "Published", "Ours", "Why"), found.differing, most),
+    ]

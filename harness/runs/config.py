@@ -1,0 +1,184 @@
+"""A benchmark's config file, and the evals.json that it may name."""
+
+import json
+import tomllib
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from harness.errors import InputError, first_problem
+from harness.files import read_text
+
+MAX_DOCUMENT_BYTES = 2**28
+MAX_CONFIG_BYTES = 2**20
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number, not true or false")
+    return value
+
+
+ConfigPath = Annotated[Path, AfterValidator(_beside_file)]
+"""A relative path starts at the folder of the file that states it."""
+Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[Amount, Field(le=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Thresholds(Settings):
+    min_pass_rate: Share | None = None
+    max_avg_tokens: Amount | None = None
+    max_avg_duration_seconds: Amount | None = None
+    min_improvement_ratio: Amount | None = None
+
+    @property
+    def stated(self) -> dict[str, float]:
+        return self.model_dump(exclude_none=True)
+
+
+SKILL_THRESHOLDS = Thresholds(
+    min_pass_rate=0.8, max_avg_tokens=100_000, max_avg_duration_seconds=120, min_improvement_ratio=1.0
+)
+
+
+class Config(Settings):
+    format_version: Literal[1] = 1
+    skill_name: str | None = None
+    skill_path: ConfigPath | None = None
+    eval_set_path: str | None = None
+    """A set's name, or a path."""
+    trials_per_eval: Annotated[int, BeforeValidator(_not_boolean)] = Field(3, ge=1, le=1000)
+    baseline_type: Literal["no_skill", "previous_version", "agent"] = "no_skill"
+    previous_benchmark: ConfigPath | None = None
+    thresholds: Thresholds = Thresholds()
+    reference: list[ConfigPath] = []
+    """Pinned runs, pooled. The gate fails on a significant regression against them."""
+
+    @field_validator("eval_set_path")
+    @classmethod
+    def _path_or_name(cls, value: str | None, info: ValidationInfo) -> str | None:
+        if value and ((path := _beside_file(Path(value), info)).exists() or value.startswith((".", "~"))):
+            return str(path.absolute())
+        return value
+
+    @field_validator("thresholds", mode="before")
+    @classmethod
+    def _null_states_none(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+    @field_validator("reference", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [] if value is None else [value] if isinstance(value, str | Path) else value
+
+
+class Assertion(BaseModel):
+    name: str
+    check: str = ""
+    weight: Amount = 1.0
+
+
+class Eval(BaseModel):
+    """An entry of evals.json, and the content of eval_metadata.json. Other tools add fields, so any are allowed."""
+
+    eval_id: int | str
+    eval_name: str | None = None
+    prompt: str = ""
+    input_files: list[str] = []
+    assertions: list[Assertion] = []
+    should_trigger: bool | None = None
+
+    def weighted_share(self, passed: dict[str, bool]) -> float | None:
+        """A trial's pass_rate, from its verdict on each assertion. None unless they are this eval's assertions."""
+        total = sum(assertion.weight for assertion in self.assertions)
+        if not total or sorted(passed) != sorted(assertion.name for assertion in self.assertions):
+            return None
+        return sum(assertion.weight for assertion in self.assertions if passed[assertion.name]) / total
+
+
+class EvalSet(BaseModel):
+    skill_name: str | None = None
+    skill_path: ConfigPath | None = None
+    evals: list[Eval] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        _refuse_repeats([str(entry.eval_id) for entry in self.evals], "eval_id")
+        for entry in self.evals:
+            _refuse_repeats([assertion.name for assertion in entry.assertions], f"eval {entry.eval_id}: assertion")
+        return self
+
+
+def load_config(path: Path) -> Config:
+    return read_document(path, Config, MAX_CONFIG_BYTES)
+
+
+def read_document(path: Path, model: type[Model], max_bytes: int = MAX_DOCUMENT_BYTES) -> Model:
+    """A JSON, YAML or TOML file, by its suffix."""
+    if not (parse := _PARSERS.get(path.suffix.lower())):
+        raise InputError(f"{path}: expected a file whose name ends in one of {', '.join(_PARSERS)}")
+    try:
+        fields = parse(read_text(path, max_bytes))
+        if not isinstance(fields, dict):
+            raise InputError(f"{path}: expected keys with their values")
+        return model.model_validate(fields, context={"folder": path.parent})
+    except ValidationError as error:
+        problem = first_problem(error).replace("Extra inputs are not permitted", "unknown key")
+        raise InputError(f"{path}: {problem}") from error
+    except (ValueError, RuntimeError, yaml.YAMLError) as error:
+        cause = "nested too deeply" if isinstance(error, RecursionError) else " ".join(str(error).split())
+        raise InputError(f"{path}: not valid {path.suffix[1:].upper()}: {cause}") from error
+
+
+def _refuse_repeats(names: list[str], kind: str) -> None:
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise ValueError(f"{kind} {repeated[0]!r} is given twice")
+
+
+def _json_object(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(members)) < len(members):
+        _refuse_repeats([key for key, _ in members], "the key")
+    return fields
+
+
+class _YamlLoader(yaml.SafeLoader):
+    """A second `thresholds:` must not silently replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        _refuse_repeats([key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)], "the key")
+        return super().construct_mapping(node, deep)
+
+
+def _yaml(text: str) -> Any:
+    return yaml.load(text, _YamlLoader)
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    ".json": lambda text: json.loads(text, object_pairs_hook=_json_object),
+    ".yaml": _yaml,
+    ".yml": _yaml,
+    ".toml": tomllib.loads,
+}
