@@ -23,7 +23,8 @@ lock: $(BIN)/python
 	$(UV) pip compile -q pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-annotate --no-header -o requirements.lock
 
-engine:
+engine: .venv/.run
+	@PYTHON=$(BIN)/python scripts/ensure_engine.sh $(if $(filter demo,$(SET)),--base)
 
 $(BIN)/python:
 	@if command -v uv >/dev/null; then uv venv -q --python '>=3.11' .venv; \

@@ -33,23 +33,32 @@ def _settings(
     disk_budget: Annotated[
         str | None, _flag("--disk-budget", "SIZE", "Keep the images that are pulled within this size, such as 60GB.")
     ] = None,
-    pull_workers: Annotated[int, _flag("--pull-workers", "N", "Images pulled at once.")] = 3,
+    pull_workers: Annotated[int, _flag("--pull-workers", "N", "Images pulled or built at once.")] = 3,
+    pull_attempts: Annotated[int, _flag("--pull-attempts", "N", "Tries for an image whose registry is busy.")] = 8,
+    build_proxy: Annotated[str | None, _flag("--build-proxy", "URL", "For builds. Default: the host's.")] = None,
+    build_network: Annotated[str | None, _flag("--build-network", "NAME", "For builds. Default: host.")] = None,
+    ca_bundle: Annotated[Path | None, _flag("--ca-bundle", "FILE", "For builds. Default: the host's.")] = None,
 ) -> "ImageSettings":
     from pydantic import ValidationError
 
     from harness.images.settings import ImageSettings
 
+    build = {"proxy": build_proxy, "network": build_network, "ca_bundle": ca_bundle and ca_bundle.absolute()}
     given = {
         "mirror": registry_mirror,
         "template": image_template,
         "lock": image_lock and image_lock.absolute(),
         "disk_budget": disk_budget,
         "pull_workers": pull_workers,
+        "pull_attempts": pull_attempts,
+        "build": {name: value for name, value in build.items() if value},
     }
     try:
         return ImageSettings.model_validate(given)
     except ValidationError as error:
-        raise InputError(first_problem(error)) from error
+        field, _, problem = first_problem(error).partition(": ")
+        flag = {"mirror": "registry-mirror", "template": "image-template"}.get(field, field.replace("_", "-"))
+        raise InputError(f"--{flag}: {problem.removeprefix('Value error, ')}") from error
 
 
 def image_options(command: Callable[..., None]) -> Callable[..., None]:

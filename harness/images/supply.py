@@ -1,49 +1,265 @@
 """Makes sure that each task's image is there when its trials need it."""
 
+import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Self
 
-from harness.errors import InfraError
+from harness.errors import HarnessError, InfraError
+from harness.images.budget import Budget, Slot
+from harness.images.build import emulation_warning
+from harness.images.disk import check_room, has_spare_room, spelled
+from harness.images.ledger import image_size
+from harness.images.names import Names
 from harness.images.settings import ImageSettings
+from harness.images.store import Store
 from harness.sandbox.engine import Engine
 from harness.tasks.task import Task
 
 __all__ = ["ImageSettings", "Supply"]
 
+_POLL_SECONDS = 0.2
+_REMEMBER_FAILURE_SECONDS = 600
+_SPARE_SECONDS = 60
+
 
 class Supply:
-    """Safe to use from many threads."""
+    """Safe to use from many threads, if each holds one image at a time."""
 
     def __init__(self, engine: Engine, settings: ImageSettings, say: Callable[[str], None] = lambda _: None) -> None:
         self.engine, self.settings, self.say = engine, settings, say
+        self._names = Names(settings)
+        self._store = Store(engine, settings, say, self._stopped)
+        self._budget = Budget(settings.disk_budget)
+        self._change = threading.Condition()
+        self._slots: dict[str, Slot] = {}
+        self._ahead: deque[Slot] = deque()
+        self._needed: set[Slot] = set()
+        self._workers = 0
+        self._jobs = 0
+        self._settling = False
+        self._closed = False
+        self._looked_at: set[str] = set()
+        self._warned: set[str] = set()
+        for slot in self._store.left_over() if settings.disk_budget else ():
+            self._slots[slot.name] = slot
+            self._budget.count(slot)
 
     def name(self, task: Task) -> str:
         """The image's name, after templates, locks and recipes. Pulls and builds nothing."""
-        return task.image
+        return self._names.of(task)[0]
 
     def present(self, task: Task) -> str | None:
         """The id of the task's image, if it is already here."""
-        return self.engine.image_id(self.name(task))
+        return next(filter(None, map(self.engine.image_id, self._names.of(task))), None)
 
     def expect(self, tasks: Sequence[Task]) -> None:
         """Take the coming work, an entry a trial, in order: check images and disk space, and start pulling ahead."""
+        images = {self.name(task): task for task in tasks}
+        missing = [task for task in images.values() if not self.present(task)]
+        if missing:
+            check_room(self.engine, len(missing), self.settings.disk_budget, self.say)
+            self.say(f"{len(missing)} of {len(images)} images are not here yet")
+        with self._change:
+            for task in tasks:
+                self._slot(task).trials += 1
+            for slot in map(self._slot, missing):
+                slot.wanted_ahead = True
+                self._ahead.append(slot)
+            self._wake()
 
     @contextmanager
     def use(self, task: Task) -> Iterator[str]:
         """The id of the task's image, pulled or built if need be, and safe from eviction until the block ends."""
-        if not (image := self.present(task)):
-            raise InfraError(f"{self.name(task)} is missing")
-        yield image
+        with self._change:
+            slot = self._slot(task)
+            slot.users += 1
+        try:
+            while True:
+                with self._change:
+                    self._wait_for(lambda: not (slot.fetching or slot.evicting))
+                    fetches = slot.fetches
+                with self._store.ledger.hold(slot.name):
+                    if image := self.present(task):
+                        self._look_at(image)
+                        yield image
+                        return
+                self._demand(slot, fetches)
+        finally:
+            with self._change:
+                slot.users -= 1
+                slot.idle_since = time.monotonic()
+                self._wake()
 
     def done(self, task: Task) -> None:
         """One of the expected trials is over. An image with none left may be evicted."""
+        with self._change:
+            slot = self._slot(task)
+            slot.trials = max(0, slot.trials - 1)
+            self._wake()
+        self._trim()
 
     def adopt(self, task: Task, derived: str) -> None:
         """Count an image that was made on top of the task's against the budget, and evict the two together."""
+        if not self.settings.disk_budget or not (layer := self.engine.image_id(derived)):
+            return
+        if (parent := self.present(task)) in (None, layer):
+            return
+        size = max(0, image_size(self.engine, layer) - image_size(self.engine, str(parent)))
+        with self._change:
+            slot = self._slot(task)
+            if not slot.evicting:
+                slot.warm[layer] = size
+                self._budget.count(slot)
+        self._trim()
+
+    def settle(self) -> dict[str, HarnessError]:
+        """Wait until all that is expected and fits the budget is here. Returns what failed, by name."""
+        with self._change:
+            self._settling = True
+            self._wait_for(lambda: not self._jobs and not self._next_job(take=False))
+            return {slot.name: slot.failure for slot in self._slots.values() if slot.failure}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         """Stop pulling."""
+        with self._change:
+            self._closed = True
+            self._change.notify_all()
+
+    def _stopped(self) -> bool:
+        return self._closed or self.engine.closed.is_set()
+
+    def _slot(self, task: Task) -> Slot:
+        name = self.name(task)
+        slot = self._slots.get(name) or self._slots.setdefault(name, Slot(name))
+        if not slot.task:
+            slot.task, slot.place = task, time.monotonic_ns()
+            self._budget.count(slot)
+        return slot
+
+    def _wait_for(self, ready: Callable[[], bool]) -> None:
+        while not self._change.wait_for(ready, _POLL_SECONDS):
+            if self._stopped():
+                raise InfraError("the run is stopping")
+
+    def _demand(self, slot: Slot, fetches: int) -> None:
+        """Unless a fetch has begun since the image was found missing, ask for one. Then wait for its end."""
+        with self._change:
+            if slot.fetches == fetches and time.monotonic() >= slot.failed_until:
+                self._needed.add(slot)
+                self._forget(slot)
+            self._wait_for(lambda: slot not in self._needed and not slot.fetching)
+            if slot.failure:
+                raise type(slot.failure)(str(slot.failure))
+
+    def _wake(self) -> None:
+        self._change.notify_all()
+        while self._workers < min(self.settings.pull_workers, self._jobs + len(self._needed) + len(self._ahead)):
+            self._workers += 1
+            # A daemon, since a call to the engine that hangs must not keep the process alive.
+            threading.Thread(target=self._work, name="pull", daemon=True).start()
+
+    def _work(self) -> None:
+        while True:
+            with self._change:
+                while not (job := None if self._stopped() else self._next_job()):
+                    if self._stopped() or not (self._needed or self._ahead):
+                        self._workers -= 1
+                        return
+                    self._change.wait(_POLL_SECONDS)
+            job()
+
+    def _next_job(self, *, take: bool = True) -> Callable[[], None] | None:
+        while self._ahead and not (self._ahead[0].wanted_ahead and self._ahead[0].trials):
+            self._ahead.popleft()
+        needed = min(self._needed, key=lambda slot: slot.place, default=None)
+        if not (slot := needed or next(iter(self._ahead), None)):
+            return None
+        if self._budget.has_room():
+            # The containers that run now need the rest of the disk more than a later trial needs its image.
+            if not (needed or self._settling or has_spare_room(self.engine)):
+                return None
+            if take:
+                self._needed.discard(slot)
+                slot.wanted_ahead, slot.fetching = False, True
+                slot.fetches += 1
+                self._begin(slot)
+            return partial(self._fetch, slot)
+        if victim := self._budget.victim(needed):
+            if take:
+                victim.evicting = True
+                self._begin(victim)
+            return partial(self._evict, victim)
+        return None
+
+    def _begin(self, slot: Slot) -> None:
+        self._jobs += 1
+        self._budget.count(slot)
+
+    def _end(self, slot: Slot) -> None:
+        with self._change:
+            self._jobs -= 1
+            slot.fetching = slot.evicting = False
+            slot.idle_since = time.monotonic()
+            self._budget.count(slot)
+            self._wake()
+
+    def _fetch(self, slot: Slot) -> None:
+        assert slot.task
+        remember = 0
+        try:
+            if not self.present(slot.task):
+                remember = _REMEMBER_FAILURE_SECONDS
+                slot.brought, slot.size = self._store.fetch(slot.name, slot.task)
+            slot.failure = None
+        except Exception as error:  # noqa: BLE001 - whatever it is, it belongs to the threads that wait for the image
+            slot.failure = error if isinstance(error, HarnessError) else InfraError(f"{slot.name}: {error!r}")
+            slot.failed_until = time.monotonic() + remember
+        finally:
+            self._end(slot)
+        if slot.size > (self.settings.disk_budget or slot.size):
+            self._warn("budget", f"{slot.name} alone takes {spelled(slot.size)}, more than the disk budget")
+        self._trim()
+
+    def _evict(self, slot: Slot) -> None:
+        try:
+            self._store.evict(slot)
+            with self._change:
+                self._forget(slot)
+        except (InfraError, OSError) as error:
+            slot.spared_until = time.monotonic() + _SPARE_SECONDS
+            self._warn(slot.name, f"{slot.name} stays, and still counts against the disk budget: {error}")
+        finally:
+            self._end(slot)
+
+    def _forget(self, slot: Slot) -> None:
+        slot.brought, slot.size, slot.warm = None, 0, {}
+        self._budget.count(slot)
+        self._wake()
+
+    def _trim(self) -> None:
+        """An image or a warm layer may be larger than was foreseen."""
+        while not self._stopped():
+            with self._change:
+                if not (self._budget.exceeded and (victim := self._budget.victim())):
+                    return
+                victim.evicting = True
+                self._begin(victim)
+            self._evict(victim)
+
+    def _look_at(self, image: str) -> None:
+        if image not in self._looked_at:
+            self._looked_at.add(image)
+            if warning := emulation_warning(self.engine, image):
+                self._warn("emulation", warning)
+
+    def _warn(self, topic: str, warning: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            self.say(f"warning: {warning}")

@@ -1,0 +1,43 @@
+"""Which image a task runs on."""
+
+from harness.errors import InputError
+from harness.images.build import image_name
+from harness.images.lock import read_lock
+from harness.images.reference import fill, is_reference, mirrored, repository
+from harness.images.settings import ImageSettings
+from harness.tasks.task import Task
+
+
+class Names:
+    def __init__(self, settings: ImageSettings) -> None:
+        self._settings = settings
+        self._pins = read_lock(settings.lock) if settings.lock else None
+        self._known: dict[str, tuple[Task, tuple[str, ...]]] = {}
+
+    def of(self, task: Task) -> tuple[str, ...]:
+        """The name to pull or build, then others under which the same image may be here already."""
+        known = self._known.get(task.instance_id)
+        if not known or (known[0] is not task and known[0] != task):
+            known = self._known[task.instance_id] = (task, self._find(task))
+        return known[1]
+
+    def listed(self, task: Task) -> str:
+        """The name before any lock or mirror, by which a lock lists it."""
+        name = fill(self._settings.template, task.instance_id) if self._settings.template else task.image
+        if not name:
+            raise InputError(f"{task.instance_id}: has no image and no recipe; add one, or give --image-template")
+        if not is_reference(name):
+            raise InputError(f"{task.instance_id}: {name[:200]!r} is not an image name")
+        return name
+
+    def _find(self, task: Task) -> tuple[str, ...]:
+        if task.recipe:
+            return (image_name(task),)
+        name = self.listed(task)
+        names: list[str | None] = [name]
+        if self._pins is not None:
+            if not (pin := self._pins.get(name)):
+                raise InputError(f"{self._settings.lock}: does not pin {name}; run `harness images lock` again")
+            names = [pin.digest and f"{repository(name)}@{pin.digest}", pin.id]
+        found = [name for name in names if name]
+        return tuple(dict.fromkeys([mirrored(found[0], self._settings.mirror), *found]))

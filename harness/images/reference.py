@@ -1,0 +1,45 @@
+"""The grammar of image names."""
+
+import re
+
+from docker.auth import INDEX_NAME, resolve_repository_name
+from docker.utils import parse_repository_tag
+
+from harness.tasks.facts import image_name
+
+DIGEST = "sha256:[0-9a-f]{64}"
+_LONGEST = 500
+_HOST = r"(?:[A-Za-z0-9](?:[A-Za-z0-9.-]*[A-Za-z0-9])?|\[[0-9a-fA-F:]+\])(?::[0-9]+)?"
+_PART = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
+_REFERENCE = re.compile(rf"(?:{_HOST}/)?{_PART}(?:/{_PART})*(?::\w[\w.-]{{0,127}})?(?:@{DIGEST})?", re.ASCII)
+
+
+def is_reference(name: str) -> bool:
+    return len(name) <= _LONGEST and bool(_REFERENCE.fullmatch(name))
+
+
+def is_id(name: str) -> bool:
+    return bool(re.fullmatch(DIGEST, name))
+
+
+def fill(template: str, instance_id: str) -> str:
+    return template.replace("{id}", image_name("{id}", instance_id)).replace("{instance_id}", instance_id.lower())
+
+
+def repository(name: str) -> str:
+    """The name without its tag and digest."""
+    return str(parse_repository_tag(name.partition("@")[0])[0])
+
+
+def locate(name: str) -> tuple[str, str]:
+    """The registry, and the repository's full path in it."""
+    registry, path = resolve_repository_name(repository(name))
+    return registry, f"library/{path}" if registry == INDEX_NAME and "/" not in path else path
+
+
+def mirrored(name: str, mirror: str | None) -> str:
+    """As in the engines' own settings, a mirror stands in for Docker Hub alone."""
+    if not mirror or is_id(name):
+        return name
+    registry, path = locate(name)
+    return f"{mirror}/{path}{name.removeprefix(repository(name))}" if registry == INDEX_NAME else name

@@ -1,0 +1,105 @@
+"""Builds, pulls, pins and removes a set's images."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import HarnessError, InfraError, InputError
+from harness.images.lock import Pin, read_lock, write_lock
+from harness.images.names import Names
+from harness.images.prune import removable
+from harness.images.pull import Puller
+from harness.images.reference import is_id, locate
+from harness.images.settings import ImageSettings
+from harness.images.supply import Supply
+from harness.sandbox.connect import connect
+from harness.sandbox.engine import Engine
+from harness.sandbox.faults import engine_call
+from harness.tasks.task import Task
+
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Fetched:
+    asked: int
+    here: int
+    failures: dict[str, HarnessError]
+
+    @property
+    def beyond_budget(self) -> int:
+        return self.asked - self.here - len(self.failures)
+
+
+def build_images(tasks: Sequence[Task], settings: ImageSettings, say: Say) -> Fetched:
+    if not (built := [task for task in tasks if task.recipe]):
+        raise InputError("no task of this set has a recipe to build from: use `harness images pull`")
+    return _fetch(built, settings, say)
+
+
+def pull_images(tasks: Sequence[Task], settings: ImageSettings, say: Say) -> Fetched:
+    return _fetch(_pulled(tasks), settings, say)
+
+
+def lock_images(tasks: Sequence[Task], settings: ImageSettings, out: Path, say: Say) -> int:
+    """Pins the images that are here as they are, and the others as the registry has them. Returns how many."""
+    pins = read_lock(out) if out.exists() else {}
+    settings = settings.model_copy(update={"lock": None})
+    names = Names(settings)
+    images = {names.listed(task): task for task in _pulled(tasks)}
+    with (
+        ThreadPoolExecutor(settings.pull_workers) as pool,
+        connect() as engine,
+        Supply(engine, settings, say) as supply,
+    ):
+        puller = Puller(engine, settings, say, engine.closed.is_set)
+
+        def pin(task: Task) -> Pin:
+            if not supply.present(task) and not engine.name.startswith("Podman"):
+                return Pin(digest=puller.digest(supply.name(task)))
+            with supply.use(task) as image:
+                return Pin(digest=_digest_here(engine, image, names.of(task)), id=image)
+
+        write_lock(out, pins | dict(zip(images, pool.map(pin, images.values()), strict=True)))
+    return len(images)
+
+
+def prune_images(tasks: Sequence[Task] | None, settings: ImageSettings, say: Say, *, dry_run: bool) -> tuple[int, int]:
+    """Removes this tool's images, or those of `tasks` among them. Returns how many went and how many stay."""
+    with connect() as engine, Supply(engine, settings) as supply:
+        only = None if tasks is None else set(filter(None, map(supply.present, tasks)))
+        if not dry_run:
+            engine.sweep()
+        found, kept = removable(engine, only), 0
+        for image in found:
+            try:
+                if not dry_run:
+                    image.remove()
+                say(f"{'Would remove' if dry_run else 'Removed'} {image.name}")
+            except InfraError as error:
+                kept += 1
+                say(f"Kept {image.name}: {error}")
+    return len(found) - kept, kept
+
+
+def _pulled(tasks: Sequence[Task]) -> list[Task]:
+    if not (pulled := [task for task in tasks if not task.recipe]):
+        raise InputError("every task of this set is built from a recipe: use `harness images build`")
+    return pulled
+
+
+def _fetch(tasks: Sequence[Task], settings: ImageSettings, say: Say) -> Fetched:
+    with connect() as engine, Supply(engine, settings, say) as supply:
+        images = list({supply.name(task): task for task in tasks}.values())
+        supply.expect(images)
+        failures = supply.settle()
+        return Fetched(len(images), sum(bool(supply.present(task)) for task in images), failures)
+
+
+def _digest_here(engine: Engine, image: str, names: Sequence[str]) -> str | None:
+    """The same image has another digest in a repository that it was pushed to again."""
+    with engine_call(f"inspect {image}"):
+        known = engine.api.inspect_image(image).get("RepoDigests") or ()
+    places = {locate(name) for name in names if not is_id(name)}
+    return next((str(name.partition("@")[2]) for name in known if locate(name) in places), None)
