@@ -22,6 +22,7 @@ def _format(line: str, *marks: str, test: str = ".+") -> Parser:
 
 
 _TIME = r"(?:\s\(\d+\s*m?s\))?"
+_WORD_END = r"(?:$|[^\pL\pN_])"
 
 ant = _format(r"\[junit\]\s+\[MARK\]\s+TEST", "PASS", "FAIL|ERR")
 automake = _format(r"MARK:\sTEST", "PASS", "FAIL")
@@ -34,7 +35,7 @@ micropython = _format(r"MARK\s+TEST", "pass", "FAIL", "skip")
 minitest = _format(r"TEST\. .*=.*MARK.*", r"\.", "[FE]")
 rspec = _format(r"TEST - MARK.*", "passed", "failed")
 tap = _format(r"MARK \d+ TEST", "ok", "not ok")
-test_unit = _format(r"(?:test: )?TEST:\s+MARK.*", r"\.", r"[FE]\b", r"O\b")
+test_unit = _format(r"(?:test: )?TEST:\s+MARK.*", r"\.", f"[FE]{_WORD_END}", f"O{_WORD_END}")
 vitest = _format(r"MARK\sTEST(?:\s\d+\s*m?s?|\s\[skipped\])?", "✓", "\N{MULTIPLICATION SIGN}", "↓", test=".+?")
 _jest = _format(rf"MARK\sTEST{_TIME}", "✓", "✕", "○", test=".+?")
 _redis = _format(rf"\[MARK\]:\sTEST{_TIME}", "ok", "err", "skip|ignore", test=".+?")

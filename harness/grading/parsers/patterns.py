@@ -6,6 +6,8 @@ from typing import Any
 
 import re2
 
+_SPACES = r"\t-\r\x1c-\x1f\x85\pZ"  # as for str.strip; RE2's own are ASCII alone
+
 
 def find(pattern: str, text: str) -> Iterator[list[str]]:
     """The groups of each match, empty where a group took no part. A match never spans two lines."""
@@ -31,4 +33,5 @@ def _encoded(text: str) -> bytes:
 def _compiled(pattern: str) -> Any:
     options = re2.Options()
     options.never_nl, options.log_errors = True, False
+    pattern = pattern.replace(r"\s", f"[{_SPACES}]").replace(r"\S", f"[^{_SPACES}]")
     return re2.compile(f"(?m){pattern}".encode(), options)

@@ -41,12 +41,13 @@ class _Found(NamedTuple):
     fingerprint: str
 
 
-_registered = {name: _Found(parser, "") for name, parser in BUILT_IN.items()}
+_registered: dict[str, _Found] = {}
 
 
 def get_parser(name: str) -> Parser:
     """`parse_log_django`, `django` and `Django` are one parser."""
-    return _find(name).parser
+    parser = _find(name).parser
+    return lambda log: parser(_plain_line_ends(log))
 
 
 def parser_fingerprint(name: str) -> str:
@@ -65,7 +66,12 @@ def register_parser(name: str, parser: Parser) -> None:
 
 def suite_ran(log: str) -> bool:
     """Whether a runner's summary shows that tests ran, for logs that name failures only."""
-    return next(find("|".join(_SUMMARIES), log), None) is not None
+    return next(find("|".join(_SUMMARIES), _plain_line_ends(log)), None) is not None
+
+
+def _plain_line_ends(log: str) -> str:
+    """The official harness reads a log in text mode, so a carriage return ends a line."""
+    return log.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _key(name: str) -> str:
@@ -73,7 +79,7 @@ def _key(name: str) -> str:
 
 
 def _find(name: str) -> _Found:
-    known = dict(_registered)
+    known = {key: _Found(parser, "") for key, parser in BUILT_IN.items()} | _registered
     for path in filter(None, os.environ.get(ENVIRONMENT_VARIABLE, "").split(os.pathsep)):
         known |= _from_file(Path(path).expanduser().absolute())
     if _key(name) not in known:

@@ -1,0 +1,60 @@
+"""Lines that each parser cares about. `@` stands for a test's name."""
+
+PYTEST = [
+    *("PASSED @", "FAILED @ - @", "FAILED @", "ERROR @ - @", "XFAIL @", "SKIPPED [2] @: @", "SKIPPED @", "PASSED"),
+    *("@ PASSED", "@ FAILED", "@ PASSED [ 50%]", "PASSED [100%]", "\x1b[32mPASSED\x1b[0m @", "ERROR: @"),
+    *("PASSED t[/@/@]", "PASSED t[//@]", "PASSED t[/*/@]@", "PASSED t[MouseButton.LEFT-@-MouseButton.RIGHT]"),
+]
+DJANGO = [
+    *("@ ... ok", "@ ... OK", "@ ...  OK", "@ ... FAIL", "@ ... ERROR", "@ ... skipped '@'", "@ ... @", "ok"),
+    *("FAIL: t@ (@)", "ERROR: t@ (@)", "@ ... expected failure", "--version is equivalent to version ... @"),
+    *("@ ... Testing against Django installed in @", "System check identified no issues (0 silenced).\nok"),
+    *("@ ... Internal Server Error: /@/\nok", "@ ... System check identified no issues (0 silenced)\nok"),
+    "Applying sites.0002_alter_domain_unique...test_no_migrations (@) ... ok",
+]
+JEST = ["  ✓ @", "  ✓ @ (5 ms)", "  ✕ @ (12ms)", "✕ @ (1 s)", "  ○ skipped @", "  ✎ todo @"]
+JEST_JSON = ["[PASSED] @", "[FAILED] @", "[PENDING] @"]
+MINITEST = ["T#test_: @.  = 0.00 s = .", "T#test_: @.  = 0.10 s = F", "@. @ = 1 s = E", "@.  = 0.00 s = S", "@.  = "]
+CUCUMBER = ["a.feature:6  Scenario: @ ....", "a.feature:7  Scenario: @ ..F--", "@ .", "@ F", "@ ..P"]
+
+LINES = {
+    "ant": ["    [junit] [PASS] @", "[junit] [FAIL] @", "[junit]  [ERR]  @", "[junit] @"],
+    "cargo": ["test @ ... ok", "test @ ... FAILED", "test @ ... ignored", "test @ - should panic ... ok"],
+    "cucumber": CUCUMBER,
+    "django": DJANGO,
+    "googletest": ["[       OK ] @ (0 ms)", "7: [  FAILED  ] @ (3 ms)", "[  FAILED  ] @", "[  SKIPPED ] @ (0 ms)"],
+    "gotest": ["--- PASS: @ (0.00s)", "    --- FAIL: @/@ (0.10s)", "--- SKIP: @ (0.00s)", "=== RUN   @"],
+    "gradle_custom": ["@ > @ PASSED", "@ > @  FAILED", "T > @", "PASSED", "FAILED", "> Task @ FAILED", "@ SKIPPED"],
+    "jest": JEST,
+    "jest_json": JEST_JSON,
+    "jq": ["PASS: @", "FAIL: @", "SKIP: @", "XFAIL: @", "# PASS:  3"],
+    "karma": ["INFO Starting browser @", "  @", "    @", "      @", "    ✔ @", "      ✖ @", "✔ @", " @", "SUMMARY:"],
+    "matplotlib": PYTEST,
+    "maven": ["+ mvn -Dtest=T@", "+ mvn -Dtest=A -B -Dtest=B@", "[INFO] BUILD SUCCESS", "@ BUILD FAILURE"],
+    "micropython_test": ["pass  @", "FAIL  @", "skip  @", "passed @"],
+    "minitest": MINITEST,
+    "phpunit": ["Sums (@)", "@ (A\\B)", " ✔ @", " ✘ @", " ↩ @", " ☢ @", "   │ @"],
+    "pytest": PYTEST,
+    "pytest_options": PYTEST,
+    "pytest_v2": PYTEST,
+    "redis": ["[ok]: @ (3 ms)", "[ok]: @", "[err]: t@ in tests/a.tcl", "[err]: t@", "[skip]: @", "[ignore]: @ in a"],
+    "rspec_transformed_json": ["@ - passed", "@ - ./a.rb[1:2] - failed", "@ - pending", "@ - passed - failed @"],
+    "ruby_unit": ["  test: @:\t\t.: (0.01)", "  @:\tF", "  test: @: E", "@:\tO", "@:\tP", "Failure: @: Error"],
+    "seaborn": PYTEST,
+    "sympy": ["test_@ ok", "test_@ F", "test_@ E", "test_@ f", "test_@ ok   [OK]", "____ a/@.py:test_@ ____"],
+    "tap": ["ok 1 @", "not ok 22 @", "    ok 3 - @ # SKIP", "ok @", "# tests 3"],
+    "vitest": [" ✓ @ > @", " ✓ @ 12ms", " \N{MULTIPLICATION SIGN} @ 3", " ↓ @ [skipped]"],
+}
+
+XML = [
+    *('<SubCase name="@">', '<SubCase name="@"/>', '<Expression success="false"/>', '<TestCase name="@">'),
+    *('<testcase classname="@" name="@"/>', '<testcase name="@"><failure/></testcase>', "&#x1b;", "<?xml @?>"),
+]
+SUMMARIES = ["Executed 3 of 4", "12 passing", "Tests:   2", "Test Suites: 1 failed, 2 total", "3 specs, 0 failures"]
+ALL_LINES = LINES | {
+    "doctest": XML,
+    "immutable_js": JEST + JEST_JSON,
+    "jekyll": MINITEST + CUCUMBER,
+    "junit": XML,
+    "suite_ran": SUMMARIES,
+}
