@@ -56,7 +56,7 @@ def describe_import(run: Run) -> str:
     tasks, rows = len(run.info.set.tasks), []
     for arm in run.info.arms:
         resolved, planned = sum(trial.resolved for trial in run.trials if trial.arm == arm.name), tasks * arm.trials
-        published = "" if arm.published_percent is None else f"{arm.published_percent:g}%"
+        published = "" if arm.published_percent is None else f"{arm.published_percent}%"
         rows.append([arm.name, str(arm.trials), f"{resolved:,} of {planned:,}", percent(resolved / planned), published])
     notes = [f"{arm.name}: {warning}" for arm in run.info.arms for warning in arm.warnings]
     if run.ungraded:
@@ -127,7 +127,7 @@ def _arm(name: str, attempts: Sequence[Attempt], labels: Labels, known: set[str]
     found = 100 * passes / len(known) / len(attempts)
     if published is not None and abs(found - published) > 0.05 + 1e-9:
         warnings.append(
-            f"the verdicts give {found:.2f}% of {count(len(known), 'task')}, not the published {published:g}%"
+            f"the verdicts give {found:.2f}% of {count(len(known), 'task')}, not the published {published}%"
         )
     model = labels.model or attempts[0].system
     return Arm(

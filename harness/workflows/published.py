@@ -33,7 +33,6 @@ RESOLVED = Verdict(Status.RESOLVED, Stage.RESOLVED, credit=1.0)
 UNRESOLVED = Verdict(Status.UNRESOLVED)
 ABSENT = Verdict(Status.NO_PREDICTION, Stage.NO_PATCH, "no verdict was published", 0.0)
 _EMPTY = Verdict(Status.EMPTY_PATCH, Stage.NO_PATCH, credit=0.0)
-_NOT_APPLIED = Verdict(Status.PATCH_FAILED, Stage.DID_NOT_APPLY, credit=0.0)
 
 # The official summary's lists, then the leaderboard's. The first that names a task decides.
 _LISTS = {
@@ -46,7 +45,7 @@ _LISTS = {
     "resolved": RESOLVED,
     "unresolved": UNRESOLVED,
     "no_generation": Verdict(Status.NO_PREDICTION, Stage.NO_PATCH, credit=0.0),
-    "no_apply": _NOT_APPLIED,
+    "no_apply": Verdict(Status.PATCH_FAILED, Stage.DID_NOT_APPLY, credit=0.0),
     "test_timeout": Verdict(Status.TIMEOUT, Stage.TESTS_DID_NOT_RUN, credit=0.0),
     **{
         name: Verdict(Status.UNRESOLVED, note=f"published under {name}")
@@ -154,11 +153,14 @@ def _attempts(where: str, document: Any, system: str | None = None) -> list[Atte
 def _is_system(value: Any) -> bool:
     """As against one task's verdict."""
     if not isinstance(value, dict):
-        return isinstance(value, list)
+        # Not a flat list, which under a name such as "failed" would be read as successes.
+        return isinstance(value, list) and bool(value) and all(isinstance(item, list) for item in value)
     fields = _lower(value)
+    if fields.keys() & {"instances", "per_instance_details", "resolved_ids"}:
+        return True
     if "resolved" in fields:
-        return isinstance(fields["resolved"], list) or "per_instance_details" in fields or "instances" in fields
-    return "instances" in fields or "resolved_ids" in fields or all(isinstance(v, bool | dict) for v in value.values())
+        return isinstance(fields["resolved"], list)
+    return all(isinstance(verdict, bool | dict) for verdict in value.values())
 
 
 def _boards(where: str, boards: Any) -> dict[str, Any]:
@@ -215,12 +217,15 @@ def _outcome(found: _Instance) -> Verdict:
     if not found.patch_exists:
         return _EMPTY
     if not found.patch_successfully_applied:
-        return _NOT_APPLIED
+        # The official harness writes this for a log that holds no results, too.
+        return Verdict(Status.UNRESOLVED, note="the patch did not apply, or its tests did not run", credit=0.0)
     to_fix, to_keep = ((found.tests_status or {}).get(kind, _Tests()) for kind in ("FAIL_TO_PASS", "PASS_TO_PASS"))
     if not (failed := (*to_fix.failure, *to_keep.failure)):
         return UNRESOLVED
     if to_keep.failure:
-        return Verdict(Status.UNRESOLVED, Stage.BROKE_PASS_TO_PASS, credit=0.0, failed_tests=failed)
+        # With no success at all, the report cannot tell broken tests from a suite that never started.
+        broke = Stage.BROKE_PASS_TO_PASS if to_fix.success or to_keep.success else None
+        return Verdict(Status.UNRESOLVED, broke, credit=0.0, failed_tests=failed)
     credit = len(to_fix.success) / (len(to_fix.success) + len(to_fix.failure))
     stage = Stage.FIXED_SOME if credit else Stage.FIXED_NONE
     return Verdict(Status.UNRESOLVED, stage, credit=credit, failed_tests=failed)
