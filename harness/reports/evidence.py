@@ -88,9 +88,9 @@ def _excerpt(log: bytes, tests: Sequence[str]) -> bytes:
 def _failure_at(log: bytes, tests: Sequence[str]) -> int | None:
     for test in tests:
         name = test.encode(errors="replace")
-        short = name.rpartition(b"::")[2]
-        # How unittest, then pytest and SymPy, head a traceback.
-        for heading in (b"FAIL: " + name, b"ERROR: " + name, short + b" _"):
+        short = name.split(b"::", 1)[-1].replace(b"::", b".")
+        # How unittest heads a traceback, by name or by docstring, and then how pytest and SymPy do.
+        for heading in (b"FAIL: " + name, b"ERROR: " + name, name + b"\n-----", short + b" _"):
             if (found := log.find(heading)) >= 0:
                 return _line_start(log, found)
     return None

@@ -9,6 +9,7 @@ CAUSE_UNKNOWN = "cause_unknown"
 UNGRADED = "ungraded"
 
 ENDINGS = {
+    CAUSE_UNKNOWN: "failed, cause unknown",
     Stage.NO_PATCH.value: "no patch",
     Stage.DID_NOT_APPLY.value: "did not apply",
     Stage.TESTS_DID_NOT_RUN.value: "tests did not run",
@@ -17,7 +18,6 @@ ENDINGS = {
     Stage.FIXED_NONE.value: "fixed none",
     Stage.FIXED_SOME.value: "fixed some",
     Stage.RESOLVED.value: "resolved",
-    CAUSE_UNKNOWN: "failed, cause unknown",
     UNGRADED: "ungraded",
 }
 """The funnel's steps, in order, with their labels. Each planned trial ends in exactly one."""

@@ -16,6 +16,7 @@ from harness.files import printable
 from harness.reports import sections, text
 from harness.reports.evidence import evidence
 from harness.reports.figures import ENDINGS, Report
+from harness.reports.summarize import first_failures
 from harness.runs.records import Trial
 from harness.runs.run import Run
 
@@ -64,12 +65,14 @@ def _grid(report: Report, run: Run, table: pd.DataFrame) -> dict[str, Any]:
     for trial in run.trials:
         trials[trial.instance_id].append(trial)
     root, serious = run.path.resolve(), set(table.loc[table["serious"], "instance_id"])
+    reasons = first_failures(table)
     tasks = [
         {
             "id": printable(task.instance_id),
             "repo": printable(task.repo),
             "difficulty": printable(task.difficulty or ""),
             "cells": ["".join(cells[task.instance_id][name]) for name in places],
+            "why": text.one_line(reasons.get(task.instance_id, ""), 200),
             "serious": task.instance_id in serious,
             "details": _packed(
                 {

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.grading.status import Stage
 from harness.reports.figures import CAUSE_UNKNOWN, ENDINGS, UNGRADED, ArmFigures, Report, Score
 from harness.reports.text import UNKNOWN, count, number, percent
 
@@ -87,10 +88,10 @@ def scores(arms: Sequence[ArmFigures]) -> Section:
         "Scores",
         arms,
         {
-            "resolved": lambda arm: f"{rate(arm.score)} ({tally(arm.score)})",
+            "resolved": lambda arm: _headline(arm.score),
             "95% interval": lambda arm: interval(arm.score),
-            "validated tasks only": lambda arm: arm.validated and f"{rate(arm.validated)} ({tally(arm.validated)})",
-            "published": lambda arm: None if arm.published_percent is None else f"{arm.published_percent:g}%",
+            "validated tasks only": lambda arm: _headline(arm.validated) if arm.validated else None,
+            "published": lambda arm: None if arm.published_percent is None else f"{arm.published_percent}%",
             "partial credit": lambda arm: percent(arm.credit),
             "model": lambda arm: arm.model or "not recorded",
             "agent": lambda arm: arm.agent or "not recorded",
@@ -99,8 +100,12 @@ def scores(arms: Sequence[ArmFigures]) -> Section:
     )
 
 
+def _headline(score: Score) -> str:
+    return f"{rate(score)} ({tally(score)})"
+
+
 def funnel(arms: Sequence[ArmFigures]) -> Section:
-    rare = (CAUSE_UNKNOWN, UNGRADED, "tampered")
+    rare = (CAUSE_UNKNOWN, UNGRADED, Stage.TAMPERED)
     rows = [
         [name, *(f"{arm.funnel[ending]:,} ({percent(arm.funnel[ending] / arm.score.trials)})" for arm in arms)]
         for ending, name in ENDINGS.items()
@@ -115,11 +120,11 @@ def noise(arms: Sequence[ArmFigures]) -> Section:
         "trials completed": lambda arm: f"{arm.trials_completed:,} of {arm.score.trials:,}",
         "worst and best trial": lambda arm: f"{percent(min(arm.trial_rates))}, {percent(max(arm.trial_rates))}",
         "spread between trials": lambda arm: _points(arm.trial_std),
-        "a rerun would move by": lambda arm: _points(arm.rerun_spread),
+        "spread between reruns": lambda arm: _points(arm.rerun_spread),
         "flaky tasks": lambda arm: number(len(arm.flaky)),
     }
     repeated = any(len(arm.trial_rates) > 1 for arm in arms)
-    note = "Spreads are standard deviations, on these same tasks."
+    note = "Standard deviations on these same tasks: of one trial's rate, and of the score if all trials were rerun."
     return _by_arm("Noise", arms, cells if repeated else {}, note)
 
 

@@ -185,11 +185,7 @@ def _steps(rows: pd.DataFrame) -> Steps | None:
 def _flaky(run: Run, arm: Arm, rows: pd.DataFrame, tasks: pd.DataFrame) -> list[FlakyTask]:
     """The most evenly split first."""
     mixed = tasks[(tasks["resolved"] > 0) & (tasks["resolved"] < tasks["graded"])]
-    failures = rows[rows["graded"] & ~rows["resolved"]].drop_duplicates("instance_id")
-    reasons = {
-        name: failure_reason(status, tests, note)
-        for name, status, tests, note in failures[["instance_id", "status", "failed_tests", "note"]].to_numpy()
-    }
+    reasons = first_failures(rows)
     keys = defaultdict(set)
     for trial in run.trials:
         if trial.arm == arm.name and trial.status.policy.graded:
@@ -205,6 +201,15 @@ def _flaky(run: Run, arm: Arm, rows: pd.DataFrame, tasks: pd.DataFrame) -> list[
         for name, resolved, graded in zip(mixed.index, mixed["resolved"], mixed["graded"], strict=True)
     ]
     return sorted(flaky, key=lambda task: abs(2 * task.resolved - task.graded) / task.graded)
+
+
+def first_failures(rows: pd.DataFrame) -> dict[str, str]:
+    """By task, why its first failed trial failed."""
+    failures = rows[rows["graded"] & ~rows["resolved"]].drop_duplicates("instance_id")
+    return {
+        name: failure_reason(status, tests, note)
+        for name, status, tests, note in failures[["instance_id", "status", "failed_tests", "note"]].to_numpy()
+    }
 
 
 def failure_reason(status: str, failed_tests: Sequence[str], note: str) -> str:

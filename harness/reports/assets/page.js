@@ -43,7 +43,8 @@ function strip(task, arm, tabIndex) {
 function row(task) {
   const name = make("button", { title: task.id, onclick: () => open(task, 0, 0) }, task.id);
   const cells = arms.map((_, arm) => make("td", {}, strip(task, arm, -1)));
-  return make("tr", {}, make("th", { scope: "row" }, name), ...cells);
+  const why = make("td", { className: "why", title: task.why }, task.why);
+  return make("tr", {}, make("th", { scope: "row" }, name), ...cells, why);
 }
 
 function showMore() {
@@ -59,7 +60,7 @@ function filter() {
   const outcome = SHOW[filters.show.value] ?? ((task) => task.cells.some((cells) => cells.includes(ending)));
   matching = tasks.filter(
     (task) =>
-      words.every((word) => task.id.toLowerCase().includes(word)) &&
+      words.every((word) => `${task.id} ${task.why}`.toLowerCase().includes(word)) &&
       ["repo", "difficulty"].every((field) => ["", task[field]].includes(filters[field].value)) &&
       outcome(task),
   );
@@ -120,7 +121,8 @@ for (const field of ["repo", "difficulty"]) {
   filters[field].append(...values.map((value) => new Option(value, value)));
   filters[field].hidden = values.length < 2;
 }
-$("#grid thead").append(make("tr", {}, ...["task", ...arms].map((name) => make("th", { scope: "col" }, name))));
+const headings = ["task", ...arms].map((name) => make("th", { scope: "col" }, name));
+$("#grid thead").append(make("tr", {}, ...headings, make("th", { scope: "col", className: "why" }, "first failure")));
 $("#filters").oninput = filter;
 $("#filters").onsubmit = (event) => event.preventDefault();
 $("#more").onclick = showMore;

@@ -1,0 +1,88 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from harness.workflows.report import write_page
+from tests.reports.made_up import make_run, markup_run
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def show(browser):
+    """Opens a run's page, which must raise no error and ask for no other file."""
+    page, events = browser.new_page(offline=True), []
+    page.on("pageerror", events.append)
+    page.on("console", lambda message: events.append(message.text))
+    page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.is_navigation_request() or events.append(request.url))
+
+    def opened(run):
+        page.goto(write_page(run.path).as_uri())
+        return page
+
+    yield opened
+    page.close()
+    assert events == []
+
+
+def test_the_grid_is_filtered(tmp_path, show):
+    page = show(make_run(tmp_path, {"a": "PP PF FF PI", "b": "PP PF PP PP"}))
+    names = page.locator("#grid tbody th")
+    for choice, tasks in {"flaky": "t1", "differ": "t2", "always": "t0", "ungraded": "t3", "failing": "t1 t2"}.items():
+        page.get_by_label("Outcome").select_option(choice)
+        expect(names).to_have_text(tasks.split())
+    page.get_by_label("Repository").select_option("org/b")
+    expect(names).to_have_text(["t1"])
+    page.get_by_label("Find a task").fill("T2")
+    expect(page.locator("#shown")).to_have_text("0 of 4 tasks")
+
+
+def test_a_cell_leads_to_its_own_patch_tests_and_log(tmp_path, show):
+    run = make_run(tmp_path, {"a": "PP PP", "b": "PP -F"}, lambda t: {"folder": f"{t.arm}-{t.instance_id}-{t.trial}"})
+    for trial in run.trials:
+        (tmp_path / trial.folder).mkdir()
+        (tmp_path / trial.folder / "patch.diff").write_text(f"+patch é {trial.folder}\n")
+        (tmp_path / trial.folder / "test_output.txt").write_text(f"log {trial.folder}\n")
+    page = show(run)
+    page.locator("#grid .cell").last.click()
+    expect(page.locator("#evidence pre")).to_have_text(["tests/test_a.py::test_one", "+patch é b-t1-2", "log b-t1-2"])
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("#evidence")).to_contain_text("has not run")
+    page.keyboard.press("Escape")
+    expect(page.locator("#trial")).to_be_hidden()
+
+
+def test_markup_stays_text_on_the_page(tmp_path, show):
+    page = show(markup_run(tmp_path))
+    page.locator("#grid .cell").last.click()
+    expect(page.locator("#evidence pre")).to_contain_text(["</script></summary><img src=x onerror=alert(1)>"] * 3)
+    expect(page.locator("#scores h3")).to_contain_text("<img src=x onerror=alert(1)> | [a](b) **c** @d {{7*7}}")
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+
+
+def test_a_large_run_fits_every_screen_in_both_schemes(tmp_path, show):
+    arms = {"a-long-name-" * 6: "PPPPPFSBEI " * 520, "b": "PPPPPPPPAT " * 520}
+    make_run(tmp_path / "iteration-1", {"b": "P"}, set_hash="other")
+    page = show(make_run(tmp_path / "iteration-2", arms))
+    expect(page.locator("#grid tbody tr")).to_have_count(500)
+    page.locator("#more").click()
+    expect(page.locator("#grid tbody tr")).to_have_count(520)
+    expect(page.locator("#trend circle")).to_have_count(3)
+    backgrounds = set()
+    for width, scheme in ((360, "dark"), (1400, "light")):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=scheme)
+        assert page.evaluate("() => document.documentElement.scrollWidth") <= width
+        backgrounds.add(page.evaluate("() => getComputedStyle(document.body).backgroundColor"))
+    assert len(backgrounds) == 2
