@@ -34,4 +34,4 @@ def build_settings(**changes):
     """Where mmdebstrap is installed, tests never turn to a registry."""
     from harness.images.build import BuildSettings
 
-    return BuildSettings(bootstrap="always" if shutil.which("mmdebstrap") else "auto", **changes)
+    return BuildSettings(bootstrap_only=bool(shutil.which("mmdebstrap")), **changes)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness.tasks.patch import _outside_hunks, touched_paths
+from harness.tasks.patch import outside_hunks, touched_paths
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ def changes(patch: str) -> list[Change]:
     """The files of a git diff or a plain unified diff, in order."""
     headers: list[list[bytes]] = []
     in_git_header = False
-    for line in _outside_hunks(patch.encode(errors="surrogateescape")):
+    for line in outside_hunks(patch.encode(errors="surrogateescape")):
         if line.startswith(b"diff --git ") or (line.startswith(b"--- ") and not in_git_header):
             headers.append([])
         in_git_header = line.startswith(b"diff --git ") or (in_git_header and not line.startswith(b"+++ "))

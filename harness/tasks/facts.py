@@ -19,7 +19,6 @@ class NamedSet(_Data):
     format_version: Literal[1]
     source: str
     split: str
-    image: str
 
 
 class VersionFacts(_Data):
@@ -45,10 +44,17 @@ class RepoFacts(VersionFacts):
 class TaskFacts(_Data):
     before_tests: tuple[str, ...] = ()
     network: str = ""
+    all_fail_before: str = ""
+
+
+class ImageNames(_Data):
+    official: str
+    live: str
 
 
 class Facts(_Data):
     format_version: Literal[1]
+    images: ImageNames
     repos: dict[str, RepoFacts]
     tasks: dict[str, TaskFacts]
 

@@ -1,15 +1,13 @@
 """A data set's files from the Hugging Face hub, kept so that later runs work offline."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
 from harness.errors import InfraError, InputError
 from harness.files import cache_dir, digest, write_atomic
-
-if TYPE_CHECKING:
-    from huggingface_hub import DatasetInfo
+from harness.tasks.splits import split_files
 
 TIMEOUT_SECONDS = 10.0
 
@@ -45,15 +43,16 @@ def _kept(note: Path) -> _Fetched | None:
 
 
 def _download(dataset: str, revision: str | None, split: str | None, cache: Path) -> _Fetched:
-    import httpx
     from huggingface_hub import HfApi, errors
 
     hub = HfApi()
     try:
         info = hub.dataset_info(dataset, revision=revision, timeout=TIMEOUT_SECONDS)
+        names = [file.rfilename for file in info.siblings or ()]
+        configs = info.card_data.get("configs") if info.card_data else None
         files = [
             hub.hf_hub_download(dataset, name, repo_type="dataset", revision=info.sha, cache_dir=cache)
-            for name in _split_files(info, split)
+            for name in split_files(dataset, names, split, configs)
         ]
     except errors.RevisionNotFoundError as error:
         raise InputError(f"{dataset}: the hub has no revision {revision!r} of it") from error
@@ -61,13 +60,9 @@ def _download(dataset: str, revision: str | None, split: str | None, cache: Path
         raise InputError(
             f"{dataset}: no such file, and no such data set on the hub. If it is private or gated, set HF_TOKEN"
         ) from error
-    except (OSError, ValueError, httpx.HTTPError) as error:
+    # HTTPError is that of whichever HTTP library this release of huggingface_hub uses.
+    except (OSError, ValueError, errors.HTTPError) as error:  # type: ignore[attr-defined]
         raise InfraError(
             f"{dataset}: could not fetch it from {hub.endpoint}, and no copy is cached: {error}"
         ) from error
     return _Fetched(commit=info.sha or "", files=[Path(str(file)).relative_to(cache) for file in files])
-
-
-def _split_files(info: "DatasetInfo", split: str | None) -> list[str]:
-    names = sorted(file.rfilename for file in info.siblings or ())
-    return [name for name in names if name.endswith(".parquet") and f"/{split or 'test'}-" in name]

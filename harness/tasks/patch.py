@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 
 _HUNK = re.compile(rb"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
-_HEADER = re.compile(rb"(diff --git|---|\+\+\+|\*\*\*|Index:|(?:rename|copy) (?:from|to|old|new))[ \t]+(.+)")
+# After `rename to `, a further space is part of the name.
+_HEADER = re.compile(rb"(?:(diff --git|---|\+\+\+|\*\*\*|Index:)[ \t]+|(rename|copy) (?:from|to|old|new) )(.+)")
 _QUOTED = re.compile(rb'"((?:[^"\\]|\\[0-3][0-7]{2}|\\[abfnrtv"\\])*+)"')
 _CONTEXT_RANGE = re.compile(rb"\d+(,\d+)? (\*{4}|-{4})")
 
@@ -15,17 +16,18 @@ def touched_paths(patch: bytes | str) -> list[str]:
     """Every path named in a file header, in order, as `git apply` or `patch -p1` would read it."""
     data = patch.encode(errors="surrogateescape") if isinstance(patch, str) else patch
     paths: dict[str, None] = {}
-    for line in _outside_hunks(data):
+    for line in outside_hunks(data):
         # `patch` also takes a diff that is indented, or quoted with X.
         if header := _HEADER.match(line.lstrip(b" \tX").rstrip(b"\r")):
-            for name in _names(header[1], header[2]):
+            for name in _names(header[1] or header[2], header[3]):
                 path = posixpath.normpath(name.decode(errors="surrogateescape"))
                 if path != "." and "\0" not in path:
                     paths[path] = None
     return list(paths)
 
 
-def _outside_hunks(patch: bytes) -> Iterator[bytes]:
+def outside_hunks(patch: bytes) -> Iterator[bytes]:
+    """The lines that are not a file's content, which may itself look like a header."""
     old = new = 0
     for line in patch.split(b"\n"):
         mark = line.rstrip(b"\r")[:1]

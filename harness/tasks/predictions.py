@@ -1,6 +1,6 @@
 """Reads the patches that a system wrote, in the shapes that people's tools write them."""
 
-import os
+import codecs
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
-from harness.tasks.records import Record, plain_name, read_records
+from harness.tasks.records import Record, plain_name, read_records, typed_path
 from harness.tasks.task import TaskSet
 
 MAX_PATCH_BYTES = 2**28
@@ -60,7 +60,7 @@ def _load(source: str, tasks: TaskSet) -> list[Submission]:
         return [_gold(tasks)]
     if word.lower() == "demo":
         return [found for sample, path in _samples(name) for found in _submissions(path, f"demo:{sample}", tasks)]
-    return _submissions(Path(os.path.expanduser(source)), source, tasks)
+    return _submissions(typed_path(source), source, tasks)
 
 
 def _gold(tasks: TaskSet) -> Submission:
@@ -77,7 +77,7 @@ def _samples(name: str) -> list[tuple[str, Path]]:
 
 
 def _submissions(path: Path, source: str, tasks: TaskSet) -> list[Submission]:
-    is_folder = os.path.isdir(path)
+    is_folder = path.is_dir()
     entries = list(_folder(path) if is_folder else map(_entry, read_records(path)))
     if not entries:
         raise InputError(f"{path}: holds no predictions" + (" (ID.patch, ID.diff or ID/patch.diff)" * is_folder))
@@ -126,7 +126,11 @@ def _patch_file(path: Path, instance_id: str) -> _Entry:
     if not path.is_file() or path.stat().st_size > MAX_PATCH_BYTES:
         raise InputError(f"{path}: not a plain file of at most {MAX_PATCH_BYTES:,} bytes")
     record = Record(str(path), {"instance_id": instance_id})
-    return _Entry(record.where, record.instance_id, Prediction(path.read_bytes()))
+    patch = path.read_bytes()
+    # What `git diff > file` writes in Windows PowerShell. Git would refuse it, and the model would take the blame.
+    if patch.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{path}:1: UTF-16 text; write it with `git diff --output=FILE`")
+    return _Entry(record.where, record.instance_id, Prediction(patch.removeprefix(codecs.BOM_UTF8)))
 
 
 def _entry(record: Record) -> _Entry:

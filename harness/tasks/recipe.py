@@ -15,6 +15,7 @@ from harness.errors import InputError, first_problem
 from harness.files import read_text
 
 _URL = re.compile(r"(https?|ssh|git|file)://[^\s-]\S*|\w[\w.-]*@\w[\w.-]*:\S+", re.ASCII)
+_IMAGE_COLUMNS = ("image", "docker_image", "image_name")
 _GITHUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+", re.ASCII)
 
 
@@ -96,7 +97,8 @@ def recipe_from_row(row: Mapping[str, Any], folder: Path) -> Recipe | None:
     # SWE-rebench has a column of this name too, which holds the text of a conda export.
     elif (name := _text(row, "environment")) and "\n" not in name:
         environment = load_environment(folder / name)
-    elif (config := _install_config(row)).get("python"):
+    # The row's test lists were recorded in the image that it names, which a rebuild can only approximate.
+    elif not any(map(row.get, _IMAGE_COLUMNS)) and (config := _install_config(row)).get("python"):
         environment = _from_install_config(config)
     else:
         return None
@@ -171,7 +173,7 @@ def _from_install_config(fields: Mapping[str, Any]) -> Environment:
     if config.packages.endswith(".txt"):
         named, from_files = [], [f"pip install -r {shlex.quote(path)}" for path in config.reqs_path or named]
     elif config.packages.endswith((".yml", ".yaml")):
-        # The row must still load, since it may name an image to pull.
+        # The rest of the set must still load.
         named, from_files = [], ["echo 'A conda environment file cannot be built: write a TOML environment'; false"]
     environment = {
         "python": fields["python"],

@@ -46,6 +46,18 @@ class Record:
             raise InputError(f"{self.where}: instance_id: {error}") from error
 
 
+def typed_path(text: str) -> Path:
+    """A path that can be looked at, whether or not it exists. No shell expands the ~ of `SET=~/tasks.jsonl`."""
+    if not text.strip() or "\0" in text:
+        raise InputError(f"{text[:200]!r} names no file")
+    try:
+        path = Path(text).expanduser()
+        path.exists()
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"{text[:200]}: {getattr(error, 'strerror', None) or error}") from error
+    return path
+
+
 def plain_name(path: Path) -> Path:
     """The file's name without `.gz` or `.xz`."""
     return Path(path.stem if path.suffix.lower() in _COMPRESSED else path.name)
@@ -170,13 +182,17 @@ class _Document:
         return Record(where, value)
 
     def _members(self, close: str) -> Iterator[None]:
+        opened = self.line
         if self._take(close):
             return
         yield
         while self._take(","):
             yield
         if not self._take(close):
-            raise InputError(f"{self._where()}: not valid JSON: expected ',' or '{close}', found {self._next()}")
+            raise InputError(
+                f"{self._where()}: not valid JSON: expected ',' or '{close}' in the value opened on line {opened}, "
+                f"found {self._next()}"
+            )
 
     def _value(self) -> Any:
         try:

@@ -73,17 +73,22 @@ def _literal(value: Any) -> Any:
         with warnings.catch_warnings(action="ignore"):
             return ast.literal_eval(value.strip())
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError) as error:
-        raise ValueError(f"expected a list, or one written as JSON text, found {value[:40]!r}") from error
+        raise ValueError(f"neither JSON text nor a Python literal: {value[:40]!r}") from error
 
 
 def _test_list(value: Any) -> Any:
     if not isinstance(tests := _literal(value), list | tuple):
         raise ValueError(f"expected a list of test names, found {str(value)[:40]!r}")
+    if not all(isinstance(test, str) for test in tests):
+        raise ValueError("a test name is not text")
     return tests
 
 
 def _lines(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    lines = [value] if isinstance(value, str) else value
+    if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
+        raise ValueError(f"expected a command or a list of commands, found {str(value)[:40]!r}")
+    return [_encodable(line).replace("\r\n", "\n").strip() for line in lines if line.strip()]
 
 
 Tests = Annotated[tuple[str, ...], BeforeValidator(_test_list)]
@@ -116,6 +121,8 @@ class InstallConfig(Columns):
     install: Lines = ()
     eval_commands: Lines = ()
     log_parser: str = ""
+    base_image_name: str = ""
+    """Only SWE-rebench V2 has it."""
 
 
 class Row(Columns):
@@ -130,17 +137,34 @@ class Row(Columns):
     fail_to_pass: Tests = Field(alias="FAIL_TO_PASS")
     pass_to_pass: Tests = Field(alias="PASS_TO_PASS")
     eval_script: Annotated[str, AfterValidator(_encodable)] = ""
-    log_parser: str = ""
+    log_parser: Annotated[str, AfterValidator(str.strip)] = ""
     eval_type: Literal["pass_and_fail", "fail_only"] = "pass_and_fail"
     image: Image = ""
     image_assets: Annotated[Any, BeforeValidator(_literal)] = None
 
+    # SWE-rebench and SWE-bench-Live
+    docker_image: Image = ""
+    image_name: Image = ""
+    install_config: Annotated[InstallConfig | None, BeforeValidator(lambda value: _literal(value) or None)] = None
+    test_cmds: Lines = ()
+    rebuild_cmds: Lines = ()
+    print_cmds: Lines = ()
+
+    # Our own
+    test_command: Lines = ()
+    setup: Lines = ()
     junit_xml: Annotated[str, AfterValidator(_inside)] | None = None
     workdir: Annotated[str, AfterValidator(_workdir)] = ""
     needs_network: bool = False
 
+    @property
+    def named_image(self) -> str:
+        return self.image or self.docker_image or self.image_name
+
     @model_validator(mode="after")
-    def _can_be_graded(self) -> Self:
-        if not self.fail_to_pass:
-            raise ValueError("FAIL_TO_PASS is empty, so a patch that fixes nothing would resolve the task")
+    def _one_way_to_test(self) -> Self:
+        if self.eval_script and self.test_command:
+            raise ValueError("both eval_script and test_command are given: keep one")
+        if self.setup and not self.test_command:
+            raise ValueError("setup goes with test_command, and would not run without it")
         return self

@@ -10,6 +10,7 @@ from harness.errors import InputError, first_problem
 from harness.tasks.derive import derive
 from harness.tasks.facts import facts
 from harness.tasks.recipe import recipe_from_row
+from harness.tasks.refuse import refuse_other_sets, refuse_ungradable
 from harness.tasks.row import Row
 from harness.tasks.task import Task
 
@@ -17,9 +18,11 @@ from harness.tasks.task import Task
 def task_from_row(row: Mapping[str, Any], folder: Path) -> Task:
     """Relative paths in the row start at `folder`. An InputError names the cause; the caller adds the place."""
     try:
-        given = Row.model_validate(row)
+        refuse_other_sets(row)
+        given = _with_fail_to_pass(Row.model_validate(row))
         recipe = recipe_from_row(row, folder)
         plan = derive(given, has_recipe=recipe is not None)
+        refuse_ungradable(given, plan.log_parser)
         if not plan.image and recipe is None:
             raise InputError("no image: add `image`, or a recipe to build one from (`environment` or `dockerfile`)")
         return Task(
@@ -30,6 +33,14 @@ def task_from_row(row: Mapping[str, Any], folder: Path) -> Task:
         )
     except ValidationError as error:
         raise InputError(first_problem(error).replace("Value error, ", "")) from error
+
+
+def _with_fail_to_pass(row: Row) -> Row:
+    if row.fail_to_pass:
+        return row
+    if row.pass_to_pass and facts().task(row.instance_id).all_fail_before:
+        return row.model_copy(update={"fail_to_pass": row.pass_to_pass, "pass_to_pass": ()})
+    raise InputError("FAIL_TO_PASS is empty, so a patch that fixes nothing would resolve the task")
 
 
 _AS_GIVEN = {

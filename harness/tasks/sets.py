@@ -1,7 +1,6 @@
 """Finds a set by name, path or hub id, and reads its tasks."""
 
 import difflib
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,8 +12,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from harness.errors import InfraError, InputError, first_problem
 from harness.files import cache_dir, digest, read_text, write_json
 from harness.tasks.facts import SET_NAMES, named_set
-from harness.tasks.records import SUFFIXES, Record, plain_name, read_records
+from harness.tasks.records import SUFFIXES, Record, plain_name, read_records, typed_path
 from harness.tasks.rows import task_from_row
+from harness.tasks.splits import split_files
 from harness.tasks.task import Task, TaskSet
 
 _SPEC = re.compile(r"(?P<name>[^@:]+)(?:@(?P<revision>[^@:]+))?(?::(?P<split>[\w.-]+))?")
@@ -85,11 +85,11 @@ def _read_needs(path: Path) -> _Needs:
 def _find(spec: str, split: str | None, revision: str | None) -> _Source:
     name = spec = spec.strip()
     # A path may itself hold @ or :.
-    if not os.path.exists(os.path.expanduser(spec)) and (parts := _SPEC.fullmatch(spec)):
+    if not typed_path(spec).exists() and (parts := _SPEC.fullmatch(spec)):
         name = parts["name"]
         revision, split = _one("revision", parts["revision"], revision), _one("split", parts["split"], split)
     suffix = (f"@{revision}" if revision else "") + (f":{split}" if split else "")
-    path = Path(os.path.expanduser(name))
+    path = typed_path(name)
     if name.lower() == "demo":
         if suffix:
             raise InputError("the demo set has no revisions or splits")
@@ -97,14 +97,14 @@ def _find(spec: str, split: str | None, revision: str | None) -> _Source:
     if name.lower() in SET_NAMES:
         known = named_set(name.lower())
         return _Source("hub", name.lower() + suffix, known.source, revision, split or known.split)
-    if name and os.path.exists(path):
+    if path.exists():
         if revision or (split and not path.is_dir()):
             raise InputError(f"{path}: a local set has no revisions, and a single file no splits")
         return _Source("local", name + suffix, str(path), split=split)
     if _HUB_ID.fullmatch(name) and plain_name(path).suffix.lower() not in SUFFIXES:
         return _Source("hub", name + suffix, name, revision, split)
     raise InputError(
-        f"{spec or 'the set'}: no such file or set. A set is demo, {', '.join(SET_NAMES)}, a Hugging Face id "
+        f"{spec}: no such file or set. A set is demo, {', '.join(SET_NAMES)}, a Hugging Face id "
         "(org/name[@revision][:split]), a .jsonl, .json or .parquet file, or a task repo"
     )
 
@@ -128,8 +128,10 @@ def _records(source: _Source, ids: Sequence[str] | None) -> Iterator[tuple[Recor
 
         yield from ((record, path.absolute()) for record in read_task_repo(path, source.split, ids))
         return
+    elif names := [str(file.relative_to(path)) for file in (*path.glob("*.parquet"), *path.glob("data/*.parquet"))]:
+        files = [path / name for name in split_files(str(path), names, source.split)]
     else:
-        raise InputError(f"{path}: a folder, but not a task repo, as it has no sweb.yaml. Name a file in it")
+        raise InputError(f"{path}: a folder with neither sweb.yaml nor Parquet files. Name a file in it")
     for file in files:
         yield from ((record, file.absolute().parent) for record in read_records(file))
 

@@ -1,0 +1,67 @@
+"""Which files of a data set, on the hub or in a downloaded copy, hold a split."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from harness.errors import InputError, first_problem
+from harness.tasks.records import SUFFIXES, plain_name
+
+_SHARD = re.compile(r"-\d{5}-of-\d{5}.*")
+
+
+class _Files(BaseModel):
+    split: str
+    path: str | list[str]
+
+
+class _Config(BaseModel):
+    config_name: str = "default"
+    default: bool = False
+    data_files: list[_Files] | list[str] | str = []
+
+
+def split_files(dataset: str, names: Iterable[str], split: str | None, configs: Any = None) -> list[str]:
+    """`configs` is that entry of the data set's card. With no split given, it is `test` or the only one."""
+    data = sorted(name for name in names if plain_name(Path(name)).suffix.lower() in SUFFIXES)
+    splits = _by_card(dataset, data, configs) or _by_name(data)
+    if not splits:
+        raise InputError(f"{dataset}: holds no .parquet, .jsonl or .json file")
+    split = split or (next(iter(splits)) if len(splits) == 1 else "test")
+    if split not in splits:
+        raise InputError(f"{dataset}: no split {split!r}; it has {', '.join(splits)}. Name one as {dataset}:SPLIT")
+    return splits[split]
+
+
+def _by_card(dataset: str, names: list[str], card: Any) -> dict[str, list[str]]:
+    try:
+        configs = TypeAdapter(list[_Config]).validate_python(card or [])
+    except ValidationError as error:
+        raise InputError(f"{dataset}: the configs of its card: {first_problem(error)}") from error
+    chosen = [config for config in configs if config.default or config.config_name == "default"] or configs
+    if len(chosen) > 1:
+        listed = ", ".join(config.config_name for config in chosen)
+        raise InputError(f"{dataset}: has no default among its configs ({listed}). Download one, and name its file")
+    splits: dict[str, list[str]] = {}
+    for entry in (entry for config in chosen for entry in _listed(config.data_files)):
+        files = entry if isinstance(entry, _Files) else _Files(split="train", path=entry)
+        if matching := [name for name in names if any(fnmatchcase(name, glob) for glob in _listed(files.path))]:
+            splits.setdefault(files.split, []).extend(matching)
+    return splits
+
+
+def _by_name(names: list[str]) -> dict[str, list[str]]:
+    """`data/test-00000-of-00002.parquet` and `test.jsonl` are both of the split `test`."""
+    splits: dict[str, list[str]] = {}
+    # Beside Parquet files, JSON is metadata or a second copy.
+    for name in [name for name in names if name.lower().endswith(".parquet")] or names:
+        splits.setdefault(_SHARD.sub("", plain_name(Path(name)).stem), []).append(name)
+    return splits
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
