@@ -144,6 +144,18 @@ def test_line_ends_and_letters_beyond_ascii(name, log, expected):
     assert assert_agree(name, log) == (expected, expected)
 
 
+def test_durations_that_swe_rebench_prints_are_no_part_of_an_id():
+    assert ours("phpunit", "Sums (A)\n ✔ Adds [1] [1.34 ms]") == {"Sums > Adds [1]": "PASSED"}
+    assert ours("gradle_custom", "Sums > adds() FAILED (2.5s)") == {"Sums > adds()": "FAILED"}
+
+
+def test_multilingual_phpunit_ids_are_read_back():
+    tests = {test for row in rows("multilingual") if row["log_parser"] == "parse_log_phpunit" for test in graded(row)}
+    log = "\n".join(test.replace(" > ", " (A\\B)\n ✔ ", 1) for test in tests)
+    assert tests
+    assert ours("phpunit", log) == dict.fromkeys(tests, Outcome.PASSED)
+
+
 PASSING = {
     "ant": "    [junit] [PASS] {}",
     "cargo": "test {} ... ok",

@@ -7,6 +7,9 @@ from harness.grading.parsers.outcome import MAX_HEADING, Outcome, Results
 from harness.grading.parsers.patterns import find, find_lines
 from harness.grading.parsers.safe_xml import parse_xml
 
+# SWE-rebench's runs print durations after these two, and its test lists leave them out.
+_PHPUNIT_LINE = r"^(?:([\pL\pN_].+) \(.+\)|\s*([✔✘↩])\s*(.*?)(?:\s+\[[\d.]+ ?m?s\])?)$"
+_GRADLE_LINE = r"(?:([^>].+)\s+)?(PASSED|FAILED)(?: \([\d.]+s\))?|([^>]\S*\s+>\s+\S+)"
 _PHPUNIT_MARKS = {"✔": Outcome.PASSED, "✘": Outcome.FAILED, "↩": Outcome.SKIPPED}
 _KARMA_MARKS = {"✔": Outcome.PASSED, "✖": Outcome.FAILED}
 _MAVEN_ENDINGS = {"BUILD SUCCESS": Outcome.PASSED, "BUILD FAILURE": Outcome.FAILED}
@@ -15,7 +18,7 @@ _MAVEN_ENDINGS = {"BUILD SUCCESS": Outcome.PASSED, "BUILD FAILURE": Outcome.FAIL
 def phpunit(log: str) -> Results:
     """`--testdox`: a `Suite (Class)` heading, then a mark for each test. Before any heading, ids start with `None`."""
     suite = "None"
-    for heading, mark, test in find(r"^(?:([\pL\pN_].+) \(.+\)|\s*([✔✘↩])\s*(.*))$", log):
+    for heading, mark, test in find(_PHPUNIT_LINE, log):
         if heading:
             suite = heading[:MAX_HEADING]
         else:
@@ -41,7 +44,7 @@ def maven(log: str) -> Results:
 def gradle(log: str) -> Results:
     """`Class > test PASSED`. Other output may push the last word to a line of its own."""
     waiting = ""
-    for test, word, unfinished in find_lines(r"(?:([^>].+)\s+)?(PASSED|FAILED)|([^>]\S*\s+>\s+\S+)", log):
+    for test, word, unfinished in find_lines(_GRADLE_LINE, log):
         if word and (test or waiting):
             yield test or waiting, Outcome(word)
         waiting = unfinished

@@ -1,0 +1,2 @@
+[ -x sums ] || g++ sums.cc -o sums
+./sums -s -r=xml

@@ -1,0 +1,1 @@
+go test -v -vet=off -count=1 .

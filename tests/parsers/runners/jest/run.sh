@@ -1,0 +1,1 @@
+jest --verbose --no-cache --noStackTrace

@@ -1,0 +1,2 @@
+TESTS = adds breaks waits
+LOG_COMPILER = sh

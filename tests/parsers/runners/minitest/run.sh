@@ -1,0 +1,1 @@
+ruby sums.rb -v --seed 1

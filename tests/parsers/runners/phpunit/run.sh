@@ -1,0 +1,1 @@
+phpunit --testdox --colors=never --log-junit junit.xml SumsTest.php

@@ -1,0 +1,1 @@
+pytest -rA --no-header -p no:cacheprovider --junitxml junit.xml sums.py

@@ -1,0 +1,1 @@
+rspec sums_spec.rb --no-color --format json | jq -r '.examples[] | .description + " - " + .status'

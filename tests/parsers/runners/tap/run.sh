@@ -1,0 +1,2 @@
+mocha -R xunit sums.js > junit.xml
+mocha -R tap sums.js
