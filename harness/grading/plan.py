@@ -3,14 +3,15 @@
 import re
 import shlex
 import subprocess
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import takewhile
 
-from harness.tasks.patch import touched_paths
+from harness.tasks.changes import changes
 from harness.tasks.task import END_MARKER, START_MARKER, Task
 
 _HEREDOC = re.compile(r"^git apply(?: -v| --verbose)? - <<'(\w+)'\n", re.MULTILINE)
-_RESET = re.compile(r"(?:git checkout \S+(?: --)?|rm -f)((?: [\w./@+=,:~%-]+| '[^']+')+) *")
+_RESET = re.compile(r"(git checkout \S+( --)?|rm -f) ")
 # Lines that only print. A patch's text must not reach the log this way.
 _DISPLAY = re.compile(r"\s*|#.*|git (status|show|(-c core\.fileMode=false )?diff( \w+)?)")
 _ACTIVATE = re.compile(r"(source|\.) /[\w./-]+/(activate|conda\.sh)( \w+)?|conda activate [\w./-]+")
@@ -44,12 +45,11 @@ def read_plan(task: Task) -> Plan | None:
     lines = before.split("\n")
     if not test_patch:
         lines, build = build.split("\n"), ""
-    reset = []
-    while lines and (not lines[-1] or (test_patch and _RESET.fullmatch(lines[-1]))):
-        if match := _RESET.fullmatch(lines.pop()):
-            reset += [path.removeprefix("./") for path in shlex.split(match[1])]
-    paths = touched_paths(test_patch)
-    if not (start and end and tests.strip() and set(reset) <= set(paths)):
+    paths = dict.fromkeys(path for change in changes(test_patch) for path in (change.old, change.new) if path)
+    # The script's own reset restores nothing when one path is new, so we put the test files in place ourselves.
+    while lines and (not lines[-1] or _resets(lines[-1], paths)):
+        lines.pop()
+    if not (start and end and tests.strip()):
         return None
     opening = list(takewhile(lambda line: _is_opening(line, task.workdir), lines))
     setup, built = _steps(lines[len(opening) :]), _steps(build.split("\n"))
@@ -84,6 +84,17 @@ def _changes_the_shell(line: str, workdir: str) -> bool:
 def _is_opening(line: str, workdir: str) -> bool:
     routine = _DISPLAY.fullmatch(line) or _SAFE_DIRECTORY.fullmatch(line) or line == _LOCALE
     return bool(routine) or _changes_the_shell(line, workdir)
+
+
+def _resets(line: str, paths: Collection[str]) -> bool:
+    # Some scripts leave a path with a space unquoted.
+    known = {*paths, *(word for path in paths for word in path.split())}
+    for part in line.split(" && "):
+        if not (_is_whole_command(part) and (reset := _RESET.match(part))):
+            return False
+        if not known.issuperset(word.removeprefix("./") for word in shlex.split(part[reset.end() :])):
+            return False
+    return True
 
 
 def _around_test_patch(script: str) -> tuple[str, str, str]:

@@ -1,0 +1,67 @@
+"""All that crosses from a grading box to the verdict: a log, and facts that no patch can print."""
+
+import re
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict
+
+from harness.tasks.task import END_MARKER, START_MARKER
+
+EXIT_MARKER = ">>>>> Test Exit Code"
+
+
+class Ending(StrEnum):
+    FINISHED = "finished"
+    PATCH_FAILED = "patch_failed"
+    SETUP_FAILED = "setup_failed"
+    TIMEOUT = "timeout"
+    BROKEN = "broken"
+    """The image or the task failed before any patch was applied."""
+
+
+class Facts(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    ending: Ending = Ending.FINISHED
+    detail: str = ""
+    exit_code: int | None = None
+    """Of the test command. None where it is unknown."""
+    tests: tuple[int, int] | None = None
+    """The bytes of the log that the test command wrote. None where only markers in the text tell."""
+    truncated: bool = False
+    out_of_memory: bool = False
+    setup_complained: bool = False
+    """A step before the tests failed, and the script went on, as the official ones do."""
+    stopped_at_failure: bool = False
+
+
+@dataclass(frozen=True)
+class Evidence:
+    facts: Facts
+    log: bytes
+    junit: bytes | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def with_facts(self, **facts: object) -> "Evidence":
+        return Evidence(self.facts.model_copy(update=facts), self.log, self.junit, self.seconds)
+
+
+def join_log(before: bytes, tests: bytes, exit_code: int | None) -> tuple[bytes, tuple[int, int]]:
+    """A log that the official harness can read, and where the tests' output lies in it."""
+    head = before + f"+ : '{START_MARKER}'\n".encode()
+    tail = "" if exit_code is None else f"+ : '{END_MARKER}'\n{EXIT_MARKER}: {exit_code}\n"
+    return head + tests + tail.encode(), (len(head), len(head) + len(tests))
+
+
+def from_official_log(log: bytes) -> Evidence:
+    """The official harness keeps no facts beside a log, so here they must come from its text."""
+    if re.search(rb"\nTimeout error: \d+ seconds exceeded\.\s*\Z", log[-200:]) or b">>>>> Tests Timed Out" in log:
+        return Evidence(Facts(ending=Ending.TIMEOUT, detail="the log ends in a timeout"), log)
+    if b">>>>> Patch Apply Failed" in log:
+        return Evidence(Facts(ending=Ending.PATCH_FAILED), log)
+    cut_short = START_MARKER.encode() in log and END_MARKER.encode() not in log
+    if cut_short or b">>>>> Reset Failed" in log or b">>>>> Tests Errored" in log:
+        return Evidence(Facts(ending=Ending.SETUP_FAILED, detail="the log shows that the script did not finish"), log)
+    codes = re.findall(rf"^{EXIT_MARKER}:\s*(-?\d{{1,9}})".encode(), log, re.MULTILINE)
+    return Evidence(Facts(exit_code=int(codes[-1]) if codes else None), log)

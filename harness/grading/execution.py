@@ -1,0 +1,153 @@
+"""Runs one patch through the phases of its task, in a fresh box, and gathers the evidence."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from shlex import quote
+
+from harness.grading import install
+from harness.grading.apply import PATCH_FAILED, Edit
+from harness.grading.evidence import Ending, Evidence, Facts, join_log
+from harness.grading.plan import Plan, only_sets_state
+from harness.grading.preparation import Preparation
+from harness.grading.protected import protected_paths
+from harness.grading.shell import PRINT_STATE, REMEMBER_VARIABLES, SCRATCH, quietly
+from harness.sandbox.archive import File
+from harness.sandbox.limits import Limits
+from harness.sandbox.protocol import Result, Sandbox
+from harness.tasks.task import Task
+
+_COMPLAINED, _INSTALL_FAILED = 11, 12
+_STATE = f"{SCRATCH}/state"
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+# With no network pip would only wait, and then fail all the same.
+_NO_WAITING = "export PIP_RETRIES=0 PIP_DISABLE_PIP_VERSION_CHECK=1"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What to run. An empty patch tests the image as it is."""
+
+    patch: bytes
+    protected: Collection[str] = ()
+    """Further paths whose changes are undone."""
+    tests: Mapping[str, File] = field(default_factory=dict)
+    """Files to use in place of the task's own."""
+    always_install: bool = False
+
+
+class _Ended(Exception):
+    def __init__(self, ending: Ending, detail: str) -> None:
+        self.facts = Facts(ending=ending, detail=detail)
+
+
+class Execution:
+    def __init__(self, box: Sandbox, task: Task, limits: Limits, *, network: bool, threads: int) -> None:
+        self._box, self._task, self._limits, self._network = box, task, limits, network
+        self._threads = "export " + " ".join(f"{name}=${{{name}:-{threads}}}" for name in _THREAD_COUNTS)
+        self._log = b""
+        self._complaint = ""
+        self._seconds: dict[str, float] = {}
+
+    def run(self, attempt: Attempt, plan: Plan | None, preparation: Preparation) -> Evidence:
+        edit = Edit(self._task.workdir)
+        edit.run(plan.chores if plan else ())
+        if attempt.patch:
+            edit.apply(attempt.patch, {*protected_paths(self._task, attempt.patch), *attempt.protected})
+        try:
+            return self._in_phases(edit, attempt, plan, preparation) if plan else self._as_written(edit)
+        except _Ended as ended:
+            return Evidence(ended.facts, self._log, seconds=self._seconds)
+
+    def _in_phases(self, edit: Edit, attempt: Attempt, plan: Plan, preparation: Preparation) -> Evidence:
+        shell, setup = quietly(f"{preparation.shell}\n{self._threads}"), plan.setup
+        reach = install.reach(attempt.patch, preparation.build_scripts)
+        editable = preparation.editable and bool(setup) and install.is_editable_install(setup[0])
+        if editable and not (reach.reinstall or attempt.always_install):
+            self._log += b"The install is editable and the patch touches no build input, so it is not repeated.\n"
+            setup = setup[1:]
+        if not all(map(only_sets_state, setup)):
+            self._edit(edit)
+            edit = Edit(self._task.workdir)
+        shell = self._steps("install", shell, setup, may_fail=editable and not reach.rebuild)
+        # A file that stands in for the task's own gets another time, so that no bytecode of the first is taken for it.
+        modified = 10**9 + int(self._task.digest[:7], 16) + bool(attempt.tests)
+        edit.place(plan.test_paths, {**preparation.tests, **attempt.tests}, modified)
+        self._edit(edit)
+        shell = self._steps("build", shell, plan.build, may_fail=False)
+        result = self._tests(f"{shell}\n{plan.tests}")
+        log, span = join_log(self._log, result.output, result.exit_code)
+        return self._evidence(result, log, exit_code=result.exit_code, tests=span)
+
+    def _as_written(self, edit: Edit) -> Evidence:
+        self._edit(edit)
+        script = self._task.eval_script.encode(errors="surrogateescape")
+        result = self._tests(f"{self._threads}\ncat > /eval.sh && exec bash /eval.sh < /dev/null", script)
+        # Only the script's own output: what applying the patch printed could pass for results.
+        return self._evidence(result, result.output, exit_code=None, tests=None)
+
+    def _edit(self, edit: Edit) -> None:
+        result = self._phase("apply", edit.script, self._limits.apply_seconds, edit.stdin)
+        if result.exit_code == PATCH_FAILED:
+            errors = [line for line in result.text.splitlines() if line.startswith(("error:", "fatal:"))]
+            raise _Ended(Ending.PATCH_FAILED, errors[0][:300] if errors else "the patch did not apply")
+        if not result.ok:
+            raise _Ended(Ending.SETUP_FAILED, "the files could not be put in place")
+
+    def _steps(self, phase: str, shell: str, steps: tuple[str, ...], *, may_fail: bool) -> str:
+        """Runs the steps, and returns the script that takes up the shell where they left it."""
+        if all(map(only_sets_state, steps)):
+            return "\n".join([shell, *steps])
+        on_failure = f"_harness_status={_COMPLAINED}" if may_fail else f"exit {_INSTALL_FAILED}"
+        script = [
+            f"rm -f {_STATE}.new; {REMEMBER_VARIABLES} _harness_status=0",
+            "" if self._network else _NO_WAITING,
+            shell,
+            quietly(f"trap '_harness_status={_COMPLAINED}' ERR"),
+            *(
+                f"{install.with_fallbacks(step)} || {on_failure}" if install.is_install(step) else step
+                for step in steps
+            ),
+            quietly("trap - ERR" + ("" if self._network else "; unset PIP_RETRIES PIP_DISABLE_PIP_VERSION_CHECK")),
+            quietly(f"{PRINT_STATE} > {_STATE}.new && mv {_STATE}.new {_STATE} && exit $_harness_status; exit 1"),
+        ]
+        result = self._phase(phase, "\n".join(script), self._limits.install_seconds)
+        if result.exit_code == _COMPLAINED:
+            self._complaint = f"a step of the {phase} failed"
+        elif not result.ok:
+            raise _Ended(Ending.SETUP_FAILED, f"the {phase} failed, and a stale build is never tested")
+        return quietly(f"source {_STATE}")
+
+    def _phase(self, phase: str, script: str, seconds: float, stdin: bytes = b"") -> Result:
+        result = self._timed(phase, script, seconds, stdin)
+        self._log += result.output if result.output.endswith(b"\n") or not result.output else result.output + b"\n"
+        if result.timed_out:
+            raise _Ended(Ending.TIMEOUT, f"the {phase} took more than {seconds:g} s")
+        return result
+
+    def _tests(self, script: str, stdin: bytes = b"") -> Result:
+        if report := self._report_path():
+            # A report that came with the image or the patch is not the tests' own.
+            script = f"rm -rf -- {quote(report)}\n{script}"
+        return self._timed("test", script, self._limits.test_seconds, stdin)
+
+    def _timed(self, phase: str, script: str, seconds: float, stdin: bytes) -> Result:
+        start = time.monotonic()
+        result = self._box.exec(script, timeout=seconds, stdin=stdin)
+        self._seconds[phase] = self._seconds.get(phase, 0) + time.monotonic() - start
+        return result
+
+    def _evidence(self, result: Result, log: bytes, exit_code: int | None, tests: tuple[int, int] | None) -> Evidence:
+        facts = Facts(
+            ending=Ending.TIMEOUT if result.timed_out else Ending.FINISHED,
+            detail=f"the tests took more than {self._limits.test_seconds:g} s" if result.timed_out else self._complaint,
+            exit_code=exit_code,
+            tests=tests,
+            truncated=result.truncated,
+            setup_complained=bool(self._complaint),
+        )
+        report = None if result.timed_out else self._report_path()
+        return Evidence(facts, log, self._box.get(report) if report else None, self._seconds)
+
+    def _report_path(self) -> str | None:
+        return f"{self._task.workdir}/{self._task.junit_xml}" if self._task.junit_xml else None

@@ -1,0 +1,71 @@
+"""When the project must be installed again, and how that is done with no network."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from harness.tasks.changes import changes
+from harness.tasks.patch import touched_paths
+
+_PIP = r"(?:python[\d.]* -m )?pip[\d.]* install"
+_FLAGS = r"(?: (?:-[vq]+|--verbose|--quiet|--no-use-pep517|--no-build-isolation|--no-deps|--no-index))*"
+_PROJECT = r"""['"]?\.(?:\[[\w, -]+\])?['"]?"""
+_EDITABLE = re.compile(rf"{_PIP}{_FLAGS} (?:-e|--editable) {_PROJECT}{_FLAGS}|python[\d.]* setup\.py develop")
+_BY_PIP = re.compile(rf"{_PIP}(?: [\w=./-]+)* {_PROJECT}(?: [\w=./-]+)*")
+_BY_SETUP = re.compile(r"python[\d.]* setup\.py(?: [\w=./-]+)+")
+
+_BUILD_TOOLING = re.compile(r"(^|/|_)(setup|build|cythonize|codegen|generate|generator|version|release)[^/]*(\.py$|/)")
+_TOOL_FOLDER = re.compile(r"(tools?|scripts?|cextern|extern|vendor)/")
+_NOT_SHIPPED = re.compile(r"(^|/)(tests?|testing|docs?|examples?)/")
+_COMPILED = re.compile(
+    r"\.(c|cc|cpp|cxx|h|hh|hpp|m|mm|cu|pyx|pxd|pxi|tp|in|templ|src|f|f90|pyf|rs|go|y|l|i|proto|cmake)$"
+    r"|(^|/)(CMakeLists\.txt|meson\.build|Makefile|Cargo\.toml)$",
+    re.IGNORECASE,
+)
+_TOP_PACKAGE = re.compile(r"([^/]+/){1,2}__init__\.py")
+_VERSION_LINE = re.compile(rb"^[-+]\s*(__version__|VERSION)\s*[:=]", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How a patch bears on an editable install."""
+
+    reinstall: bool
+    """It may change what the install would produce."""
+    rebuild: bool
+    """It changes something that is built, so without a new build the tests would see the old code."""
+
+
+def reach(patch: bytes, build_scripts: str) -> Reach:
+    """Only plain Python modules, prose, and the files of tests and docs are known to need no install."""
+    code = re.sub(r"(?m)^\s*#.*", "", build_scripts)
+    named = {PurePosixPath(word).name for word in re.findall(r"[\w./-]+\.\w+", code)} - {"__init__.py", "setup.py"}
+    for imported in re.findall(r"(?m)^\s*(?:from|import) ([\w., ]+)", code):
+        named.update(f"{word}.py" for word in re.findall(r"\w+", imported))
+    reinstall = rebuild = False
+    for path in touched_paths(patch):
+        shipped, prose = not _NOT_SHIPPED.search(path), path.endswith((".rst", ".md"))
+        feeds_build = PurePosixPath(path).name in named and not prose
+        rebuild |= feeds_build or (shipped and bool(_COMPILED.search(path)))
+        tooling = _BUILD_TOOLING.search(path) or _TOOL_FOLDER.match(path)
+        reinstall |= bool(tooling and (shipped or "setup" in path)) or (
+            shipped and not prose and not path.endswith(".py")
+        )
+    added = (change.new for change in changes(patch.decode(errors="surrogateescape")) if change.new != change.old)
+    new_package = any(path and _TOP_PACKAGE.fullmatch(path) and not _NOT_SHIPPED.search(path) for path in added)
+    return Reach(reinstall or rebuild or new_package or bool(_VERSION_LINE.search(patch)), rebuild)
+
+
+def is_editable_install(step: str) -> bool:
+    return bool(_EDITABLE.fullmatch(step))
+
+
+def is_install(step: str) -> bool:
+    return is_editable_install(step) or bool(_BY_PIP.fullmatch(step) or _BY_SETUP.fullmatch(step))
+
+
+def with_fallbacks(step: str) -> str:
+    """An isolated build downloads its tools. Failing that, use those in the image, then leave dependencies alone."""
+    if _BY_SETUP.fullmatch(step):
+        return step
+    return f"{step} || {step} --no-build-isolation || {step} --no-build-isolation --no-deps"

@@ -1,0 +1,131 @@
+"""What is learned about a task from its untouched image. No patch has a hand in it, so it is kept for later trials."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from shlex import quote
+from tarfile import TarError
+from typing import Any
+
+from harness.files import cache_dir, digest, write_atomic
+from harness.grading import probe
+from harness.grading.plan import Plan
+from harness.grading.shell import PRINT_STATE, REMEMBER_VARIABLES, SCRATCH, null_list, trust
+from harness.sandbox.archive import File, pack, unpack
+from harness.sandbox.protocol import Sandbox
+from harness.tasks.changes import changes
+from harness.tasks.task import Task
+
+FORMAT_VERSION = 1
+
+_CHECK = """
+cd {workdir} || exit
+{trust}
+git merge-base --is-ancestor {base} HEAD || {{ echo "base_commit is not the image's HEAD or an ancestor of it"; exit 1; }}
+"""
+# The test files are made in an index of their own, so the work tree stays as the image has it.
+_TEST_FILES = """
+export GIT_INDEX_FILE=$D/index GIT_LITERAL_PATHSPECS=1
+xargs -0r git update-index --add -- < $D/changed 2>/dev/null
+xargs -0r git ls-tree -rz {base} -- < $D/paths | git update-index -z --index-info
+git apply --cached --whitespace=nowarn $D/test.patch || {{ echo "test_patch does not apply at base_commit"; exit 1; }}
+git checkout-index -a --prefix=$D/out/tests/ || exit
+unset GIT_INDEX_FILE GIT_LITERAL_PATHSPECS
+"""
+_BUILD_SCRIPTS = r"""
+{ cat setup*.py build*.py *_build.py meson.build CMakeLists.txt
+  for module in $(sed -nE 's/^\s*(import|from) +(\w+).*/\2/p' setup.py); do cat $module.py; done
+  grep -hE '(file|files|path|script|scripts|attr|build|source)\W*[=:]' setup.cfg pyproject.toml
+} > $D/out/build 2>/dev/null
+"""
+
+
+class BrokenEnvironment(Exception):
+    def __init__(self, cause: str, log: bytes) -> None:
+        super().__init__(cause)
+        self.log = log
+
+
+@dataclass(frozen=True)
+class Preparation:
+    files: Mapping[str, File]
+
+    @property
+    def shell(self) -> str:
+        """A script that activates the environment, without running conda."""
+        return self._text("shell")
+
+    @property
+    def build_scripts(self) -> str:
+        return self._text("build")
+
+    @property
+    def editable(self) -> bool:
+        return self._installation.get("editable") is True
+
+    @property
+    def import_path(self) -> list[str]:
+        return list(self._installation.get("import_path") or [])
+
+    @cached_property
+    def tests(self) -> dict[str, File]:
+        """The files of the test patch, by path, as they are once it is applied to base_commit."""
+        return {path.removeprefix("tests/"): file for path, file in self.files.items() if path.startswith("tests/")}
+
+    @cached_property
+    def _installation(self) -> dict[str, Any]:
+        with suppress(ValueError, TypeError):
+            return dict(json.loads(self._text("installation")))
+        return {}
+
+    def _text(self, name: str) -> str:
+        return self.files.get(name, File(b"")).content.decode(errors="replace")
+
+
+def prepare(box: Sandbox, task: Task, plan: Plan | None, image: str, timeout: float) -> Preparation:
+    """`box` must be untouched. Raises BrokenEnvironment."""
+    inputs = {
+        "test.patch": (plan.test_patch if plan else "").encode(errors="surrogateescape"),
+        "paths": null_list(plan.test_paths if plan else ()),
+        "changed": null_list(change.old for change in changes(plan.test_patch if plan else "") if change.old),
+    }
+    result = box.exec(_script(task, plan), timeout=timeout, stdin=pack({k: File(v) for k, v in inputs.items()}))
+    if not result.ok or result.truncated:
+        cause = (result.text.strip() or "no output").splitlines()[-1][:300]
+        cause = "it timed out" if result.timed_out else "its tests pass the output limit" if result.truncated else cause
+        raise BrokenEnvironment(f"the task could not be prepared: {cause}", result.output)
+    with suppress(OSError):
+        write_atomic(_cache_file(task, image), result.output)
+    return Preparation(unpack(result.output))
+
+
+def stored_preparation(task: Task, image: str) -> Preparation | None:
+    with suppress(OSError, TarError):
+        return Preparation(unpack(_cache_file(task, image).read_bytes()))
+    return None
+
+
+def _cache_file(task: Task, image: str) -> Path:
+    return cache_dir() / f"preparations-v{FORMAT_VERSION}" / f"{digest(task.digest, image)}.tar"
+
+
+def _script(task: Task, plan: Plan | None) -> str:
+    base = quote(task.base_commit)
+    steps = [_CHECK.format(workdir=quote(task.workdir), trust=trust(task.workdir), base=base)]
+    if plan:
+        steps += [_TEST_FILES.format(base=base) if plan.test_paths else "", _BUILD_SCRIPTS]
+        activate = "\n".join([REMEMBER_VARIABLES, *plan.activate, f"{PRINT_STATE} > {SCRATCH}/out/shell"])
+        look = f"python -c {quote(probe.INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation" if plan.setup else ":"
+        steps += [
+            f"( {activate}\n{look} )",
+            "[ -s $D/out/shell ] || { echo 'the environment did not activate'; exit 1; }",
+        ]
+    body = "\n".join(steps)
+    return (
+        f"D={SCRATCH}; mkdir -p $D/out && tar -xf - -C $D || exit\n"
+        f"( {body}\n) > $D/log 2>&1 || {{ cat $D/log; exit 1; }}\n"
+        "tar -cf - -C $D/out . 2>/dev/null && rm -rf $D"
+    )

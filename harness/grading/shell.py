@@ -1,0 +1,34 @@
+"""Shell fragments. The phases of one eval script run in separate shells, and each must start where the last ended."""
+
+import os
+from collections.abc import Iterable
+from shlex import quote
+
+SCRATCH = "/tmp/.harness"
+
+REMEMBER_VARIABLES = "_harness_known=$'\\n'$(compgen -v)$'\\n' _harness_exported=$(compgen -e)"
+# Prints a script that gives a fresh shell all that has changed since REMEMBER_VARIABLES. `set -x` comes last.
+PRINT_STATE = r"""{
+shopt -p
+for _harness_name in $_harness_exported; do [ -n "${!_harness_name+set}" ] || echo "unset $_harness_name"; done
+for _harness_name in $(compgen -v); do
+  case $_harness_name in BASH*|PIPESTATUS|FUNCNAME|_|_harness_*) continue;; esac
+  case $_harness_known in *$'\n'$_harness_name$'\n'*) ;; *) declare -p "$_harness_name";; esac
+done
+export -p; declare -f; umask -p; echo "ulimit -Sn $(ulimit -Sn)"; printf 'cd %q\n' "$PWD"; set +o
+} 2>/dev/null"""
+
+
+def quietly(script: str) -> str:
+    """Runs `script` with no trace of it in the log."""
+    return f"{{ :\n{script}\n}} 2>/dev/null"
+
+
+def trust(workdir: str) -> str:
+    """Git refuses a repository that another user owns, and some images have one."""
+    return f"git config --global --add safe.directory {quote(workdir)}"
+
+
+def null_list(paths: Iterable[str]) -> bytes:
+    """Paths travel as data, for `xargs -0` and `read -d ''`, so that none is ever read as shell or as an option."""
+    return b"".join(os.fsencode(f"./{path}") + b"\0" for path in paths)
