@@ -125,7 +125,7 @@ def picture(scratch: Path, file: Path) -> None:
         made_up_run(scratch / f"iteration-{number}", 500, lift, files=False)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.set_viewport_size({"width": 1200, "height": 940})
+        page.set_viewport_size({"width": 1280, "height": 1004})
         page.goto(write_page(scratch / "iteration-5").as_uri())
         page.screenshot(path=file)
 

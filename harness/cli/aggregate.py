@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from harness.errors import Exit
+
 app = typer.Typer()
 
 
@@ -33,7 +35,8 @@ def aggregate(
     settings = (load_config(config) if config else Config()).model_copy(
         update={name: value for name, value in flags.items() if value}
     )
-    benchmark, checks = workflow.aggregate(iteration, settings, Arms(arm, baseline_arm))
+    benchmark, checks, incomplete = workflow.aggregate(iteration, settings, Arms(arm, baseline_arm))
     written = f"Wrote benchmark.json and benchmark.md in {iteration}"
     text = as_text([*overview_blocks(benchmark, checks), written])
     typer.echo(json.dumps(benchmark, indent=2) if as_json else text.rstrip())
+    raise typer.Exit(Exit.INCOMPLETE if incomplete else Exit.DONE)

@@ -29,13 +29,13 @@ def benchmark_blocks(benchmark: Json, checks: Sequence[Check], skill: bool) -> l
 def overview_blocks(benchmark: Json, checks: Sequence[Check]) -> list[Block]:
     """The report's first half, which also fits a terminal."""
     comparison = benchmark.get("comparison")
-    title = f"Iteration {benchmark['iteration']}"
+    title, minute = f"Iteration {benchmark['iteration']}", benchmark["timestamp"][:16].replace("T", " ")
     if comparison:
         previous = comparison["previous_iteration"]
         title += f" vs {'the previous benchmark' if previous is None else previous}"
     blocks: list[Block] = [
         Heading(f"Benchmark Report: {benchmark['skill_name']}", 1),
-        f"{title}. {count(benchmark['summary']['total_evals'], 'eval')}, {benchmark['timestamp'][:16].replace('T', ' ')} UTC.",
+        f"{title}. {count(benchmark['summary']['total_evals'], 'eval')}, {minute} UTC.",
         Heading("Overview"),
         _overview(benchmark["summary"], comparison or {}, {check.name: check for check in checks}),
         Bullets([*_baseline(benchmark["summary"]), *_significance(comparison), *benchmark["notes"]]),

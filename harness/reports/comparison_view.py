@@ -43,8 +43,8 @@ def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[B
         Table(("Part", "Old and new", ""), parts),
     ]
     if reproduced := reproduction(comparison):
-        return blocks + _reproduction(reproduced, len(comparison.ids), most)
-    return blocks + _changes("Lost", comparison.lost, most) + _changes("Gained", comparison.gained, most)
+        blocks += _reproduction(reproduced, len(comparison.ids), most)
+    return blocks + _changes("Lost", comparison.lost, new, most) + _changes("Gained", comparison.gained, new, most)
 
 
 def detectable_line(comparison: Comparison) -> str:
@@ -81,10 +81,10 @@ def _cautions(comparison: Comparison) -> list[str]:
     return lines + list(dict.fromkeys(warning for side in sides for warning in side.results.warnings))
 
 
-def _changes(title: str, changes: Sequence[Change], most: int | None) -> list[Block]:
+def _changes(title: str, changes: Sequence[Change], new: ArmScores, most: int | None) -> list[Block]:
     rows = [
         (
-            change.instance_id,
+            new.label(change.instance_id),
             f"{change.old_rate * change.old_trials:.3g}/{change.old_trials}",
             f"{change.new_rate * change.new_trials:.3g}/{change.new_trials}",
             evidence(change),

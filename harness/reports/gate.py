@@ -120,7 +120,8 @@ class Gate:
             else:
                 ElementTree.SubElement(case, "system-out").text = _xml(check.detail)
         ElementTree.indent(root)
-        return ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True).decode() + "\n"
+        document: bytes = ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True)
+        return document.decode() + "\n"
 
     @property
     def _judged(self) -> bool:

@@ -20,6 +20,8 @@ from harness.workflows.gate import USUAL_ARMS, Arms
 class Aggregate(NamedTuple):
     benchmark: dict[str, Any]
     checks: list[Check]
+    incomplete: bool
+    """Our own faults left trials ungraded. Another tool's workspace does not say whose fault its gaps are."""
 
 
 def aggregate(path: Path, config: Config, arms: Arms = USUAL_ARMS) -> Aggregate:
@@ -35,7 +37,8 @@ def aggregate(path: Path, config: Config, arms: Arms = USUAL_ARMS) -> Aggregate:
     blocks = benchmark_blocks(benchmark, checks, is_skill_benchmark(candidate, config))
     write_json(path / "benchmark.json", benchmark)
     write_atomic(path / "benchmark.md", as_markdown(blocks))
-    return Aggregate(benchmark, checks)
+    ungraded = any(side.ungraded for side in (candidate, baseline) if side)
+    return Aggregate(benchmark, checks, ungraded and (path / "run.json").is_file())
 
 
 _Previous = tuple[Benchmark, Comparison | None]

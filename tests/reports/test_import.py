@@ -176,3 +176,13 @@ def test_results_are_never_overwritten(tmp_path, tiny, imported):
     with pytest.raises(InputError, match="the file that it reads"):
         import_run([tmp_path / "out" / "summary.json"], tiny, tmp_path / "out", Labels())
     assert load_run(tmp_path / "out").info.kind == "eval"
+
+
+def test_a_published_figure_is_checked_against_our_grading(tmp_path, imported):
+    published = imported({"t0": True, "t1": True, "t2": False, "t3": False}, labels=Labels(published_percent=50))
+    ours = make_run(tmp_path / "ours", {"a": "P F F F"})
+    ours.info.set = published.info.set
+    ours.save()
+    shown = harness("compare", published.path, ours.path).stdout
+    assert "The published 50% is not reproduced: our grading gives 25.0%" in shown
+    assert "tests/test_a.py::test_one" in shown.partition("reproduced")[2]
