@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from filelock import FileLock, Timeout
 
@@ -14,16 +15,18 @@ from harness.files import digest
 from harness.images.build_settings import BuildSettings
 from harness.images.debian import debian_image
 from harness.images.dockerfile import build_dockerfile, dockerfile_image_name
-from harness.images.layer import Layer, build_layer
+from harness.images.layer import BuildFailed, Layer, build_layer
 from harness.sandbox.engine import Engine
 from harness.sandbox.faults import engine_call
 from harness.tasks.recipe import Environment, Recipe
 from harness.tasks.task import Task
 
-__all__ = ["BuildSettings", "build_environment", "build_image", "emulation_warning", "image_name"]
+__all__ = ["BuildFailed", "BuildSettings", "build_environment", "build_image", "emulation_warning", "image_name"]
 
 Say = Callable[[str], None]
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
+_ATTEMPTS = 2
+_failures: WeakKeyDictionary[Engine, dict[str, list[str]]] = WeakKeyDictionary()
 
 
 def image_name(task: Task) -> str:
@@ -133,8 +136,20 @@ def _once(engine: Engine, name: str, build: Callable[[], None]) -> str:
             continue
         try:
             if not engine.image_id(name):
-                build()
+                _attempt(engine, name, build)
             return name
         finally:
             lock.release()
     raise InfraError("the run is stopping")
+
+
+def _attempt(engine: Engine, name: str, build: Callable[[], None]) -> None:
+    """A download may fail once. A broken environment is not built again for each of its tasks."""
+    failures = _failures.setdefault(engine, {}).setdefault(name, [])
+    if len(failures) >= _ATTEMPTS:
+        raise BuildFailed(failures[-1])
+    try:
+        build()
+    except BuildFailed as error:
+        failures.append(str(error))
+        raise

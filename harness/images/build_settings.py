@@ -3,7 +3,6 @@
 import os
 import ssl
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -29,9 +28,9 @@ class BuildSettings(BaseModel):
     """For HTTP and HTTPS. By default, the host's proxy variables."""
     ca_bundle: Path | None = Field(default_factory=_host_ca_bundle)
     network: str = Field(default_factory=lambda: os.environ.get("HARNESS_BUILD_NETWORK") or "host")
-    debian_image: str = Field(default_factory=lambda: os.environ.get("HARNESS_DEBIAN_IMAGE") or "debian:bookworm-slim")
-    """What the base image starts from, unless it is bootstrapped."""
-    bootstrap: Literal["auto", "always", "never"] = "auto"
+    debian_image: str | None = Field(default_factory=lambda: os.environ.get("HARNESS_DEBIAN_IMAGE"))
+    """What the base image starts from. By default, Debian 12: bootstrapped or, failing that, pulled."""
+    bootstrap_only: bool = False
     timeout_seconds: float = Field(3600, gt=0, allow_inf_nan=False)
     """For one layer."""
 
@@ -42,13 +41,13 @@ class BuildSettings(BaseModel):
             found |= {"http_proxy": self.proxy, "https_proxy": self.proxy}
         return {spelled: value for name, value in found.items() if value for spelled in (name, name.upper())}
 
-    def certificates(self) -> bytes:
+    def certificates(self) -> str:
         if not self.ca_bundle:
-            return b""
+            return ""
         text = read_text(self.ca_bundle, max_bytes=2**24)
         if "-----BEGIN CERTIFICATE-----" not in text:
             raise InputError(f"{self.ca_bundle}: holds no certificate in PEM form")
-        return text.encode()
+        return text
 
 
 def trust_variables(path: str) -> dict[str, str]:

@@ -5,12 +5,11 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 from harness.errors import InfraError
 from harness.files import digest
 from harness.images.build_settings import BuildSettings
-from harness.images.layer import BUILT_LABEL, last_lines
+from harness.images.layer import BUILT_LABEL, last_lines, on_closing, save_image
 from harness.sandbox.engine import Engine
 from harness.sandbox.faults import engine_call
 
@@ -25,58 +24,58 @@ _OPTIONS = [
     '--customize-hook=rm -f "$1/etc/resolv.conf" "$1/etc/hostname"',
     "bookworm",
 ]
+_OFFICIAL = "docker.io/library/debian:bookworm-slim"
 _BOOTSTRAPPED = f"swe-harness/debian:{digest(_OPTIONS)[:20]}"
 
 
 def debian_image(engine: Engine, settings: BuildSettings, say: Callable[[str], None]) -> str:
-    """The name of a Debian image that is here. Bootstrapping comes first, since it meets no rate limit."""
-    ways = []
-    if settings.bootstrap != "never":
-        ways.append((_BOOTSTRAPPED, "Bootstrapping Debian with mmdebstrap", _bootstrap))
-    if settings.bootstrap != "always":
-        ways.append((settings.debian_image, f"Pulling {settings.debian_image}", _pull))
-    for name, _, _ in reversed(ways):
-        if engine.image_id(name):
-            return name
-    faults = []
-    for name, doing, make in ways:
+    """The name of a Debian image that is here. Bootstrapping comes before pulling, since it meets no rate limit."""
+    if settings.debian_image:
+        return _pull(engine, settings.debian_image, say)
+    if engine.image_id(_BOOTSTRAPPED):
+        return _BOOTSTRAPPED
+    if engine.image_id(_OFFICIAL):
+        return _OFFICIAL
+    try:
+        return _bootstrap(engine, settings, say)
+    except InfraError as error:
+        if settings.bootstrap_only or engine.closed.is_set():
+            raise
         try:
-            make(engine, settings, lambda doing=doing: say(doing))  # type: ignore[misc]
-            return name
-        except InfraError as error:
-            faults.append(str(error))
-    raise InfraError("no Debian to build the base image on:\n" + "\n".join(faults))
+            return _pull(engine, _OFFICIAL, say)
+        except InfraError as second:
+            raise InfraError(f"no Debian to build the base image on: {error}\nand {second}") from second
 
 
-def _bootstrap(engine: Engine, settings: BuildSettings, announce: Callable[[], None]) -> None:
+def _bootstrap(engine: Engine, settings: BuildSettings, say: Callable[[str], None]) -> str:
     if not shutil.which("mmdebstrap"):
         raise InfraError("mmdebstrap, which makes one without a registry, is not installed")
-    announce()
+    say("Bootstrapping Debian with mmdebstrap")
+    # Unlike a kill, `timeout` lets mmdebstrap remove its mounts.
+    command = ["timeout", f"{settings.timeout_seconds:f}", "mmdebstrap", "--format=tar", *_OPTIONS, "-"]
+    variables = os.environ | settings.proxy_variables()
     with tempfile.TemporaryFile() as rootfs:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=rootfs, stderr=subprocess.PIPE, env=variables, cwd="/"
+        )
         try:
-            done = subprocess.run(
-                ["mmdebstrap", "--format=tar", *_OPTIONS, "-"],
-                stdin=subprocess.DEVNULL,
-                stdout=rootfs,
-                stderr=subprocess.PIPE,
-                env=os.environ | settings.proxy_variables(),
-                timeout=settings.timeout_seconds,
-                cwd=Path("/"),
-            )
-        except subprocess.TimeoutExpired as error:
-            raise InfraError(f"mmdebstrap took over {settings.timeout_seconds:g} s") from error
-        if done.returncode:
-            raise InfraError(f"mmdebstrap failed:\n{last_lines(done.stderr.decode(errors='replace'))}")
+            with on_closing(engine, process.terminate):
+                log = process.communicate()[1]
+        finally:
+            process.terminate()
+        if process.returncode:
+            raise InfraError(f"mmdebstrap failed:\n{last_lines(log.decode(errors='replace'))}")
         rootfs.seek(0)
-        with engine_call("import Debian"):
-            reply = engine.api.import_image_from_data(rootfs, _BOOTSTRAPPED, changes=[f"LABEL {BUILT_LABEL}=1"])
-    if not engine.image_id(_BOOTSTRAPPED):
-        raise InfraError(f"the engine could not import Debian: {reply}")
+        query = {"fromSrc": "-", "repo": _BOOTSTRAPPED, "changes": f"LABEL {BUILT_LABEL}=1"}
+        save_image(engine, _BOOTSTRAPPED, "images/create", settings, params=query, data=rootfs)
+    return _BOOTSTRAPPED
 
 
-def _pull(engine: Engine, settings: BuildSettings, announce: Callable[[], None]) -> None:
-    announce()
-    with engine_call(f"pull {settings.debian_image}"):
-        for event in engine.api.pull(settings.debian_image, stream=True, decode=True):
-            if "error" in event:
-                raise InfraError(f"could not pull {settings.debian_image}: {event['error']}")
+def _pull(engine: Engine, name: str, say: Callable[[str], None]) -> str:
+    if not engine.image_id(name):
+        say(f"Pulling {name}")
+        with engine_call(f"pull {name}"):
+            for event in engine.api.pull(name, stream=True, decode=True):
+                if "error" in event:
+                    raise InfraError(f"the engine could not pull {name}: {event['error']}")
+    return name

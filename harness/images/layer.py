@@ -5,15 +5,17 @@ The engines' build API cannot mount a file, so a CA bundle would stay in a layer
 
 import tarfile
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from harness.errors import InfraError
-from harness.files import bundled, digest
+from harness.files import bundled, digest, printable
 from harness.images.build_settings import BuildSettings, trust_variables
 from harness.sandbox.container import Container
 from harness.sandbox.engine import Engine
@@ -27,6 +29,10 @@ _QUIET = {
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "PIP_ROOT_USER_ACTION": "ignore",
 }
+
+
+class BuildFailed(InfraError):
+    """A command of the recipe failed. The message ends with its output."""
 
 
 @cache
@@ -70,7 +76,7 @@ def build_layer(
     variables = _QUIET | settings.proxy_variables()
     inputs = {**_context(layer.kind), **layer.files}
     if certificates := settings.certificates():
-        inputs |= {"ca.crt": certificates.decode(), "apt.conf": 'Acquire::https::CaInfo "/inputs/ca.crt";\n'}
+        inputs |= {"ca.crt": certificates, "apt.conf": 'Acquire::https::CaInfo "/inputs/ca.crt";\n'}
         variables |= trust_variables("/inputs/ca.crt") | {"APT_CONFIG": "/inputs/apt.conf"}
     commands = [line.partition(" ")[2] for line in layer.instructions("RUN")]
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as archive:
@@ -89,12 +95,32 @@ def build_layer(
             result = container.exec(script, timeout=settings.timeout_seconds, env=variables)
             if not result.ok:
                 how = f"took over {settings.timeout_seconds:g} s" if result.timed_out else "failed"
-                raise InfraError(f"building {layer.name} {how}:\n{last_lines(result.text)}")
-            _commit(engine, container, layer.name, settings)
+                raise BuildFailed(f"building {layer.name} {how}:\n{last_lines(result.text)}")
+            repository, tag = layer.name.split(":")
+            query = {"container": container.id, "repo": repository, "tag": tag, "pause": "false"}
+            save_image(engine, layer.name, "commit", settings, params=query, json={"Cmd": ["bash"]})
 
 
 def last_lines(log: str) -> str:
-    return "\n".join(log.strip().splitlines()[-25:])[-4000:]
+    return printable("\n".join(log.strip().splitlines()[-25:])[-4000:])
+
+
+@contextmanager
+def on_closing(engine: Engine, stop: Callable[[], None]) -> Iterator[None]:
+    """Call `stop` if the run is interrupted during the block."""
+    over = threading.Event()
+
+    def watch() -> None:
+        while not over.wait(0.2):
+            if engine.closed.is_set():
+                stop()
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 @contextmanager
@@ -102,7 +128,7 @@ def _container(engine: Engine, layer: Layer, parent: str, settings: BuildSetting
     with engine_call("create a build container"):
         created = engine.api.create_container(
             parent,
-            command=["sleep", str(int(settings.timeout_seconds) + 600)],
+            command=["bash", "-c", f"trap exit TERM; sleep {2 * settings.timeout_seconds + 600} & wait"],
             environment=layer.all_variables(),
             working_dir=layer.workdir,
             labels={BUILT_LABEL: "1"},
@@ -112,15 +138,15 @@ def _container(engine: Engine, layer: Layer, parent: str, settings: BuildSetting
     with Container(engine.api, created["Id"], Limits(output_mb=1)) as container:
         with engine_call("start a build container"):
             engine.api.start(container.id)
-        yield container
+        # However this process ends, its connection closes, and the container then stops itself.
+        with closing(container.stream("cat; kill 1")), on_closing(engine, container.close):
+            yield container
 
 
-def _commit(engine: Engine, container: Container, name: str, settings: BuildSettings) -> None:
-    repository, tag = name.split(":")
-    query = {"container": container.id, "repo": repository, "tag": tag, "pause": "false"}
-    # The SDK's own `commit` gives up after the connection's short timeout.
+def save_image(engine: Engine, name: str, endpoint: str, settings: BuildSettings, **request: Any) -> None:
+    """The SDK's own commit and import give up after the connection's short timeout."""
     with engine_call(f"save {name}"):
-        url = f"{engine.api.base_url}/v{engine.api.api_version}/commit"
-        reply = engine.api.post(url, params=query, json={"Cmd": ["bash"]}, timeout=settings.timeout_seconds)
-    if not reply.ok:
+        url = f"{engine.api.base_url}/v{engine.api.api_version}/{endpoint}"
+        reply = engine.api.post(url, timeout=settings.timeout_seconds, **request)
+    if not engine.image_id(name):
         raise InfraError(f"the engine could not save {name}: {reply.text.strip()}")

@@ -1,0 +1,41 @@
+import time
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.sandbox import owner
+from harness.sandbox.archive import File, pack, unpack
+from harness.sandbox.output import CappedOutput
+
+
+@given(st.lists(st.integers(0, 10**6), max_size=40), st.integers(1, 50), st.integers(1, 100))
+def test_capped_output_keeps_only_whole_lines_however_they_arrive(numbers, step, half):
+    data = b"".join(b"<%d>\n" % number for number in numbers)
+    output = CappedOutput(2 * half)
+    for start in range(0, len(data), step):
+        output.add(data[start : start + step])
+    assert output.truncated == (len(data) > 2 * half)
+    if output.truncated:
+        head, _, rest = output.value().partition(b"\n[")
+        tail = rest.partition(b"left out]\n")[2]
+        assert not head or data.startswith(head + b"\n")
+        assert data.endswith(b"\n" + tail)
+        assert len(head) <= half and len(tail) <= half
+    else:
+        assert output.value() == data
+
+
+def test_an_archive_keeps_contents_modes_and_links():
+    files = {"a/b": File(b"\0\r\n", 0o755), "link": File(b"../x", 0o777, symlink=True), "n" * 200: File(b"")}
+    assert unpack(pack(files)) == files
+
+
+def test_an_orphan_is_told_from_a_neighbour():
+    mine = owner.labels("connection", 60)
+    reused_pid = mine | {"swe-harness.started": "-50"}
+    elsewhere = reused_pid | {"swe-harness.host": "another"}
+    assert not owner.is_orphan(mine)
+    assert owner.is_orphan(reused_pid)
+    assert not owner.is_orphan(elsewhere)
+    assert owner.is_orphan(elsewhere | {"swe-harness.expires": str(int(time.time()) - 3600)})
+    assert not owner.is_orphan({"swe-harness": "1"})
