@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from harness.agents.history import History
+from harness.agents.routes import Routes
 from harness.agents.shell import SECONDS
 from harness.agents.snapshot import BoxWrecked, Snapshot, take_snapshot
 from harness.errors import InfraError
@@ -86,10 +86,13 @@ def open_box(engine: Engine, image: str, task: Task, limits: Limits, *, lifetime
     # A low limit on the output of the agent's commands must not cut our own lists of files, or the patch.
     roomy = limits.model_copy(update={"output_mb": max(limits.output_mb, Limits().output_mb)})
     with engine.start(image, roomy, lifetime=lifetime + SECONDS) as sandbox:
-        History(sandbox, task.workdir, task.base_commit, []).scrub()
+        left = Routes(sandbox, task).close()
+        if leaks := [str(leak) for leak in left if not leak.tolerated]:
+            raise InfraError(f"{task.instance_id}: the agent's box cannot be closed: {'; '.join(leaks)}")
+        risks = list(map(str, left))
         environment = _activated(sandbox, task)
         snapshot = take_snapshot(sandbox, task.workdir, partial(engine.start, image, roomy, lifetime=SECONDS))
-        yield Box(sandbox, task.workdir, task.problem_statement, [], environment, snapshot, limits.output_mb)
+        yield Box(sandbox, task.workdir, task.problem_statement, risks, environment, snapshot, limits.output_mb)
 
 
 def _activated(sandbox: Sandbox, task: Task) -> bytes:

@@ -18,10 +18,10 @@ done
 @dataclass(frozen=True)
 class History:
     sandbox: Sandbox
-    workdir: str
+    repository: str
     base_commit: str
     stores: list[str]
-    """Every folder of git objects in the image, but for those in the repository's own `.git`."""
+    """Every folder of git objects in the image."""
 
     def leaks(self) -> list[Leak]:
         fields = split(self._call("inspect the history", "inspect"))
@@ -40,4 +40,4 @@ class History:
 
     def _call(self, doing: str, function: str, *more: str) -> bytes:
         script = Path(__file__).with_suffix(".sh").read_text() + f'if [ -e "$1/.git" ]; then {function} "$@"; fi'
-        return run(self.sandbox, doing, script, self.workdir, self.base_commit or "HEAD", *more)
+        return run(self.sandbox, doing, script, self.repository, self.base_commit or "HEAD", *more)

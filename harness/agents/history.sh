@@ -134,6 +134,7 @@ clones() (
   files=$(git ls-tree -r HEAD | cut -f1 | cut -d' ' -f3 | sort -u | grep -vx "$(git hash-object --stdin < /dev/null)" || true)
   has() { GIT_OBJECT_DIRECTORY=$store git cat-file --batch-check <<< "$1" | grep -vc ' missing$' || true; }
   for store in "${@:3}"; do
+    [[ $store != "${PWD%/}/.git/"* ]] || continue
     shared=$(has "$files")
     if (($(has "$commits") > 0 || (shared > 1 && shared * 3 >= $(wc -l <<< "$files")))); then printf '%s\0' "$store"; fi
   done

@@ -3,7 +3,7 @@ host, and their old content, the ignore rules and git itself come from a fresh c
 
 import re
 import tarfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ __pycache__/ *.py[co] *.egg-info/ .eggs/ .tox/ .nox/ .pytest_cache/ .mypy_cache/
 """
 # A virtual environment or a tool's cache, whatever its name.
 _GENERATED_FOLDER = ("/pyvenv.cfg", "/CACHEDIR.TAG")
-_REFUSED_BY_GIT = re.compile(r"(^|[/\\])(\.git|git~1)[. ]*($|[/\\:])", re.IGNORECASE)
+_GIT_FOLDER = re.compile(r"(^|[/\\])(\.git|git~1)[. ]*($|[/\\:])", re.IGNORECASE)
 
 # No process in the box can set a file's ctime, so no edit hides from this list and no file need be read for it.
 _LIST = r"""cd "$1"
@@ -78,9 +78,10 @@ class Snapshot:
             except OutputTooLarge as error:
                 raise BoxWrecked(str(error)) from error
 
-    def _without_litter(self, fresh: Sandbox, changed: list[str], now: Collection[str]) -> list[str]:
+    def _without_litter(self, fresh: Sandbox, changed: list[str], now: dict[str, str]) -> list[str]:
         tracked = set(split(run(fresh, "list the tracked files", _TRACKED, self.workdir)))
-        others = [path for path in changed if path not in tracked and not _REFUSED_BY_GIT.search(path)]
+        changed = [path for path in changed if not _is_refused_by_git(path, now.get(path, ""))]
+        others = [path for path in changed if path not in tracked]
         markers = (path for path in now if path.endswith(_GENERATED_FOLDER) and path not in tracked)
         generated = tuple(path.rpartition("/")[0] + "/" for path in markers)
         asked = [f"./{path}" for path in others if not path.startswith(generated)]
@@ -103,6 +104,10 @@ class Snapshot:
 
 def take_snapshot(box: Sandbox, workdir: str, fresh: Callable[[], Sandbox]) -> Snapshot:
     return Snapshot(workdir, _listing(run(box, "list the files", _LIST, workdir)), fresh)
+
+
+def _is_refused_by_git(path: str, status: str) -> bool:
+    return bool(_GIT_FOLDER.search(path)) or (status.startswith("l") and f"/{path}".lower().endswith("/.gitmodules"))
 
 
 def _listing(output: bytes) -> dict[str, str]:

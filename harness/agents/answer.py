@@ -1,0 +1,158 @@
+"""How to recognise a task's answer in a file or in its statement."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from harness.agents.leaks import Leak, Route
+from harness.tasks.changes import changes
+from harness.tasks.task import START_MARKER, Task
+
+_HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
+_SHORTEST_LINE = 12
+_LEAST_EVIDENCE = 24
+_MOST_LINES = 200
+_LONGEST_LINE = 200
+
+
+@dataclass(frozen=True)
+class Hunk:
+    header: str
+    before: list[str]
+    after: list[str]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What a patch does to one file."""
+
+    path: str
+    hunks: list[Hunk]
+
+    @property
+    def added(self) -> set[str]:
+        before = {line for hunk in self.hunks for line in hunk.before}
+        return _telling(line for hunk in self.hunks for line in hunk.after if line not in before)
+
+    def is_made_in(self, text: str) -> bool:
+        """Whether the text has all of the edit, and nothing of what it replaces."""
+        flat = _flat(_lines(text))
+        replacing = [hunk for hunk in self.hunks if _flat(hunk.before) not in _flat(hunk.after)]
+        gone = all(_flat(hunk.before) not in flat for hunk in replacing)
+        return gone and bool(self.added) and all(_flat(hunk.after) in flat for hunk in self.hunks)
+
+    def shows_in(self, copy: str, original: str) -> bool:
+        """Whether `copy` is a version of this file that differs from `original` where the edit goes.
+
+        A later release may have reworded the fix, so the edit's own lines need not be there.
+        """
+        old, new = _lines(original), _lines(copy)
+        if not _telling(old):
+            return _is_most_of(self.added, new)
+        if len(_telling(old).intersection(new)) * 2 < len(_telling(old) - self._replaced):
+            return False
+        if not (_telling(old) | self.added).intersection(new):
+            return False
+        was, now = _flat(old), _flat(new)
+        lost = any(_flat(hunk.before) in was and _flat(hunk.before) not in now for hunk in self.hunks)
+        gained = any(_flat(hunk.after) in now and _flat(hunk.after) not in was for hunk in self.hunks)
+        return lost or gained or _is_most_of(self.added.difference(old), new)
+
+    @property
+    def _replaced(self) -> set[str]:
+        return {line for hunk in self.hunks for line in hunk.before if line not in hunk.after}
+
+
+def edits(patch: str) -> list[Edit]:
+    found: list[Edit] = []
+    lines, previous = iter(patch.split("\n")), ""
+    for line in lines:
+        if line.startswith("+++ ") and (files := changes(f"{previous}\n{line}\n")):
+            found.append(Edit(files[0].new or files[0].old or "", []))
+        elif found and (header := _HUNK.match(line)):
+            found[-1].hunks.append(_hunk(header, lines))
+        previous = line
+    return found
+
+
+def _hunk(header: re.Match[str], lines: Iterator[str]) -> Hunk:
+    before: list[str] = []
+    after: list[str] = []
+    for line in lines:
+        if not line.startswith(("+", "\\")):
+            before.append(line[1:])
+        if not line.startswith(("-", "\\")):
+            after.append(line[1:])
+        if len(before) >= int(header[1] or 1) and len(after) >= int(header[2] or 1):
+            break
+    return Hunk(header[0], _lines("\n".join(before)), _lines("\n".join(after)))
+
+
+class Fingerprints:
+    """Strings that give grading material away under any file name, in plain text or inside JSON."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._patches = {"the gold patch": edits(task.patch), "the task's tests": edits(task.test_patch)}
+        self._tests = _longest(task.fail_to_pass)
+        self._added = {
+            name: _longest(line for edit in files for line in edit.added) for name, files in self._patches.items()
+        }
+        headers = (_headers(edit) for files in self._patches.values() for edit in files)
+        plain = self._tests.union(*self._added.values(), *headers, [START_MARKER, "FAIL_TO_PASS", task.base_commit])
+        self.spellings = {
+            spelling: text for text in plain for spelling in (json.dumps(text)[1:-1], text) if _is_searchable(spelling)
+        }
+
+    def identify(self, seen: Collection[str], ordinary: Collection[str] = ()) -> str | None:
+        """What a file with the strings `seen` holds. Those that are `ordinary` are in the project already."""
+        for name, files in self._patches.items():
+            as_diff = any(_headers(edit).issubset(seen) for edit in files)
+            if as_diff or _is_most_of(self._added[name].difference(ordinary), seen):
+                return name
+        if START_MARKER in seen and self._task.base_commit in seen:
+            return "the eval script"
+        labelled = "FAIL_TO_PASS" in seen and self._tests.intersection(seen)
+        return "the test lists" if labelled or _is_most_of(self._tests.difference(ordinary), seen) else None
+
+
+def statement_leaks(task: Task) -> list[Leak]:
+    """The statement is the task, so it is passed on even when it spells out the fix."""
+    added = {line for edit in edits(task.patch) for line in edit.added}
+    statement = " ".join(task.problem_statement.split())
+    quoted = {line for line in added if " ".join(line.split()) in statement}
+    if not _is_most_of(added, quoted):
+        return []
+    what = f"holds {len(quoted)} of the {len(added)} lines that the fix adds"
+    return [Leak(Route.STATEMENT, "problem_statement", what, tolerated=True)]
+
+
+def _is_most_of(lines: set[str], seen: Iterable[str]) -> bool:
+    evidence = sum(map(len, lines.intersection(seen)))
+    return evidence >= _LEAST_EVIDENCE and evidence * 2 >= sum(map(len, lines))
+
+
+def _headers(edit: Edit) -> set[str]:
+    return {f"+++ b/{edit.path}", *(hunk.header for hunk in edit.hunks[:1])}
+
+
+def _lines(text: str) -> list[str]:
+    """Without indentation, line ends or blank lines, in which copies may differ."""
+    return [stripped for line in text.split("\n") if (stripped := line.strip())]
+
+
+def _flat(lines: list[str]) -> str:
+    return "".join(f"\n{line}" for line in lines) + "\n"
+
+
+def _telling(lines: Iterable[str]) -> set[str]:
+    return {line for line in lines if len(line) >= _SHORTEST_LINE}
+
+
+def _longest(lines: Iterable[str]) -> set[str]:
+    return {line[:_LONGEST_LINE] for line in sorted(lines, key=lambda line: (-len(line), line))[:_MOST_LINES]}
+
+
+def _is_searchable(text: str) -> bool:
+    return len(text) > 4 and "\n" not in text and "\0" not in text

@@ -1,0 +1,95 @@
+"""An agent that is any command in the box, such as a coding CLI."""
+
+import io
+import tarfile
+import threading
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from harness.agents.gateway.server import Upstream
+from harness.agents.gateway.tunnel import TOOLS, open_gateway, start_relay
+from harness.agents.protocol import AgentFailed, Job
+from harness.agents.record import Ending
+from harness.agents.settings import CommandSettings, read_key
+from harness.errors import InfraError, InputError
+
+MAX_TOOLS_BYTES = 2**30
+_PROMPT = "/opt/harness/prompt.md"
+_PID = "/opt/harness/command.pid"
+_COPY_SECONDS = 300
+_CANNOT_START = (126, 127)
+_PROVIDERS = {
+    "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "anthropic": ("https://api.anthropic.com", "ANTHROPIC_API_KEY"),
+}
+
+
+class CommandAgent:
+    def __init__(self, settings: CommandSettings) -> None:
+        self._settings = settings
+        self._upstream = None
+        if settings.api and settings.model:
+            url, variable = _PROVIDERS[settings.api]
+            key = read_key(settings.api_key_env or variable)
+            self._upstream = Upstream(settings.api, settings.base_url or url, settings.model, key, settings.price)
+        if settings.tools:
+            _check_tools(settings.tools)
+
+    def run(self, job: Job, /) -> str:
+        box, journal, prompt = job.box, job.journal, job.prompt.encode(errors="backslashreplace")
+        env = {"HARNESS_PROMPT": _PROMPT, "HARNESS_SKILL": job.skill or "", "HARNESS_MODEL": self._settings.model or ""}
+        with ExitStack() as stack:
+            with journal.setting_up():
+                box.sandbox.put({_PROMPT: prompt})
+                if self._settings.tools:
+                    _copy_tools(self._settings.tools, job)
+                if self._upstream:
+                    url = stack.enter_context(open_gateway(start_relay(box.sandbox), self._upstream, journal))
+                    env |= _client_settings(self._upstream, url)
+            journal.check()
+            threading.Thread(target=_kill_at_a_limit, args=(job,), daemon=True).start()
+            script = f'echo $$ > {_PID}; PATH="$PATH:{TOOLS}/bin"\n{self._settings.command}'
+            result = box.exec(script, timeout=journal.seconds_left, env=env | self._settings.env, stdin=prompt)
+            if result.timed_out:
+                journal.end(Ending.TIMEOUT)
+        journal.log("output", result.text)
+        if result.exit_code in _CANNOT_START and journal.steps is None:
+            raise InfraError(f"the agent's command could not start in this image: {result.text[-500:].strip()}")
+        if not result.ok and not journal.over.is_set():
+            raise AgentFailed(f"the command exited with status {result.exit_code}\n{result.text}".strip())
+        return result.text
+
+
+def _client_settings(upstream: Upstream, url: str) -> dict[str, str]:
+    # Clients refuse to start without some key. The gateway ignores it.
+    if upstream.api == "openai":
+        return {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_BASE": f"{url}/v1", "OPENAI_API_KEY": "none"}
+    return {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "none"}
+
+
+def _kill_at_a_limit(job: Job) -> None:
+    job.journal.over.wait()
+    if job.journal.ending in (Ending.STEP_LIMIT, Ending.COST_LIMIT):
+        with suppress(InfraError):
+            job.box.sandbox.exec(f'kill -9 -- "-$(< {_PID})"', timeout=_COPY_SECONDS)
+
+
+def _check_tools(folder: Path) -> None:
+    if not folder.is_dir():
+        raise InputError(f"agent.tools: {folder} is not a folder")
+    size = 0
+    for path in folder.rglob("*"):
+        if (size := size + tarfile.BLOCKSIZE + path.lstat().st_size) > MAX_TOOLS_BYTES:
+            raise InputError(f"agent.tools: {folder} holds more than {MAX_TOOLS_BYTES:,} bytes; put it in the image")
+
+
+def _copy_tools(folder: Path, job: Job) -> None:
+    buffer = io.BytesIO()
+    try:
+        with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
+            archive.add(folder.resolve(), TOOLS.lstrip("/"))
+    except OSError as error:
+        raise InputError(f"agent.tools: {error.filename}: {error.strerror}") from error
+    copied = job.box.sandbox.exec("tar -xof - -C /", timeout=_COPY_SECONDS, stdin=buffer.getvalue())
+    if not copied.ok:
+        raise InfraError(f"could not copy the agent's tools into the box: {copied.text[-500:]}")

@@ -1,0 +1,184 @@
+"""Passes one trial's model calls to one upstream, adding the key."""
+
+import asyncio
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import aiohttp
+from aiohttp import web
+
+from harness.agents.gateway.policy import objection
+from harness.agents.gateway.reading import Reply, log_request
+from harness.agents.journal import Journal, TrialOver, redact
+from harness.agents.usage import Price, is_outage, read_usage
+
+MAX_REQUEST_BYTES = 32 * 2**20
+MAX_CALLS_AT_ONCE = 8
+_ROUTES = {"openai": ("/chat/completions", "/responses"), "anthropic": ("/messages", "/messages/count_tokens")}
+_REQUEST_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta", "user-agent")
+_REPLY_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry", "request-id", "x-request-id")
+# What a broken connection raises, and what an answer of the wrong shape does.
+_UPSTREAM_FAULTS = (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError, AttributeError)
+
+
+@dataclass(frozen=True)
+class Upstream:
+    api: Literal["openai", "anthropic"]
+    base_url: str
+    model: str
+    key: str = field(repr=False)
+    price: Price | None = None
+
+    def url(self, route: str) -> str:
+        """OpenAI's clients take a base with its version, and Anthropic's one without. Both are accepted."""
+        versioned = self.base_url.endswith("/v1") or (self.api == "openai" and self.base_url.count("/") > 2)
+        return self.base_url + ("" if versioned else "/v1") + route
+
+    def headers(self) -> dict[str, str]:
+        return {"authorization": f"Bearer {self.key}"} if self.api == "openai" else {"x-api-key": self.key}
+
+
+class Gateway:
+    def __init__(self, upstream: Upstream, journal: Journal, session: aiohttp.ClientSession) -> None:
+        self.calls: set[asyncio.Task[web.StreamResponse]] = set()
+        self._upstream = upstream
+        self._journal = journal
+        self._session = session
+        self._slots = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
+        self._seen: set[str] = set()
+        journal.hide(upstream.key)
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        route, routes = request.path.removeprefix("/v1"), _ROUTES[self._upstream.api]
+        if request.method != "POST" or route not in routes:
+            return self._refuse(404, f"it serves only POST to {' and '.join('/v1' + path for path in routes)}")
+        try:
+            body = json.loads(await request.clone(client_max_size=MAX_REQUEST_BYTES).read())
+            if not isinstance(body, dict):
+                raise ValueError
+            if reason := objection(body):
+                return self._refuse(400, reason)
+            if not route.endswith("count_tokens"):
+                log_request(body, self._seen, self._journal)
+        except web.HTTPRequestEntityTooLarge:
+            return self._refuse(413, f"a request may have at most {MAX_REQUEST_BYTES:,} bytes")
+        except (ValueError, RecursionError):
+            return self._refuse(400, "the body must be a JSON object")
+        # A call is paid for even if its client hangs up, so it is read to its end regardless.
+        call = asyncio.create_task(self._admit(request, route, body))
+        self.calls.add(call)
+        call.add_done_callback(self.calls.discard)
+        return await asyncio.shield(call)
+
+    async def _admit(self, request: web.BaseRequest, route: str, body: dict[str, Any]) -> web.StreamResponse:
+        metered = not route.endswith("count_tokens")
+        async with self._slots:
+            try:
+                (self._journal.step if metered else self._journal.check)()
+            except TrialOver as error:
+                return self._refuse(400, str(error))
+            began, reply = self._journal.seconds, Reply()
+            try:
+                response, failure = await self._forward(request, route, body, reply)
+            except _UPSTREAM_FAULTS as error:
+                failure = f"{type(error).__name__}: {error}"
+                response = _error(502, "api_error", self._journal.redact(f"the model provider failed: {failure}"))
+            if metered:
+                self._account(reply, failure, began)
+            return response
+
+    async def _forward(
+        self, request: web.BaseRequest, route: str, body: dict[str, Any], reply: Reply
+    ) -> tuple[web.StreamResponse, str | None]:
+        """The response for the box, and the provider's failure if there was one."""
+        options = body["stream_options"] if isinstance(body.get("stream_options"), dict) else {}
+        ask_usage = route == "/chat/completions" and bool(body.get("stream")) and not options.get("include_usage")
+        if ask_usage:
+            body["stream_options"] = options | {"include_usage": True}
+        body = {name: value for name, value in body.items() if name.lower() != "model"}
+        headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
+        with self._journal.waiting():
+            answer = await self._session.post(
+                self._upstream.url(route),
+                json=body | {"model": self._upstream.model},
+                headers=headers | self._upstream.headers(),
+                allow_redirects=False,
+            )
+        async with answer:
+            headers = {name: answer.headers[name] for name in _REPLY_HEADERS if name in answer.headers}
+            if answer.status == 200 and answer.content_type == "text/event-stream":
+                stream = web.StreamResponse(headers=headers)
+                return stream, await self._stream(request, answer, stream, reply, drop_usage=ask_usage)
+            text = self._without_key(await answer.read())
+        response = web.Response(status=answer.status, body=text, headers=headers)
+        if answer.status == 200:
+            reply.add(json.loads(text))
+            reply.complete = True
+            return response, _failure(reply)
+        refusal = f"HTTP {answer.status}: {text.decode(errors='replace')}"
+        if is_outage(answer.status, refusal):
+            return response, refusal
+        self._journal.log("error", refusal)
+        return response, None
+
+    async def _stream(
+        self,
+        request: web.BaseRequest,
+        answer: aiohttp.ClientResponse,
+        stream: web.StreamResponse,
+        reply: Reply,
+        drop_usage: bool,
+    ) -> str | None:
+        with suppress(ConnectionError):
+            await stream.prepare(request)
+        try:
+            while True:
+                with self._journal.waiting():
+                    line = await answer.content.readline()
+                if not line:
+                    break
+                if line.startswith(b"data:") and (data := line[5:].strip()).startswith(b"{"):
+                    reply.add(event := json.loads(data))
+                    # A client that did not ask for this chunk may not expect one without choices.
+                    if drop_usage and event.get("usage") and not event.get("choices"):
+                        continue
+                with suppress(ConnectionError):
+                    await stream.write(self._without_key(line))
+        except _UPSTREAM_FAULTS as error:
+            reply.error = reply.error or (None if reply.complete else f"{type(error).__name__}: {error}")
+        if not reply.complete and not reply.error:
+            reply.error = "the stream ended early"
+        if isinstance(reply.error, str) and request.transport:
+            # Ending it cleanly would pass half an answer off as a whole one.
+            request.transport.close()
+        return _failure(reply)
+
+    def _account(self, reply: Reply, failure: str | None, began: float) -> None:
+        reply.log(self._journal)
+        if failure:
+            self._journal.provider_failed(failure, began)
+        else:
+            self._journal.provider_answered(began)
+        usage, price = read_usage(reply.usage), self._upstream.price
+        if usage or (reply.complete and not reply.error):
+            self._journal.charge(usage.tokens if usage else None, price.of(usage) if usage and price else None)
+
+    def _without_key(self, data: bytes) -> bytes:
+        """Some providers quote the key in an error."""
+        text = data.decode(errors="surrogateescape")
+        return redact(text, [self._upstream.key]).encode(errors="surrogateescape")
+
+    def _refuse(self, status: int, reason: str) -> web.Response:
+        self._journal.log("error", message := f"refused by the harness's gateway: {reason}")
+        return _error(status, "invalid_request_error", message)
+
+
+def _failure(reply: Reply) -> str | None:
+    return str(reply.error) if reply.error and not reply.request_at_fault else None
+
+
+def _error(status: int, kind: str, message: str) -> web.Response:
+    """In a shape that the clients of both APIs read."""
+    return web.json_response({"type": "error", "error": {"type": kind, "message": message}}, status=status)

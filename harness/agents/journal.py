@@ -1,0 +1,183 @@
+"""One trial's running account. It outlives the agent, so a timeout or an outage loses nothing of it."""
+
+import math
+import os
+import re
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from harness.agents.record import AgentLimits, AgentRecord, Ending, Event, EventKind
+from harness.errors import InfraError
+
+MAX_EVENT_CHARACTERS = 100_000
+MAX_TRAJECTORY_CHARACTERS = 20_000_000
+_EVENT_OVERHEAD = 50
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)(_|$)", re.IGNORECASE)
+# A shorter one is a placeholder, such as EMPTY, and blanking it would damage ordinary text.
+_SHORTEST_SECRET = 8
+# A timeout is the provider's fault if failed calls, or one unanswered call, took this share of the time.
+_LOST_SHARE = 0.1
+_UNANSWERED_SHARE = 0.5
+
+
+class TrialOver(Exception):
+    """The agent must stop: it has reached a limit, or the run is ending."""
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(map(str.strip, secrets), key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "[redacted]")
+    return text
+
+
+class Journal:
+    def __init__(self, limits: AgentLimits) -> None:
+        self.limits = limits
+        self.over = threading.Event()
+        self.ending: Ending | None = None
+        self.steps: int | None = None
+        self._lock = threading.RLock()
+        self._started = time.monotonic()
+        self._paused: float | None = None
+        self._stopped: float | None = None
+        self._events: list[Event] = []
+        self._room = MAX_TRAJECTORY_CHARACTERS
+        self._secrets = {value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
+        self._charges: list[tuple[int | None, float | None]] = []
+        self._failure: str | None = None
+        self._failing_since = 0.0
+        self._lost_seconds = 0.0
+        self._unanswered: list[float] = []
+
+    @property
+    def seconds(self) -> float:
+        with self._lock:
+            return (self._paused or self._stopped or time.monotonic()) - self._started
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0.0, self.limits.seconds - self.seconds)
+
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """Stops the clock: copying a tool into the box is not the agent's time."""
+        self._paused = time.monotonic()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._started += max(0.0, (self._stopped or time.monotonic()) - self._paused)
+                self._paused = None
+
+    def step(self) -> None:
+        """Call before each model call. Raises TrialOver if there must be none."""
+        with self._lock:
+            if self.limits.steps and (self.steps or 0) >= self.limits.steps:
+                self.end(Ending.STEP_LIMIT)
+            if self.limits.cost and math.fsum(cost or 0 for _, cost in self._charges) >= self.limits.cost:
+                self.end(Ending.COST_LIMIT)
+            self.check()
+            self.steps = (self.steps or 0) + 1
+
+    def check(self) -> None:
+        if not self.seconds_left:
+            self.end(Ending.TIMEOUT)
+        if self.over.is_set():
+            raise TrialOver(f"the trial is over: {self.ending or 'stopped'}")
+
+    def charge(self, tokens: int | None, cost: float | None = None) -> None:
+        """Add one call's figures. One unknown figure makes its total unknown."""
+        with self._lock:
+            self._charges.append((tokens, cost))
+            if self.limits.cost and cost is None:
+                self._failure = "the cost of a model call is unknown, so the limit on cost cannot be kept"
+                self.end(None)
+
+    def log(self, kind: EventKind, text: str) -> None:
+        with self._lock:
+            if not text or self._room <= 0:
+                return
+            text = self._storable(text)
+            self._room -= len(text) + _EVENT_OVERHEAD
+            self._events.append(Event(kind=kind, text=text, seconds=round(self.seconds, 3)))
+            if self._room <= 0:
+                self._events.append(Event(kind="error", text="the rest is left out", seconds=round(self.seconds, 3)))
+
+    def hide(self, secret: str) -> None:
+        with self._lock:
+            self._secrets.add(secret)
+
+    def redact(self, text: str) -> str:
+        with self._lock:
+            return redact(text, self._secrets)
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Wrap the wait for a provider's next bytes."""
+        with self._lock:
+            self._unanswered.append(began := self.seconds)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._unanswered.remove(began)
+
+    def provider_failed(self, reason: str, began: float) -> None:
+        """A call that began at `began` seconds failed through no fault of the agent, and is not one of its steps."""
+        with self._lock:
+            if not self.over.is_set():
+                self.log("error", reason)
+                self.steps = (self.steps or 1) - 1
+                if not self._failure:
+                    self._failing_since = began
+                self._failure = f"the model provider failed: {reason[:500]}"
+
+    def provider_answered(self, began: float) -> None:
+        with self._lock:
+            if self._failure and not self.over.is_set():
+                self._lost_seconds += max(0.0, began - self._failing_since)
+                self._failure = None
+
+    def end(self, ending: Ending | None) -> None:
+        """The first ending stands. None is an interruption."""
+        with self._lock:
+            if self.over.is_set():
+                return
+            self._stopped, self.ending = time.monotonic(), ending
+            if ending in (Ending.STEP_LIMIT, Ending.COST_LIMIT):
+                self._failure = None
+            elif ending is Ending.TIMEOUT and not self._failure:
+                silence = self.seconds - min(self._unanswered, default=self.seconds)
+                if silence > _UNANSWERED_SHARE * self.limits.seconds:
+                    self._failure = f"the model provider left a call unanswered for {silence:.0f} s"
+                elif self._lost_seconds > _LOST_SHARE * self.limits.seconds:
+                    self._failure = f"the model provider's failures took {self._lost_seconds:.0f} s of the agent's time"
+            self.over.set()
+
+    def raise_for_outage(self) -> None:
+        if self._failure:
+            raise InfraError(self._failure)
+
+    def record(self, text: str) -> AgentRecord:
+        with self._lock:
+            tokens = [tokens for tokens, _ in self._charges if tokens is not None]
+            costs = [cost for _, cost in self._charges if cost is not None]
+            return AgentRecord(
+                ending=self.ending,
+                text=self._storable(text),
+                seconds=self.seconds,
+                steps=self.steps,
+                tokens=sum(tokens) if 0 < len(tokens) == len(self._charges) else None,
+                cost=math.fsum(costs) if 0 < len(costs) == len(self._charges) else None,
+                trajectory=list(self._events),
+            )
+
+    def _storable(self, text: str) -> str:
+        text = self.redact(text)
+        if (extra := len(text) - MAX_EVENT_CHARACTERS) > 0:
+            half = MAX_EVENT_CHARACTERS // 2
+            text = f"{text[:half]}\n[{extra:,} characters left out]\n{text[-half:]}"
+        return text.encode(errors="backslashreplace").decode()

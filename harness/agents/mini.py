@@ -1,0 +1,199 @@
+"""mini-swe-agent, the real package. Its loop and its key stay on the host, and only its commands enter the box."""
+
+import copy
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import TemplateError
+from pydantic import ValidationError
+
+from harness.agents.protocol import AgentFailed, Job
+from harness.agents.settings import MiniSettings, read_key
+from harness.agents.usage import is_outage, read_usage
+from harness.errors import InfraError, InputError, first_problem
+from harness.files import read_text
+
+# The package prints a banner as it is imported.
+os.environ.setdefault("MSWEA_SILENT_STARTUP", "1")
+
+import litellm
+from minisweagent.agents.default import AgentConfig, DefaultAgent
+from minisweagent.config import builtin_config_dir
+from minisweagent.exceptions import FormatError, Submitted
+from minisweagent.models import get_model
+
+_CONFIGS = {"mini": "mini.yaml", "swebench": "benchmarks/swebench.yaml"}
+_SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
+# The journal keeps the limits, and the harness stores the trajectory.
+_AGENT_OVERRIDES = {"step_limit": 0, "cost_limit": 0, "wall_time_limit_seconds": 0, "output_path": None}
+_PASSING_STATUSES = (408, 409, 429)
+_LONGEST_PAUSE = 60
+_OWN_SECONDS = 60
+
+Message = dict[str, Any]
+
+
+class MiniAgent:
+    def __init__(self, settings: MiniSettings) -> None:
+        litellm.suppress_debug_info = True
+        self._settings = settings
+        self._key = read_key(settings.api_key_env) if settings.api_key_env else None
+        named = _CONFIGS.get(settings.config) if isinstance(settings.config, str) else None
+        path = builtin_config_dir / named if named else Path(settings.config)
+        try:
+            config = yaml.safe_load(read_text(path, 2**20))
+            self._agent = AgentConfig(**config["agent"] | _AGENT_OVERRIDES).model_dump()
+            self._model = dict(config.get("model") or {})
+            self._env = {
+                name: str(value) for name, value in ((config.get("environment") or {}).get("env") or {}).items()
+            }
+            self._new_model()
+        except ValidationError as error:
+            raise InputError(f"{path}: {first_problem(error)}") from error
+        except yaml.YAMLError as error:
+            raise InputError(f"{path}: not YAML: {error}") from error
+        except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+            raise InputError(f"{path}: not a mini-swe-agent config with an `agent` section ({error})") from error
+        # The box has activated the task's environment already.
+        self._env.pop("BASH_ENV", None)
+        _check_model(settings)
+
+    def run(self, job: Job, /) -> str:
+        job.journal.hide(self._key or "")
+        job.journal.log("input", job.prompt)
+        model = _MeteredModel(self._new_model(), self._settings, job)
+        environment = _BoxEnvironment(job, self._env, self._settings.command_seconds)
+        agent = DefaultAgent(model, environment, **self._agent)
+        try:
+            agent.run(job.prompt)
+        except TemplateError as error:
+            raise InputError(f"{self._settings.config}: a template cannot be filled in: {error}") from error
+        # It returns normally however it ended.
+        info = agent.serialize()["info"]
+        if info["exit_status"] != "Submitted":
+            raise AgentFailed(f"mini-swe-agent ended with {info['exit_status']}")
+        environment.remove_submission(info["submission"])
+        return model.last_words or str(info["submission"])
+
+    def _new_model(self) -> Any:
+        config = copy.deepcopy(self._model)
+        if not config.get("model_class", "litellm").startswith("litellm"):
+            raise ValueError("model_class must be litellm, litellm_textbased or litellm_response")
+        access = {"api_base": self._settings.base_url, "api_key": self._key}
+        config["cost_tracking"] = "ignore_errors"
+        config["model_kwargs"] = (
+            (config.get("model_kwargs") or {})
+            | self._settings.model_kwargs
+            | {name: value for name, value in access.items() if value}
+            | {"max_retries": 0}
+        )
+        model = get_model(self._settings.model, config)
+        # Its own retries sleep for minutes and cannot be interrupted.
+        model.abort_exceptions = [BaseException]
+        return model
+
+
+def _check_model(settings: MiniSettings) -> None:
+    try:
+        name = litellm.get_llm_provider(settings.model, api_base=settings.base_url)[0]
+    except litellm.exceptions.BadRequestError as error:
+        raise InputError(f"agent.model: start with the provider, as in openai/{settings.model}") from error
+    if settings.limits.cost and not settings.price and not {name, settings.model} & litellm.model_cost.keys():
+        raise InputError(f"agent: a limit on cost needs a price, and litellm has none for {settings.model}")
+
+
+class _MeteredModel:
+    """One of mini-swe-agent's models, with each call admitted, retried and charged by us."""
+
+    def __init__(self, model: Any, settings: MiniSettings, job: Job) -> None:
+        self.last_words = ""
+        self._model = model
+        self._settings = settings
+        self._journal = job.journal
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def query(self, messages: list[Message]) -> Message:
+        failures = 0
+        while True:
+            self._journal.step()
+            began = self._journal.seconds
+            try:
+                with self._journal.waiting():
+                    message: Message = self._model.query(messages)
+            except FormatError as error:
+                self._account(error.messages[0], began)
+                self._journal.log("error", str(error.messages[0].get("content")))
+                raise
+            except Exception as error:  # noqa: BLE001  litellm's errors share no base class of their own.
+                self._failed(error, began, last=failures == self._settings.retries)
+                self._journal.over.wait(min(2**failures, _LONGEST_PAUSE))
+                failures += 1
+            else:
+                self._account(message, began)
+                self.last_words = str(message.get("content") or "")
+                self._journal.log("model", self.last_words)
+                return message
+
+    def _failed(self, error: Exception, began: float, *, last: bool) -> None:
+        """Returns only if the call is worth another try."""
+        status, reason = getattr(error, "status_code", None) or 500, str(error)
+        refused = not is_outage(status, reason)
+        # Nothing in the first request is the agent's doing.
+        if isinstance(error, litellm.exceptions.ContextWindowExceededError) or (refused and self._journal.steps != 1):
+            self._journal.provider_answered(began)
+            raise AgentFailed(reason)
+        self._journal.provider_failed(reason, began)
+        if last or (status < 500 and status not in _PASSING_STATUSES):
+            raise InfraError(f"the model provider failed: {reason[:500]}")
+
+    def _account(self, message: Message, began: float) -> None:
+        extra, price = message["extra"], self._settings.price
+        response = extra.get("response", message)
+        usage = read_usage(response.get("usage") or {}) if isinstance(response, dict) else None
+        cost = (price.of(usage) if usage else None) if price else extra.get("cost") or None
+        self._journal.provider_answered(began)
+        self._journal.charge(usage.tokens if usage else None, cost)
+
+
+class _BoxEnvironment:
+    """mini-swe-agent's Environment protocol."""
+
+    config = None
+
+    def __init__(self, job: Job, env: dict[str, str], timeout: float) -> None:
+        self._box, self._journal = job.box, job.journal
+        self._env, self._timeout = env, timeout
+        facts = job.box.sandbox.exec("for flag in s r v m; do uname -$flag; done", timeout=_OWN_SECONDS)
+        self._uname = dict(zip(("system", "release", "version", "machine"), facts.text.splitlines(), strict=False))
+
+    def execute(self, action: Message, cwd: str = "") -> Message:
+        self._journal.check()
+        command = str(action.get("command", ""))
+        self._journal.log("action", command)
+        result = self._box.exec(command, timeout=min(self._timeout, self._journal.seconds_left), env=self._env)
+        self._journal.log("output", text := result.text)
+        first, _, submission = text.lstrip().partition("\n")
+        if result.ok and first.strip() == _SUBMIT:
+            extra = {"exit_status": "Submitted", "submission": submission}
+            raise Submitted({"role": "exit", "content": submission, "extra": extra})
+        if result.timed_out:
+            problem = f"The command was killed after {self._timeout:g} seconds."
+            return {"output": text, "returncode": -1, "exception_info": problem}
+        return {"output": text, "returncode": result.exit_code, "exception_info": ""}
+
+    def remove_submission(self, submission: str) -> None:
+        """Its SWE-bench prompt has the model write patch.txt into the work tree, which is no part of the fix."""
+        path = f"{self._box.workdir}/patch.txt"
+        if submission and (self._box.sandbox.get(path) or b"").decode(errors="replace") == submission:
+            self._box.sandbox.exec(f"rm {shlex.quote(path)}", timeout=_OWN_SECONDS)
+
+    def get_template_vars(self, **extra: Any) -> Message:
+        return {"cwd": self._box.workdir, "env": self._env, "timeout": self._timeout, **self._uname, **extra}
+
+    def serialize(self) -> Message:
+        return {}

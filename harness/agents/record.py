@@ -1,0 +1,62 @@
+"""What an agent may spend, and the record of what it did."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness.errors import InfraError
+
+EventKind = Literal["input", "model", "action", "output", "error"]
+
+
+class AgentLimits(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    seconds: float = Field(1800, gt=0, le=7 * 24 * 3600)
+    steps: int | None = Field(250, ge=1)
+    """Model calls."""
+    cost: float | None = Field(None, gt=0)
+    """In dollars. No call starts once it is reached, so the last one may pass it."""
+
+
+class Ending(StrEnum):
+    FINISHED = "finished"
+    STEP_LIMIT = "step_limit"
+    COST_LIMIT = "cost_limit"
+    TIMEOUT = "timeout"
+    CRASHED = "crashed"
+
+
+class Event(BaseModel):
+    kind: EventKind
+    """What the model was told, what it said, what it asked to run, what came of that, or a fault."""
+    text: str
+    seconds: float
+
+
+class AgentRecord(BaseModel):
+    """Unknown figures are None, never 0. Keys are blanked out of every text."""
+
+    format_version: int = 1
+    ending: Ending | None
+    """Any but `finished` is the agent's own failure. None only in the record that `AgentInterrupted` carries."""
+    text: str = ""
+    """The agent's last words, or why it failed."""
+    seconds: float
+    steps: int | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    skill_used: bool | None = None
+    trajectory: list[Event] = []
+
+
+class AgentInterrupted(InfraError):
+    """The provider or the engine failed, or the run was stopped. `record` has what was spent until then."""
+
+    def __init__(self, reason: str, record: AgentRecord) -> None:
+        super().__init__(reason, record)
+        self.record = record
+
+    def __str__(self) -> str:
+        return str(self.args[0])

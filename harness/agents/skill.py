@@ -1,0 +1,99 @@
+"""A folder of instructions for an agent."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from harness.agents.record import Event
+from harness.errors import InputError
+from harness.files import digest, read_text
+from harness.sandbox.archive import File
+
+SKILLS = "/opt/harness/skills"
+MAX_BYTES = 256 * 2**20
+MAX_FILES = 20_000
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
+_TELLING_LENGTH = 30
+# skill-forge keeps a skill's evals, with their assertions, inside its folder.
+_KEPT_BACK = {".git", "evals", "evals.json"}
+
+
+@dataclass(frozen=True)
+class Skill:
+    """Held in memory, so that every trial gets the same files, on whichever machine it runs."""
+
+    folder: str
+    """In the box, outside the work tree."""
+    description: str
+    instructions: str
+    files: dict[str, File]
+
+    @property
+    def digest(self) -> str:
+        return digest(*(part for path, file in sorted(self.files.items()) for part in (path, file.content, file.mode)))
+
+    @property
+    def pointer(self) -> str:
+        """Names the skill without giving it away, so that using it stays the agent's choice."""
+        about = f" Its description: {self.description}" if self.description else ""
+        return f"A skill is available. If it applies to this task, first read {self.folder}/SKILL.md.{about}"
+
+    def used_in(self, trajectory: Sequence[Event]) -> bool | None:
+        """Whether an action names the folder or the instructions show up. None if no action was recorded."""
+        lines = [line.strip() for line in self.instructions.splitlines() if line.strip() not in self.description]
+        telling = max(lines, key=len, default="")
+        if len(telling) >= _TELLING_LENGTH and any(telling in event.text for event in trajectory):
+            return True
+        actions = [event.text for event in trajectory if event.kind == "action"]
+        return any(self.folder in action for action in actions) if actions else None
+
+
+def load_skill(path: Path) -> Skill:
+    """From a folder, or from the SKILL.md in it."""
+    folder = path.parent if path.is_file() and path.name.lower() == "skill.md" else path
+    try:
+        main = next((entry for entry in sorted(folder.iterdir()) if entry.name.lower() == "skill.md"), None)
+        if main is None:
+            raise InputError(f"{folder}: a skill's folder needs a SKILL.md")
+        files = _read_files(folder)
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from error
+    text = read_text(main).replace("\r\n", "\n")
+    del files[main.name]
+    files["SKILL.md"] = File(text.encode())
+    front = _FRONT_MATTER.match(text)
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", folder.resolve().name)
+    return Skill(
+        f"{SKILLS}/{name}", _description(front[1]) if front else "", text[front.end() if front else 0 :], files
+    )
+
+
+def _read_files(folder: Path) -> dict[str, File]:
+    files: dict[str, File] = {}
+    size = 0
+    pending = [entry for entry in folder.iterdir() if entry.name not in _KEPT_BACK]
+    for seen, entry in enumerate(pending):
+        status = entry.stat()
+        size += status.st_size
+        if seen >= MAX_FILES or size > MAX_BYTES:
+            raise InputError(f"{folder}: a skill may have at most {MAX_FILES:,} files and {MAX_BYTES:,} bytes")
+        if entry.is_dir():
+            pending += entry.iterdir()
+        elif entry.is_file():
+            mode = 0o755 if status.st_mode & 0o100 else 0o644
+            files[entry.relative_to(folder).as_posix()] = File(entry.read_bytes(), mode)
+    return files
+
+
+def _description(front_matter: str) -> str:
+    with suppress(yaml.YAMLError, RecursionError):
+        fields = yaml.load(front_matter, yaml.BaseLoader)
+        if isinstance(fields, dict) and isinstance(description := fields.get("description"), str):
+            return " ".join(description.split())
+    # People write "description: Use when: ...", which is not YAML.
+    line = re.search(r"^description:(.*)", front_matter, re.MULTILINE | re.IGNORECASE)
+    return line[1].strip() if line else ""

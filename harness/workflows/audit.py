@@ -1,0 +1,92 @@
+"""Looks for each task's answer in its image, and again in the box that an agent would get."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
+
+from pydantic import BaseModel
+
+from harness.agents.leaks import Leak, Route
+from harness.agents.routes import Routes
+from harness.errors import Exit, InfraError
+from harness.files import printable
+from harness.images.supply import Supply
+from harness.sandbox.limits import Limits
+from harness.tasks.task import Task, TaskSet
+
+_LIFETIME = 3600
+
+
+class TaskAudit(BaseModel):
+    instance_id: str
+    image: list[Leak] | None = None
+    """What the image holds as it is. None if it could not be looked at."""
+    box: list[Leak] | None = None
+    """What is left once the box is prepared."""
+    error: str | None = None
+
+    @property
+    def leaks(self) -> bool:
+        return any(not leak.tolerated for leak in self.box or ())
+
+    def lines(self) -> list[str]:
+        routes = ", ".join(dict.fromkeys(leak.route for leak in self.image or ())) or "nothing"
+        state = "not checked" if self.box is None else "LEAKS" if self.leaks else "closed"
+        head = f"{self.instance_id}: {state}" + ("" if self.image is None else f"; in the image: {routes}")
+        left = (f"  {'risk' if leak.tolerated else 'leak'} ({leak.route}) {leak}" for leak in self.box or ())
+        lines = [head, *left, *([f"  error: {self.error}"] if self.error else [])]
+        return [printable(line).replace("\n", " ") for line in lines]
+
+
+class Audit(BaseModel):
+    format_version: Literal[1] = 1
+    set: str
+    tasks: list[TaskAudit]
+
+    @property
+    def exit_status(self) -> Exit:
+        if any(task.leaks for task in self.tasks):
+            return Exit.FAILED
+        return Exit.INCOMPLETE if any(task.error for task in self.tasks) else Exit.DONE
+
+    def summary(self) -> list[str]:
+        lines = [f"{'route':<10} {'images':>7} {'boxes':>7} {'risks':>7}"]
+        for route in Route:
+            images = sum(any(leak.route == route for leak in task.image or ()) for task in self.tasks)
+            left = [{leak.tolerated for leak in task.box or () if leak.route == route} for task in self.tasks]
+            leaks, risks = (sum(tolerated in each for each in left) for tolerated in (False, True))
+            lines.append(f"{route:<10} {images:>7} {leaks:>7} {risks:>7}")
+        checked = [task for task in self.tasks if task.box is not None]
+        verdict = f"{sum(task.leaks for task in checked)} of {len(checked)} prepared boxes leak"
+        unchecked = len(self.tasks) - len(checked)
+        return [*lines, verdict + (f"; {unchecked} could not be checked" if unchecked else "")]
+
+
+def audit(tasks: TaskSet, supply: Supply, workers: int, on_task: Callable[[TaskAudit], None]) -> Audit:
+    supply.engine.sweep()
+    supply.expect(tasks.tasks)
+    results = []
+    pool = ThreadPoolExecutor(workers)
+    try:
+        for result in pool.map(lambda task: audit_task(task, supply), tasks.tasks):
+            on_task(result)
+            results.append(result)
+    finally:
+        # On an interrupt, closing the engine ends the tasks that are under way.
+        pool.shutdown(wait=False, cancel_futures=True)
+    return Audit(set=tasks.name, tasks=results)
+
+
+def audit_task(task: Task, supply: Supply) -> TaskAudit:
+    result = TaskAudit(instance_id=task.instance_id)
+    try:
+        with supply.use(task) as image, supply.engine.start(image, Limits(), lifetime=_LIFETIME) as sandbox:
+            routes = Routes(sandbox, task)
+            result.image = routes.leaks()
+            routes.close()
+            result.box = Routes(sandbox, task).leaks()
+    except InfraError as error:
+        result.error = str(error)
+    finally:
+        supply.done(task)
+    return result
