@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from harness.cli.image_options import image_options
+from harness.cli.options import Ids, Set, chosen_set
 
 if TYPE_CHECKING:
     from harness.images.settings import ImageSettings
@@ -16,8 +17,8 @@ app = typer.Typer()
 @app.command()
 @image_options
 def audit(
-    set_: Annotated[str, typer.Option("--set", metavar="SET", help="A named set, a hub id, a file or a task repo.")],
-    ids: Annotated[str | None, typer.Option(metavar="ID,...", help="Only these tasks.")] = None,
+    spec: Set,
+    ids: Ids = None,
     workers: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Tasks checked at once.")] = 4,
     as_json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
     *,
@@ -27,10 +28,9 @@ def audit(
     from harness.cli.console import err, out
     from harness.images.supply import Supply
     from harness.sandbox.connect import connect
-    from harness.tasks.sets import load_set
     from harness.workflows import audit as workflow
 
-    tasks = load_set(set_, ids=None if ids is None else ids.replace(",", " ").split())
+    tasks = chosen_set(spec, ids)
     text = err if as_json else out
     with connect() as engine, Supply(engine, images, err.print) as supply:
         result = workflow.audit(tasks, supply, workers, lambda task: text.print("\n".join(task.lines())))

@@ -1,13 +1,11 @@
 """The flags of every command that needs images."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from harness.cli.options import flags_as
 from harness.errors import InputError, first_problem
 
 if TYPE_CHECKING:
@@ -61,17 +59,4 @@ def _settings(
         raise InputError(f"--{flag}: {problem.removeprefix('Value error, ')}") from error
 
 
-def image_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Goes under `@app.command()`. Shows the command's keyword-only `images: "ImageSettings"` as the image flags."""
-    flags = inspect.signature(_settings).parameters
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "images"]
-    parameters = [*own, *flags.values()]
-
-    @wraps(command)
-    def with_images(**given: Any) -> None:
-        images = _settings(**{name: given.pop(name) for name in flags})
-        command(**given, images=images)
-
-    with_images.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_images.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_images
+image_options = flags_as("images", _settings)

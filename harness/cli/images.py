@@ -6,20 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from harness.cli.image_options import image_options
+from harness.cli.options import Ids, Set, chosen_set
 from harness.errors import InputError
 from harness.files import printable
 
 if TYPE_CHECKING:
     from harness.images.settings import ImageSettings
-    from harness.tasks.task import Task
     from harness.workflows.images import Fetched
 
 app = typer.Typer()
 commands = typer.Typer(help="Build, pull, pin and remove images.", no_args_is_help=True)
 app.add_typer(commands, name="images")
-
-Set = Annotated[str, typer.Option("--set", metavar="SET", help="A named set, a Hugging Face id or a local file.")]
-Ids = Annotated[str | None, typer.Option(metavar="ID,...", help="Only these tasks.")]
 
 
 @commands.command()
@@ -28,7 +25,7 @@ def build(spec: Set, ids: Ids = None, *, images: "ImageSettings") -> None:
     """Build the images of the tasks that have a recipe."""
     from harness.workflows.images import build_images
 
-    _report(build_images(_tasks(spec, ids), images, _say))
+    _report(build_images(chosen_set(spec, ids).tasks, images, _say))
 
 
 @commands.command()
@@ -37,7 +34,7 @@ def pull(spec: Set, ids: Ids = None, *, images: "ImageSettings") -> None:
     """Pull the images that are missing."""
     from harness.workflows.images import pull_images
 
-    _report(pull_images(_tasks(spec, ids), images, _say))
+    _report(pull_images(chosen_set(spec, ids).tasks, images, _say))
 
 
 @commands.command()
@@ -52,7 +49,7 @@ def lock(
     """Pin each image to its digest, for --image-lock."""
     from harness.workflows.images import lock_images
 
-    count = lock_images(_tasks(spec, ids), images, out, _say)
+    count = lock_images(chosen_set(spec, ids).tasks, images, out, _say)
     _print(f"Images pinned: {count}. Use them with --image-lock {out}")
 
 
@@ -70,17 +67,8 @@ def prune(
 
     if spec is None and ids is not None:
         raise InputError("--ids needs --set")
-    removed, kept = prune_images(None if spec is None else _tasks(spec, ids), images, _print, dry_run=dry_run)
+    removed, kept = prune_images(None if spec is None else chosen_set(spec, ids).tasks, images, _print, dry_run=dry_run)
     _print(f"Images {'to remove' if dry_run else 'removed'}: {removed}" + (f". Kept: {kept}" if kept else ""))
-
-
-def _tasks(spec: str, ids: str | None) -> tuple["Task", ...]:
-    from harness.tasks.sets import load_set
-
-    chosen = None if ids is None else ids.replace(",", " ").split()
-    if chosen == []:
-        raise InputError("--ids names no task")
-    return load_set(spec, ids=chosen).tasks
 
 
 def _report(fetched: "Fetched") -> None:

@@ -34,6 +34,12 @@ class Facts(BaseModel):
     setup_complained: bool = False
     """A step before the tests failed, and the script went on, as the official ones do."""
     stopped_at_failure: bool = False
+    gold_failure: str = ""
+    """How the gold patch failed under the same limits. Empty if it did not, or if there was no cause to try it."""
+
+    @property
+    def setup_went_wrong(self) -> bool:
+        return self.setup_complained or self.ending is Ending.SETUP_FAILED
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ FORMAT_VERSION = 1
 _CHECK = """
 cd {workdir} || exit
 {trust}
-git merge-base --is-ancestor {base} HEAD || {{ echo "base_commit is not the image's HEAD or an ancestor of it"; exit 1; }}
+git merge-base --is-ancestor {base} HEAD || {{ echo "base_commit is not in the history of the image's HEAD"; exit 1; }}
 """
 # The test files are made in an index of their own, so the work tree stays as the image has it.
 _TEST_FILES = """

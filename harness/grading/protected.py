@@ -20,7 +20,7 @@ def protected_paths(task: Task, patch: bytes) -> list[str]:
 
 def _owners(task: Task) -> set[str]:
     """The files and modules that graded ids name: `file::test`, `test (module.Class)` or `module.Class::test`."""
-    owners = set()
+    owners: set[str] = set()
     for test in (*task.fail_to_pass, *task.pass_to_pass):
         if named := re.search(r" \(([\w.]+)\)$", test) or re.match(r"([^:]+)::", test):
             owners.update(named[1].rsplit(".", count)[0] for count in (0, 1, 2) if not count or "/" not in named[1])

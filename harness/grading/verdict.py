@@ -49,6 +49,13 @@ def without_tests(status: Status, note: str = "") -> Verdict:
 
 
 def judge(task: Task, evidence: Evidence) -> Verdict:
+    verdict = _on_its_own(task, evidence)
+    if verdict.in_doubt and evidence.facts.gold_failure:
+        return without_tests(Status.ENVIRONMENT_ERROR, f"the gold patch fails too: {evidence.facts.gold_failure}")
+    return verdict
+
+
+def _on_its_own(task: Task, evidence: Evidence) -> Verdict:
     facts = evidence.facts
     if facts.ending is Ending.BROKEN:
         return without_tests(Status.ENVIRONMENT_ERROR, facts.detail)

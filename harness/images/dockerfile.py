@@ -1,14 +1,15 @@
-"""Builds a task's own Dockerfile with the engine's build API, whose builder knows neither here-documents nor secrets."""
+"""Builds a task's own Dockerfile with the engine's build API, whose builder has no here-documents or secrets."""
 
 import base64
 import hashlib
 import re
 import shlex
 from collections import deque
+from contextlib import closing
 from pathlib import Path
 
+from certifi import where as public_bundle
 from docker.utils import create_archive, exclude_paths
-from requests.certs import where as public_bundle
 
 from harness.errors import InputError
 from harness.files import digest, read_text
@@ -39,7 +40,7 @@ def build_dockerfile(engine: Engine, dockerfile: Path, name: str, settings: Buil
     log: deque[str] = deque(maxlen=200)
     with (
         engine_call(f"build {dockerfile}"),
-        create_archive(str(dockerfile.parent), _context(dockerfile, text), extra_files=[own]) as context,
+        closing(create_archive(str(dockerfile.parent), _context(dockerfile, text), extra_files=[own])) as context,
     ):
         for event in engine.api.build(
             fileobj=context,

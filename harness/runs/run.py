@@ -40,7 +40,7 @@ def trial_line(trial: Trial) -> str:
 
 
 def load_run(path: Path) -> Run:
-    info = _load_info(path)
+    info = load_info(path)
     file = path / "trials.jsonl"
     lines = read_text(file).split("\n")
     ids, counts = {task.instance_id for task in info.set.tasks}, {arm.name: arm.trials for arm in info.arms}
@@ -60,7 +60,7 @@ def load_run(path: Path) -> Run:
     return Run(path, info, list(trials.values()))
 
 
-def _load_info(path: Path) -> RunInfo:
+def load_info(path: Path) -> RunInfo:
     file = path / "run.json"
     if not file.is_file():
         raise InputError(f"{path} is not a run folder: it has no run.json")

@@ -45,6 +45,8 @@ def podman_service(timeout: float) -> Iterator[str]:
             stdout=log,
             stderr=log,
             env=environment,
+            # Podman leaves a file named `oom` in its working folder after a kill at the memory limit.
+            cwd=folder,
             start_new_session=True,
         )
         try:

@@ -137,7 +137,7 @@ def _text(row: Mapping[str, Any], column: str) -> str:
 
 def _source(row: Mapping[str, Any], folder: Path) -> str:
     if url := _text(row, "repo_url"):
-        return url if _URL.fullmatch(url) else os.path.normpath(folder.absolute() / os.path.expanduser(url))
+        return url if _URL.fullmatch(url) else os.path.normpath(folder.absolute() / os.path.expanduser(url))  # noqa: PTH111
     if _GITHUB_NAME.fullmatch(repo := _text(row, "repo")):
         return f"https://github.com/{repo}.git"
     raise InputError("no repository to build from: add `repo_url` (a URL or a path), or `repo` as GitHub's owner/name")

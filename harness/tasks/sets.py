@@ -1,6 +1,5 @@
 """Finds a set by name, path or hub id, and reads its tasks."""
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from harness.tasks.facts import SET_NAMES, named_set
 from harness.tasks.records import SUFFIXES, Record, plain_name, read_records, typed_path
 from harness.tasks.rows import task_from_row
 from harness.tasks.splits import split_files
-from harness.tasks.task import Task, TaskSet
+from harness.tasks.task import Task, TaskSet, require_known
 
 _SPEC = re.compile(r"(?P<name>[^@:]+)(?:@(?P<revision>[^@:]+))?(?::(?P<split>[\w.-]+))?")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -53,7 +52,7 @@ def load_set(
         from harness.tasks.demo import load_demo
 
         tasks = list(load_demo().tasks)
-        _check_ids(ids, [task.instance_id for task in tasks], source)
+        require_known(ids or (), [task.instance_id for task in tasks], source.name)
     else:
         tasks = _read(source, ids)
     wanted, network = set(ids or ()), _read_needs(source.needs_file).network
@@ -151,13 +150,5 @@ def _read(source: _Source, ids: Sequence[str] | None) -> list[Task]:
                 raise InputError(f"{record.where}: {instance_id}: {error}") from error
     if not places:
         raise InputError(f"{source.name}: holds no tasks")
-    _check_ids(ids, list(places), source)
+    require_known(ids or (), list(places), source.name)
     return tasks
-
-
-def _check_ids(ids: Sequence[str] | None, known: list[str], source: _Source) -> None:
-    if unknown := sorted(set(ids or ()).difference(known)):
-        more = f" and {len(unknown) - 5} more" if len(unknown) > 5 else ""
-        close = difflib.get_close_matches(unknown[0], known, n=1, cutoff=0.8)
-        hint = f". Did you mean {close[0]}?" if close else ""
-        raise InputError(f"not in {source.name}: {', '.join(unknown[:5])}{more}{hint}")

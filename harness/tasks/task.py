@@ -1,11 +1,14 @@
 """One task, and a set of them."""
 
+import difflib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from harness.errors import InputError
 from harness.files import digest
 from harness.tasks.recipe import Recipe
 
@@ -62,3 +65,19 @@ class TaskSet:
     @cached_property
     def by_id(self) -> dict[str, Task]:
         return {task.instance_id: task for task in self.tasks}
+
+    def only(self, ids: Sequence[str] | None) -> "TaskSet":
+        """These tasks, in the set's order. None keeps all."""
+        if not ids:
+            return self
+        require_known(ids, list(self.by_id), self.name)
+        wanted = set(ids)
+        return TaskSet(self.name, tuple(task for task in self.tasks if task.instance_id in wanted))
+
+
+def require_known(ids: Sequence[str], known: list[str], set_name: str) -> None:
+    if unknown := sorted(set(ids).difference(known)):
+        more = f" and {len(unknown) - 5} more" if len(unknown) > 5 else ""
+        close = difflib.get_close_matches(unknown[0], known, n=1, cutoff=0.8)
+        hint = f". Did you mean {close[0]}?" if close else ""
+        raise InputError(f"not in {set_name}: {', '.join(unknown[:5])}{more}{hint}")

@@ -60,7 +60,7 @@ def test_a_lasting_rate_limit_is_our_fault_and_is_not_met_again_by_every_trial(w
     task, supply = world.task(), world.supply(pull_attempts=3)
     world.break_next(task, [429] * 100)
     for _ in range(5):
-        with pytest.raises(InfraError, match="toomanyrequests.*--registry-mirror"):
+        with pytest.raises(InfraError, match=r"toomanyrequests.*--registry-mirror"):
             use(supply, task)
     assert len(retries(world)) == 2
 
@@ -112,7 +112,7 @@ def test_closing_the_engine_ends_a_back_off_or_a_stalled_pull(world, stalled):
         waiting = pool.submit(use, world.supply(backoff_seconds=60), task)
         eventually(lambda: world.requests(task) if stalled else retries(world))
         world.engine.close()
-        with pytest.raises(InfraError, match="stopping"):
+        with pytest.raises(InfraError, match=r"stopping"):
             waiting.result(timeout=20)
     gate.set()
     eventually(lambda: "pull" not in {thread.name for thread in threading.enumerate()}, 20)
@@ -128,7 +128,7 @@ def test_an_image_removed_during_the_run_is_pulled_again(world):
 def test_a_full_disk_is_found_before_the_work_starts(world, monkeypatch):
     monkeypatch.setattr(disk, "free_space", lambda _: 10**8)
     task = world.task()
-    with pytest.raises(InfraError, match="only 100.0 MB is free"):
+    with pytest.raises(InfraError, match=r"only 100.0 MB is free"):
         world.supply().expect([task])
     assert not world.requests(task)
     world.pull_by_hand(task)

@@ -1,0 +1,54 @@
+"""Flags that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from harness.errors import InputError
+
+if TYPE_CHECKING:
+    from harness.tasks.task import TaskSet
+
+Command = Callable[..., None]
+Set = Annotated[
+    str,
+    typer.Option("--set", metavar="SET", help="demo, verified, lite, full, multilingual, a Hugging Face id or a file."),
+]
+Ids = Annotated[str | None, typer.Option(metavar="ID,...", help="Only these tasks.")]
+
+
+def id_list(ids: str | None) -> list[str] | None:
+    if ids is None:
+        return None
+    if not (listed := ids.replace(",", " ").split()):
+        raise InputError("--ids names no task")
+    return listed
+
+
+def chosen_set(spec: str, ids: str | None) -> "TaskSet":
+    from harness.tasks.sets import load_set
+
+    return load_set(spec, ids=id_list(ids))
+
+
+def flags_as(name: str, make: Callable[..., object]) -> Callable[[Command], Command]:
+    """A decorator for under `@app.command()`. It shows the keyword-only parameter `name` as the flags of `make`."""
+    flags = inspect.signature(make).parameters
+
+    def decorate(command: Command) -> Command:
+        own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != name]
+        parameters = [*own, *flags.values()]
+
+        @wraps(command)
+        def with_flags(**given: Any) -> None:
+            made = make(**{flag: given.pop(flag) for flag in flags})
+            command(**given, **{name: made})
+
+        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return with_flags
+
+    return decorate

@@ -1,0 +1,71 @@
+"""Shows a run's progress: a bar on a terminal, and a line now and then in a log."""
+
+import signal
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+
+import typer
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from harness.cli.console import err
+from harness.errors import Exit
+from harness.files import printable
+from harness.runs.records import Trial
+from harness.workflows.watcher import Watcher
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+class ProgressBar(Watcher):
+    def __init__(self, display: Progress) -> None:
+        self._display = display
+        self._bar = display.add_task("", visible=False)
+        self._counts: Counter[str] = Counter()
+        self._planned = self._tested = 0
+        self._begun = self._last_line = time.monotonic()
+
+    def say(self, message: str) -> None:
+        err.print(printable(message))
+
+    def begin(self, planned: int, finished: Sequence[Trial]) -> None:
+        self._planned, self._tested, self._counts = planned, 0, Counter(map(_kind, finished))
+        self._begun = time.monotonic()
+        self._display.update(self._bar, total=planned, visible=True)
+        self._show()
+
+    def advance(self, row: Trial) -> None:
+        self._counts[_kind(row)] += 1
+        self._tested += bool(row.image and not row.cached)
+        self._show()
+
+    def _show(self) -> None:
+        now, done = time.monotonic(), self._counts.total()
+        parts = [f"{done}/{self._planned}", *(f"{count} {kind}" for kind, count in sorted(self._counts.items()))]
+        # Trials that took no container would promise an early end.
+        if self._tested and done < self._planned:
+            left = (now - self._begun) / self._tested * (self._planned - done)
+            parts.append(f"{timedelta(seconds=round(left))} left")
+        self._display.update(self._bar, completed=done, description=", ".join(parts))
+        if not err.is_terminal and now - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = now
+            err.print(", ".join(parts))
+
+
+def _kind(row: Trial) -> str:
+    return "resolved" if row.resolved else "not resolved" if row.status.policy.graded else "ungraded"
+
+
+@contextmanager
+def progress() -> Iterator[Watcher]:
+    """Within it, a scheduler's SIGTERM stops the run as cleanly as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    columns = TimeElapsedColumn(), BarColumn(), TextColumn("{task.description}", markup=False)
+    try:
+        with Progress(*columns, console=err, transient=True, disable=not err.is_terminal, refresh_per_second=2) as bar:
+            yield ProgressBar(bar)
+    except KeyboardInterrupt:
+        err.print("Stopped. The finished trials are kept, and the same command takes up the rest.")
+        raise typer.Exit(Exit.INTERRUPTED) from None

@@ -1,0 +1,28 @@
+"""The conditions under which patches are graded."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from harness.sandbox.limits import Limits
+from harness.tasks.task import Task
+
+Network = Literal["auto", "never", "always"]
+
+
+class GradingSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    limits: Limits = Limits()
+    network: Network = "auto"
+    strict: bool = False
+    fail_fast: bool = False
+    warm: bool = True
+    """Whether to make and use warm layers. They change no verdict."""
+
+    @property
+    def rule(self) -> str:
+        return "strict" if self.strict else "leaderboard"
+
+    def gives_network(self, task: Task) -> bool:
+        return self.network == "always" or (self.network == "auto" and task.needs_network)

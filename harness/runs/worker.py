@@ -1,0 +1,109 @@
+"""All that one machine needs to run trials, and the settings that make one anywhere."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness.errors import InfraError
+from harness.files import digest
+from harness.grading.grader import Graded, Grader, without_container
+from harness.grading.parsers.registry import parser_fingerprint
+from harness.grading.runner import Runner
+from harness.grading.settings import GradingSettings
+from harness.grading.status import Status
+from harness.grading.verdict import RULE_VERSION, without_tests
+from harness.images.names import Names
+from harness.images.settings import ImageSettings
+from harness.images.supply import Supply
+from harness.runs.cache import VerdictCache
+from harness.runs.result import TrialResult, trial_result
+from harness.sandbox.connect import connect
+from harness.sandbox.engine import Engine
+from harness.tasks.task import Task
+
+_MEMORY_A_WORKER = 2 * 2**30
+
+
+class WorkerSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    grading: GradingSettings = GradingSettings()
+    images: ImageSettings = Field(default_factory=ImageSettings)
+    workers: int | None = Field(None, ge=1, le=1024)
+    """Trials that test at once on a machine. By default, from its engine's cores and memory."""
+
+
+class Keys:
+    """Hashes all that decides a verdict but the image's digest. Raises InputError for a task that cannot be graded."""
+
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._grading, self._names = settings.grading, Names(settings.images)
+        self._tasks: dict[str, str] = {}
+
+    def of(self, task: Task, patch: bytes) -> str:
+        if task.instance_id not in self._tasks:
+            parser = "" if task.junit_xml else parser_fingerprint(task.log_parser)
+            image, network = self._names.of(task)[0], self._grading.gives_network(task)
+            self._tasks[task.instance_id] = digest(task.digest, parser, image, network, self._conditions)
+        return digest(self._tasks[task.instance_id], patch)
+
+    @cached_property
+    def _conditions(self) -> str:
+        return digest(self._grading.limits.model_dump(), self._grading.rule, RULE_VERSION, self._grading.fail_fast)
+
+
+class Worker:
+    def __init__(self, engine: Engine, supply: Supply, settings: WorkerSettings) -> None:
+        self.engine, self.supply, self.settings = engine, supply, settings
+        by_memory = engine.info["MemTotal"] // _MEMORY_A_WORKER
+        self.workers: int = settings.workers or max(1, min(engine.info["NCPU"], by_memory))
+        self.runner = Runner(engine, settings.grading, self.workers)
+        self._grader = Grader(self.runner)
+        self._cache = VerdictCache()
+
+    @contextmanager
+    def image(self, task: Task) -> Iterator[str]:
+        """The id of the task's image, pulled or built if need be. A thread holds one at a time."""
+        # Pulls have retries of their own, so only the engine's first answer is retried here.
+        self.runner.retries.call(lambda: self.supply.present(task))
+        with self.supply.use(task) as image:
+            yield image
+
+    def grade(self, task: Task, patch: bytes) -> Graded:
+        """Always in a container, where an empty patch tests the image as it is. A lasting fault is a result."""
+        try:
+            with self.image(task) as image:
+                return self._grader.grade(task, image, patch)
+        except InfraError as error:
+            return ungraded(error)
+
+    def result(self, task: Task, patch: bytes | None, *, cache_key: str | None = None) -> TrialResult:
+        """The caller fills in the row's arm, trial and folder. A key from `Keys` allows a cached verdict."""
+
+        def of(graded: Graded) -> TrialResult:
+            return trial_result(task, patch, graded, arm="", trial=1)
+
+        if settled := without_container(patch):
+            return of(settled)
+        assert patch
+        if not cache_key or self.settings.grading.gives_network(task):
+            return of(self.grade(task, patch))
+        try:
+            with self.image(task) as image:
+                return self._cache.get(cache_key, image, lambda: of(self._grader.grade(task, image, patch)))
+        except InfraError as error:
+            return of(ungraded(error))
+
+
+def ungraded(cause: InfraError) -> Graded:
+    return Graded(without_tests(Status.INFRA_ERROR, str(cause)))
+
+
+@contextmanager
+def open_worker(settings: WorkerSettings, say: Callable[[str], None] = lambda _: None) -> Iterator[Worker]:
+    """On the way out its containers are removed, which ends the trials in flight."""
+    with connect() as engine, Supply(engine, settings.images, say) as supply:
+        engine.sweep()
+        yield Worker(engine, supply, settings)

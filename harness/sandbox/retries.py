@@ -1,0 +1,53 @@
+"""Tries again after an engine fault, but does not make every trial wait for an engine that is down."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, stop_when_event_set, wait_exponential
+
+from harness.errors import InfraError
+from harness.sandbox.engine import Engine
+from harness.sandbox.faults import engine_call
+
+T = TypeVar("T")
+ATTEMPTS = 4
+_DOWN_SECONDS = 30
+
+
+class Retries:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._outage = ""
+        self._down_until = 0.0
+
+    def call(self, work: Callable[[], T]) -> T:
+        self._refuse_while_down()
+        retrying = Retrying(
+            retry=retry_if_exception_type(InfraError),
+            stop=stop_after_attempt(ATTEMPTS) | stop_when_event_set(self._engine.closed),
+            wait=wait_exponential(),
+            sleep=self._wait,
+            reraise=True,
+        )
+        try:
+            return retrying(work)
+        except InfraError:
+            self._look_for_outage()
+            raise
+
+    def _wait(self, seconds: float) -> None:
+        self._engine.closed.wait(seconds)
+        self._refuse_while_down()
+
+    def _refuse_while_down(self) -> None:
+        if time.monotonic() < self._down_until:
+            raise InfraError(self._outage)
+
+    def _look_for_outage(self) -> None:
+        self._refuse_while_down()
+        try:
+            with engine_call("show that it is alive"):
+                self._engine.api.ping()
+        except InfraError as error:
+            self._outage, self._down_until = str(error), time.monotonic() + _DOWN_SECONDS
