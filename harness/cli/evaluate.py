@@ -7,7 +7,7 @@ import typer
 
 from harness.cli.grading_options import grading_options
 from harness.cli.image_options import image_options
-from harness.cli.options import Ids, Set, chosen_set, id_list
+from harness.cli.options import Ids, Ray, Set, Workers, chosen_set, id_list
 from harness.errors import Exit
 from harness.files import printable
 
@@ -30,9 +30,11 @@ def eval_(
     ],
     ids: Ids = None,
     repeat: Annotated[int, typer.Option(metavar="N", min=1, help="Grade each patch this many times.")] = 1,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=1024, help="Trials at once. Default: by cores and memory.")
-    ] = None,
+    workers: Workers = None,
+    ray: Ray = None,
+    fail_fast: Annotated[
+        bool, typer.Option("--fail-fast", help="Stop a trial at its first graded failure. Its credit is then unknown.")
+    ] = False,
     cache: Annotated[bool, typer.Option(help="Take the verdicts of patches that other runs have graded.")] = True,
     out: Annotated[
         Path | None, typer.Option(metavar="RUN", help="The run folder; one that exists is resumed. Default: in runs/.")
@@ -48,11 +50,11 @@ def eval_(
     from harness.tasks.sets import load_set
     from harness.workflows.evaluate import EvalSettings, evaluate
 
-    worker = WorkerSettings(grading=grading, images=images, workers=workers)
+    worker = WorkerSettings(grading=grading.model_copy(update={"fail_fast": fail_fast}), images=images, workers=workers)
     with progress() as watcher:
         whole = load_set(spec)
         submissions = load_predictions(predictions, whole)
-        settings = EvalSettings(worker=worker, repeat=repeat, cache=cache, out=out)
+        settings = EvalSettings(worker=worker, repeat=repeat, cache=cache, ray=ray, out=out)
         run = evaluate(whole.only(id_list(ids)), submissions, settings, watcher)
     close(run)
 

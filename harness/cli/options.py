@@ -18,6 +18,11 @@ Set = Annotated[
     typer.Option("--set", metavar="SET", help="demo, verified, lite, full, multilingual, a Hugging Face id or a file."),
 ]
 Ids = Annotated[str | None, typer.Option(metavar="ID,...", help="Only these tasks.")]
+Workers = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, max=1024, help="Trials at once on a machine. Default: by cores and memory."),
+]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
 
 
 def id_list(ids: str | None) -> list[str] | None:

@@ -107,7 +107,9 @@ class NoPool:
 
 
 @contextmanager
-def local_pool(settings: WorkerSettings, say: Callable[[str], None], threads: int | None = None) -> Iterator[Pool]:
+def open_pool(
+    settings: WorkerSettings, say: Callable[[str], None], *, ray: str | None = None, threads: int | None = None
+) -> Iterator[Pool]:
     """`threads` is for jobs that mostly wait, as agents do. Tests still run `workers` at a time."""
     retrying = Retrying(
         retry=retry_if_exception_type(InfraError), stop=stop_after_attempt(3), wait=wait_exponential(), reraise=True

@@ -16,7 +16,7 @@ from harness.tasks.task import ID_PATTERN
 # A line, or a whole JSON document. Lines are read one at a time, so a JSON Lines file may be any size.
 MAX_RECORD_BYTES = 2**30
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
-_COMPRESSED: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".xz": lzma.open}
+_COMPRESSED: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open, ".xz": lzma.open}
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
@@ -69,7 +69,7 @@ def read_records(path: Path) -> Iterator[Record]:
         if path.suffix.lower() == ".parquet":
             yield from _parquet(path)
         else:
-            with _COMPRESSED.get(path.suffix.lower(), lambda plain: plain.open("rb"))(path) as stream:
+            with _COMPRESSED.get(path.suffix.lower(), open)(path, "rb") as stream:
                 yield from _json(path, stream)
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error

@@ -16,7 +16,7 @@ from harness.grading.verdict import RULE_VERSION
 from harness.runs.durations import longest_first, record_durations
 from harness.runs.folder import RunFolder, open_run
 from harness.runs.plan import Grading, plan_arms, plan_jobs
-from harness.runs.pool import Pool, local_pool
+from harness.runs.pool import Pool, open_pool
 from harness.runs.records import Environment, Rule, RunInfo, SetInfo
 from harness.runs.run import Run, load_run
 from harness.runs.worker import Keys, WorkerSettings
@@ -33,6 +33,7 @@ class EvalSettings(BaseModel):
     worker: WorkerSettings = Field(default_factory=WorkerSettings)
     repeat: int = Field(1, ge=1)
     cache: bool = True
+    ray: str | None = None
     out: Path | None = None
     """By default a folder under runs/, named after all that is graded."""
 
@@ -53,7 +54,7 @@ def evaluate(
     )
     _tell_of_the_plan(tasks, submissions, settings, watcher)
     out = settings.out or _default_folder(info, jobs, settings)
-    with open_run(out, info) as folder, local_pool(settings.worker, watcher.say) as pool:
+    with open_run(out, info) as folder, open_pool(settings.worker, watcher.say, ray=settings.ray) as pool:
         info.environment.limits = pool.limits()
         try:
             _grade(_resume(folder, jobs, pool, watcher), folder, pool, watcher)
