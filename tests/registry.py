@@ -107,6 +107,14 @@ class _Front(BaseHTTPRequestHandler):
         pass
 
 
+@contextmanager
+def refusing_address():
+    """A port that is ours, and on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]

@@ -28,8 +28,8 @@ def close(sandbox, task=TASK):
 
 HISTORIES = {
     "refs": """future; git tag -a 0.2 -m next upstream; git update-ref refs/remotes/origin/main upstream; git gc -q
-        git notes add -m "$GOLD"; git tag blob $(git rev-parse upstream:shop/prices.py); git tag -a 0.1.1 -m "$GOLD" base
-        git replace HEAD~2 upstream; git config branch.main.description "$GOLD" """,
+        git notes add -m "$GOLD"; git tag blob $(git rev-parse upstream:shop/prices.py)
+        git tag -a 0.1.1 -m "$GOLD" base; git replace HEAD~2 upstream; git config branch.main.description "$GOLD" """,
     "unreachable": """future; git rev-parse upstream | tee .git/ORIG_HEAD > .git/FETCH_HEAD; git branch -qD upstream
         fix; git stash -qu; git repack -qad; touch $(ls .git/objects/pack/*.pack | sed s/pack$/keep/)""",
     "staged": "fix; git add -A; rm tests/test_cents.py; git show HEAD:shop/prices.py > shop/prices.py",
@@ -79,8 +79,8 @@ def test_the_repository_is_found_through_a_link_and_from_a_folder_within(engine,
 
 def test_a_clean_image_has_no_leak_and_keeps_its_objects(engine, base_image):
     plant = f"""git gc -q; git clone -q --depth 2 file:///project /srv/copy; rm -rf .git; mv /srv/copy/.git .
-        git tag -f base HEAD^; git remote remove origin; mkdir -p build/lib {SITE}; cp -r shop build/lib; cp -r shop {SITE}
-        tar -czf /srv/shop-0.1.tar.gz shop; python -m compileall -q shop"""
+        git tag -f base HEAD^; git remote remove origin; mkdir -p build/lib {SITE}; cp -r shop build/lib
+        cp -r shop {SITE}; tar -czf /srv/shop-0.1.tar.gz shop; python -m compileall -q shop"""
     look = f"ls -i .git/objects/pack; ls build/lib/shop/*.py {SITE}/shop/*.py /srv/*.gz; git fsck; git log --oneline"
     with project(engine, base_image, plant) as sandbox:
         found = sh(sandbox, look)
@@ -108,8 +108,8 @@ def test_grading_material_is_removed_under_any_name(engine, base_image):
     plant = f"""fixed_copy {SITE}; fixed_copy build/lib; fixed_copy /srv/reworded
         sed -i 's/round(.*/to_cents(net_price)/' /srv/reworded/shop/prices.py
         tar -C {SITE} -czf /tmp/backup.tgz shop; (cd {SITE}; python -m zipfile -c /srv/shop-0.2-py3-none-any.whl shop)
-        echo opaque > /srv/shop-0.2-0.conda; fix; python -m compileall -q shop; git checkout -q .; rm tests/test_cents.py
-        basename shop/__pycache__/prices.*"""
+        echo opaque > /srv/shop-0.2-0.conda; fix; python -m compileall -q shop; git checkout -q .
+        rm tests/test_cents.py; basename shop/__pycache__/prices.*"""
     with project(engine, base_image) as sandbox:
         bytecode = "/project/shop/__pycache__/" + sh(sandbox, plant).strip()
         sandbox.put({path: text.encode() for path, text in files.items()})

@@ -8,8 +8,8 @@ from harness.tasks.patch import touched_paths
 from tests.agents.boxes import project, sh
 
 IMAGE = r"""
-printf 'a\r\nb\r\n' > dos.txt; printf 'caf\351\n' > latin.txt; printf '\0\1\2' > old.bin; mkdir folder; echo 1 > folder/a
-echo 1 > file; ln -s shop link; echo 1 > kept.log; echo 1 > same; echo '* text=auto' > .gitattributes
+printf 'a\r\nb\r\n' > dos.txt; printf 'caf\351\n' > latin.txt; printf '\0\1\2' > old.bin; mkdir folder
+echo 1 > folder/a; echo 1 > file; ln -s shop link; echo 1 > kept.log; echo 1 > same; echo '* text=auto' > .gitattributes
 git add -Af; git commit -qm more; echo uncommitted >> README; echo untracked > local.cfg; echo 1 > old.log
 git init -q inner; echo 1 > inner/a; echo '*.tmp' > inner/.gitignore
 """
@@ -56,8 +56,8 @@ def test_litter_is_left_out_by_the_rules_that_the_agent_found(working):
     with working() as (box, snapshot):
         assert snapshot.patch(box) == b""
         litter = """python -m compileall -q shop; touch README new.log inner/x.tmp shop/prices.py.orig; echo 2 > old.log
-            mkdir -p build/lib shop.egg-info sandbox .GIT; touch build/lib/a.py shop.egg-info/a sandbox/{pyvenv.cfg,a} .GIT/a
-            mkfifo pipe; ln -s /etc/passwd .gitmodules"""
+            mkdir -p build/lib shop.egg-info sandbox .GIT; touch build/lib/a.py shop.egg-info/a
+            touch sandbox/{pyvenv.cfg,a} .GIT/a; mkfifo pipe; ln -s /etc/passwd .gitmodules"""
         sh(box, litter)
         assert snapshot.patch(box) == b""
         sh(box, "echo '*.py' > .gitignore; mkdir shop/build; echo 1 > shop/build/new.py")

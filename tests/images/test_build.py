@@ -144,7 +144,8 @@ def test_killed_process_leaves_no_build_container(engine, base_image):
     code = (
         "from tests.images.test_build import *\n"
         "with connect() as engine:\n"
-        f"    build_image(engine, changed(install='touch /begun; sleep {timeout}'), build_settings(timeout_seconds={timeout}))"
+        f"    task = changed(install='touch /begun; sleep {timeout}')\n"
+        f"    build_image(engine, task, build_settings(timeout_seconds={timeout}))"
     )
     with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT) as process:
         try:
@@ -204,7 +205,8 @@ def test_proxy_and_ca_bundle_serve_the_build_and_do_not_stay(engine, base_image,
         settings = build_settings(proxy=f"http://me:hunter2@127.0.0.1:{proxy}", ca_bundle=tmp_path / "ca")
         made.append(name := build_image(engine, task, settings))
     line = (tmp_path / "ca").read_text().split("\n")[2]
-    script = f"cat /fetched; ! find / -xdev -type f -newer /opt/miniconda3 -exec grep -lF -e hunter2 -e {line} {{}} + | grep ."
+    search = f"find / -xdev -type f -newer /opt/miniconda3 -exec grep -lF -e hunter2 -e {line} {{}} +"
+    script = f"cat /fetched; ! {search} | grep ."
     assert run(engine, name, script).split() == ["/trusted", f"http://localhost:{proxy}/proxied"]
     record = json.dumps([engine.api.inspect_image(name), engine.api.history(name)])
     assert not [secret for secret in ("hunter2", line, "ca.crt") if secret in record]

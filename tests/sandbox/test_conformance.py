@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+import select
 import socket
 import subprocess
 import sys
@@ -115,9 +116,8 @@ def test_there_is_no_network_unless_it_is_asked_for(on, box, monkeypatch):
 
 
 def test_the_hosts_variables_and_files_are_out_of_reach(on, tmp_path):
-    proxies = {"proxies": {"default": {"httpsProxy": "http://user:host-secret@127.0.0.1:9"}}}
-    (tmp_path / "config.json").write_text(json.dumps(proxies))
-    secrets = {"API_KEY": "host-secret", "ftp_proxy": "http://user:host-secret@127.0.0.1:9", "DOCKER_CONFIG": tmp_path}
+    (tmp_path / "config.json").write_text(json.dumps({"proxies": {"default": {"httpsProxy": "host-secret"}}}))
+    secrets = {"API_KEY": "host-secret", "ftp_proxy": "host-secret", "DOCKER_CONFIG": tmp_path}
     with connected(on.kind, **secrets) as engine, engine.start(on.image, Limits(), lifetime=60) as box:
         seen = box.exec("env; cat /proc/[0-9]*/environ", timeout=30).text
         assert "PATH=" in seen and "host-secret" not in seen
@@ -144,8 +144,10 @@ def test_a_container_killed_from_outside_is_our_fault(on):
 
 
 def test_a_missing_image_is_not_pulled(on):
-    with pytest.raises(InfraError, match="create a container"):
-        on.engine.start("127.0.0.1:9/missing:1", Limits(), lifetime=5)
+    with socket.create_server(("127.0.0.1", 0)) as registry:
+        with pytest.raises(InfraError, match="create a container"):
+            on.engine.start(f"127.0.0.1:{registry.getsockname()[1]}/missing:1", Limits(), lifetime=5)
+        assert not select.select([registry], [], [], 0)[0]
 
 
 @contextmanager

@@ -19,7 +19,7 @@ def test_pull_takes_a_mirror_and_reports_what_failed(world):
 
 
 def test_pull_takes_a_template_and_stops_at_the_budget(world):
-    tasks = [world.task(100_000).model_copy(update={"image": "127.0.0.1:9/unused"}) for _ in range(3)]
+    tasks = [world.task(100_000).model_copy(update={"image": f"{world.registry.host}/unused"}) for _ in range(3)]
     template = world.registry.host + "/{instance_id}"
     done = world.run("pull", "--set", world.set_file(*tasks), "--image-template", template, "--disk-budget", "250 kB")
     assert done.returncode == 0 and "2 of 3" in done.stdout and "disk budget is full: 1" in done.stdout

@@ -9,7 +9,7 @@ from harness.images.supply import ImageSettings, Supply
 from harness.tasks.recipe import Recipe
 from tests.engine_proxy import EngineProxy
 from tests.engines import KINDS, connected, eventually
-from tests.registry import free_port
+from tests.registry import refusing_address
 
 on_both = pytest.mark.parametrize("world", KINDS, indirect=True)
 
@@ -81,7 +81,7 @@ def test_a_refusal_is_not_retried_and_spoils_no_other_image(world, faults):
 
 
 def test_a_registry_that_is_down_is_not_waited_for_image_by_image(world):
-    host = f"127.0.0.1:{free_port()}"
+    host = world.stack.enter_context(refusing_address())
     tasks = [world.task(pushed=False).model_copy(update={"image": f"{host}/image{n}"}) for n in range(8)]
     supply = world.supply(pull_workers=1)
     supply.expect(tasks)
