@@ -118,7 +118,7 @@ def _script(task: Task, plan: Plan | None) -> str:
     if plan:
         steps += [_TEST_FILES.format(base=base) if plan.test_paths else "", _BUILD_SCRIPTS]
         activate = "\n".join([REMEMBER_VARIABLES, *plan.activate, f"{PRINT_STATE} > {SCRATCH}/out/shell"])
-        look = f"python -c {quote(probe.INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation" if plan.setup else ":"
+        look = f"python -c {quote(probe.INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation"
         steps += [
             f"( {activate}\n{look} )",
             "[ -s $D/out/shell ] || { echo 'the environment did not activate'; exit 1; }",

@@ -2,9 +2,12 @@
 
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from harness.errors import InfraError
+from harness.grading import fail_fast, warming
 from harness.grading.evidence import Ending, Evidence, Facts
 from harness.grading.execution import Attempt, Execution
 from harness.grading.once import Turns
@@ -23,39 +26,59 @@ _FULL_DISK_KB = 20_000
 class Runner:
     """Up to `workers` attempts work at once. Further threads start and remove containers meanwhile."""
 
-    def __init__(self, engine: Engine, settings: GradingSettings, workers: int) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        settings: GradingSettings,
+        workers: int,
+        adopt: Callable[[Task, str], None] = lambda task, layer: None,
+    ) -> None:
+        """`adopt` is told of each warm layer that is made."""
         self.engine, self.settings = engine, settings
         self.retries = Retries(engine)
-        self._workers = workers
+        self._threads = max(1, int(min(settings.limits.cpus, engine.info["NCPU"] // workers)))
         self._slots = threading.Semaphore(workers)
         self._preparing = Turns()
+        self._layers = warming.WarmLayers(engine, settings.limits, adopt)
 
-    def run(self, task: Task, image: str, attempt: Attempt) -> Evidence:
+    def run(self, task: Task, image: str, attempt: Attempt, *, may_stop_early: bool = False) -> Evidence:
         """Raises InfraError if the engine's faults last."""
-        return self.retries.call(lambda: self._run_once(task, image, attempt))
 
-    def _run_once(self, task: Task, image: str, attempt: Attempt) -> Evidence:
-        limits, network, plan = self.settings.limits, self.settings.gives_network(task), read_plan(task)
+        def by(plan: Plan | None) -> Evidence:
+            return self.retries.call(lambda: self._run_once(task, image, attempt, plan))
+
+        plan = read_plan(task)
+        hurry = may_stop_early and self.settings.fail_fast and task.eval_type == "pass_and_fail"
+        if hurry and plan and (hasty := fail_fast.hasty(plan)):
+            return fail_fast.settled(task, by(hasty)) or by(plan)
+        return by(plan)
+
+    def _run_once(self, task: Task, image: str, attempt: Attempt, plan: Plan | None) -> Evidence:
+        limits, network = self.settings.limits, self.settings.gives_network(task)
         # Twice every deadline, since a container may wait as long for its turn as it then works.
         lifetime = 2 * (3 * limits.apply_seconds + 2 * limits.install_seconds + limits.test_seconds) + 60
-        threads = max(1, int(min(limits.cpus, self.engine.info["NCPU"] // self._workers)))
-        begun = time.monotonic()
-        with self.engine.start(image, limits, lifetime=lifetime, network=network) as box:
-            seconds = {"start": time.monotonic() - begun}
+        may_be_warm = self.settings.warm and warming.suits(attempt.patch)
+        warm = self._layers.find(task, image) if may_be_warm else None
+        seconds: dict[str, float] = {}
+        with _timed(seconds, "start"):
+            box = self.engine.start(warm or image, limits, lifetime=lifetime, network=network)
+        with box:
             with self._slots:
-                begun = time.monotonic()
                 try:
-                    preparation = self._prepared(box, task, plan, image)
+                    with _timed(seconds, "prepare"):
+                        preparation = self._prepared(box, task, plan, image)
                 except BrokenEnvironment as error:
                     _require_disk_space(box)
                     return Evidence(Facts(ending=Ending.BROKEN, detail=str(error)), error.log)
-                seconds["prepare"] = time.monotonic() - begun
-                evidence = Execution(box, task, limits, network=network, threads=threads).run(
-                    attempt, plan, preparation
-                )
-            if task.eval_type == "fail_only" or not judge(task, evidence).resolved:
+                execution = Execution(box, task, limits, network=network, threads=self._threads)
+                evidence = execution.run(attempt, plan, preparation)
+            verdict = judge(task, evidence)
+            if task.eval_type == "fail_only" or not verdict.resolved:
                 _require_disk_space(box)
                 evidence = evidence.with_facts(out_of_memory=box.ran_out_of_memory())
+            if may_be_warm and not warm and plan and preparation.import_path and verdict.outcomes:
+                with _timed(seconds, "warm"):
+                    self._layers.make(box, task, image, plan, preparation, gold=attempt == Attempt(task.gold))
         return replace(evidence, seconds=seconds | evidence.seconds)
 
     def _prepared(self, box: Sandbox, task: Task, plan: Plan | None, image: str) -> Preparation:
@@ -69,3 +92,10 @@ def _require_disk_space(box: Sandbox) -> None:
     columns = box.exec("exec df -Pk /", timeout=5).text.split()
     if len(columns) > 4 and columns[-3].isdecimal() and int(columns[-3]) < _FULL_DISK_KB:
         raise InfraError("the engine's disk is full")
+
+
+@contextmanager
+def _timed(seconds: dict[str, float], phase: str) -> Iterator[None]:
+    begun = time.monotonic()
+    yield
+    seconds[phase] = time.monotonic() - begun

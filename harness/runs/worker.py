@@ -59,7 +59,7 @@ class Worker:
         self.engine, self.supply, self.settings = engine, supply, settings
         by_memory = engine.info["MemTotal"] // _MEMORY_A_WORKER
         self.workers: int = settings.workers or max(1, min(engine.info["NCPU"], by_memory))
-        self.runner = Runner(engine, settings.grading, self.workers)
+        self.runner = Runner(engine, settings.grading, self.workers, supply.adopt)
         self._grader = Grader(self.runner)
         self._cache = VerdictCache()
 
