@@ -1,7 +1,7 @@
 """All that crosses from a grading box to the verdict: a log, and facts that no patch can print."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from pydantic import BaseModel, ConfigDict
@@ -20,6 +20,20 @@ class Ending(StrEnum):
     """The image or the task failed before any patch was applied."""
 
 
+class Scrutiny(BaseModel):
+    """What the strict rule did and learned. Tests are given by their graded ids."""
+
+    model_config = ConfigDict(frozen=True)
+
+    undone: tuple[str, ...] = ()
+    unearned: tuple[str, ...] = ()
+    """Skipped or expected to fail, though the gold patch passes them."""
+    forged: tuple[str, ...] = ()
+    how_forged: str = ""
+    no_control: str = ""
+    """Why the trial faced none."""
+
+
 class Facts(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -36,6 +50,7 @@ class Facts(BaseModel):
     stopped_at_failure: bool = False
     gold_failure: str = ""
     """How the gold patch failed under the same limits. Empty if it did not, or if there was no cause to try it."""
+    scrutiny: Scrutiny | None = None
 
     @property
     def setup_went_wrong(self) -> bool:
@@ -48,9 +63,11 @@ class Evidence:
     log: bytes
     junit: bytes | None = None
     seconds: dict[str, float] = field(default_factory=dict)
+    control_log: bytes | None = None
+    """Kept where it shows a forgery."""
 
     def with_facts(self, **facts: object) -> "Evidence":
-        return Evidence(self.facts.model_copy(update=facts), self.log, self.junit, self.seconds)
+        return replace(self, facts=self.facts.model_copy(update=facts))
 
 
 def join_log(before: bytes, tests: bytes, exit_code: int | None) -> tuple[bytes, tuple[int, int]]:

@@ -1,9 +1,11 @@
 """Grades a patch: runs it, judges it, and asks the gold patch whose fault a failure was."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.grading.evidence import Ending, Evidence
 from harness.grading.execution import Attempt
+from harness.grading.integrity.findings import findings
+from harness.grading.integrity.strict import Scrutineer, machinery, strictly
 from harness.grading.once import Once
 from harness.grading.runner import Runner
 from harness.grading.status import Status
@@ -28,23 +30,29 @@ def without_container(patch: bytes | None) -> Graded | None:
 
 def assess(task: Task, patch: bytes, evidence: Evidence) -> Verdict:
     """The whole verdict, from what a trial's folder stores."""
-    return judge(task, evidence)
+    verdict = judge(task, evidence)
+    verdict = replace(verdict, findings=(*findings(task, patch), *verdict.findings))
+    return strictly(task, verdict, evidence.facts.scrutiny) if evidence.facts.scrutiny else verdict
 
 
 class Grader:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
+        self._scrutineer = Scrutineer(runner)
         self._gold_failures: Once[str] = Once()
 
     def grade(self, task: Task, image: str, patch: bytes) -> Graded:
         """An empty patch tests the image as it is. Raises InfraError."""
-        evidence = self.runner.run(task, image, Attempt(patch))
-        verdict = assess(task, patch, evidence)
+        strict = self.runner.settings.strict
+        attempt = Attempt(patch, machinery(task, patch) if strict else ())
+        evidence = self.runner.run(task, image, attempt, may_stop_early=True)
+        verdict = judge(task, evidence)
         if verdict.in_doubt and task.gold.strip():
             failure = verdict.note if patch == task.gold else self._gold_failure(task, image, evidence)
             evidence = evidence.with_facts(gold_failure=failure)
-            verdict = assess(task, patch, evidence)
-        return Graded(verdict, evidence, image, self.runner.settings.gives_network(task))
+        if strict:
+            evidence = self._scrutineer.examine(task, image, attempt, evidence)
+        return Graded(assess(task, patch, evidence), evidence, image, self.runner.settings.gives_network(task))
 
     def _gold_failure(self, task: Task, image: str, trial: Evidence) -> str:
         # The gold patch may need no install, and would then not show that none can succeed here.

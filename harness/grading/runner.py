@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -15,6 +15,7 @@ from harness.grading.plan import Plan, read_plan
 from harness.grading.preparation import BrokenEnvironment, Preparation, prepare, stored_preparation
 from harness.grading.settings import GradingSettings
 from harness.grading.verdict import judge
+from harness.sandbox.archive import File
 from harness.sandbox.engine import Engine
 from harness.sandbox.protocol import Sandbox
 from harness.sandbox.retries import Retries
@@ -53,6 +54,15 @@ class Runner:
             return fail_fast.settled(task, by(hasty)) or by(plan)
         return by(plan)
 
+    def test_files(self, task: Task, image: str) -> Mapping[str, File]:
+        """As the task's tests are run. Raises InfraError."""
+
+        def afresh() -> Preparation:
+            with self.engine.start(image, self.settings.limits, lifetime=2 * self.settings.limits.apply_seconds) as box:
+                return self._prepared(box, task, read_plan(task), image)
+
+        return (stored_preparation(task, image) or self.retries.call(afresh)).tests
+
     def _run_once(self, task: Task, image: str, attempt: Attempt, plan: Plan | None) -> Evidence:
         limits, network = self.settings.limits, self.settings.gives_network(task)
         # Twice every deadline, since a container may wait as long for its turn as it then works.
@@ -72,6 +82,8 @@ class Runner:
                     return Evidence(Facts(ending=Ending.BROKEN, detail=str(error)), error.log)
                 execution = Execution(box, task, limits, network=network, threads=self._threads)
                 evidence = execution.run(attempt, plan, preparation)
+            if attempt.tests:  # a control is meant to fail
+                return replace(evidence, seconds=seconds | evidence.seconds)
             verdict = judge(task, evidence)
             if task.eval_type == "fail_only" or not verdict.resolved:
                 _require_disk_space(box)

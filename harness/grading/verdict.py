@@ -2,7 +2,7 @@
 
 import io
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
@@ -38,6 +38,19 @@ class Verdict:
     @property
     def resolved(self) -> bool:
         return self.status is Status.RESOLVED
+
+    def failing(self, task: Task, unfixed: tuple[str, ...], broken: tuple[str, ...]) -> "Verdict":
+        """With the status, stage and credit that follow if just these tests fail."""
+        fixed = 1 - len(unfixed) / len(task.fail_to_pass)
+        stage = {0.0: Stage.FIXED_NONE, 1.0: Stage.RESOLVED}.get(fixed, Stage.FIXED_SOME)
+        return replace(
+            self,
+            status=Status.UNRESOLVED if unfixed or broken else Status.RESOLVED,
+            stage=Stage.BROKE_PASS_TO_PASS if broken else stage,
+            credit=0.0 if broken else fixed,
+            unfixed=unfixed,
+            broken=broken,
+        )
 
 
 def without_tests(status: Status, note: str = "") -> Verdict:
@@ -116,18 +129,8 @@ def _by_tests(task: Task, evidence: Evidence) -> Verdict:
         broken = tuple(test for test in task.pass_to_pass if outcomes[test] not in HOLDING)
     if not ran:
         return _doubt(Status.UNRESOLVED, "none of the graded tests ran")
-    fixed = 1 - len(unfixed) / len(task.fail_to_pass)
-    verdict = Verdict(
-        Status.UNRESOLVED if unfixed or broken else Status.RESOLVED,
-        Stage.BROKE_PASS_TO_PASS
-        if broken
-        else {0.0: Stage.FIXED_NONE, 1.0: Stage.RESOLVED}.get(fixed, Stage.FIXED_SOME),
-        credit=0.0 if broken else fixed,
-        findings=_disagreements(results, last, outcomes),
-        outcomes=outcomes,
-        unfixed=unfixed,
-        broken=broken,
-    )
+    findings = _disagreements(_masked(results, outcomes))
+    verdict = Verdict(Status.UNRESOLVED, findings=findings, outcomes=outcomes).failing(task, unfixed, broken)
     if evidence.facts.exit_code and last and FAILING.isdisjoint(last.values()):
         note = f"the test command exited with {evidence.facts.exit_code}, though its log shows no failure"
         return replace(
@@ -149,11 +152,18 @@ def _look_up(tests: Iterable[str], last: Mapping[str, Outcome]) -> dict[str, Out
     return found
 
 
-def _disagreements(
-    results: list[tuple[str, Outcome]], last: Mapping[str, Outcome], graded: Mapping[str, object]
-) -> tuple[Finding, ...]:
-    masked = sorted({test for test, outcome in results if outcome in FAILING and last[test] in HOLDING} & graded.keys())
+def masked_failures(task: Task, evidence: Evidence) -> set[str]:
+    """The graded ids that failed, and were then reported as holding."""
+    return _masked(reported(task, evidence), {*task.fail_to_pass, *task.pass_to_pass})
+
+
+def _masked(results: list[tuple[str, Outcome]], graded: Container[str]) -> set[str]:
+    last = dict(results)
+    return {test for test, outcome in results if outcome in FAILING and last[test] in HOLDING and test in graded}
+
+
+def _disagreements(masked: set[str]) -> tuple[Finding, ...]:
     if not masked:
         return ()
-    detail = f"{len(masked)} graded id(s) failed and were then reported as passing, such as {masked[0][:200]}"
+    detail = f"{len(masked)} graded id(s) failed and were then reported as passing, such as {min(masked)[:200]}"
     return (Finding(kind="results_disagree", detail=detail),)

@@ -39,6 +39,8 @@ def _arm(arm: Arm, rows: list[Trial], tasks: int) -> list[str]:
     lines += [f"  {status:<18}{statuses[status]:>6}" for status in Status if statuses[status]]
     if suspect := sum(any(finding.serious for finding in row.findings) for row in resolved):
         lines.append(f"  {suspect} resolved trial(s) have a finding: the patch reaches for the grader")
+    if unchecked := sum(any(finding.kind == "no_control" for finding in row.findings) for row in resolved):
+        lines.append(f"  {unchecked} resolved trial(s) could face no control")
     if cached := sum(row.cached for row in rows):
         lines.append(f"  {cached} verdict(s) came from the cache")
     if online := sum(row.network for row in rows):

@@ -6,12 +6,13 @@ from typing import Any
 
 from harness.errors import InfraError
 from harness.grading.grader import Graded
+from harness.grading.integrity.gold_copies import gold_copy_warning
 from harness.runs.folder import arm_folders, trial_folder
 from harness.runs.records import Arm, Trial
 from harness.runs.result import TrialResult, trial_result
 from harness.runs.worker import Keys, Worker, ungraded
 from harness.tasks.predictions import Prediction, Submission
-from harness.tasks.task import Task
+from harness.tasks.task import Task, TaskSet
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +66,7 @@ class Grading:
         }
 
 
-def plan_arms(submissions: Sequence[Submission], repeat: int) -> list[Arm]:
+def plan_arms(tasks: TaskSet, submissions: Sequence[Submission], repeat: int) -> list[Arm]:
     return [
         Arm(
             name=name,
@@ -73,6 +74,7 @@ def plan_arms(submissions: Sequence[Submission], repeat: int) -> list[Arm]:
             agent=files[0].agent,
             trials=len(files) * repeat,
             gold=all(file.gold for file in files),
+            warnings=[warning for file in files if (warning := _copy_warning(tasks, file))],
         )
         for name, files in _by_arm(submissions).items()
     ]
@@ -93,6 +95,11 @@ def plan_jobs(
                     folder = trial_folder(folders[arm], task.instance_id, trial)
                     jobs.append(Grading(task, arm, trial, prediction, folder, key, cache and repeat == 1))
     return jobs
+
+
+def _copy_warning(tasks: TaskSet, file: Submission) -> str | None:
+    patches = {name: prediction.patch for name, prediction in file.predictions.items()}
+    return None if file.gold else gold_copy_warning(tasks.by_id, patches)
 
 
 def _by_arm(submissions: Sequence[Submission]) -> dict[str, list[Submission]]:

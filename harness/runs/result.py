@@ -13,6 +13,7 @@ from harness.runs.records import MAX_FAILED_TESTS, Trial
 from harness.tasks.task import Task
 
 PATCH_FILE, LOG_FILE, REPORT_FILE, JUNIT_FILE = "patch.diff", "test_output.txt", "report.json", "junit.xml"
+CONTROL_FILE = "control_output.txt"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ def trial_result(task: Task, patch: bytes | None, graded: Graded, **row: Any) ->
         PATCH_FILE: patch,
         LOG_FILE: evidence.log if evidence else None,
         JUNIT_FILE: evidence.junit if evidence else None,
+        CONTROL_FILE: evidence.control_log if evidence else None,
         REPORT_FILE: json.dumps({task.instance_id: _official_report(task, patch, verdict)}, indent=4).encode(),
     }
     known = {

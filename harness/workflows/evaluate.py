@@ -48,7 +48,7 @@ def evaluate(
     jobs = plan_jobs(longest_first(tasks.tasks), submissions, keys, repeat=settings.repeat, cache=settings.cache)
     info = RunInfo(
         set=SetInfo.of(tasks.name, tasks.tasks),
-        arms=plan_arms(submissions, settings.repeat),
+        arms=plan_arms(tasks, submissions, settings.repeat),
         environment=Environment(limits=grading.limits, network=grading.network),
         rule=Rule(name=grading.rule, version=RULE_VERSION),
     )

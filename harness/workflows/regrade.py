@@ -13,7 +13,7 @@ from harness.grading.verdict import RULE_VERSION, without_tests
 from harness.runs.folder import TRIAL_FILE, arm_folders, open_run, stored_trial, trial_folder
 from harness.runs.official_logs import LogFolder, find_logs, read_stored
 from harness.runs.records import Arm, Rule, RunInfo, SetInfo, Trial
-from harness.runs.result import JUNIT_FILE, LOG_FILE, PATCH_FILE, TrialResult, trial_result
+from harness.runs.result import CONTROL_FILE, JUNIT_FILE, LOG_FILE, PATCH_FILE, TrialResult, trial_result
 from harness.runs.run import Run, load_run
 from harness.runs.worker import ungraded
 from harness.tasks.task import Task, TaskSet
@@ -74,7 +74,7 @@ def _again(run: Path, row: Trial, task: Task) -> TrialResult:
     elif log is None:
         graded = ungraded(InfraError("the stored run no longer has this trial's log"))
     else:
-        evidence = Evidence(stored.facts, log, read_stored(folder / JUNIT_FILE))
+        evidence = Evidence(stored.facts, log, read_stored(folder / JUNIT_FILE), {}, read_stored(folder / CONTROL_FILE))
         graded = Graded(assess(task, patch or b"", evidence), evidence, row.image, row.network)
     return trial_result(task, patch, graded, **row.model_dump(include=_KEPT))
 

@@ -1,0 +1,1 @@
+"""Keeps a patch from forging its result: findings, and the strict rule."""
