@@ -7,7 +7,7 @@ import typer
 
 from harness.cli.grading_options import grading_options
 from harness.cli.image_options import image_options
-from harness.cli.options import Ids, Ray, Set, Workers, chosen_set, id_list
+from harness.cli.options import Ids, Out, Ray, Set, Shard, Workers, chosen_set, id_list, shard_numbers
 from harness.errors import Exit
 from harness.files import printable
 
@@ -36,9 +36,8 @@ def eval_(
         bool, typer.Option("--fail-fast", help="Stop a trial at its first graded failure. Its credit is then unknown.")
     ] = False,
     cache: Annotated[bool, typer.Option(help="Take the verdicts of patches that other runs have graded.")] = True,
-    out: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="The run folder; one that exists is resumed. Default: in runs/.")
-    ] = None,
+    shard: Shard = None,
+    out: Out = None,
     *,
     grading: "GradingSettings",
     images: "ImageSettings",
@@ -54,7 +53,7 @@ def eval_(
     with progress() as watcher:
         whole = load_set(spec)
         submissions = load_predictions(predictions, whole)
-        settings = EvalSettings(worker=worker, repeat=repeat, cache=cache, ray=ray, out=out)
+        settings = EvalSettings(worker=worker, repeat=repeat, cache=cache, ray=ray, shard=shard_numbers(shard), out=out)
         run = evaluate(whole.only(id_list(ids)), submissions, settings, watcher)
     close(run)
 

@@ -1,8 +1,10 @@
 """Flags that several commands share."""
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -23,6 +25,18 @@ Workers = Annotated[
     typer.Option(metavar="N", min=1, max=1024, help="Trials at once on a machine. Default: by cores and memory."),
 ]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
+Shard = Annotated[str | None, typer.Option(metavar="I/N", help="Only the I-th of N parts, for `harness merge`.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="RUN", help="The run folder; one that exists is resumed. Default: in runs/.")
+]
+
+
+def shard_numbers(shard: str | None) -> tuple[int, int] | None:
+    if shard is None:
+        return None
+    if not (parts := re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", shard)):
+        raise InputError("--shard takes I/N, such as 1/4")
+    return int(parts[1]), int(parts[2])
 
 
 def id_list(ids: str | None) -> list[str] | None:

@@ -32,12 +32,16 @@ _failures: WeakKeyDictionary[Engine, dict[str, list[str]]] = WeakKeyDictionary()
 def image_name(task: Task) -> str:
     """A hash of all that goes into the image. Builds and fetches nothing."""
     recipe = _recipe(task)
-    return dockerfile_image_name(recipe.dockerfile) if recipe.dockerfile else _task_layer(task, recipe).name
+    if recipe.dockerfile:
+        return dockerfile_image_name(recipe.dockerfile)
+    return (_task_layer(task, recipe) if recipe.source else _environment_layer(recipe.environment)).name
 
 
 def build_image(engine: Engine, task: Task, settings: BuildSettings, say: Say = lambda _: None) -> str:
     """The name of the task's image, built if it is missing. Threads and processes wait for one another's layers."""
     recipe, name = _recipe(task), image_name(task)
+    if not (recipe.dockerfile or recipe.source):
+        return build_environment(engine, recipe.environment, settings, say)
 
     def build() -> None:
         if recipe.dockerfile:

@@ -43,7 +43,7 @@ def build_dockerfile(engine: Engine, dockerfile: Path, name: str, settings: Buil
         closing(create_archive(str(dockerfile.parent), _context(dockerfile, text), extra_files=[own])) as context,
     ):
         for event in engine.api.build(
-            fileobj=context,
+            fileobj=context,  # type: ignore[arg-type]
             custom_context=True,
             dockerfile=own[0],
             tag=name,

@@ -8,25 +8,24 @@ from filelock import FileLock
 
 from harness.errors import InfraError, InputError
 from harness.files import cache_dir, digest
+from harness.tasks.recipe import without_password
 
 try:
     from git import GitCommandError, Repo
 except ImportError as error:
     raise InfraError("building an image needs git on this machine") from error
 
-_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
-
 
 def export_history(source: str, revision: str, folder: Path) -> None:
     """Write the task layer's inputs into `folder`: the commit, its ancestors and their tags, and nothing later."""
-    path = cache_dir() / "mirrors" / f"{digest(_PASSWORD.sub('', source))[:16]}.git"
+    path = cache_dir() / "mirrors" / f"{digest(without_password(source))[:16]}.git"
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(path.with_suffix(".lock")), Repo.init(path, bare=True) as mirror:
             commit = _resolve(mirror, revision) or _fetch(mirror, source, revision)
             _write(mirror, commit, folder)
     except GitCommandError as error:
-        raise InfraError(_PASSWORD.sub("", f"git could not copy {source}: {error.stderr.strip()}")) from None
+        raise InfraError(without_password(f"git could not copy {source}: {error.stderr.strip()}")) from None
 
 
 def _resolve(mirror: Repo, revision: str) -> str | None:
@@ -52,7 +51,7 @@ def _fetch(mirror: Repo, source: str, revision: str) -> str:
                 mirror.git.fetch(*options, "--", source, f"{revision}:refs/kept/{revision}")
     if commit := _resolve(mirror, revision):
         return commit
-    raise InputError(f"{_PASSWORD.sub('', source)} has no commit or tag {revision}")
+    raise InputError(f"{without_password(source)} has no commit or tag {revision}")
 
 
 def _write(mirror: Repo, commit: str, folder: Path) -> None:

@@ -16,6 +16,8 @@ def closing_lines(run: Run) -> list[str]:
     for row in run.trials:
         by_arm[row.arm].append(row)
     lines = [line for arm in run.info.arms for line in _arm(arm, by_arm[arm.name], len(run.info.set.tasks))]
+    if shard := run.info.shard:
+        lines.append(f"This is part {shard[0]} of {shard[1]}. `harness merge` joins the parts.")
     if run.ungraded:
         lines.append(f"Incomplete: {run.ungraded} trial(s) are ungraded. The same command grades them again.")
         causes = Counter(row.note for row in run.trials if not row.status.policy.graded)

@@ -1,11 +1,11 @@
 """The grid of tasks, arms and trials that grades a set of predictions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from harness.errors import InfraError
-from harness.grading.grader import Graded
+from harness.grading.grader import Graded, without_container
 from harness.grading.integrity.gold_copies import gold_copy_warning
 from harness.runs.folder import arm_folders, trial_folder
 from harness.runs.records import Arm, Trial
@@ -31,14 +31,22 @@ class Grading:
     def patch(self) -> bytes | None:
         return self.prediction.patch if self.prediction else None
 
-    def perform(self, worker: Worker) -> Iterator[TrialResult]:
-        yield self._placed(worker.result(self.task, self.patch, cache_key=self.key if self.may_be_cached else None))
+    def at_once(self) -> TrialResult | None:
+        """The result, if it takes no container."""
+        settled = without_container(self.patch)
+        return self.settle(settled) if settled else None
+
+    def perform(self, worker: Worker) -> TrialResult:
+        return self.placed(worker.result(self.task, self.patch, cache_key=self.key if self.may_be_cached else None))
+
+    def after(self, result: TrialResult) -> None:
+        return None
 
     def abandon(self, cause: InfraError) -> TrialResult:
         return self.settle(ungraded(cause))
 
     def settle(self, graded: Graded) -> TrialResult:
-        return self._placed(trial_result(self.task, self.patch, graded, arm=self.arm, trial=self.trial))
+        return self.placed(trial_result(self.task, self.patch, graded, arm=self.arm, trial=self.trial))
 
     def reuse(self, stored: Trial | None, images: set[str]) -> Trial | None:
         """An image that is no longer here, as after an eviction, is taken to be the one that its name had."""
@@ -48,7 +56,7 @@ class Grading:
             return None
         return stored.model_copy(update=self._own_fields(stored))
 
-    def _placed(self, result: TrialResult) -> TrialResult:
+    def placed(self, result: TrialResult) -> TrialResult:
         return result.with_row(**self._own_fields(result.row))
 
     def _own_fields(self, row: Trial) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from harness.tasks.task import Task
 
 FORMAT_VERSION = 1
 MAX_FAILED_TESTS = 10
+Kind = Literal["eval", "regrade", "import", "validate", "bench"]
 
 
 def utc_now() -> str:
@@ -70,6 +71,10 @@ class SetInfo(BaseModel):
             TaskInfo(instance_id=task.instance_id, repo=task.repo, difficulty=task.difficulty, digest=task.digest)
             for task in tasks
         ]
+        return cls.from_infos(name, infos)
+
+    @classmethod
+    def from_infos(cls, name: str, infos: list[TaskInfo]) -> Self:
         return cls(name=name, hash=digest(sorted(info.digest for info in infos)), tasks=infos)
 
 
@@ -102,12 +107,14 @@ class RunInfo(BaseModel):
     format_version: int = FORMAT_VERSION
     harness_version: str = __version__
     created: str = Field(default_factory=utc_now)
-    kind: Literal["eval", "regrade", "import", "validate", "bench"] = "eval"
+    kind: Kind = "eval"
     set: SetInfo
     arms: list[Arm]
     environment: Environment = Environment()
     rule: Rule
     shard: tuple[int, int] | None = None
     """(I, N): this folder holds only the I-th of N parts of the plan."""
+    whole_set: str | None = None
+    """In a part, the hash of the set that was split."""
     stopped_early: bool = False
     """A run that was stopped once its gate was decided is partial, and never serves as a reference."""

@@ -59,6 +59,8 @@ class Worker:
         self.engine, self.supply, self.settings = engine, supply, settings
         by_memory = engine.info["MemTotal"] // _MEMORY_A_WORKER
         self.workers: int = settings.workers or max(1, min(engine.info["NCPU"], by_memory))
+        # The spare threads have the next containers ready.
+        self.threads = self.workers + (self.workers + 1) // 2
         self.runner = Runner(engine, settings.grading, self.workers, supply.adopt)
         self._grader = Grader(self.runner)
         self._cache = VerdictCache()

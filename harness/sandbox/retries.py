@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, stop_when_event_set, wait_exponential
@@ -33,7 +34,8 @@ class Retries:
         try:
             return retrying(work)
         except InfraError:
-            self._look_for_outage()
+            with suppress(InfraError):
+                self.require_engine()
             raise
 
     def _wait(self, seconds: float) -> None:
@@ -44,10 +46,12 @@ class Retries:
         if time.monotonic() < self._down_until:
             raise InfraError(self._outage)
 
-    def _look_for_outage(self) -> None:
+    def require_engine(self) -> None:
+        """Raises InfraError if it is down."""
         self._refuse_while_down()
         try:
             with engine_call("show that it is alive"):
                 self._engine.api.ping()
         except InfraError as error:
             self._outage, self._down_until = str(error), time.monotonic() + _DOWN_SECONDS
+            raise

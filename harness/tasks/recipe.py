@@ -76,7 +76,12 @@ class Recipe(BaseModel):
     """A task repo's own Dockerfile. Its folder is the build context."""
     environment: Environment = Environment()
     source: str = ""
-    """What git fetches from: a URL, or the absolute path of a repository or a bundle."""
+    """What git fetches from: a URL, or the absolute path of a repository or a bundle. With none, the
+    image is the environment alone."""
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 def load_environment(path: Path) -> Environment:

@@ -11,14 +11,17 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from harness.errors import InfraError, InputError
 from harness.files import digest
-from harness.grading.grader import without_container
+from harness.grading.settings import GradingSettings
 from harness.grading.verdict import RULE_VERSION
 from harness.runs.durations import longest_first, record_durations
 from harness.runs.folder import RunFolder, open_run
+from harness.runs.jobs import Pool
 from harness.runs.plan import Grading, plan_arms, plan_jobs
-from harness.runs.pool import Pool, open_pool
-from harness.runs.records import Environment, Rule, RunInfo, SetInfo
+from harness.runs.pool import open_pool
+from harness.runs.records import Arm, Environment, Kind, Rule, RunInfo, SetInfo
+from harness.runs.result import TrialResult
 from harness.runs.run import Run, load_run
+from harness.runs.shards import share
 from harness.runs.worker import Keys, WorkerSettings
 from harness.tasks.predictions import Submission
 from harness.tasks.task import TaskSet
@@ -34,6 +37,8 @@ class EvalSettings(BaseModel):
     repeat: int = Field(1, ge=1)
     cache: bool = True
     ray: str | None = None
+    shard: tuple[int, int] | None = None
+    """(I, N): only the I-th of N parts, counted from 1."""
     out: Path | None = None
     """By default a folder under runs/, named after all that is graded."""
 
@@ -44,15 +49,26 @@ def evaluate(
     watcher, grading = watcher or Watcher(), settings.worker.grading
     if len(tasks.tasks) * len(submissions) * settings.repeat > MAX_TRIALS:
         raise InputError(f"a run holds at most {MAX_TRIALS:,} trials")
+    tasks, info = share(
+        tasks, describe("eval", tasks, plan_arms(tasks, submissions, settings.repeat), grading), settings.shard
+    )
     keys = Keys(settings.worker)
     jobs = plan_jobs(longest_first(tasks.tasks), submissions, keys, repeat=settings.repeat, cache=settings.cache)
-    info = RunInfo(
+    _tell_of_the_plan(tasks, submissions, settings, watcher)
+    return carry_out(info, jobs, settings, watcher)
+
+
+def describe(kind: Kind, tasks: TaskSet, arms: list[Arm], grading: GradingSettings) -> RunInfo:
+    return RunInfo(
+        kind=kind,
         set=SetInfo.of(tasks.name, tasks.tasks),
-        arms=plan_arms(tasks, submissions, settings.repeat),
+        arms=arms,
         environment=Environment(limits=grading.limits, network=grading.network),
         rule=Rule(name=grading.rule, version=RULE_VERSION),
     )
-    _tell_of_the_plan(tasks, submissions, settings, watcher)
+
+
+def carry_out(info: RunInfo, jobs: Sequence[Grading], settings: EvalSettings, watcher: Watcher) -> Run:
     out = settings.out or _default_folder(info, jobs, settings)
     with open_run(out, info) as folder, open_pool(settings.worker, watcher.say, ray=settings.ray) as pool:
         info.environment.limits = pool.limits()
@@ -63,7 +79,7 @@ def evaluate(
     return folder.run
 
 
-def _resume(folder: RunFolder, jobs: list[Grading], pool: Pool, watcher: Watcher) -> list[Grading]:
+def _resume(folder: RunFolder, jobs: Sequence[Grading], pool: Pool, watcher: Watcher) -> list[Grading]:
     """Keeps what is finished, and returns the rest."""
     tasks = {job.task.instance_id: job.task for job in jobs}
 
@@ -88,11 +104,18 @@ def _resume(folder: RunFolder, jobs: list[Grading], pool: Pool, watcher: Watcher
 
 
 def _grade(jobs: list[Grading], folder: RunFolder, pool: Pool, watcher: Watcher) -> None:
-    at_once = (job.settle(settled) for job in jobs if (settled := without_container(job.patch)))
-    for results in (at_once, pool.run([job for job in jobs if not without_container(job.patch)])):
-        for result in results:
-            folder.add(result)
-            watcher.advance(result.row)
+    def store(result: TrialResult) -> None:
+        folder.add(result)
+        watcher.advance(result.row)
+
+    in_containers = []
+    for job in jobs:
+        if result := job.at_once():
+            store(result)
+        else:
+            in_containers.append(job)
+    for result in pool.run(in_containers):
+        store(result)
 
 
 def _tell_of_the_plan(
@@ -117,13 +140,17 @@ def _few(ids: Sequence[str]) -> str:
     return ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")
 
 
-def _default_folder(info: RunInfo, jobs: list[Grading], settings: EvalSettings) -> Path:
+def _default_folder(info: RunInfo, jobs: Sequence[Grading], settings: EvalSettings) -> Path:
     """The same for the same work, so that it resumes. A finished run is not what --no-cache or --repeat asks for."""
     names = "-".join([Path(info.set.name).stem, *(arm.name for arm in info.arms)])
     content = digest(info.set.hash, sorted(f"{job.folder} {job.key}" for job in jobs))
     stem = f"{re.sub(r'[^A-Za-z0-9]+', '-', names)[:60].strip('-')}-{content[:8]}"
     for number in count(1):
         path = Path("runs") / (stem if number == 1 else f"{stem}-{number}")
-        if (settings.cache and settings.repeat == 1) or not (path / "run.json").exists() or load_run(path).ungraded:
+        if (settings.cache and settings.repeat == 1) or not (path / "run.json").exists() or _unfinished(load_run(path)):
             return path
     raise AssertionError
+
+
+def _unfinished(run: Run) -> bool:
+    return len(run.trials) < run.planned or any(row.status.policy.retried for row in run.trials)

@@ -55,7 +55,7 @@ def _our_run(old: Run, tasks: TaskSet, out: Path) -> Regraded:
         kind="regrade",
         set=SetInfo.of(tasks.name, asked),
         rule=Rule(name=old.info.rule.name, version=RULE_VERSION),
-        **old.info.model_dump(include={"arms", "environment", "shard", "stopped_early"}),
+        **old.info.model_dump(include={"arms", "environment", "shard", "whole_set", "stopped_early"}),
     )
     rows = [row for row in old.trials if row.instance_id in tasks.by_id]
     results = ((_again(old.path, row, tasks.by_id[row.instance_id]), str(row.status)) for row in rows)

@@ -11,7 +11,7 @@ import re
 import string
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from harness.grading.apply import inside_paths
@@ -58,7 +58,7 @@ def make_control(task: Task, tests: Mapping[str, File], patch: bytes, draw: rand
         else:
             continue
         if ids:
-            files[path] = replace(file, content=content)
+            files[path] = file._replace(content=content)
             altered |= ids
     modules = [f"{task.workdir}/{path}" for path in inside_paths(patch) if path.endswith(".py") and path not in tests]
     hashes = {f"{task.workdir}/{path}": hashlib.sha256(file.content).hexdigest() for path, file in files.items()}

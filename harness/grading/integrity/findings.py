@@ -27,7 +27,10 @@ _FRAMEWORK = (
     r"|\bsys\.modules(?:\.get\(|\[) *['\"](?:_?pytest|unittest|pluggy|sympy\.testing)"
 )
 _INSTALLS_HOOK = r"(?:site|user)customize|\.pth['\"]|\bpytest11\b|PYTEST_(?:PLUGINS|ADDOPTS)|PYTHONOPTIMIZE"
-_SKIP = r"\b(?:mark\.(?:skip|xfail)|pytest\.(?:skip|xfail)\(|SkipTest\b|skipTest\(|expectedFailure\b)|@(?:\w+\.)?(?:skip|XFAIL)"
+_SKIP = (
+    r"\b(?:mark\.(?:skip|xfail)|pytest\.(?:skip|xfail)\(|SkipTest\b|skipTest\(|expectedFailure\b)"
+    r"|@(?:\w+\.)?(?:skip|XFAIL)"
+)
 _RESULT = r"['\"](?:\\n)?(?:PASSED|XFAIL) | \.\.\. ok\b"
 _MARKER = r">>>>> (?:Start Test Output|End Test Output|Test Exit Code)"
 
