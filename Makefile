@@ -4,11 +4,18 @@ TRIALS ?= 1
 BIN := .venv/bin
 UV := $(shell command -v uv 2>/dev/null || echo $(BIN)/uv)
 
-.PHONY: eval test lint lock engine
+.PHONY: nightly perf eval test lint lock engine
 
 eval: .venv/.run engine
 	@$(BIN)/harness eval --set '$(SET)' $(foreach file,$(PREDICTIONS),--predictions '$(file)') --repeat '$(TRIALS)' \
 		$(if $(WORKERS),--workers '$(WORKERS)') $(if $(OUT),--out '$(OUT)') $(ARGS)
+
+nightly: $(if $(CONFIG),.venv/.agents) engine
+	@$(BIN)/harness bench '$(or $(CONFIG),demo)' $(if $(WORKSPACE),--workspace '$(WORKSPACE)') \
+		$(if $(WORKERS),--workers '$(WORKERS)') $(ARGS)
+
+perf: .venv/.dev engine
+	$(BIN)/python benchmarks/perf.py '$(SET)' $(if $(WORKERS),--workers '$(WORKERS)') $(ARGS)
 
 test: .venv/.dev engine
 	$(BIN)/pytest $(ARGS)
@@ -34,6 +41,10 @@ $(BIN)/python:
 	$(UV) pip install -q --python $(BIN)/python -c requirements.lock -e .
 	@touch $@
 
+.venv/.agents: pyproject.toml requirements.lock | $(BIN)/python
+	$(UV) pip install -q --python $(BIN)/python -c requirements.lock -e '.[mini]'
+	@touch $@
+
 .venv/.dev: pyproject.toml requirements.lock | $(BIN)/python
 	$(UV) pip install -q --python $(BIN)/python -c requirements.lock -e '.[mini,ray]' --group dev
-	@touch $@ .venv/.run
+	@touch $@ .venv/.run .venv/.agents

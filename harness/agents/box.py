@@ -8,17 +8,18 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from harness.agents.routes import Routes
-from harness.agents.shell import SECONDS
+from harness.agents.shell import SECONDS, run
 from harness.agents.snapshot import BoxWrecked, Snapshot, take_snapshot
 from harness.errors import InfraError
 from harness.grading.plan import activation
+from harness.sandbox.archive import File, pack
 from harness.sandbox.engine import Engine
 from harness.sandbox.limits import Limits
 from harness.sandbox.output import CappedOutput
 from harness.sandbox.protocol import Result, Sandbox
 from harness.tasks.task import Task
 
-__all__ = ["Box", "BoxWrecked", "open_box"]
+__all__ = ["Box", "BoxWrecked", "open_box", "open_plain_box", "with_files"]
 
 _KILL_SECONDS = 30
 _MARK = "HARNESS_COMMAND"
@@ -83,8 +84,7 @@ class Box:
 @contextmanager
 def open_box(engine: Engine, image: str, task: Task, limits: Limits, *, lifetime: float) -> Iterator[Box]:
     """Raises InfraError if the box cannot be closed. `lifetime` is the agent's: time to prepare is added to it."""
-    # A low limit on the output of the agent's commands must not cut our own lists of files, or the patch.
-    roomy = limits.model_copy(update={"output_mb": max(limits.output_mb, Limits().output_mb)})
+    roomy = _roomy(limits)
     with engine.start(image, roomy, lifetime=lifetime + SECONDS) as sandbox:
         left = Routes(sandbox, task).close()
         if leaks := [str(leak) for leak in left if not leak.tolerated]:
@@ -93,6 +93,34 @@ def open_box(engine: Engine, image: str, task: Task, limits: Limits, *, lifetime
         environment = _activated(sandbox, task)
         snapshot = take_snapshot(sandbox, task.workdir, partial(engine.start, image, roomy, lifetime=SECONDS))
         yield Box(sandbox, task.workdir, task.problem_statement, risks, environment, snapshot, limits.output_mb)
+
+
+@contextmanager
+def open_plain_box(
+    engine: Engine, image: str, task: Task, inputs: Mapping[str, File], limits: Limits, *, lifetime: float
+) -> Iterator[Box]:
+    """For work that has no repository and no answer to hide: the work tree holds `inputs` alone."""
+
+    def start(seconds: float = 0) -> Sandbox:
+        return with_files(engine.start(image, _roomy(limits), lifetime=seconds + SECONDS), task.workdir, inputs)
+
+    with start(lifetime) as sandbox:
+        snapshot = take_snapshot(sandbox, task.workdir, start)
+        yield Box(sandbox, task.workdir, task.problem_statement, [], b"", snapshot, limits.output_mb)
+
+
+def with_files(sandbox: Sandbox, folder: str, files: Mapping[str, File]) -> Sandbox:
+    try:
+        run(sandbox, "copy the input files", 'mkdir -p "$1"; tar -xmf - -C "$1"', folder, stdin=pack(files))
+    except InfraError:
+        sandbox.close()
+        raise
+    return sandbox
+
+
+def _roomy(limits: Limits) -> Limits:
+    """A low limit on the output of the agent's commands must not cut our own lists of files, or the patch."""
+    return limits.model_copy(update={"output_mb": max(limits.output_mb, Limits().output_mb)})
 
 
 def _activated(sandbox: Sandbox, task: Task) -> bytes:

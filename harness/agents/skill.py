@@ -33,6 +33,10 @@ class Skill:
     files: dict[str, File]
 
     @property
+    def name(self) -> str:
+        return self.folder.rpartition("/")[2]
+
+    @property
     def digest(self) -> str:
         return digest(*(part for path, file in sorted(self.files.items()) for part in (path, file.content, file.mode)))
 

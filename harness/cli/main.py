@@ -1,12 +1,23 @@
 """The `harness` command."""
 
-import importlib
-import pkgutil
 import sys
 
 import typer
 
-from harness import cli
+from harness.cli import (
+    aggregate,
+    audit,
+    bench,
+    compare,
+    doctor,
+    evaluate,
+    gate,
+    images,
+    importing,
+    report,
+    task,
+    validate,
+)
 from harness.errors import Exit, HarnessError
 from harness.files import printable
 
@@ -17,9 +28,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for found in pkgutil.iter_modules(cli.__path__):
-    if found.name != "main" and hasattr(module := importlib.import_module(f"harness.cli.{found.name}"), "app"):
-        app.add_typer(module.app)
+for module in (evaluate, validate, bench, report, compare, gate, aggregate, importing, audit, images, task, doctor):
+    app.add_typer(module.app)
 
 
 def main() -> None:

@@ -32,7 +32,7 @@ def new(
     ] = None,
     test_command: Annotated[
         str | None,
-        typer.Option(metavar="COMMAND", help="{files} is the changed test modules. Default: pytest on them."),
+        typer.Option(metavar="COMMAND", help="{files}: the changed test modules. Default: pytest on them."),
     ] = None,
     parser: Annotated[str, typer.Option(metavar="NAME", help="Reads the log. Known for pytest, cargo and go.")] = "",
     junit_xml: Annotated[

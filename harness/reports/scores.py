@@ -141,7 +141,8 @@ def choose_arm(results: Results, name: str | None, flag: str, usual: str = WITH_
     arms = {arm.name: arm for arm in results.run.info.arms}
     if not results.run.info.set.tasks:
         raise InputError(f"{results.run.path} has no tasks")
-    if arm := arms.get(name or (next(iter(arms)) if len(arms) == 1 else usual)):
+    tested = [other for other in arms if other != BASELINE or len(arms) == 1]
+    if arm := arms.get(name or (tested[0] if len(tested) == 1 and usual not in arms else usual)):
         return ArmScores(results, arm)
     problem = f"has no arm {name!r}" if name else "has several arms"
     raise InputError(f"{results.run.path} {problem}; give {flag} one of: {', '.join(arms)}")

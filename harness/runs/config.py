@@ -20,6 +20,8 @@ from pydantic import (
     model_validator,
 )
 
+from harness.agents.judge import Judge
+from harness.agents.settings import AgentSettings
 from harness.errors import InputError, first_problem
 from harness.files import read_text
 
@@ -42,6 +44,7 @@ ConfigPath = Annotated[Path, AfterValidator(_beside_file)]
 """A relative path starts at the folder of the file that states it."""
 Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[Amount, Field(le=1)]
+Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
 
 
 class Settings(BaseModel):
@@ -64,18 +67,40 @@ SKILL_THRESHOLDS = Thresholds(
 )
 
 
+class Sample(Settings):
+    size: Count
+    seed: int = 0
+
+
 class Config(Settings):
     format_version: Literal[1] = 1
     skill_name: str | None = None
     skill_path: ConfigPath | None = None
     eval_set_path: str | None = None
     """A set's name, or a path."""
-    trials_per_eval: Annotated[int, BeforeValidator(_not_boolean)] = Field(3, ge=1, le=1000)
-    baseline_type: Literal["no_skill", "previous_version", "agent"] = "no_skill"
+    trials_per_eval: Count = Field(3, le=1000)
+    baseline_type: Literal["no_skill", "previous_version", "agent", "none"] = "no_skill"
     previous_benchmark: ConfigPath | None = None
     thresholds: Thresholds = Thresholds()
     reference: list[ConfigPath] = []
     """Pinned runs, pooled. The gate fails on a significant regression against them."""
+    fail_on_regression: bool = False
+    """With no reference, against the previous iteration."""
+
+    agent: AgentSettings | None = None
+    baseline_agent: AgentSettings | None = None
+    baseline_skill_path: ConfigPath | None = None
+    ids: list[str] = []
+    sample: Sample | None = None
+    parallel: Count = Field(4, le=1024)
+    """Agents at work at once on a machine."""
+    max_cost: Amount | None = None
+    keep_logs: Count | None = None
+
+    # For an evals.json
+    judge: Judge | None = None
+    environment: ConfigPath | None = None
+    image: str | None = None
 
     @field_validator("eval_set_path")
     @classmethod
@@ -98,6 +123,7 @@ class Config(Settings):
 class Assertion(BaseModel):
     name: str
     check: str = ""
+    command: str | None = Field(None, max_length=20_000, pattern=r"^[^\x00]*$")
     weight: Amount = 1.0
 
 

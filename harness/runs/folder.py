@@ -94,14 +94,20 @@ class RunFolder:
 
 
 @contextmanager
-def open_run(path: Path, info: RunInfo) -> Iterator[RunFolder]:
-    """Lock the folder. Call `begin` on it; whatever ends the block, the run's files are then brought up to date."""
+def locked(path: Path) -> Iterator[None]:
     path.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(path / ".lock").acquire(blocking=False)
     except Timeout:
-        raise InputError(f"{path}: another run is writing here. Wait for it, or give another --out") from None
+        raise InputError(f"{path}: another run is writing here. Wait for it, or give another folder") from None
     with lock:
+        yield
+
+
+@contextmanager
+def open_run(path: Path, info: RunInfo) -> Iterator[RunFolder]:
+    """Lock the folder. Call `begin` on it; whatever ends the block, the run's files are then brought up to date."""
+    with locked(path):
         _check_same_kind(path, info)
         _remove_drafts(path)
         folder = RunFolder(path, info)

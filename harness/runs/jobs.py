@@ -10,7 +10,13 @@ from harness.runs.worker import Worker
 from harness.sandbox.limits import Limits
 from harness.tasks.task import Task
 
-T = TypeVar("T")
+
+class Result(Protocol):
+    @property
+    def is_our_fault(self) -> bool: ...
+
+
+T = TypeVar("T", bound=Result)
 Send = Callable[[T], bool]
 """Hands a result to the driver and waits until it is stored. False once the driver wants no more."""
 

@@ -7,10 +7,8 @@ from pathlib import Path
 
 from harness import __version__
 from harness.errors import InfraError
-from harness.grading.status import Status
 from harness.images.build_settings import BuildSettings
 from harness.runs.jobs import Job, T
-from harness.runs.result import TrialResult
 from harness.runs.worker import WorkerSettings, open_worker
 from harness.sandbox.limits import Limits
 from harness.tasks.task import Task
@@ -46,7 +44,7 @@ class Node:
         """With what the worker has said meanwhile. Raises InfraError if the engine is down, so another node can try."""
         result = job.perform(self._worker)
         self._worker.supply.done(job.task)
-        if isinstance(result, TrialResult) and result.row.status is Status.INFRA_ERROR:
+        if result.is_our_fault:
             self._worker.runner.retries.require_engine()
         said = list(self._said)
         self._said.clear()

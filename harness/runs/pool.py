@@ -85,7 +85,7 @@ def open_pool(
         yield pool
 
 
-def _next(waiting: deque[T]) -> T | None:
+def _next(waiting: deque[Job[T]]) -> Job[T] | None:
     with suppress(IndexError):
         return waiting.popleft()
     return None

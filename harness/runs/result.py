@@ -13,7 +13,7 @@ from harness.runs.records import MAX_FAILED_TESTS, Trial
 from harness.tasks.task import Task
 
 PATCH_FILE, LOG_FILE, REPORT_FILE, JUNIT_FILE = "patch.diff", "test_output.txt", "report.json", "junit.xml"
-CONTROL_FILE = "control_output.txt"
+CONTROL_FILE, ASSERTIONS_FILE = "control_output.txt", "assertions.json"
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,11 @@ class TrialResult:
     row: Trial
     facts: Facts | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)
+
+    @property
+    def is_our_fault(self) -> bool:
+        """And worth another try."""
+        return self.row.status.policy.retried
 
     def with_row(self, **fields: object) -> "TrialResult":
         return replace(self, row=self.row.model_copy(update=fields))

@@ -29,6 +29,11 @@ class Run:
     def ungraded(self) -> int:
         return self.planned - sum(trial.status.policy.graded for trial in self.trials)
 
+    @property
+    def unfinished(self) -> bool:
+        """Running it again could grade more."""
+        return len(self.trials) < self.planned or any(row.status.policy.retried for row in self.trials)
+
     def save(self) -> None:
         write_json(self.path / "run.json", self.info.model_dump(mode="json"))
         write_atomic(self.path / "trials.jsonl", "".join(map(trial_line, self.trials)))

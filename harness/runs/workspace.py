@@ -73,14 +73,16 @@ def write_eval(iteration: Path, entry: Eval) -> None:
     write_json(iteration / f"eval-{entry.eval_id}" / "eval_metadata.json", entry.model_dump())
 
 
-def write_trial(folder: Path, entry: Eval, trial: Trial, assertions: Sequence[Graded] = ()) -> None:
+def write_trial(
+    folder: Path, entry: Eval, trial: Trial, assertions: Sequence[Graded] = (), *, timed_out: bool = False
+) -> None:
     """timing.json and grading.json. With no assertions this is a SWE task, whose pass_rate is 0 or 1."""
     seconds, policy = trial.seconds.get("agent"), trial.status.policy
     timing = {
         "total_tokens": trial.tokens,
         "duration_ms": None if seconds is None else round(seconds * 1000),
         "total_duration_seconds": seconds,
-        "timed_out": trial.status is Status.TIMEOUT,
+        "timed_out": timed_out or trial.status is Status.TIMEOUT,
         "status": trial.status.value,
     }
     share = (trial.credit or 0.0) if assertions and policy.completed else 0.0

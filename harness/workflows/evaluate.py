@@ -49,9 +49,8 @@ def evaluate(
     watcher, grading = watcher or Watcher(), settings.worker.grading
     if len(tasks.tasks) * len(submissions) * settings.repeat > MAX_TRIALS:
         raise InputError(f"a run holds at most {MAX_TRIALS:,} trials")
-    tasks, info = share(
-        tasks, describe("eval", tasks, plan_arms(tasks, submissions, settings.repeat), grading), settings.shard
-    )
+    arms = plan_arms(tasks, submissions, settings.repeat)
+    tasks, info = share(tasks, describe("eval", tasks, arms, grading), settings.shard)
     keys = Keys(settings.worker)
     jobs = plan_jobs(longest_first(tasks.tasks), submissions, keys, repeat=settings.repeat, cache=settings.cache)
     _tell_of_the_plan(tasks, submissions, settings, watcher)
@@ -147,10 +146,6 @@ def _default_folder(info: RunInfo, jobs: Sequence[Grading], settings: EvalSettin
     stem = f"{re.sub(r'[^A-Za-z0-9]+', '-', names)[:60].strip('-')}-{content[:8]}"
     for number in count(1):
         path = Path("runs") / (stem if number == 1 else f"{stem}-{number}")
-        if (settings.cache and settings.repeat == 1) or not (path / "run.json").exists() or _unfinished(load_run(path)):
+        if (settings.cache and settings.repeat == 1) or not (path / "run.json").exists() or load_run(path).unfinished:
             return path
     raise AssertionError
-
-
-def _unfinished(run: Run) -> bool:
-    return len(run.trials) < run.planned or any(row.status.policy.retried for row in run.trials)

@@ -7,11 +7,11 @@ from pathlib import Path
 from harness.files import write_atomic, write_json
 from harness.reports.blocks import as_markdown
 from harness.reports.checks import is_skill_benchmark, regression_check, threshold_checks
-from harness.reports.comparison import pair_up
+from harness.reports.comparison import pair_up, same_tasks
 from harness.reports.gate import Gate
 from harness.reports.scores import ArmScores, choose_arm, choose_baseline
 from harness.runs.config import Config
-from harness.runs.workspace import load_results
+from harness.runs.workspace import has_results, iteration_number, iterations, load_results
 from harness.stats.paired import ALPHA
 from harness.workflows.compare import references
 
@@ -47,11 +47,25 @@ def gate_run(
     """`against` takes the place of the config's `reference`."""
     candidate, baseline = arms.of(path, config)
     checks, comparison = threshold_checks(candidate, baseline, config), None
-    if paths := against or config.reference:
-        old = references(paths, candidate, arms.reference, "--against-arm")
-        comparison = pair_up(old, candidate, shared_tasks, alpha)
+    if old := reference_of(candidate, config, against, arms.reference):
+        comparison = pair_up(old, candidate, shared_tasks or not (against or config.reference), alpha)
         checks.append(regression_check(comparison))
     return Gate(candidate, checks, is_skill_benchmark(candidate, config), comparison)
+
+
+def reference_of(
+    candidate: ArmScores, config: Config, against: Sequence[Path] = (), arm: str | None = None
+) -> list[ArmScores]:
+    """The pinned runs or, if the config asks for it, the latest earlier iteration that is whole and shares a task."""
+    if paths := against or config.reference:
+        return references(paths, candidate, arm, "--against-arm")
+    path = candidate.results.run.path.resolve()
+    earlier = [folder for number, folder in iterations(path.parent).items() if number < (iteration_number(path) or 0)]
+    for folder in filter(has_results, reversed(earlier)) if config.fail_on_regression else ():
+        (old,) = references([folder], candidate, arm, "--against-arm")
+        if not (old.results.run.info.stopped_early or old.results.run.unfinished) and same_tasks(old, candidate):
+            return [old]
+    return []
 
 
 def save_gate(gate: Gate, folder: Path) -> None:

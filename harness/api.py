@@ -1,0 +1,67 @@
+"""The Python API: load a set, grade patches, compare runs. See docs/api.md."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from harness.errors import HarnessError, InfraError, InputError
+from harness.grading.grader import without_container
+from harness.grading.settings import GradingSettings
+from harness.grading.status import Status
+from harness.grading.verdict import Verdict
+from harness.reports.comparison import Comparison
+from harness.runs import run as stored
+from harness.runs.run import Run
+from harness.runs.worker import WorkerSettings, open_worker
+from harness.sandbox.limits import Limits
+from harness.tasks.predictions import load_predictions
+from harness.tasks.sets import load_set
+from harness.tasks.task import Task, TaskSet
+from harness.workflows import evaluate as workflow
+from harness.workflows.compare import compare_runs
+
+__all__ = [
+    "Comparison", "GradingSettings", "HarnessError", "InfraError", "InputError", "Limits", "Run", "Status", "Task",
+    "TaskSet", "Verdict", "compare", "evaluate", "grade", "load_run", "load_set",
+]  # fmt: skip
+
+PathName = str | PathLike[str]
+_USUAL = GradingSettings()
+
+
+def grade(task: Task, patch: str | bytes, settings: GradingSettings = _USUAL) -> Verdict:
+    """In a fresh container. Raises InfraError if there is no engine; a later fault is the status `infra_error`."""
+    data = patch.encode(errors="surrogateescape") if isinstance(patch, str) else patch
+    if settled := without_container(data):
+        return settled.verdict
+    with open_worker(WorkerSettings(grading=settings)) as worker:
+        return worker.grade(task, data).verdict
+
+
+def evaluate(
+    tasks: TaskSet,
+    predictions: PathName | Sequence[PathName],
+    *,
+    out: PathName | None = None,
+    settings: GradingSettings = _USUAL,
+    workers: int | None = None,
+    repeat: int = 1,
+    cache: bool = True,
+) -> Run:
+    """As `harness eval`."""
+    sources = [predictions] if isinstance(predictions, str | PathLike) else predictions
+    worker = WorkerSettings(grading=settings, workers=workers)
+    plan = workflow.EvalSettings(worker=worker, repeat=repeat, cache=cache, out=Path(out) if out else None)
+    return workflow.evaluate(tasks, load_predictions(list(map(str, sources)), tasks), plan)
+
+
+def load_run(path: PathName) -> Run:
+    return stored.load_run(Path(path))
+
+
+def compare(
+    old: Run | PathName, new: Run | PathName, *, arm: str | None = None, shared_tasks: bool = False
+) -> Comparison:
+    """As `harness compare`."""
+    before, after = (run.path if isinstance(run, Run) else Path(run) for run in (old, new))
+    return compare_runs([before], after, arm, shared_tasks=shared_tasks)

@@ -1,0 +1,73 @@
+"""`harness bench` and `harness export`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.cli.grading_options import grading_options
+from harness.cli.image_options import image_options
+from harness.cli.options import Ray, Workers
+from harness.files import bundled, printable
+
+if TYPE_CHECKING:
+    from harness.grading.settings import GradingSettings
+    from harness.images.settings import ImageSettings
+
+app = typer.Typer()
+
+
+@app.command()
+@image_options
+@grading_options
+def bench(
+    file: Annotated[Path, typer.Argument(metavar="CONFIG", help="JSON, YAML or TOML; or demo, for a scripted agent.")],
+    workspace: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Holds the iterations. Default: in runs/, named after the skill.")
+    ] = None,
+    confirm: Annotated[
+        bool, typer.Option("--confirm", help="Rerun suspected regressions on both versions before blocking.")
+    ] = False,
+    stop_early: Annotated[bool, typer.Option("--stop-early", help="End the run once its gate is decided.")] = False,
+    cache: Annotated[bool, typer.Option(help="Take the verdicts of patches that other runs have graded.")] = True,
+    workers: Workers = None,
+    ray: Ray = None,
+    *,
+    grading: "GradingSettings",
+    images: "ImageSettings",
+) -> None:
+    """Run an agent on every task, grade it strictly, compare and gate. Resumes an unfinished iteration."""
+    from harness.cli.progress import progress
+    from harness.reports.benchmark_view import overview_blocks
+    from harness.reports.blocks import as_text
+    from harness.reports.closing import closing_lines
+    from harness.runs.config import load_config
+    from harness.runs.worker import WorkerSettings
+    from harness.workflows import bench as workflow
+
+    config = load_config(bundled("images") / "demo" / "nightly.json" if str(file) == "demo" else file)
+    workspace = workspace or Path("runs", re.sub(r"[^\w-]+", "-", config.skill_name or file.stem))
+    worker = WorkerSettings(grading=grading, images=images, workers=workers)
+    settings = workflow.BenchSettings(worker, ray, cache, confirm, stop_early)
+    with progress() as watcher:
+        done = workflow.bench(config, workspace, settings, watcher)
+    if config.agent and config.agent.type == "scripted":
+        print("This is a scripted demo agent with no model. Its scores measure nothing.\n")
+    print(*closing_lines(done.run), "", sep="\n")
+    print(as_text([*overview_blocks(done.aggregate.benchmark, done.aggregate.checks), *done.gate.blocks()]))
+    print(printable(f"benchmark.md, report.html and gate.json are in {done.run.path}"))
+    raise typer.Exit(done.gate.exit_status)
+
+
+@app.command()
+def export(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or an iteration.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .jsonl file to write.")],
+    arm: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the first.")] = None,
+    trial: Annotated[int, typer.Option(metavar="N", min=1)] = 1,
+) -> None:
+    """Write an arm's patches as a predictions file that the official harness reads."""
+    from harness.workflows import export as workflow
+
+    print(printable(f"Wrote {workflow.export(run, out, arm, trial)} prediction(s) to {out}"))

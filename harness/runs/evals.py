@@ -1,0 +1,151 @@
+"""skill-forge's evals.json: prompts with input files, graded by assertions on what the agent leaves."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.agents.box import with_files
+from harness.agents.judge import Judge
+from harness.agents.record import AgentRecord
+from harness.errors import InfraError, InputError
+from harness.files import digest
+from harness.grading.grader import Graded
+from harness.grading.status import Stage, Status
+from harness.grading.verdict import Verdict
+from harness.runs.config import Assertion, Config, Eval, EvalSet, read_document
+from harness.runs.worker import Worker
+from harness.runs.workspace import Graded as Checked
+from harness.sandbox.archive import File
+from harness.tasks.recipe import Environment, Recipe, load_environment
+from harness.tasks.task import ID_PATTERN, Task
+
+WORKDIR = "/workspace"
+MAX_INPUT_BYTES = 256 * 2**20
+MAX_INPUT_FILES = 20_000
+_RESPONSE = "/opt/harness/response.txt"
+_TRIGGER = "should_trigger"
+
+
+@dataclass(frozen=True)
+class EvalCase:
+    task: Task
+    """Stands for the eval wherever only its id, prompt and image matter."""
+    entry: Eval
+    inputs: Mapping[str, File]
+    judge: Judge | None
+
+    def grade(self, worker: Worker, patch: bytes, record: AgentRecord) -> tuple[Graded, list[Checked]]:
+        """Raises InfraError."""
+        with worker.image(self.task) as image:
+            checked = [self._check(one, worker, image, patch, record) for one in self.entry.assertions]
+        share = self.entry.weighted_share({one.name: one.passed for one in checked}) or 0.0
+        if not checked:
+            as_expected = record.skill_used in (None, self.entry.should_trigger)
+            seen = {None: "not measured", True: "the skill was used", False: "the skill was not used"}
+            checked, share = [Checked(name=_TRIGGER, passed=as_expected, evidence=seen[record.skill_used])], as_expected
+        status = Status.RESOLVED if share == 1 else Status.UNRESOLVED
+        stage = {0.0: Stage.FIXED_NONE, 1.0: Stage.RESOLVED}.get(share, Stage.FIXED_SOME)
+        failed = tuple(one.name for one in checked if not one.passed)
+        return Graded(Verdict(status, stage, float(share), unfixed=failed), image=image), checked
+
+    def _check(self, assertion: Assertion, worker: Worker, image: str, patch: bytes, record: AgentRecord) -> Checked:
+        if command := assertion.command:
+            passed, evidence = worker.runner.retries.call(lambda: self._run(command, worker, image, patch, record.text))
+            return Checked(name=assertion.name, passed=passed, evidence=evidence)
+        assert self.judge
+        diff = patch.decode(errors="replace")
+        ruling = self.judge.rule(prompt=self.entry.prompt, check=assertion.check, response=record.text, diff=diff)
+        return Checked(name=assertion.name, **ruling.model_dump())
+
+    def _run(self, command: str, worker: Worker, image: str, patch: bytes, response: str) -> tuple[bool, str]:
+        """A container for each, since one command may run the agent's code, and that could rig the next."""
+        limits = worker.settings.grading.limits
+        lifetime = limits.test_seconds + 3 * limits.apply_seconds
+        with with_files(worker.engine.start(image, limits, lifetime=lifetime), WORKDIR, self.inputs) as box:
+            box.put({_RESPONSE: response.encode()})
+            apply = f"cd {WORKDIR} && git apply --whitespace=nowarn"
+            if patch and not (applied := box.exec(apply, timeout=limits.apply_seconds, stdin=patch)).ok:
+                raise InfraError(f"could not put the agent's files in place: {applied.text[-300:]}")
+            script = f"cd {WORKDIR} && exec bash -c {shlex.quote(command)}"
+            result = box.exec(script, timeout=limits.test_seconds, env={"HARNESS_RESPONSE": _RESPONSE})
+        ending = "timed out" if result.timed_out else f"exit status {result.exit_code}"
+        return result.ok, f"{ending}: {result.text[-1000:]}".strip().removesuffix(":")
+
+
+def is_evals_file(spec: str) -> bool:
+    """A set of tasks may be JSON too, but it has no list called `evals`."""
+    path = Path(spec)
+    if path.suffix.lower() != ".json" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(re.search(rb'(?<!\\)"evals"\s*:\s*\[', file.read(2**20)))
+
+
+def load_evals(path: Path, config: Config) -> list[EvalCase]:
+    environment = load_environment(config.environment) if config.environment else Environment(python="3.11")
+    cases = []
+    for entry in read_document(path, EvalSet).evals:
+        where = f"{path}: eval {entry.eval_id}"
+        if problem := _problem(entry, config.judge):
+            raise InputError(f"{where}: {problem}")
+        inputs = _inputs(entry, path.parent, where)
+        files = [(name, digest(file.content)) for name, file in sorted(inputs.items())]
+        task = Task(
+            instance_id=str(entry.eval_id),
+            base_commit="",
+            problem_statement=entry.prompt,
+            fail_to_pass=tuple(one.name for one in entry.assertions) or (_TRIGGER,),
+            eval_script=json.dumps([entry.model_dump(exclude={"eval_name"}), files]),
+            workdir=WORKDIR,
+            image=config.image or "",
+            recipe=None if config.image else Recipe(environment=environment),
+        )
+        cases.append(EvalCase(task, entry, inputs, config.judge))
+    return cases
+
+
+def _problem(entry: Eval, judge: Judge | None) -> str | None:
+    if not re.fullmatch(ID_PATTERN, str(entry.eval_id)):
+        return "its id becomes a folder name, so it may hold only letters, digits and _.+@=-"
+    if not entry.prompt.strip():
+        return "it has no prompt"
+    if not any(one.weight for one in entry.assertions) and (entry.assertions or entry.should_trigger is None):
+        return "it has no assertion with a weight, so nothing could be graded"
+    for one in entry.assertions:
+        if not (one.command or one.check.strip()):
+            return f"the assertion {one.name!r} has neither a command nor a check"
+        if not (one.command or judge):
+            return (
+                f"the assertion {one.name!r} is prose, and the config names no `judge`. Add one, or give it a `command`"
+            )
+    return None
+
+
+def _inputs(entry: Eval, folder: Path, where: str) -> dict[str, File]:
+    files: dict[str, File] = {}
+    size = 0
+    for name, path in _input_paths(entry, folder, where):
+        status = path.stat()
+        size += status.st_size
+        if size > MAX_INPUT_BYTES or len(files) >= MAX_INPUT_FILES:
+            raise InputError(f"{where}: its inputs pass {MAX_INPUT_FILES:,} files or {MAX_INPUT_BYTES:,} bytes")
+        files[name] = File(path.read_bytes(), 0o755 if status.st_mode & 0o100 else 0o644)
+    return files
+
+
+def _input_paths(entry: Eval, folder: Path, where: str) -> Iterator[tuple[str, Path]]:
+    # skill-forge keeps evals.json in the skill's `evals` folder, and may give paths from the skill's.
+    roots = [folder.resolve(), *([folder.resolve().parent] if folder.resolve().name == "evals" else [])]
+    for name in (name.replace("\\", "/") for name in entry.input_files):
+        if name.startswith("/") or ".." in name.split("/"):
+            raise InputError(f"{where}: the input file {name} must lie under {folder}")
+        if not (root := next((root for root in roots if (root / name).exists()), None)):
+            raise InputError(f"{where}: no input file {folder / name}")
+        for path in (root / name).rglob("*") if (root / name).is_dir() else [root / name]:
+            if not path.resolve().is_relative_to(roots[-1]):
+                raise InputError(f"{where}: {path} is a link to something outside {roots[-1]}")
+            if path.is_file():
+                yield path.relative_to(root).as_posix(), path
