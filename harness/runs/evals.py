@@ -118,9 +118,7 @@ def _problem(entry: Eval, judge: Judge | None) -> str | None:
         if not (one.command or one.check.strip()):
             return f"the assertion {one.name!r} has neither a command nor a check"
         if not (one.command or judge):
-            return (
-                f"the assertion {one.name!r} is prose, and the config names no `judge`. Add one, or give it a `command`"
-            )
+            return f"the assertion {one.name!r} is prose: name a `judge` in the config, or give it a `command`"
     return None
 
 

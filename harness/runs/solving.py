@@ -107,7 +107,7 @@ class Solving:
         return worker.result(self.task, work.patch, cache_key=key)
 
     def _result(self, graded: Graded) -> TrialResult:
-        return trial_result(self.task, self.work and self.work.patch, graded, arm=self.arm, trial=self.trial)
+        return trial_result(self.task, self.work.patch if self.work else None, graded, arm=self.arm, trial=self.trial)
 
     def _ended(self, result: TrialResult) -> Progress:
         fields: dict[str, Any] = {"arm": self.arm, "trial": self.trial, "folder": self.folder}

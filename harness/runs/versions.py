@@ -36,9 +36,7 @@ class Version:
         return digest(self.agent.model_dump(mode="json"), own, self.skill and self.skill.digest)
 
     def arm(self, name: str, trials: int) -> Arm:
-        label = self.agent.label + (
-            f" with the skill {self.skill.name} ({self.skill.digest[:8]})" if self.skill else ""
-        )
+        label = self.agent.label + (f" with skill {self.skill.name} ({self.skill.digest[:8]})" if self.skill else "")
         return Arm(name=name, model=self.agent.model, agent=label, trials=trials, gold=self.agent.type == "gold")
 
     def save(self, folder: Path) -> None:
