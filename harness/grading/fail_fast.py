@@ -1,28 +1,19 @@
 """Stops a suite at its first failure, with the runner's own flag."""
 
 import re
-from dataclasses import replace
 
 from harness.grading.evidence import Evidence
 from harness.grading.plan import Plan
 from harness.grading.verdict import FAILING, reported
 from harness.tasks.task import Task
 
-_FLAGS = {
-    re.compile(r"(python[\d.]* -m )?(pytest|py\.test)(?= |$)"): "-x",
-    re.compile(r"tox --current-env [\w -]*?--(?= )"): "-x",
-    re.compile(r"\./tests/runtests\.py(?= |$)"): "--failfast",
-}
 # Ids that are cut short, or are docstrings, can stand for several tests, and the last of those decides.
 _NAMES_ONE_TEST = re.compile(r"[^\[]+::[^\[]+(\[.*\])?|\w+ \([\w.]+\)")
 
 
 def hasty(plan: Plan) -> Plan | None:
     """None where the runner has no such flag."""
-    for runner, flag in _FLAGS.items():
-        if "\n" not in plan.tests and (found := runner.match(plan.tests)):
-            return replace(plan, tests=f"{found[0]} {flag}{plan.tests[found.end() :]}")
-    return None
+    return plan.with_flag(pytest="-x", django="--failfast")
 
 
 def settled(task: Task, evidence: Evidence) -> Evidence | None:

@@ -4,7 +4,7 @@ import re
 import shlex
 import subprocess
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from harness.tasks.changes import changes
@@ -16,8 +16,11 @@ _RESET = re.compile(r"(git checkout \S+( --)?|rm -f) ")
 _DISPLAY = re.compile(r"\s*|#.*|git (status|show|(-c core\.fileMode=false )?diff( \w+)?)")
 _ACTIVATE = re.compile(r"(source|\.) /[\w./-]+/(activate|conda\.sh)( \w+)?|conda activate [\w./-]+")
 _STATE = re.compile(r"""export \w+=([\w.:/$,+@=-]*|"[^"`(\\]*"|'[^']*')|set( [-+]\w+( pipefail)?)+""")
+_NEUTRAL = re.compile(r"cd |set |export (LANG|LANGUAGE|LC_ALL)=")
 _SAFE_DIRECTORY = re.compile(r"git config --global --add safe\.directory [\w./-]+")
 _LOCALE = "sed -i '/en_US.UTF-8/s/^# //g' /etc/locale.gen && locale-gen"
+_PYTEST = re.compile(r"(python[\d.]* -m )?(pytest|py\.test)(?= |$)|tox --current-env [\w -]*?--(?= )")
+_DJANGO = re.compile(r"\./tests/runtests\.py(?= |$)")
 _COMPOUND = re.compile(r"""^\s|<<|[\\|&({]\s*$|^(if|for|while|until|case|function)\b""")
 
 
@@ -33,6 +36,13 @@ class Plan:
     test_paths: tuple[str, ...]
     build: tuple[str, ...]
     tests: str
+
+    def with_flag(self, *, pytest: str, django: str | None = None) -> "Plan | None":
+        """Gives the test runner a flag. None where it is another runner, or more than one command."""
+        for runner, flag in ((_PYTEST, pytest), (_DJANGO, django)):
+            if flag and "\n" not in self.tests and (found := runner.match(self.tests)):
+                return replace(self, tests=f"{found[0]} {flag}{self.tests[found.end() :]}")
+        return None
 
 
 def read_plan(task: Task) -> Plan | None:
@@ -56,7 +66,7 @@ def read_plan(task: Task) -> Plan | None:
     if setup is None or built is None or _steps(tests.split("\n")) is None:
         return None
     return Plan(
-        activate=tuple(line for line in opening if _changes_the_shell(line, task.workdir)),
+        activate=_activating_once([line for line in opening if _changes_the_shell(line, task.workdir)]),
         chores=(f"locale -a | grep -qix en_US.utf8 || {{ {_LOCALE}; }}",) if _LOCALE in opening else (),
         setup=setup,
         test_patch=test_patch,
@@ -79,6 +89,15 @@ def only_sets_state(line: str) -> bool:
 
 def _changes_the_shell(line: str, workdir: str) -> bool:
     return only_sets_state(line) or bool(_ACTIVATE.fullmatch(line)) or line == f"cd {workdir}"
+
+
+def _activating_once(lines: list[str]) -> tuple[str, ...]:
+    """Official scripts activate the same environment twice, and conda takes a second for each line."""
+    steps = [line for line in lines if _ACTIVATE.fullmatch(line)]
+    half = len(steps) // 2
+    if steps[:half] != steps[half:] or not all(_ACTIVATE.fullmatch(line) or _NEUTRAL.match(line) for line in lines):
+        return tuple(lines)
+    return tuple(line for place, line in enumerate(lines) if line not in steps or line not in lines[:place])
 
 
 def _is_opening(line: str, workdir: str) -> bool:

@@ -49,6 +49,9 @@ class Runner:
             return self.retries.call(lambda: self._run_once(task, image, attempt, plan))
 
         plan = read_plan(task)
+        if attempt.tests and plan:
+            # Most of a control's time would go into tracebacks.
+            plan = plan.with_flag(pytest="--tb=no") or plan
         hurry = may_stop_early and self.settings.fail_fast and task.eval_type == "pass_and_fail"
         if hurry and plan and (hasty := fail_fast.hasty(plan)):
             return fail_fast.settled(task, by(hasty)) or by(plan)

@@ -32,11 +32,11 @@ class WarmLayers:
         self._claims: dict[str, object] = {}
 
     def find(self, task: Task, image: str) -> str | None:
-        return self._engine.image_id(_name(task, image))
+        return self._engine.image_id(layer_name(task, image))
 
     def make(self, box: Sandbox, task: Task, image: str, plan: Plan, preparation: Preparation, *, gold: bool) -> None:
         """`box` has just run the tests on the cold image. It is tried once in a run, and a failure costs only speed."""
-        name, claim = _name(task, image), object()
+        name, claim = layer_name(task, image), object()
         if self._claims.setdefault(name, claim) is not claim:
             return
         with suppress(InfraError):
@@ -62,7 +62,7 @@ def suits(patch: bytes) -> bool:
     return all(change.old in (None, change.new) for change in changes(patch.decode(errors="surrogateescape")))
 
 
-def _name(task: Task, image: str) -> str:
+def layer_name(task: Task, image: str) -> str:
     return f"swe-harness/warm:{digest(FORMAT_VERSION, task.digest, image)[:20]}"
 
 

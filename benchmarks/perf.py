@@ -1,0 +1,154 @@
+"""Times ours, the official harness and the bare test commands on one set's gold patches, within one run.
+
+Usage: python benchmarks/perf.py SET [--workers N] [--rounds N] [--no-peer]
+The images must be here. Run it on an idle machine.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from harness.grading.apply import Edit
+from harness.grading.plan import read_plan
+from harness.grading.preparation import prepare, stored_preparation
+from harness.grading.shell import quietly
+from harness.grading.warming import layer_name
+from harness.runs.run import load_run
+from harness.runs.worker import WorkerSettings, open_worker
+from harness.sandbox.limits import Limits
+from harness.tasks.rows import row_from_task
+from harness.tasks.script import eval_script
+from harness.tasks.sets import load_set
+
+HARNESS = [sys.executable, "-m", "harness"]
+OPEN_AT_ONCE = 50
+TRIVIAL_TRIALS = 20
+
+
+def timed(command, cwd=None):
+    begun = time.monotonic()
+    subprocess.run(list(map(str, command)), cwd=cwd, check=True, capture_output=True)
+    return time.monotonic() - begun
+
+
+def ours(rows, folder, workers, *flags):
+    out = tempfile.mkdtemp(dir=folder)
+    seconds = timed(
+        [*HARNESS, "eval", "--set", rows, "--predictions", "gold", "--workers", workers, "--out", out, *flags]
+    )
+    trials, phases = load_run(Path(out)).trials, Counter()
+    for row in trials:
+        phases.update(row.seconds)
+    by_phase = ", ".join(f"{phase} {taken:.1f}" for phase, taken in phases.items())
+    return seconds, f"{sum(row.resolved for row in trials)} of {len(trials)} resolved; {by_phase}"
+
+
+def peer(rows, folder, workers):
+    place = Path(tempfile.mkdtemp(dir=folder))
+    options = ["-d", rows, "-p", "gold", "--max_workers", workers, "-id", f"perf-{os.getpid()}-{workers}"]
+    seconds = timed([sys.executable, "-m", "swebench.harness.run_evaluation", *options], cwd=place)
+    summary = json.loads(next(place.rglob("gold.*.json")).read_text())
+    return seconds, f"{summary['resolved_instances']} of {summary['total_instances']} resolved"
+
+
+def ready_box(worker, stack, task):
+    """A running container with the patch and the tests in place, and the bare test command for it."""
+    plan, image = read_plan(task), worker.supply.present(task)
+    box = stack.enter_context(worker.engine.start(image, Limits(), lifetime=86_400))
+    preparation = stored_preparation(task, image) or prepare(box, task, plan, image, 300)
+    edit = Edit(task.workdir)
+    edit.run(plan.chores)
+    edit.apply(task.gold, ())
+    edit.place(plan.test_paths, preparation.tests, 10**9)
+    assert box.exec(edit.script, timeout=300, stdin=edit.stdin).ok
+    if plan.build or not preparation.editable:
+        box.exec("\n".join([preparation.shell, *plan.setup, *plan.build]), timeout=3600)
+    return box, f"{quietly(preparation.shell)}\n{plan.tests}"
+
+
+def bare(worker, tasks, workers):
+    """The test commands alone, and then again with the bytecode that the first pass left."""
+    totals = [0.0, 0.0]
+    with ThreadPoolExecutor(workers) as pool:
+        for start in range(0, len(tasks), OPEN_AT_ONCE):
+            with ExitStack() as stack:
+                batch = tasks[start : start + OPEN_AT_ONCE]
+                boxes = list(pool.map(lambda task, stack=stack: ready_box(worker, stack, task), batch))
+                for number in range(2):
+                    begun = time.monotonic()
+                    list(pool.map(lambda ready: ready[0].exec(ready[1], timeout=3600), boxes))
+                    totals[number] += time.monotonic() - begun
+    return totals
+
+
+def own_cost(task, folder):
+    """Seconds for one more trial whose test is `echo`, and for `docker run --rm IMAGE true`."""
+    script = eval_script(
+        base_commit=task.base_commit, test_patch="", test_command="echo PASSED it", workdir=task.workdir
+    )
+    fields = {
+        "eval_script": script,
+        "test_patch": "",
+        "log_parser": "pytest",
+        "FAIL_TO_PASS": ["it"],
+        "PASS_TO_PASS": [],
+    }
+    (rows := folder / "trivial.jsonl").write_text(json.dumps(row_from_task(task) | fields))
+    _, one, more = (ours(rows, folder, 1, "--no-cache", "--repeat", n)[0] for n in (1, 1, 1 + TRIVIAL_TRIALS))
+    plain = ["docker", "run", "--rm", "--pull=never", "--network=none", task.image, "true"]
+    return (more - one) / TRIVIAL_TRIALS, statistics.mean(timed(plain) for _ in range(TRIVIAL_TRIALS))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("set")
+    parser.add_argument("--workers", type=int, default=os.cpu_count())
+    parser.add_argument("--rounds", type=int, default=1, help="of the floor, warm and strict runs; the median counts")
+    parser.add_argument("--no-peer", action="store_true", help="leave out swebench, which takes most of the time")
+    options = parser.parse_args()
+    workers, taken = options.workers, {}
+
+    def note(name, seconds, detail=""):
+        taken.setdefault(name, []).append(seconds)
+        print(f"{name:<28}{seconds:>9.2f} s  {detail}", flush=True)
+
+    with tempfile.TemporaryDirectory() as scratch, open_worker(WorkerSettings(), print) as worker:
+        folder, tasks = Path(scratch), []
+        os.environ["HARNESS_CACHE"] = str(folder / "cache")
+        for task in load_set(options.set).tasks:
+            with worker.image(task) as image:
+                tasks.append(task.model_copy(update={"image": worker.supply.name(task), "recipe": None}))
+            if worker.engine.image_id(layer := layer_name(task, image)):
+                worker.engine.api.remove_image(layer)
+        (rows := folder / "tasks.jsonl").write_text("".join(json.dumps(row_from_task(task)) + "\n" for task in tasks))
+        print(f"{len(tasks)} tasks, {workers} workers, {os.cpu_count()} cores, {worker.engine.name}")
+        note("ours, first run", *ours(rows, folder, workers))
+        note("ours, cached", *ours(rows, folder, workers))
+        for _ in range(options.rounds):
+            for name, seconds in zip(("test commands", "floor"), bare(worker, tasks, workers), strict=True):
+                note(name, seconds)
+            note("ours, warm", *ours(rows, folder, workers, "--no-cache"))
+            note("ours, strict", *ours(rows, folder, workers, "--no-cache", "--strict"))
+        for name, seconds in zip(("a trivial trial", "docker run true"), own_cost(tasks[0], folder), strict=True):
+            note(name, seconds)
+        note("harness --help", statistics.median(timed([*HARNESS, "--help"]) for _ in range(9)))
+        peers = {f"swebench, {count} workers": count for count in (() if options.no_peer else (workers, 4 * workers))}
+        for name, count in peers.items():
+            note(name, *peer(rows, folder, count))
+    middle = {name: statistics.median(seconds) for name, seconds in taken.items()}
+    ratios = [("ours, warm", "floor"), ("ours, strict", "ours, warm"), ("a trivial trial", "docker run true")]
+    for above, below in ratios + [(name, own) for name in peers for own in ("ours, warm", "ours, first run")]:
+        print(f"{above} / {below}: {middle[above] / middle[below]:.2f}")
+
+
+if __name__ == "__main__":
+    main()
