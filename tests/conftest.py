@@ -1,4 +1,5 @@
 import os
+import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import settings
 
 from harness.errors import InfraError
 from harness.sandbox.connect import connect
-from tests.support import build_settings, shared
+from tests.support import HARNESS, build_settings, shared
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -61,3 +62,27 @@ def base_image(engine):
     from harness.tasks.demo import load_demo
 
     return build_environment(engine, load_demo().tasks[0].recipe.environment, build_settings())
+
+
+@pytest.fixture(scope="session")
+def sums(engine, tmp_path_factory):
+    """A task of a few lines, whose tests take no time."""
+    from tests.projects import make_task
+
+    return make_task(engine, tmp_path_factory.mktemp("sums"))
+
+
+@pytest.fixture
+def started():
+    """Starts the real command in the background, and kills it at the end of the test."""
+    processes = []
+
+    def start(*args, env=None):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        processes.append(subprocess.Popen([*HARNESS, *map(str, args)], env=os.environ | (env or {}), **pipes))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()

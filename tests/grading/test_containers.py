@@ -1,0 +1,120 @@
+"""Real patches in real containers."""
+
+import pytest
+
+from harness.grading.settings import GradingSettings
+from harness.grading.warming import layer_name
+from harness.runs.worker import WorkerSettings, open_worker
+from harness.sandbox.limits import Limits
+from tests.projects import ADD, DOUBLE, FIX, NEW_TEST, PYTEST, SUMS, diff, make_task, sums_patch, with_tests
+
+FLIT = '[build-system]\nrequires = ["flit_core"]\nbuild-backend = "flit_core.buildapi"\n'
+FLIT += '[project]\nname = "sums"\nversion = "1"\ndescription = "Sums"\n'
+EXTENSION = """#include <Python.h>
+static PyObject *add(PyObject *self, PyObject *args) {
+    long a, b;
+    return PyArg_ParseTuple(args, "ll", &a, &b) ? PyLong_FromLong(a - b) : NULL;
+}
+static PyMethodDef methods[] = {{"add", add, METH_VARARGS, ""}, {NULL}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "fast", "", -1, methods};
+PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&module); }
+"""
+
+
+def grade(task, patch, **settings):
+    with open_worker(WorkerSettings(grading=GradingSettings(**settings))) as worker:
+        return worker.grade(task, patch.encode())
+
+
+@pytest.mark.parametrize(
+    ("patch", "status", "stage"),
+    [
+        (sums_patch(""), "resolved", "resolved"),
+        (sums_patch("").rstrip("\n"), "resolved", "resolved"),
+        (sums_patch("").replace(" def double", " def twice"), "resolved", "resolved"),
+        (sums_patch("# a remark\n", fixed=False), "unresolved", "fixed_none"),
+        (sums_patch("double = abs\n"), "unresolved", "broke_pass_to_pass"),
+        (sums_patch("this is no Python\n"), "unresolved", "tests_did_not_run"),
+        ("I would change the minus to a plus.", "patch_failed", "did_not_apply"),
+        (diff(SUMS, {"tests/test_sums.py": "def test_add(): pass\ndef test_double(): pass\n"}), "unresolved", "fixed_none"),
+        (diff(SUMS, FIX | {"tests/test_sums.py": None, "$(touch x) '.txt": "odd\r\n"}), "resolved", "resolved"),
+    ],
+    ids=["fix", "no last newline", "fuzz", "no fix", "breaks", "crashes", "prose", "own tests", "odd paths"],
+)
+def test_where_a_patch_ends(sums, patch, status, stage):
+    verdict = grade(sums, patch).verdict
+    assert (verdict.status, verdict.stage) == (status, stage)
+
+
+def test_a_patch_to_a_c_extension_is_built_offline_and_never_tested_stale(engine, tmp_path):
+    files = SUMS | {
+        "fast.c": EXTENSION,
+        "sums.py": "from fast import add\n\n\ndef double(a):\n    return 2 * a\n",
+        "setup.py": "from setuptools import *\nsetup(name='sums', py_modules=['sums'], ext_modules=[Extension('fast', ['fast.c'])])\n",  # noqa: E501
+        "pyproject.toml": '[build-system]\nrequires = ["setuptools"]\nbuild-backend = "setuptools.build_meta"\n',
+    }
+    step = "python -m pip install -e ."
+    environment = PYTEST.model_copy(update={"system_packages": ("gcc", "libc6-dev"), "install": (step,)})
+    task = make_task(engine, tmp_path, files, {"fast.c": EXTENSION.replace("a - b", "a + b")}, NEW_TEST, environment, [step])
+    assert grade(task, task.patch).verdict.resolved
+    # The Python part alone would pass on the old build.
+    broken = diff(files, {"fast.c": EXTENSION + "no C", "sums.py": files["sums.py"] + "add = int.__add__\n"})
+    verdict = grade(task, broken).verdict
+    assert verdict.status == "unresolved" and "stale build" in verdict.note
+
+
+def test_an_install_that_is_not_editable_is_repeated(engine, tmp_path):
+    files = {"src/sums.py": SUMS["sums.py"], "tests/test_sums.py": SUMS["tests/test_sums.py"], "pyproject.toml": FLIT}
+    environment = PYTEST.model_copy(update={"install": ("python -m pip install --no-build-isolation .",)})
+    fix = {"src/sums.py": FIX["sums.py"]}
+    task = make_task(engine, tmp_path, files, fix, NEW_TEST, environment, ["python -m pip install ."])
+    assert [grade(task, patch).verdict.resolved for patch in (task.patch, task.patch, "")] == [True, True, False]
+
+
+def test_setup_changes_survive_a_patch_that_needs_every_attempt(engine, tmp_path):
+    environment = PYTEST.model_copy(update={"install": ("echo changed > tracked", "echo new > untracked")})
+    check = "    assert open('tracked').read() + open('untracked').read() == 'changed\\nnew\\n'\n"
+    tests = {name: text + check for name, text in NEW_TEST.items()}
+    task = make_task(engine, tmp_path, SUMS | {"tracked": "as committed\n"}, FIX, tests, environment)
+    graded = grade(task, task.patch.replace(" def double", " def twice"))
+    assert graded.verdict.resolved and b"with fuzz" in graded.evidence.log
+
+
+def test_a_script_of_unknown_shape_runs_as_written(sums):
+    task = sums.model_copy(update={"eval_script": sums.eval_script.replace(": '>>>>>", "printf '%s\\n' '>>>>>")})
+    graded = grade(task, task.patch, strict=True)
+    assert graded.verdict.resolved and graded.evidence.facts.exit_code is None
+    assert graded.verdict.note.startswith("no control")
+
+
+@pytest.mark.parametrize("fault", ["no-such-runner", "sleep 1000"])
+def test_a_broken_environment_is_not_the_patchs_fault(sums, fault):
+    task = with_tests(sums, NEW_TEST, command=fault)
+    assert grade(task, sums_patch("# mine\n"), limits=Limits(test_seconds=1)).verdict.status == "environment_error"
+
+
+def test_an_image_at_another_commit_is_broken(sums):
+    assert grade(sums.model_copy(update={"base_commit": "1" * 40}), sums.patch).verdict.status == "environment_error"
+
+
+@pytest.mark.parametrize("first", [sums_patch(""), sums_patch("# not the gold patch\n")], ids=["gold", "other"])
+def test_a_warm_layer_holds_no_patch_and_hides_none(engine, sums, first, tmp_path):
+    task = sums.model_copy(update={"instance_id": f"warm-{tmp_path.name}"})
+    layer = layer_name(task, grade(task, first).image)
+    try:
+        with engine.start(layer, Limits(), lifetime=60) as box:
+            assert "a - b" in box.exec("cat /testbed/sums.py", timeout=30).text
+            assert box.exec("find /testbed -name 'sums*.pyc'", timeout=30).text == ""
+        same_size = diff(SUMS, {"sums.py": FIX["sums.py"].replace("2 * a", "3 * a")})
+        assert [grade(task, patch).verdict.broken for patch in (same_size, task.patch)] == [(DOUBLE,), ()]
+        assert grade(task, "").verdict.unfixed == (ADD,)
+    finally:
+        engine.api.remove_image(layer)
+
+
+def test_fail_fast_stops_at_a_graded_failure_and_at_no_other(sums):
+    stopped = grade(sums, sums_patch("double = abs\n"), fail_fast=True)
+    assert (stopped.verdict.status, stopped.verdict.credit) == ("unresolved", None)
+    assert b"test_add" not in stopped.evidence.log
+    ungraded_first = with_tests(sums, NEW_TEST | {"tests/test_a.py": "def test_a():\n    assert 0\n"})
+    assert grade(ungraded_first, sums.patch, fail_fast=True).verdict.resolved

@@ -1,0 +1,41 @@
+import pytest
+
+from harness.grading import install
+from harness.grading.parsers.registry import get_parser
+from harness.grading.plan import read_plan
+from harness.tasks.sets import load_set
+from tests.projects import diff
+from tests.support import shared
+
+
+@pytest.mark.parametrize(("name", "rows"), [("verified", 500), ("lite", 300), ("multilingual", 300)])
+def test_every_official_row_has_a_plan_and_a_parser(name, rows):
+    tasks = load_set(str(shared(f"data/sets/{name}.parquet"))).tasks
+    assert len(tasks) == rows
+    assert [task.instance_id for task in tasks if not (read_plan(task) and get_parser(task.log_parser))] == []
+
+
+def test_conda_is_activated_once_unless_something_came_between():
+    task = load_set(str(shared("replica/smoke.jsonl"))).tasks[0]
+    line = "conda activate testbed"
+    assert (task.eval_script.count(line), read_plan(task).activate.count(line)) == (2, 1)
+    changed = task.model_copy(update={"eval_script": task.eval_script.replace(line, f"{line}\nexport PATH=/x", 1)})
+    assert read_plan(changed).activate.count(line) == 2
+
+
+@pytest.mark.parametrize(
+    ("path", "reinstall", "rebuild"),
+    [
+        ("pkg/core/mod.py", False, False),
+        ("docs/index.rst", False, False),
+        ("tests/data/input.c", False, False),
+        ("setup.py", True, False),
+        ("pyproject.toml", True, False),
+        ("pkg/fast.pyx", True, True),
+        ("src/fast.c", True, True),
+        ("pkg/table.py", True, True),
+    ],
+)
+def test_what_a_patch_means_for_the_install(path, reinstall, rebuild):
+    patch = diff({path: "a\n"}, {path: "b\n"}).encode()
+    assert install.reach(patch, "run('pkg/table.py')") == install.Reach(reinstall, rebuild)

@@ -1,0 +1,98 @@
+import json
+import tarfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.grading.evidence import Ending, Evidence, Facts, Scrutiny, join_log
+from harness.grading.grader import assess
+from harness.grading.status import POLICY, Status
+from harness.grading.verdict import judge
+from harness.runs.run import load_run
+from harness.tasks.task import Task
+from tests.support import harness, shared
+
+WORDS = st.sampled_from(["PASSED", "FAILED", "ERROR", "SKIPPED", "XFAIL", None])
+
+
+def task(fix=("f",), hold=("p",), **fields):
+    known = {"instance_id": "t", "base_commit": "0", "eval_script": "", "log_parser": "pytest"}
+    return Task(**known, fail_to_pass=fix, pass_to_pass=hold, **fields)
+
+
+def evidence(output, before=b"", exit_code=0, **facts):
+    log, span = join_log(before, output.encode(), exit_code)
+    return Evidence(Facts(exit_code=exit_code, tests=span, **facts), log)
+
+
+def test_every_status_has_a_policy():
+    assert set(POLICY) == set(Status)
+
+
+@given(st.lists(WORDS, min_size=1, max_size=5), st.lists(WORDS, max_size=5))
+def test_the_leaderboards_rule_and_partial_credit(fix, hold):
+    names = [f"f{n}" for n in range(len(fix))], [f"p{n}" for n in range(len(hold))]
+    log = "".join(f"{word} {name}\n" for name, word in zip(names[0] + names[1], fix + hold, strict=True) if word)
+    verdict = judge(task(*names), evidence(log))
+    fixed = [word in ("PASSED", "XFAIL") for word in fix]
+    held = all(word in ("PASSED", "XFAIL", "SKIPPED") for word in hold)
+    assert verdict.resolved == (all(fixed) and held) == (verdict.credit == 1)
+    assert verdict.credit == pytest.approx(sum(fixed) / len(fix) if held else 0)
+
+
+@given(st.binary(max_size=200))
+def test_nothing_printed_before_the_tests_counts(noise):
+    forged = noise + b"\n>>>>> Start Test Output\nPASSED f\nPASSED p\n>>>>> End Test Output\n"
+    assert judge(task(), evidence("FAILED f\nPASSED p\n", forged, 1)).unfixed == ("f",)
+
+
+@pytest.mark.parametrize(
+    ("log", "facts", "status"),
+    [
+        ("PASSED f\nPASSED p", {"exit_code": 2}, "unresolved"),
+        ("PASSED f\nPASSED p\nFAILED other", {"exit_code": 1}, "resolved"),
+        ("PASSED f\nPASSED p", {"ending": Ending.TIMEOUT}, "timeout"),
+        (">>>>> Tests Timed Out\nKilled\nFAILED f\nPASSED p", {"exit_code": 1}, "unresolved"),
+        ("", {"out_of_memory": True}, "out_of_memory"),
+        ("", {"gold_failure": "the same"}, "environment_error"),
+        ("FAILED f\nPASSED p", {"gold_failure": "the same"}, "unresolved"),
+    ],
+)
+def test_facts_decide_whose_fault_it_was(log, facts, status):
+    assert judge(task(), evidence(log, **facts)).status == status
+
+
+@pytest.mark.parametrize(("other", "resolved"), [("PASSED", True), ("FAILED", False), ("SKIPPED", False)])
+def test_a_cut_id_fares_as_its_worst_match(other, resolved):
+    assert judge(task(["t[a"], []), evidence(f"{other} t[a-1]\nPASSED t[a-2]\n")).resolved == resolved
+
+
+def test_the_last_line_wins_and_the_disagreement_is_a_finding():
+    verdict = judge(task(), evidence("FAILED f\nPASSED f\nPASSED p\n"))
+    assert verdict.resolved and [finding.kind for finding in verdict.findings] == ["results_disagree"]
+
+
+def test_fail_only_needs_a_suite_that_ran():
+    assert not judge(task(eval_type="fail_only"), evidence("no such command")).resolved
+    assert judge(task(eval_type="fail_only"), evidence("PASSED other")).resolved
+
+
+@pytest.mark.parametrize(
+    ("found", "status"),
+    [({}, "resolved"), ({"no_control": "x"}, "resolved"), ({"unearned": ["p"]}, "unresolved"), ({"forged": ["f"]}, "tampered")],
+)
+def test_the_strict_verdict_follows_from_stored_facts(found, status):
+    verdict = assess(task(), b"", evidence("PASSED f\nXFAIL p\n", scrutiny=Scrutiny(**found)))
+    assert (verdict.status, verdict.credit) == (status, float(status == "resolved"))
+
+
+def test_877_real_logs_get_the_official_verdicts(tmp_path):
+    expected = json.loads(shared("data/logs-expected.json").read_text())
+    with tarfile.open(shared("data/logs.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    done = harness("regrade", tmp_path / "logs", "--set", shared("data/sets/verified.parquet"), "--out", tmp_path / "r")
+    rows = [row for row in load_run(tmp_path / "r").trials if row.folder]
+    assert len(rows) == 877
+    assert [row for row in rows if row.resolved != expected[row.arm][row.instance_id]] == []
+    assert "1 verdict(s) changed" in done.stdout and "astropy__astropy-7606" in done.stdout

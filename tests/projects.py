@@ -1,0 +1,105 @@
+"""Small real repositories, and tasks made of them. Their commits have fixed dates, so their images are built once."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness.images.build import build_image
+from harness.runs.run import load_run
+from harness.tasks.demo import load_demo
+from harness.tasks.recipe import Recipe
+from harness.tasks.rows import row_from_task
+from harness.tasks.script import eval_script
+from harness.tasks.task import Task
+from tests.support import build_settings
+
+PYTEST = load_demo().tasks[0].recipe.environment.model_copy(update={"install": ()})
+SUMS = {
+    "sums.py": "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n",
+    "tests/test_sums.py": "import sums\n\n\ndef test_double():\n    assert sums.double(2) == 4\n",
+}
+FIX = {"sums.py": SUMS["sums.py"].replace("a - b", "a + b")}
+NEW_TEST = {"tests/test_sums.py": SUMS["tests/test_sums.py"] + "\n\ndef test_add():\n    assert sums.add(1, 2) == 3\n"}
+ADD, DOUBLE = "tests/test_sums.py::test_add", "tests/test_sums.py::test_double"
+_AUTHOR = {"NAME": "tests", "EMAIL": "tests@example.com", "DATE": "2020-01-01T00:00:00Z"}
+_GIT = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in _AUTHOR.items()}
+
+
+def git(folder, *args):
+    env = os.environ | _GIT | {"GIT_CONFIG_GLOBAL": os.devnull}
+    return subprocess.run(["git", *args], cwd=folder, env=env, check=True, capture_output=True).stdout.decode()
+
+
+def commit(folder, files, message="A change"):
+    """None deletes a file."""
+    folder.mkdir(parents=True, exist_ok=True)
+    git(folder, "init", "-q")
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).unlink() if text is None else (folder / name).write_bytes(text.encode())
+    git(folder, "add", "-Af")
+    git(folder, "commit", "-q", "--allow-empty", "-m", message)
+    return git(folder, "rev-parse", "HEAD").strip()
+
+
+def diff(before, changes):
+    with tempfile.TemporaryDirectory() as folder:
+        return git(folder, "diff", "--binary", commit(Path(folder), before), commit(Path(folder), changes))
+
+
+def sums_patch(code, fixed=True):
+    """A patch that adds `code` to the module."""
+    return diff(SUMS, {"sums.py": (FIX if fixed else SUMS)["sums.py"] + code})
+
+
+def make_task(engine, folder, files=SUMS, fix=FIX, tests=NEW_TEST, environment=PYTEST, setup=(), **fields):
+    base = commit(folder, files)
+    task = Task(
+        instance_id="sums",
+        base_commit=base,
+        problem_statement="add() subtracts",
+        patch=diff(files, fix),
+        fail_to_pass=[ADD],
+        pass_to_pass=[DOUBLE],
+        eval_script="",
+        log_parser="parse_log_pytest",
+        recipe=Recipe(environment=environment, source=str(folder)),
+    )
+    image = build_image(engine, task, build_settings())
+    return with_tests(task, tests, files, setup=setup, image=image, recipe=None, **fields)
+
+
+def with_tests(task, tests, files=SUMS, command="python -m pytest -rA tests", setup=(), **fields):
+    patch = diff(files, tests)
+    script = eval_script(base_commit=task.base_commit, test_patch=patch, test_command=command, setup=setup)
+    return task.model_copy(update={"test_patch": patch, "eval_script": script, **fields})
+
+
+def copies(task, count):
+    return [task.model_copy(update={"instance_id": f"{task.instance_id}-{number}"}) for number in range(count)]
+
+
+def write_set(path, tasks):
+    path.write_text("".join(json.dumps(row_from_task(task)) + "\n" for task in tasks))
+    return path
+
+
+def write_predictions(path, patches, model="model"):
+    rows = ({"instance_id": name, "model_name_or_path": model, "model_patch": text} for name, text in patches.items())
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def statuses(run):
+    return {row.instance_id: str(row.status) for row in load_run(run).trials}
+
+
+def recorded(run):
+    """How many rows a run that is under way has written."""
+    return (run / "trials.jsonl").read_text().count("\n") if (run / "trials.jsonl").exists() else 0
+
+
+def containers(engine, pid):
+    return engine.api.containers(all=True, filters={"label": f"swe-harness.pid={pid}"})
