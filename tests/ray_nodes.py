@@ -2,14 +2,20 @@
 
 import os
 import sys
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
 
 from ray.cluster_utils import Cluster
 
-# No dashboard and no GPUs, so that Ray asks no cloud for its metadata.
 SMALL = {"object_store_memory": 80 * 2**20, "num_gpus": 0, "node_ip_address": "127.0.0.1"}
 
 if __name__ == "__main__":
-    cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False, **SMALL})
+    # Without this file the head asks each cloud for its metadata, even with usage statistics off.
+    home = tempfile.TemporaryDirectory()
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
+    with patch.dict(os.environ, HOME=home.name):
+        cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False, **SMALL})
     try:
         nodes = []
         for engine in sys.argv[1:]:
