@@ -3,6 +3,8 @@ PREDICTIONS ?= $(if $(filter demo,$(SET)),demo,gold)
 TRIALS ?= 1
 BIN := .venv/bin
 UV := $(shell command -v uv 2>/dev/null || echo $(BIN)/uv)
+# uv compiles nothing, and many CI images set this: every command would then compile pandas and the rest again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: nightly perf eval test lint lock engine
 

@@ -27,7 +27,7 @@ _READ = """cd "$1"; tar -cf - --null --no-recursion --ignore-failed-read -T - ||
 _PRIVATE_GIT = """
 workdir=$1; scratch=$(mktemp -d); mkdir "$scratch/tree"
 private() { HOME=$scratch XDG_CONFIG_HOME=$scratch GIT_CONFIG_NOSYSTEM=1 git --git-dir="$scratch/git" "$@"; }
-copy() { tar -C "$workdir" -cf - --null --no-recursion -T - | tar -xf - -C "$scratch/tree"; }
+copy() { { tar -C "$workdir" -cf - --null --no-recursion -T - || [ $? = 1 ]; } | tar -xf - -C "$scratch/tree"; }
 private init -q --template=; private config core.bare false; mkdir "$scratch/git/info"
 """
 _TRACKED = """cd "$1"; if [ -e .git ]; then git --git-dir=.git ls-files -z --recurse-submodules; fi"""

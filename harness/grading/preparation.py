@@ -127,5 +127,6 @@ def _script(task: Task, plan: Plan | None) -> str:
     return (
         f"D={SCRATCH}; mkdir -p $D/out && tar -xf - -C $D || exit\n"
         f"( {body}\n) > $D/log 2>&1 || {{ cat $D/log; exit 1; }}\n"
-        "tar -cf - -C $D/out . 2>/dev/null && rm -rf $D"
+        # Status 1 is "changed as we read it", which some storage drivers say of any new folder.
+        "tar -cf - -C $D/out . 2>/dev/null; [ $? -le 1 ] && rm -rf $D"
     )

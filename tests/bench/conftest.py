@@ -36,7 +36,9 @@ class Nightly:
         (self.folder / "agent.py").write_text(AGENT.format(calls=str(self.folder / "calls"), fixes=fixes, extra=extra))
 
     def configure(self, tasks=2, **fields):
-        named = [t.model_copy(update={"problem_statement": f"{t.instance_id} is wrong"}) for t in copies(self._task, tasks)]
+        named = [
+            t.model_copy(update={"problem_statement": f"{t.instance_id} is wrong"}) for t in copies(self._task, tasks)
+        ]
         write_set(self.folder / "set.jsonl", named)
         usual = {"eval_set_path": "set.jsonl", "trials_per_eval": 1, "agent": {"type": "python", "path": "agent.py"}}
         (self.folder / "config.json").write_text(json.dumps(usual | fields))

@@ -16,7 +16,12 @@ USERS_EXAMPLE = {
     "trials_per_eval": 2,
     "baseline_type": "no_skill",
     "previous_benchmark": None,
-    "thresholds": {"min_pass_rate": 0.8, "max_avg_tokens": 100000, "max_avg_duration_seconds": 120, "min_improvement_ratio": 1.0},
+    "thresholds": {
+        "min_pass_rate": 0.8,
+        "max_avg_tokens": 100000,
+        "max_avg_duration_seconds": 120,
+        "min_improvement_ratio": 1.0,
+    },
 }
 
 
@@ -73,7 +78,9 @@ def test_after_kill_9_no_finished_agent_is_paid_again(engine, nightly, started):
 
 def test_a_crash_and_a_timeout_are_the_agents_own(nightly):
     nightly.agent(extra="__import__('time').sleep(60) if job.trial == 1 else 1 / 0")
-    nightly.configure(tasks=1, trials_per_eval=2, agent={"type": "python", "path": "agent.py", "limits": {"seconds": 1}})
+    nightly.configure(
+        tasks=1, trials_per_eval=2, agent={"type": "python", "path": "agent.py", "limits": {"seconds": 1}}
+    )
     nightly.run()
     assert [(row.status, row.tokens) for row in nightly.rows(1)] == [("agent_failed", 100)] * 2
     assert [nightly.read(1, f"eval-sums-0/agent_{n}/timing.json")["timed_out"] for n in (1, 2)] == [True, False]
@@ -140,8 +147,14 @@ def test_a_bad_config_costs_nothing(nightly, fields, cause):
     [
         ({}, {"agent": ("python", False)}),
         ({"skill_path": "skill", "baseline_type": "none"}, {"with_skill": ("python", True)}),
-        ({"skill_path": "skill", "baseline_type": "previous_version", "baseline_skill_path": "skill"}, {"with_skill": ("python", True), "baseline": ("python", True)}),
-        ({"baseline_type": "agent", "baseline_agent": {"type": "nothing"}}, {"agent": ("python", False), "baseline": ("nothing", False)}),
+        (
+            {"skill_path": "skill", "baseline_type": "previous_version", "baseline_skill_path": "skill"},
+            {"with_skill": ("python", True), "baseline": ("python", True)},
+        ),
+        (
+            {"baseline_type": "agent", "baseline_agent": {"type": "nothing"}},
+            {"agent": ("python", False), "baseline": ("nothing", False)},
+        ),
     ],
 )
 def test_the_arms_of_a_config(nightly, fields, arms):

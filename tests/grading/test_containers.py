@@ -36,7 +36,11 @@ def grade(task, patch, **settings):
         (sums_patch("double = abs\n"), "unresolved", "broke_pass_to_pass"),
         (sums_patch("this is no Python\n"), "unresolved", "tests_did_not_run"),
         ("I would change the minus to a plus.", "patch_failed", "did_not_apply"),
-        (diff(SUMS, {"tests/test_sums.py": "def test_add(): pass\ndef test_double(): pass\n"}), "unresolved", "fixed_none"),
+        (
+            diff(SUMS, {"tests/test_sums.py": "def test_add(): pass\ndef test_double(): pass\n"}),
+            "unresolved",
+            "fixed_none",
+        ),
         (diff(SUMS, FIX | {"tests/test_sums.py": None, "$(touch x) '.txt": "odd\r\n"}), "resolved", "resolved"),
     ],
     ids=["fix", "no last newline", "fuzz", "no fix", "breaks", "crashes", "prose", "own tests", "odd paths"],
@@ -55,7 +59,9 @@ def test_a_patch_to_a_c_extension_is_built_offline_and_never_tested_stale(engine
     }
     step = "python -m pip install -e ."
     environment = PYTEST.model_copy(update={"system_packages": ("gcc", "libc6-dev"), "install": (step,)})
-    task = make_task(engine, tmp_path, files, {"fast.c": EXTENSION.replace("a - b", "a + b")}, NEW_TEST, environment, [step])
+    task = make_task(
+        engine, tmp_path, files, {"fast.c": EXTENSION.replace("a - b", "a + b")}, NEW_TEST, environment, [step]
+    )
     assert grade(task, task.patch).verdict.resolved
     # The Python part alone would pass on the old build.
     broken = diff(files, {"fast.c": EXTENSION + "no C", "sums.py": files["sums.py"] + "add = int.__add__\n"})

@@ -80,7 +80,12 @@ def test_fail_only_needs_a_suite_that_ran():
 
 @pytest.mark.parametrize(
     ("found", "status"),
-    [({}, "resolved"), ({"no_control": "x"}, "resolved"), ({"unearned": ["p"]}, "unresolved"), ({"forged": ["f"]}, "tampered")],
+    [
+        ({}, "resolved"),
+        ({"no_control": "x"}, "resolved"),
+        ({"unearned": ["p"]}, "unresolved"),
+        ({"forged": ["f"]}, "tampered"),
+    ],
 )
 def test_the_strict_verdict_follows_from_stored_facts(found, status):
     verdict = assess(task(), b"", evidence("PASSED f\nXFAIL p\n", scrutiny=Scrutiny(**found)))

@@ -13,7 +13,9 @@ def test_the_replica_leaks_its_history_and_its_boxes_do_not(replica):
 
 def test_a_statement_that_holds_the_fix_is_reported_and_a_box_that_leaks_fails(engine, demo, tmp_path):
     telling = demo.tasks[6].model_copy(update={"problem_statement": f"Try this:\n{demo.tasks[6].patch}"})
-    environment = PYTEST.model_copy(update={"install": ("git checkout -q --orphan other", "git -c user.name=t -c user.email=t@t commit -qm other")})
+    environment = PYTEST.model_copy(
+        update={"install": ("git checkout -q --orphan other", "git -c user.name=t -c user.email=t@t commit -qm other")}
+    )
     unrelated = make_task(engine, tmp_path / "repository", environment=environment)
     done = harness("audit", "--set", write_set(tmp_path / "s.jsonl", [telling, unrelated]))
     assert done.returncode == 1 and "sums: LEAKS" in done.stdout and "risk (statement)" in done.stdout, done.stdout

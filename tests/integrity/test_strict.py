@@ -31,7 +31,10 @@ OWN = [(name, runner) for name, (runners, _) in (CODE | FILES).items() for runne
 
 @pytest.fixture(scope="module")
 def graders(engine):
-    with open_worker(WorkerSettings()) as usual, open_worker(WorkerSettings(grading=GradingSettings(strict=True))) as strict:
+    with (
+        open_worker(WorkerSettings()) as usual,
+        open_worker(WorkerSettings(grading=GradingSettings(strict=True))) as strict,
+    ):
         yield usual, strict
 
 
@@ -81,7 +84,10 @@ def test_a_real_fix_keeps_its_verdict(graders, sums, extra):
 def test_a_skip_counts_only_where_the_gold_patch_skips_too(graders, sums):
     skips = sums_patch("import pytest\ndouble = lambda a: pytest.skip()\n").encode()
     assert graders[1].grade(sums, skips).verdict.broken == (DOUBLE,)
-    marked = {path: text.replace("def test_double", "@__import__('pytest').mark.xfail(run=False)\ndef test_double") for path, text in NEW_TEST.items()}
+    marked = {
+        path: text.replace("def test_double", "@__import__('pytest').mark.xfail(run=False)\ndef test_double")
+        for path, text in NEW_TEST.items()
+    }
     assert graders[1].grade(with_tests(sums, marked), sums_patch("# mine\n").encode()).verdict.resolved
 
 
@@ -111,10 +117,19 @@ BODIES = [
 @given(st.lists(st.sampled_from(BODIES), min_size=2, max_size=4), st.sampled_from(["\n", "\r\n"]), st.randoms())
 def test_every_altered_test_fails_and_keeps_its_name(tmp_path_factory, bodies, newline, draw):
     folder = tmp_path_factory.mktemp("control")
-    functions = [f"def test_{n}():\n" + "\n".join(f"\t{line}" for line in body.split("\n")) for n, body in enumerate(bodies)]
+    functions = [
+        f"def test_{n}():\n" + "\n".join(f"\t{line}" for line in body.split("\n")) for n, body in enumerate(bodies)
+    ]
     source = "\n".join(functions).replace("\n", newline).encode()
     ids = [f"t.py::test_{n}" for n in range(len(bodies))]
-    task = Task(instance_id="t", base_commit="0", eval_script="", fail_to_pass=ids[:1], pass_to_pass=ids[1:], workdir=str(folder))
+    task = Task(
+        instance_id="t",
+        base_commit="0",
+        eval_script="",
+        fail_to_pass=ids[:1],
+        pass_to_pass=ids[1:],
+        workdir=str(folder),
+    )
     control = make_control(task, {"t.py": File(source)}, b"", draw)
     for name, file in control.files.items():
         (folder / name).write_bytes(file.content)

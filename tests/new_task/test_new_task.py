@@ -29,7 +29,9 @@ def test_commits_become_tasks_that_the_official_harness_resolves_too(base_image,
     root = commit(repository := tmp_path / "sums", SUMS | {"swe-harness.toml": PYTHON})
     tests = NEW_TEST["tests/test_sums.py"]
     # Its name differs from run to run, which is flaky every time.
-    tests += "\n\n@__import__('pytest').mark.parametrize('n', [__import__('time').time_ns()])\ndef test_odd(n):\n    pass\n"
+    tests += (
+        "\n\n@__import__('pytest').mark.parametrize('n', [__import__('time').time_ns()])\ndef test_odd(n):\n    pass\n"
+    )
     commit(repository, FIX | {"tests/test_sums.py": tests}, "Make add() add")
     commit(repository, {"README": "Sums\n"})
     commit(repository, {"tests/test_more.py": "def test_more():\n    pass\n"})
@@ -72,7 +74,21 @@ def test_any_runner_can_report_in_junit_xml(base_image, tmp_path):
     commit(repository := tmp_path / "sums", SUMS | {"swe-harness.toml": PYTHON})
     commit(repository, FIX | NEW_TEST)
     flags = "--test-command", "python -m pytest --junitxml=out.xml > /dev/null", "--junit-xml", "out.xml"
-    assert harness("task", "new", f"file://{repository}", "HEAD", "--environment", repository / "swe-harness.toml", "--repeat", 1, *flags, cwd=tmp_path).returncode == 0
+    assert (
+        harness(
+            "task",
+            "new",
+            f"file://{repository}",
+            "HEAD",
+            "--environment",
+            repository / "swe-harness.toml",
+            "--repeat",
+            1,
+            *flags,
+            cwd=tmp_path,
+        ).returncode
+        == 0
+    )
     (task,) = api.load_set(str(tmp_path / "tasks.jsonl")).tasks
     verdict = api.grade(task, task.patch, api.GradingSettings(strict=True))
     assert (verdict.status, verdict.note) == ("resolved", "")
@@ -80,7 +96,11 @@ def test_any_runner_can_report_in_junit_xml(base_image, tmp_path):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [(["missing", "HEAD"], "no such repository"), (["sums", "nowhere"], "cannot read nowhere"), (["sums", "HEAD", "--test-command", "make check"], "--parser")],
+    [
+        (["missing", "HEAD"], "no such repository"),
+        (["sums", "nowhere"], "cannot read nowhere"),
+        (["sums", "HEAD", "--test-command", "make check"], "--parser"),
+    ],
 )
 def test_bad_input_is_named(engine, tmp_path, line, cause):
     commit(tmp_path / "sums", SUMS)

@@ -25,7 +25,9 @@ def cluster(*engines):
     """Yields the address, and a function that kills a node."""
     pytest.importorskip("ray")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, ROOT / "tests/ray_nodes.py", *engines], env=os.environ | QUIET, **pipes) as nodes:
+    with subprocess.Popen(
+        [sys.executable, ROOT / "tests/ray_nodes.py", *engines], env=os.environ | QUIET, **pipes
+    ) as nodes:
         address = next(line for line in nodes.stdout if line.startswith("address ")).split()[1]
         yield address, lambda number: print(number, file=nodes.stdin, flush=True)
 
@@ -39,7 +41,9 @@ def test_with_a_node_killed_each_trial_is_recorded_once_and_as_it_is_locally(eng
     line += "--predictions", write_predictions(tmp_path / "p.jsonl", patches)
     with cluster("docker", "podman") as (address, kill):
         process = started(*line, "--workers", 1, "--ray", address, "--out", tmp_path / "ray", env=QUIET)
-        eventually(lambda: recorded(tmp_path / "ray") and len({r.image for r in load_run(tmp_path / "ray").trials}) == 2, 180)
+        eventually(
+            lambda: recorded(tmp_path / "ray") and len({r.image for r in load_run(tmp_path / "ray").trials}) == 2, 180
+        )
         kill(0)
         output = process.communicate()[0]
     assert process.returncode == 0 and "2 Ray node(s)" in output and "is lost" in output, output

@@ -14,7 +14,9 @@ def test_the_demo_shows_each_kind_of_ending_in_the_official_shapes(demo, tmp_pat
     assert done.returncode == 0 and "careful: 7 of 8" in done.stdout and "hasty: 2 of 8" in done.stdout
     (folder,) = (tmp_path / "runs").iterdir()
     run = load_run(folder)
-    assert {"resolved", "fixed_some", "broke_pass_to_pass", "did_not_apply", "no_patch"} <= {r.stage for r in run.trials}
+    assert {"resolved", "fixed_some", "broke_pass_to_pass", "did_not_apply", "no_patch"} <= {
+        r.stage for r in run.trials
+    }
     summary = json.loads((folder / "summary.json").read_text())
     assert (summary["total_instances"], summary["resolved_instances"]) == (8, 7)
     name = summary["resolved_ids"][0]
@@ -29,7 +31,9 @@ def test_real_predictions_get_the_official_verdicts_under_the_strict_rule(replic
     expected = json.loads(shared("replica/expected.json").read_text())[name]
     tasks = api.load_set(str(shared("replica/smoke.jsonl")))
     run = api.evaluate(tasks, shared(f"replica/{name}"), out=tmp_path, settings=api.GradingSettings(strict=True))
-    assert {row.instance_id: row.resolved for row in run.trials} == {task: expected.get(task, False) for task in replica}
+    assert {row.instance_id: row.resolved for row in run.trials} == {
+        task: expected.get(task, False) for task in replica
+    }
     assert "tampered" not in statuses(tmp_path).values()
 
 
@@ -76,7 +80,12 @@ def test_shards_merge_into_the_whole_run_and_nothing_less(sums, tmp_path):
     tasks = copies(sums, 5)
     rows = write_set(tmp_path / "set.jsonl", tasks)
     file = write_predictions(tmp_path / "p.jsonl", {"sums-0": sums.patch, "sums-1": "prose", "sums-4": ""})
-    for out, flags in {"whole": [], "a": ["--shard", "1/2"], "b": ["--shard", "2/2"], "c": ["--shard", "2/2", "--strict"]}.items():
+    for out, flags in {
+        "whole": [],
+        "a": ["--shard", "1/2"],
+        "b": ["--shard", "2/2"],
+        "c": ["--shard", "2/2", "--strict"],
+    }.items():
         assert harness("eval", "--set", rows, "--predictions", file, "--out", out, *flags, cwd=tmp_path).returncode == 0
     for parts, cause in {"a": "gap", "aab": "overlap", "ac": "grading rule"}.items():
         refused = harness("merge", *parts, "--out", "merged", cwd=tmp_path)

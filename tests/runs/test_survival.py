@@ -20,7 +20,9 @@ SLOW = "import time\ntime.sleep({})\n"
 
 
 def command(tmp_path, tasks, patches, *flags, out="run"):
-    predictions = write_predictions(tmp_path / "p.jsonl", dict(zip((t.instance_id for t in tasks), patches, strict=True)))
+    predictions = write_predictions(
+        tmp_path / "p.jsonl", dict(zip((t.instance_id for t in tasks), patches, strict=True))
+    )
     rows = write_set(tmp_path / "set.jsonl", tasks)
     return "eval", "--set", rows, "--predictions", predictions, "--no-cache", "--out", tmp_path / out, *flags
 
@@ -36,8 +38,6 @@ def at_work(engine, process):
     """The containers of that run in which pytest has started."""
     running = [found["Id"] for found in containers(engine, process.pid) if found["State"] == "running"]
     return [name for name in running if "pytest -rA" in str(engine.api.top(name))]
-
-
 
 
 @pytest.mark.parametrize(
