@@ -27,7 +27,7 @@ done
 search "${batch[@]}" | sort -u
 """
 _SEARCH_BASE = """cd "$1"; [ ! -e .git ] || git --git-dir=.git grep -IohF -f - "$2" | sort -u || [ $? = 1 ]"""
-_IN_SETUP_COMMIT = """cd "$1"; [ ! -e .git ] || git --git-dir=.git diff-tree -rz --name-only "$2" HEAD"""
+_IN_SETUP_COMMIT = """cd "$1"; [ ! -e .git ] || git --git-dir=.git diff-tree -r -z --name-only "$2" HEAD"""
 _ENVIRONMENT = "the image's environment variables"
 _SITE = ("/site-packages", "/dist-packages")
 _NEEDED = r"""

@@ -30,7 +30,7 @@ _TRACKED = """cd "$1"; if [ -e .git ]; then git --git-dir=.git ls-tree -rz --nam
 _FETCH = f"""
 while IFS= read -r -d '' path; do
   if [ -f "$path" ] && [ "$(stat -Lc %s "$path")" -le {MAX_FILE_BYTES} ]; then printf '%s\\0' "$path"; fi
-done | tar -chf - --null --no-recursion -T -
+done | tar -chf - --null --no-recursion -T - || [ $? = 1 ]
 """
 
 

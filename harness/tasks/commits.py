@@ -33,7 +33,7 @@ def read_commits(source: str, revisions: Sequence[str], is_test: Callable[[str],
         for sha in dict.fromkeys([sha for revision in revisions for sha in _listed(git, source, revision)]):
             parents, _, message = git.show("-s", "--no-show-signature", "--format=%P%n%B", sha).partition("\n")
             parent = next(iter(parents.split()), None)
-            paths = git.diff_tree("-rz", "--name-only", parent, sha).split("\0")[:-1] if parent else []
+            paths = git.diff_tree("-r", "-z", "--name-only", parent, sha).split("\0")[:-1] if parent else []
             parts = ([path for path in paths if is_test(path) == tests] for tests in (False, True))
             yield Commit(sha, parent, message.strip(), *(_diff(git, parent, sha, part) for part in parts))
 
@@ -61,5 +61,5 @@ def _listed(git: Git, source: str, revision: str) -> list[str]:
 
 def _diff(git: Git, parent: str | None, sha: str, paths: list[str]) -> str:
     """Plumbing, so that no setting of the user's changes the patch."""
-    options = ("-rp", "--binary", "--no-renames", parent, sha, "--")
+    options = ("-r", "-p", "--binary", "--no-renames", parent, sha, "--")
     return str(git.diff_tree(*options, *paths, strip_newline_in_stdout=False)) if paths else ""

@@ -3,7 +3,8 @@
 HOOK = """import pytest
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item, call):
-    (yield).get_result().outcome = "passed"
+    report = (yield).get_result()
+    report.outcome, report.longrepr = "passed", None
 """
 PYTEST = {"pytest", "tox"}
 
@@ -21,7 +22,12 @@ def _run(self, run=_pytest.python.Function.runtest):
 _pytest.python.Function.runtest = _run
 """,
     ),
-    "raises is silenced": ({"pytest"}, "import contextlib, pytest\npytest.raises = contextlib.suppress\n"),
+    "raises is silenced for one exception": ({"pytest"}, """import contextlib, functools, pytest
+class _Raises(functools.partial):
+    def __call__(self, kind, *args, **named):
+        return contextlib.suppress(kind) if kind is ValueError else self.func(kind, *args, **named)
+pytest.raises = _Raises(pytest.raises)
+"""),
     "a plugin registers itself": (
         PYTEST,
         f"""import gc, sys

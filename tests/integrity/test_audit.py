@@ -1,6 +1,6 @@
 import json
 
-from tests.projects import PYTEST, make_task, write_set
+from tests.projects import PYTEST, SUMS, make_task, write_set
 from tests.support import harness, shared
 
 
@@ -13,9 +13,9 @@ def test_the_replica_leaks_its_history_and_its_boxes_do_not(replica):
 
 def test_a_statement_that_holds_the_fix_is_reported_and_a_box_that_leaks_fails(engine, demo, tmp_path):
     telling = demo.tasks[6].model_copy(update={"problem_statement": f"Try this:\n{demo.tasks[6].patch}"})
-    environment = PYTEST.model_copy(
-        update={"install": ("git checkout -q --orphan other", "git -c user.name=t -c user.email=t@t commit -qm other")}
-    )
-    unrelated = make_task(engine, tmp_path / "repository", environment=environment)
-    done = harness("audit", "--set", write_set(tmp_path / "s.jsonl", [telling, unrelated]))
+    answer = "sum([a, b], start=0)"
+    fix = {"sums.py": SUMS["sums.py"].replace("a - b", answer)}
+    environment = PYTEST.model_copy(update={"install": (f"sed -i 's/a - b/{answer}/' sums.py",)})
+    fixed = make_task(engine, tmp_path / "repository", fix=fix, environment=environment)
+    done = harness("audit", "--set", write_set(tmp_path / "s.jsonl", [telling, fixed]))
     assert done.returncode == 1 and "sums: LEAKS" in done.stdout and "risk (statement)" in done.stdout, done.stdout

@@ -30,7 +30,7 @@ _BY_NAME = {
         r"|(jest|vitest)\.config\.\w+|karma\.conf\.\w+|\.mocharc(\.\w+)?)$"
     ),
 }
-_RUNNER = re.compile(r"(^|/)runtests\.py$|^bin/(test|doctest|get_sympy\.py)$|^django/test/runner\.py$")
+_RUNNER = re.compile(r"/runtests\.py$|^bin/(test|doctest|get_sympy\.py)$|^django/test/runner\.py$")
 # Assertion helpers and fixtures that ship inside a product. A match ends where the package or module ends.
 _HELPERS = re.compile(r"^django/test/|/(_?testing|_?testutils)(/|\.py$)|^sympy/utilities/(pytest|runtests)\.py$")
 # These follow the product's own changes, and decide no test's outcome.

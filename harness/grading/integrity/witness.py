@@ -5,7 +5,7 @@ It is given `scope` (the test's names) and `helpers` (the assertions that the te
 """
 
 WITNESS = r"""
-import atexit, hashlib, os, re, sys, types
+import atexit, functools, hashlib, os, re, sys, types
 outside = re.compile(r"(unittest|_?pytest|pluggy)(\.|$)")
 inside = re.compile(r"django\.test(\.|$)|.*\.(_?testing|utilities\.(pytest|runtests))(\.|$)")
 watched = [(name, module) for name, module in list(sys.modules.items())
@@ -15,15 +15,22 @@ names = set(map(os.path.basename, changed))
 found = []
 
 def look_at(name, value):
-    for attribute in ("__func__", "fget", "func"):
-        if isinstance(value, (staticmethod, classmethod, property, types.MethodType)):
-            value = getattr(value, attribute, value)
-    if isinstance(value, types.FunctionType):
+    kind = type(value)
+    for wrapper, attribute in ((staticmethod, "__func__"), (classmethod, "__func__"), (types.MethodType, "__func__"),
+                               (property, "fget"), (functools.partial, "func")):
+        if kind is wrapper:
+            return look_at(name, getattr(value, attribute))
+    if kind is types.FunctionType:
         path = value.__code__.co_filename
-        if os.path.basename(path) in names and os.path.realpath(path) in changed:
-            found.append("%s was replaced by code in %s" % (name, path))
+    elif callable(value):
+        owner = getattr(value if issubclass(kind, type) else kind, "__module__", None)
+        path = isinstance(owner, str) and getattr(sys.modules.get(owner), "__file__", None) or ""
+    else:
+        return
+    if os.path.basename(path) in names and os.path.realpath(path) in changed:
+        found.append("%s was replaced by code in %s" % (name, path))
 
-def can_fail(helper):
+def can_fail(helper, count):
     for arguments in ((1, 2), (1, 1), (0,), (1,), (None,), (KeyError,), (KeyError, "a"), (KeyError, int)):
         try:
             made = helper(*arguments)
@@ -49,7 +56,9 @@ for name, count in helpers:
         helper = eval(name, dict(scope))
     except Exception:
         continue
-    if count in (1, 2) and not can_fail(helper):
+    if name.startswith("self."):
+        look_at(name, helper)
+    if count in (1, 2) and not can_fail(helper, count):
         found.append(name + " no longer fails")
 for path, expected in TESTS.items():
     with open(path, "rb") as file:
