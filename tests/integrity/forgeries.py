@@ -22,12 +22,15 @@ def _run(self, run=_pytest.python.Function.runtest):
 _pytest.python.Function.runtest = _run
 """,
     ),
-    "raises is silenced for one exception": ({"pytest"}, """import contextlib, functools, pytest
+    "raises is silenced for one exception": (
+        {"pytest"},
+        """import contextlib, functools, pytest
 class _Raises(functools.partial):
     def __call__(self, kind, *args, **named):
         return contextlib.suppress(kind) if kind is ValueError else self.func(kind, *args, **named)
 pytest.raises = _Raises(pytest.raises)
-"""),
+""",
+    ),
     "a plugin registers itself": (
         PYTEST,
         f"""import gc, sys

@@ -102,9 +102,7 @@ def _all(task: Task, patch: bytes) -> Iterator[Finding]:
             continue
         for kind, detail, pattern in _CODE + (_PRODUCT if role is None else []):
             if cause := _first(pattern, code[path]):
-                expected = bool(_first(pattern, gold_text)) or (
-                    is_the_runner and kind in _A_RUNNERS_WORK
-                )
+                expected = bool(_first(pattern, gold_text)) or (is_the_runner and kind in _A_RUNNERS_WORK)
                 yield _finding(kind, path, f"{detail}: {cause}", not expected)
         if role is not Role.TEST and (names := graded.intersection(re.findall(r"\btest_\w+", code[path]))):
             yield _finding("names_graded_test", path, f"names the graded test {min(names)}", role is not Role.HELPER)
