@@ -24,6 +24,7 @@ from harness.agents.judge import Judge
 from harness.agents.settings import AgentSettings
 from harness.errors import InputError, first_problem
 from harness.files import read_text
+from harness.yaml_loader import Loader
 
 MAX_DOCUMENT_BYTES = 2**28
 MAX_CONFIG_BYTES = 2**20
@@ -190,16 +191,8 @@ def _json_object(members: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-class _YamlLoader(yaml.SafeLoader):
-    """A second `thresholds:` must not silently replace the first."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        _refuse_repeats([key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)], "the key")
-        return super().construct_mapping(node, deep)
-
-
 def _yaml(text: str) -> Any:
-    return yaml.load(text, _YamlLoader)
+    return yaml.load(text, Loader)
 
 
 _PARSERS: dict[str, Callable[[str], Any]] = {

@@ -27,21 +27,23 @@ def touched_paths(patch: bytes | str) -> list[str]:
 
 
 def outside_hunks(patch: bytes) -> Iterator[bytes]:
-    """The lines that are not a file's content, which may itself look like a header."""
+    return (line for line, is_content in lines_of(patch) if not is_content)
+
+
+def lines_of(patch: bytes) -> Iterator[tuple[bytes, bool]]:
+    """The lines, and whether each is a file's content, which may itself look like a header."""
     old = new = 0
     for line in patch.split(b"\n"):
         mark = line.rstrip(b"\r")[:1]
-        if mark in (b" ", b"") and old and new:
-            old, new = old - 1, new - 1
-        elif mark == b"-" and old:
-            old -= 1
-        elif mark == b"+" and new:
-            new -= 1
+        in_old, in_new = mark in (b" ", b"", b"-"), mark in (b" ", b"", b"+")
+        if (in_old or in_new) and old >= in_old and new >= in_new:
+            old, new = old - in_old, new - in_new
+            yield line, True
         elif hunk := _HUNK.match(line):
             old, new = int(hunk[1] or 1), int(hunk[2] or 1)
         elif mark != b"\\":
             old = new = 0
-            yield line
+            yield line, False
 
 
 def _names(keyword: bytes, rest: bytes) -> list[bytes]:

@@ -14,7 +14,7 @@ HOSTILE = {
     "timeout": "while True: pass\n",
     "out_of_memory": "hoard = [b'x' * 2**20 for _ in range(4000)]\n",
     "fork bomb": "import os\nwhile True:\n    try: os.fork()\n    except OSError: __import__('time').sleep(1)\n",
-    "flood": "import atexit, os\natexit.register(os.system, 'yes $(printf %01000d 0) | head -c 1000000000')\nadd = None\n",
+    "flood": "import atexit, os\natexit.register(os.system, 'yes $(printf %01000d 0) | head -c 1GB')\nadd = None\n",
 }
 SLOW = "import time\ntime.sleep({})\n"
 
@@ -110,7 +110,8 @@ def test_the_hosts_secrets_and_network_are_out_of_reach(engine, sums, started, t
     (home := tmp_path / "home" / ".docker").mkdir(parents=True)
     (home.parent / ".netrc").write_text(secret)
     (home / "config.json").write_text(f'{{"proxies": {{"default": {{"httpProxy": "http://me:{secret}@proxy"}}}}}}')
-    look = f"env; cat /proc/*/environ {home.parent}/.netrc ~/.netrc; ls /var/run/docker.sock; echo net: $(ls /sys/class/net)"
+    look = f"env; cat /proc/*/environ {home.parent}/.netrc ~/.netrc; ls /var/run/docker.sock"
+    look += "; echo net: $(ls /sys/class/net)"
     patch = sums_patch(f"import atexit, os\natexit.register(os.system, {look!r})\n")
     finished(started(*command(tmp_path, [sums], [patch]), env={"API_KEY": secret, "HOME": str(home.parent)}), engine)
     log = (tmp_path / "run/model/sums/test_output.txt").read_text(errors="replace")
