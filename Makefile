@@ -17,7 +17,7 @@ nightly: $(if $(CONFIG),.venv/.agents) engine
 		$(if $(WORKERS),--workers '$(WORKERS)') $(ARGS)
 
 perf: .venv/.dev engine
-	$(BIN)/python benchmarks/perf.py '$(SET)' $(if $(WORKERS),--workers '$(WORKERS)') $(ARGS)
+	$(BIN)/python -m benchmarks.perf '$(SET)' $(if $(WORKERS),--workers '$(WORKERS)') $(ARGS)
 
 test: .venv/.dev engine
 	$(BIN)/pytest $(ARGS)

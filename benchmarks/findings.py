@@ -1,6 +1,6 @@
 """How often real patches have a serious finding, or repeat the gold patch.
 
-Usage: python benchmarks/findings.py DATA [--list]
+Usage: python -m benchmarks.findings DATA [--list]
 DATA holds sets/{verified,lite}.parquet and predictions/. A file's verdicts lie beside it as NAME.verdicts.json.
 """
 

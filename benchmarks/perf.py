@@ -1,6 +1,6 @@
 """Times ours, the official harness and the bare test commands on one set's gold patches, within one run.
 
-Usage: python benchmarks/perf.py SET [--workers N] [--rounds N] [--no-peer]
+Usage: python -m benchmarks.perf SET [--workers N] [--rounds N] [--no-peer]
 The images must be here. Run it on an idle machine.
 """
 

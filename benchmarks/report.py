@@ -1,21 +1,18 @@
 """Times `harness report` on a made-up run of 500 tasks x 10 trials x 2 arms, and on one ten times as large.
 
-python benchmarks/report.py                  every format, at both sizes
-python benchmarks/report.py --picture FILE   draw the page of a made-up run instead (needs Chromium)
+python -m benchmarks.report                  every format, at both sizes
+python -m benchmarks.report --picture FILE   draw the page of a made-up run instead (needs Chromium)
 """
 
 import argparse
 import json
-import os
 import random
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from benchmarks.measure import measure
 from harness.grading.status import Stage, Status
 from harness.runs.records import Arm, Environment, Rule, RunInfo, SetInfo, TaskInfo, Trial
 from harness.runs.run import Run
@@ -92,16 +89,6 @@ def write_files(luck: random.Random, folder: Path, trial: Trial) -> None:
     (folder / "report.json").write_text(json.dumps({trial.instance_id: {"tests_status": tests}}))
 
 
-def measure(run: Path, form: str, out: Path) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak megabytes of the whole command."""
-    command = [sys.executable, "-m", "harness", "report", run, "--format", form, "--out", out]
-    start = time.perf_counter()
-    _, status, used = os.wait4(subprocess.Popen(command, stderr=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit(f"harness report --format {form} failed")
-    return time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
-
-
 def benchmark(scratch: Path) -> None:
     # Made in other processes, since a child's peak memory starts from its parent's.
     with ProcessPoolExecutor(1) as pool:
@@ -109,9 +96,10 @@ def benchmark(scratch: Path) -> None:
             pool.submit(made_up_run, scratch / str(tasks), tasks).result()
     print("format     10,000 trials: wall  CPU   memory  output | 100,000 trials, as multiples: CPU  memory")
     for form in FORMATS:
-        wall, cpu, memory = measure(scratch / "500", form, scratch / "out")
+        flags = "--format", form, "--out", scratch / "out"
+        wall, cpu, memory = measure("report", scratch / "500", *flags)
         size = (scratch / "out").stat().st_size / 1e6
-        _, more_cpu, more_memory = measure(scratch / "5000", form, scratch / "out")
+        _, more_cpu, more_memory = measure("report", scratch / "5000", *flags)
         small = f"{wall:.1f} s {cpu:.1f} s {memory:4.0f} MB {size:5.2f} MB"
         print(f"{form:24} {small} | {more_cpu / cpu:31.1f}x {more_memory / memory:6.1f}x", flush=True)
 

@@ -1,6 +1,6 @@
 """The error rates of harness.stats, by seeded simulation, beside the figures that the methods were chosen for.
 
-    python benchmarks/simulation.py [--replications 4000] [--seed 1]
+    python -m benchmarks.simulation [--replications 4000] [--seed 1]
 
 A suite has 500 tasks, whose chances of passing are drawn from Beta(0.3, 0.2) anew in each replication.
 A drop scales every chance alike. Exits 1 if a figure is further from its target than sampling error allows.
