@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -185,8 +186,11 @@ def _patch(record: Record) -> bytes:
 
 def _amount(record: Record, keys: Iterable[str]) -> float | None:
     """These only inform a report, so a value that is no amount is left out and does not stop the grading."""
-    amounts = (value for value in _values(record, keys) if type(value) in (int, float) and 0 <= value < 2**53)
-    return next(map(float, amounts), None)
+    for value in _values(record, keys):
+        with suppress(ValueError, OverflowError):
+            if type(value) in (int, float, str) and 0 <= (amount := float(value)) < 2**53:
+                return amount
+    return None
 
 
 def _name(record: Record, *keys: str) -> str | None:

@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from harness.errors import InputError
 from harness.files import digest
@@ -46,6 +46,12 @@ class Task(BaseModel):
     image: str = ""
     recipe: Recipe | None = None
     needs_network: bool = False
+
+    @model_validator(mode="after")
+    def _can_be_run(self) -> Self:
+        if self.eval_script.count("\0") > self.test_patch.count("\0"):
+            raise ValueError("a command holds a NUL character, which no shell can take")
+        return self
 
     @property
     def digest(self) -> str:

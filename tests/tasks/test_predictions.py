@@ -94,7 +94,7 @@ def test_openhands_usage_and_a_failed_agent(tmp_path):
         "instance_id": "a",
         "test_result": {"git_patch": "x"},
         "metadata": {"agent_class": "CodeActAgent", "llm_config": {"model": "m"}},
-        "metrics": {"accumulated_cost": 0.5, "accumulated_token_usage": {"prompt_tokens": 7, "completion_tokens": 2}},
+        "metrics": {"accumulated_cost": "0.5", "accumulated_token_usage": {"prompt_tokens": 7, "completion_tokens": 2}},
     }
     (found,) = load(jsonl(tmp_path / "output.jsonl", done, {"instance_id": "b", "test_result": {}, "metrics": None}))
     assert (found.arm, found.agent) == ("m", "CodeActAgent")

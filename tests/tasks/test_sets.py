@@ -77,6 +77,7 @@ def test_gzip_parquet_and_a_downloaded_copy(tmp_path, clean):
         ({"log_parser": "def parser(log):\n    return {}"}, "never run on the host"),
         ({"eval_script": "true"}, "keep one"),
         ({"test_command": 5}, "test_command: expected a command"),
+        ({"test_command": "pytest\0"}, "NUL character"),
         ({"test_command": None, "eval_script": "true", "setup": "make"}, "setup goes with test_command"),
         ({"test_command": None, "eval_script": "#!/bin/bash\r\ntrue\r\n"}, "CRLF"),
         ({"test_command": None, "repo": "django/django", "version": "99"}, "'django/django' at version '99'"),
