@@ -19,7 +19,7 @@ from harness.files import read_text
 # The package prints a banner as it is imported.
 os.environ.setdefault("MSWEA_SILENT_STARTUP", "1")
 
-import litellm
+import litellm.cost_calculator  # mini-swe-agent counts on this being loaded, and litellm does not see to it
 from minisweagent.agents.default import AgentConfig, DefaultAgent
 from minisweagent.config import builtin_config_dir
 from minisweagent.exceptions import FormatError, Submitted

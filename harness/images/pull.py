@@ -12,7 +12,7 @@ from docker.auth import get_config_header
 from docker.errors import create_api_error_from_http_exception
 from docker.utils import parse_repository_tag
 from requests import HTTPError
-from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential_jitter
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential, wait_random
 
 from harness.errors import InfraError
 from harness.images.reference import locate, repository
@@ -74,7 +74,7 @@ class Puller:
 
         retrying = Retrying(
             retry=retry_if_exception(_may_pass),
-            wait=wait_exponential_jitter(first_wait, _LONGEST_WAIT_SECONDS, jitter=first_wait),
+            wait=wait_exponential(first_wait, _LONGEST_WAIT_SECONDS) + wait_random(0, first_wait),
             stop=enough,
             sleep=self._sleep,
             before_sleep=announce,

@@ -23,11 +23,6 @@ def settled(lowest: float, highest: float, minimum: float) -> bool | None:
     return None if at_least(highest, minimum) else False
 
 
-def rate_settled(earned: float, remaining: int, planned: int, minimum: float) -> bool | None:
-    """For a pass rate: `earned` is the sum of the scores so far, and `remaining` of `planned` trials are ungraded."""
-    return settled(earned / planned, (earned + remaining) / planned, minimum)
-
-
 def latest_look(finished: Sequence[bool]) -> int:
     """How many tasks the latest look covers, given which of the shuffled plan are finished.
 

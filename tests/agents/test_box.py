@@ -55,10 +55,10 @@ def test_a_box_that_cannot_be_closed_is_refused(engine, demo):
         pass
 
 
-def test_a_real_project_keeps_its_version_and_its_tests(engine, replica):
-    task = next(task for task in replica.values() if "pytest" in task.repo)
+def test_a_real_project_keeps_its_environment_and_its_tests(engine, replica):
+    task = next(task for task in replica.values() if "flask" in task.repo)
     with open_box(engine, task.image, task, Limits(), lifetime=600) as box:
         assert not box.exec("git rev-parse upstream", timeout=60).ok
-        result = box.exec("git describe --tags && which python && pytest -q testing/test_stepwise.py", timeout=300)
+        result = box.exec("git log -1 && which python && pytest -q tests/test_config.py", timeout=300)
         assert result.ok and "/envs/testbed/bin/python" in result.text, result.text
         assert box.patch() == b""

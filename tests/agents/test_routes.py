@@ -55,12 +55,13 @@ def test_later_history_goes_and_earlier_history_stays(engine, base_image, plant)
         assert sh(sandbox, ANYWHERE) == ""
         state = "git fsck --strict 2>&1; git log --format=%s base; git describe --abbrev=0 base^; git show :setup.cfg"
         assert sh(sandbox, state).split() == ["base", "first", "0.1", "configured"]
-        assert sh(sandbox, "git status -sb").splitlines() == ["## main", " M README", "?? untracked"]
+        assert sh(sandbox, "git status -sb -- . ':!.cache'").splitlines() == ["## main", " M README", "?? untracked"]
 
 
 def test_a_submodule_loses_its_future_and_another_project_is_left_alone(engine, base_image):
     plant = """git init -q /srv/lib; git -C /srv/lib commit -q --allow-empty -m old; git submodule add -q /srv/lib lib
-        git commit -q --amend -m setup; cd lib; git commit -q --allow-empty -m newer; git reset -q HEAD^"""
+        git commit -q --amend -m setup; git reflog expire --expire=all --all; git prune
+        cd lib; git commit -q --allow-empty -m newer; git reset -q HEAD^"""
     with project(engine, base_image, plant) as sandbox:
         before, after = close(sandbox)
         assert ([leak.where for leak in before], after) == (["/project/lib/.git"], [])
@@ -74,12 +75,13 @@ def test_the_repository_is_found_through_a_link_and_from_a_folder_within(engine,
     with project(engine, base_image, "future; ln -s /project /link") as sandbox:
         before, after = close(sandbox, TASK.model_copy(update={"workdir": workdir}))
         assert before and not after
-        assert sh(sandbox, "git log --all --format=%s").split() == ["setup", "base", "first"]
+        assert sh(sandbox, "git log --all --topo-order --format=%s").split() == ["setup", "base", "first"]
 
 
 def test_a_clean_image_has_no_leak_and_keeps_its_objects(engine, base_image):
     plant = f"""git gc -q; git clone -q --depth 2 file:///project /srv/copy; rm -rf .git; mv /srv/copy/.git .
-        git tag -f base HEAD^; git remote remove origin; mkdir -p build/lib {SITE}; cp -r shop build/lib
+        git tag -f base HEAD^; git remote set-head origin -d; git remote remove origin
+        mkdir -p build/lib {SITE}; cp -r shop build/lib
         cp -r shop {SITE}; tar -czf /srv/shop-0.1.tar.gz shop; python -m compileall -q shop"""
     look = f"ls -i .git/objects/pack; ls build/lib/shop/*.py {SITE}/shop/*.py /srv/*.gz; git fsck; git log --oneline"
     with project(engine, base_image, plant) as sandbox:

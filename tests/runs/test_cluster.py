@@ -1,6 +1,7 @@
 """A real Ray cluster on loopback, whose nodes have two different engines."""
 
 import os
+import secrets
 import subprocess
 import sys
 import threading
@@ -17,7 +18,12 @@ from tests.engines import connected, eventually
 from tests.projects import copies, make_task, recorded, statuses, sums_patch, write_predictions, write_set
 from tests.support import ROOT, harness
 
-QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps Ray to loopback
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(),
+}
 
 
 @contextmanager
@@ -32,6 +38,11 @@ def cluster(*engines):
         yield address, lambda number: print(number, file=nodes.stdin, flush=True)
 
 
+def images(run):
+    """Each engine gives the image another id, so these tell which nodes have worked."""
+    return {row.image for row in load_run(run).trials} if recorded(run) else set()
+
+
 def test_with_a_node_killed_each_trial_is_recorded_once_and_as_it_is_locally(engine, sums, started, tmp_path):
     with connected("podman") as second:
         assert make_task(second, tmp_path / "repository").image == sums.image
@@ -41,9 +52,7 @@ def test_with_a_node_killed_each_trial_is_recorded_once_and_as_it_is_locally(eng
     line += "--predictions", write_predictions(tmp_path / "p.jsonl", patches)
     with cluster("docker", "podman") as (address, kill):
         process = started(*line, "--workers", 1, "--ray", address, "--out", tmp_path / "ray", env=QUIET)
-        eventually(
-            lambda: recorded(tmp_path / "ray") and len({r.image for r in load_run(tmp_path / "ray").trials}) == 2, 180
-        )
+        eventually(lambda: process.poll() is not None or len(images(tmp_path / "ray")) == 2, 180)
         kill(0)
         output = process.communicate()[0]
     assert process.returncode == 0 and "2 Ray node(s)" in output and "is lost" in output, output

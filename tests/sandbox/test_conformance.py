@@ -47,7 +47,9 @@ def test_stdin_arrives_whole_and_ends(box):
 
 
 def test_stdin_that_nobody_reads_blocks_nothing(box):
-    assert box.exec("echo done", timeout=60, stdin=NOISE * 4) == Result(0, b"done\n")
+    result = box.exec("echo done", timeout=60, stdin=NOISE * 4)
+    # Podman may add a complaint of its own.
+    assert result.ok and result.output.startswith(b"done\n")
 
 
 def test_files_go_in_and_come_out_unchanged(box):

@@ -8,7 +8,7 @@ from scipy.stats import binomtest, false_discovery_control, fisher_exact
 
 from benchmarks.simulation import Figure, simulate
 from harness.stats.paired import Pair, detectable_drop, difference_interval, exact_p, scores_p, sign_flip_p
-from harness.stats.stopping import clearly_worse, latest_look, rate_settled
+from harness.stats.stopping import clearly_worse, latest_look, settled
 from harness.stats.suspects import benjamini_hochberg, confirmed_worse, fisher_p, is_suspect
 
 OLD, NEW = [3, 3, 2, 3, 0, 1, 3, 2, 3, 0], [3, 1, 2, 0, 0, 2, 2, 0, 3, 0]
@@ -99,12 +99,8 @@ def test_three_trials_confirm_nothing_and_ten_reruns_do():
 
 
 def test_a_threshold_is_settled_once_the_rest_cannot_change_it():
-    assert [rate_settled(*counts, 15, 0.8) for counts in ((12, 3), (11, 1), (8, 4), (8, 3))] == [
-        True,
-        None,
-        None,
-        False,
-    ]
+    ranges = (12, 15), (11, 12), (8, 12), (8, 11)
+    assert [settled(low / 15, high / 15, 0.8) for low, high in ranges] == [True, None, None, False]
 
 
 def test_looks_count_whole_tenths_in_planned_order():

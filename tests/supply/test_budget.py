@@ -4,7 +4,7 @@ import pytest
 
 from harness.images import budget
 from harness.images.ledger import WARM_LABEL
-from tests.engines import KINDS
+from tests.engines import KINDS, eventually
 
 on_both = pytest.mark.parametrize("world", KINDS, indirect=True)
 SIZE = 100_000
@@ -82,8 +82,8 @@ def test_an_image_in_use_elsewhere_is_spared_and_blocks_nothing(world, holder):
     else:
         world.container(image)
     assert trial(world.supply(disk_budget=150_000), new)
+    eventually(lambda: any("still counts against the disk budget" in line for line in world.said))
     assert world.engine.image_id(used.image) == image
-    assert any("still counts against the disk budget" in line for line in world.said)
 
 
 def test_trials_out_of_order_cost_a_pull_but_never_hang(world, monkeypatch):
