@@ -50,7 +50,7 @@ def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[B
 def detectable_line(comparison: Comparison) -> str:
     if comparison.detectable is None:
         return "These runs are too small to detect any drop."
-    return f"Smallest drop these runs could detect: about {comparison.detectable * 100:.1f} points (80% power)."
+    return f"Smallest drop these runs could detect: about {comparison.detectable * 100:.1f} points (70 to 80% power)."
 
 
 def evidence(change: Change) -> str:

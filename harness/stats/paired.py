@@ -107,7 +107,7 @@ def difference_interval(changes: Sequence[float]) -> Difference:
 
 
 def detectable_drop(tasks: Iterable[Scores], alpha: float = ALPHA) -> float | None:
-    """The smallest fall in the rate that the exact test finds four times in five. None if it can find none."""
+    """The smallest fall in the rate that the exact test finds about three times in four. None if it can find none."""
     paired = [(old, new) for old, new in tasks if old and new]
     if exact_p(Pair(len(old), len(old), 0, len(new)) for old, new in paired) > alpha:
         return None
