@@ -2,11 +2,12 @@ SET ?= demo
 PREDICTIONS ?= $(if $(filter demo,$(SET)),demo,gold)
 TRIALS ?= 1
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal
 UV := $(shell command -v uv 2>/dev/null || echo $(BIN)/uv)
 # uv compiles nothing, and many CI images set this: every command would then compile pandas and the rest again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: nightly perf eval test lint lock engine
+.PHONY: nightly perf eval test test-all lint lock engine
 
 eval: .venv/.run engine
 	@$(BIN)/harness eval --set '$(SET)' $(foreach file,$(PREDICTIONS),--predictions '$(file)') --repeat '$(TRIALS)' \
@@ -20,7 +21,10 @@ perf: .venv/.dev engine
 	$(BIN)/python -m benchmarks.perf '$(SET)' $(if $(WORKERS),--workers '$(WORKERS)') $(ARGS)
 
 test: .venv/.dev engine
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-all: .venv/.dev engine
+	$(PYTEST) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

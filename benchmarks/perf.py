@@ -64,7 +64,7 @@ def ready_box(worker, stack, task):
     """A running container with the patch and the tests in place, and the bare test command for it."""
     plan, image = read_plan(task), worker.supply.present(task)
     box = stack.enter_context(worker.engine.start(image, Limits(), lifetime=86_400))
-    preparation = stored_preparation(task, image) or prepare(box, task, plan, image, 300)
+    preparation = stored_preparation(task, image) or prepare(box, task, plan, image, 300, {})
     edit = Edit(task.workdir)
     edit.run(plan.chores)
     edit.apply(task.gold, ())

@@ -11,7 +11,7 @@ from tarfile import TarError
 from typing import Any
 
 from harness.files import cache_dir, digest, write_atomic
-from harness.grading import probe
+from harness.grading import conda, probe
 from harness.grading.plan import Plan
 from harness.grading.shell import PRINT_STATE, REMEMBER_VARIABLES, SCRATCH, null_list, trust
 from harness.sandbox.archive import File, pack, unpack
@@ -75,6 +75,10 @@ class Preparation:
         """The files of the test patch, by path, as they are once it is applied to base_commit."""
         return {path.removeprefix("tests/"): file for path, file in self.files.items() if path.startswith("tests/")}
 
+    @property
+    def answers(self) -> dict[str, File]:
+        return {path: file for path, file in self.files.items() if path.startswith(conda.ANSWERS)}
+
     @cached_property
     def _installation(self) -> dict[str, Any]:
         with suppress(ValueError, TypeError):
@@ -85,14 +89,17 @@ class Preparation:
         return self.files.get(name, File(b"")).content.decode(errors="replace")
 
 
-def prepare(box: Sandbox, task: Task, plan: Plan | None, image: str, timeout: float) -> Preparation:
-    """`box` must be untouched. Raises BrokenEnvironment."""
+def prepare(
+    box: Sandbox, task: Task, plan: Plan | None, image: str, timeout: float, answers: Mapping[str, File]
+) -> Preparation:
+    """`box` must be untouched. `answers` are those of other preparations. Raises BrokenEnvironment."""
     inputs = {
         "test.patch": (plan.test_patch if plan else "").encode(errors="surrogateescape"),
         "paths": null_list(plan.test_paths if plan else ()),
         "changed": null_list(change.old for change in changes(plan.test_patch if plan else "") if change.old),
     }
-    result = box.exec(_script(task, plan), timeout=timeout, stdin=pack({k: File(v) for k, v in inputs.items()}))
+    files = {name: File(content) for name, content in inputs.items()}
+    result = box.exec(_script(task, plan), timeout=timeout, stdin=pack({**answers, **files}))
     if not result.ok or result.truncated:
         cause = (result.text.strip() or "no output").splitlines()[-1][:300]
         cause = "it timed out" if result.timed_out else "its tests pass the output limit" if result.truncated else cause
@@ -117,7 +124,8 @@ def _script(task: Task, plan: Plan | None) -> str:
     steps = [_CHECK.format(workdir=quote(task.workdir), trust=trust(task.workdir), base=base)]
     if plan:
         steps += [_TEST_FILES.format(base=base) if plan.test_paths else "", _BUILD_SCRIPTS]
-        activate = "\n".join([REMEMBER_VARIABLES, *plan.activate, f"{PRINT_STATE} > {SCRATCH}/out/shell"])
+        lines = conda.with_known_answers(plan.activate)
+        activate = "\n".join([REMEMBER_VARIABLES, *lines, f"{PRINT_STATE} > {SCRATCH}/out/shell"])
         look = f"python -c {quote(probe.INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation"
         steps += [
             f"( {activate}\n{look} )",

@@ -40,6 +40,7 @@ class Runner:
         self._threads = max(1, int(min(settings.limits.cpus, engine.info["NCPU"] // workers)))
         self._slots = threading.Semaphore(workers)
         self._preparing = Turns()
+        self._conda_answers: dict[str, File] = {}
         self._layers = warming.WarmLayers(engine, settings.limits, adopt)
 
     def run(self, task: Task, image: str, attempt: Attempt, *, may_stop_early: bool = False) -> Evidence:
@@ -98,8 +99,11 @@ class Runner:
 
     def _prepared(self, box: Sandbox, task: Task, plan: Plan | None, image: str) -> Preparation:
         with self._preparing.take((task.instance_id, image)):
-            stored = stored_preparation(task, image)
-            return stored or prepare(box, task, plan, image, self.settings.limits.apply_seconds)
+            if stored := stored_preparation(task, image):
+                return stored
+            made = prepare(box, task, plan, image, self.settings.limits.apply_seconds, self._conda_answers)
+            self._conda_answers = self._conda_answers | made.answers
+            return made
 
 
 def _require_disk_space(box: Sandbox) -> None:

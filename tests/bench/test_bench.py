@@ -96,6 +96,7 @@ def test_the_runs_budget_stops_it_and_a_larger_one_resumes_it(nightly):
 
 
 @pytest.mark.parametrize(("fixes", "status"), [("False", 1), ("__import__('os').path.exists('{lucky}')", 0)])
+@pytest.mark.slow
 def test_a_regression_blocks_only_if_fresh_trials_confirm_it(nightly, fixes, status):
     nightly.configure(tasks=1, trials_per_eval=4)
     nightly.run()
@@ -115,6 +116,7 @@ def test_a_run_stops_once_its_threshold_is_out_of_reach(nightly):
     assert "cannot serve as a reference" in nightly.run(status=2)
 
 
+@pytest.mark.slow
 def test_a_run_stops_at_a_clear_regression(nightly):
     nightly.configure(tasks=4, trials_per_eval=4, fail_on_regression=True)
     nightly.run()

@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.grading.plan import read_plan
+from harness.grading.preparation import prepare
 from harness.grading.settings import GradingSettings
 from harness.grading.warming import layer_name
 from harness.runs.worker import WorkerSettings, open_worker
@@ -50,6 +52,7 @@ def test_where_a_patch_ends(sums, patch, status, stage):
     assert (verdict.status, verdict.stage) == (status, stage)
 
 
+@pytest.mark.slow
 def test_a_patch_to_a_c_extension_is_built_offline_and_never_tested_stale(engine, tmp_path):
     files = SUMS | {
         "fast.c": EXTENSION,
@@ -124,3 +127,18 @@ def test_fail_fast_stops_at_a_graded_failure_and_at_no_other(sums):
     assert b"test_add" not in stopped.evidence.log
     ungraded_first = with_tests(sums, NEW_TEST | {"tests/test_a.py": "def test_a():\n    assert 0\n"})
     assert grade(ungraded_first, sums.patch, fail_fast=True).verdict.resolved
+
+
+def test_condas_answers_are_reused_only_where_they_are_the_same(engine, replica):
+    first, second = (task for task in replica.values() if "django" in task.repo)
+
+    def prepared(answers, task=second, setup=":"):
+        with engine.start(task.image, Limits(), lifetime=300) as box:
+            assert box.exec(setup, timeout=60).ok
+            return prepare(box, task, read_plan(task), "not kept", 120, answers)
+
+    known = prepared({}, first).answers
+    asked, told = prepared({}), prepared(known)
+    assert len(known) == 2 and not told.answers and told.shell == asked.shell and "envs/testbed" in told.shell
+    hooks = "/opt/miniconda3/envs/testbed/etc/conda/activate.d"
+    assert "MINE" in prepared(known, setup=f"mkdir -p {hooks}; echo export MINE=1 > {hooks}/mine.sh").shell

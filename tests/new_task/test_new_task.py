@@ -58,6 +58,7 @@ def test_commits_become_tasks_that_the_official_harness_resolves_too(base_image,
     ],
     ids=["rust", "go"],
 )
+@pytest.mark.slow
 def test_a_task_in_another_language_runs_end_to_end(base_image, tmp_path, files, code, tests, flags):
     commit(repository := tmp_path / "sums", files)
     first = files[tests][files[tests].index("#[test]" if files is RUST else "func Test") :]
@@ -74,21 +75,8 @@ def test_any_runner_can_report_in_junit_xml(base_image, tmp_path):
     commit(repository := tmp_path / "sums", SUMS | {"swe-harness.toml": PYTHON})
     commit(repository, FIX | NEW_TEST)
     flags = "--test-command", "python -m pytest --junitxml=out.xml > /dev/null", "--junit-xml", "out.xml"
-    assert (
-        harness(
-            "task",
-            "new",
-            f"file://{repository}",
-            "HEAD",
-            "--environment",
-            repository / "swe-harness.toml",
-            "--repeat",
-            1,
-            *flags,
-            cwd=tmp_path,
-        ).returncode
-        == 0
-    )
+    flags += "--environment", repository / "swe-harness.toml", "--repeat", 1
+    assert harness("task", "new", f"file://{repository}", "HEAD", *flags, cwd=tmp_path).returncode == 0
     (task,) = api.load_set(str(tmp_path / "tasks.jsonl")).tasks
     verdict = api.grade(task, task.patch, api.GradingSettings(strict=True))
     assert (verdict.status, verdict.note) == ("resolved", "")
