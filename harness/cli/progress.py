@@ -38,13 +38,13 @@ class ProgressBar(Watcher):
 
     def advance(self, row: Trial) -> None:
         self._counts[_kind(row)] += 1
-        self._tested += bool(row.image and not row.cached)
+        self._tested += bool(row.image)
         self._show()
 
     def _show(self) -> None:
         now, done = time.monotonic(), self._counts.total()
         parts = [f"{done}/{self._planned}", *(f"{count} {kind}" for kind, count in sorted(self._counts.items()))]
-        # Trials that took no container would promise an early end.
+        # Trials that needed no image come first, and would promise an early end.
         if self._tested and done < self._planned:
             left = (now - self._begun) / self._tested * (self._planned - done)
             parts.append(f"{timedelta(seconds=round(left))} left")
