@@ -26,7 +26,7 @@ from harness.tasks.recipe import Environment, Recipe, recipe_to_row, without_pas
 from harness.tasks.records import read_records
 from harness.tasks.rows import row_from_task
 from harness.tasks.script import as_argument, eval_script
-from harness.tasks.task import Task
+from harness.tasks.task import END_MARKER, Task
 
 PYTHON = Environment(python="3.11", pip_packages=("pytest",), install=("python -m pip install -e .",))
 PYTEST = "pytest -rA --continue-on-collection-errors {files}"
@@ -90,10 +90,16 @@ def new_tasks(project: Project, revisions: Sequence[str], out: Path, worker: Wor
             continue
         rows = f"{rows}\n{json.dumps(_row(task, out))}".lstrip()
         write_atomic(out, rows + "\n")
-        dropped = f"; dropped as flaky: {', '.join(flaky)}" if flaky else ""
-        yield Made(
-            commit, task, f"{len(task.fail_to_pass)} FAIL_TO_PASS, {len(task.pass_to_pass)} PASS_TO_PASS{dropped}"
-        )
+        yield Made(commit, task, _note(task, flaky))
+
+
+def _note(task: Task, flaky: list[str]) -> str:
+    parts = [f"{len(task.fail_to_pass)} FAIL_TO_PASS, {len(task.pass_to_pass)} PASS_TO_PASS"]
+    if flaky:
+        parts.append(f"dropped as flaky: {', '.join(flaky)}")
+    if END_MARKER in task.test_patch:
+        parts.append("swebench cannot run it, since its tests hold that harness's end marker")
+    return "; ".join(parts)
 
 
 def _draft(project: Project, commit: Commit) -> Task:
