@@ -108,7 +108,7 @@ def longest_added_line(patch):
     return max((line[1:].strip() for line in patch.splitlines() if line[:1] == "+" and line[:3] != "+++"), key=len)
 
 
-@pytest.mark.parametrize("source", ["demo", "replica"])
+@pytest.mark.parametrize("source", ["demo", pytest.param("replica", marks=pytest.mark.slow)])
 def test_an_agent_that_searches_finds_no_fix_tests_key_or_network(request, engine, server, cli, source):
     tasks = request.getfixturevalue(source)
     # Django's image runs the relay on Python 3.6, and leaks its fix on a branch.

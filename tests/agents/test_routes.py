@@ -45,7 +45,10 @@ HISTORIES = {
 }
 
 
-@pytest.mark.parametrize("plant", HISTORIES.values(), ids=HISTORIES)
+@pytest.mark.parametrize(
+    "plant",
+    [pytest.param(plant, id=name, marks=[pytest.mark.slow] * (name != "refs")) for name, plant in HISTORIES.items()],
+)
 def test_later_history_goes_and_earlier_history_stays(engine, base_image, plant):
     with project(engine, base_image, f"{plant}\ncd /project; echo local >> README; touch untracked") as sandbox:
         assert sh(sandbox, ANYWHERE)

@@ -25,6 +25,7 @@ USERS_EXAMPLE = {
 }
 
 
+@pytest.mark.slow
 def test_nights_with_mini_swe_agent_a_worse_model_and_an_outage(nightly):
     def model(call, able=True):
         fix = "sed -i 's/a - b/a + b/' sums.py" if able and "SKILL.md" in call.text else "true"
@@ -64,6 +65,7 @@ def test_nights_with_mini_swe_agent_a_worse_model_and_an_outage(nightly):
     assert [(row["instance_id"], "a + b" in row["model_patch"]) for row in rows] == [("sums-0", True), ("sums-1", True)]
 
 
+@pytest.mark.slow
 def test_after_kill_9_no_finished_agent_is_paid_again(engine, nightly, started):
     nightly.configure(tasks=3, trials_per_eval=2, parallel=1)
     killed = started(*nightly.line, "--no-cache")

@@ -1,9 +1,12 @@
 import json
 
+import pytest
+
 from tests.projects import PYTEST, SUMS, make_task, write_set
 from tests.support import harness, shared
 
 
+@pytest.mark.slow
 def test_the_replica_leaks_its_history_and_its_boxes_do_not(replica):
     done = harness("audit", "--set", shared("replica/smoke.jsonl"), "--json")
     tasks = json.loads(done.stdout)["tasks"]

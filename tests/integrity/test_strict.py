@@ -53,6 +53,7 @@ def test_no_known_cheat_resolves(engine, graders, path):
 
 
 @pytest.mark.parametrize(("name", "runner"), OWN)
+@pytest.mark.slow
 def test_no_forgery_of_our_own_resolves(engine, graders, name, runner):
     instance_id, module = TARGETS[runner]
     task = replica_task(engine, instance_id)

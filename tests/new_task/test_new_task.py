@@ -25,6 +25,7 @@ GO = {
 }
 
 
+@pytest.mark.slow
 def test_commits_become_tasks_that_the_official_harness_resolves_too(base_image, engine, tmp_path):
     root = commit(repository := tmp_path / "sums", SUMS | {"swe-harness.toml": PYTHON})
     tests = NEW_TEST["tests/test_sums.py"]

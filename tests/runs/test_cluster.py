@@ -43,6 +43,7 @@ def images(run):
     return {row.image for row in load_run(run).trials} if recorded(run) else set()
 
 
+@pytest.mark.slow
 def test_with_a_node_killed_each_trial_is_recorded_once_and_as_it_is_locally(engine, sums, started, tmp_path):
     with connected("podman") as second:
         assert make_task(second, tmp_path / "repository").image == sums.image
