@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks.measure import measure
 from harness.tasks.demo import load_demo
+from harness.tasks.recipe import recipe_to_row
 from harness.tasks.rows import row_from_task
 
 TASKS = 50
@@ -25,7 +26,8 @@ def write_rows(path, rows):
 def main(folder):
     os.environ["HARNESS_CACHE"] = str(folder / "cache")
     task, ids = load_demo().tasks[0], [f"task-{number}" for number in range(TASKS)]
-    rows = write_rows(folder / "set.jsonl", (row_from_task(task) | {"instance_id": name} for name in ids))
+    row = row_from_task(task) | recipe_to_row(task.recipe)
+    rows = write_rows(folder / "set.jsonl", (row | {"instance_id": name} for name in ids))
 
     def grade(arms, out):
         patches = (
