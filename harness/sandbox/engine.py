@@ -4,8 +4,9 @@ import math
 import os
 import threading
 import uuid
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +26,14 @@ HOSTNAME = "sandbox"
 _CLOSING_SECONDS = 8
 
 
+@dataclass
+class _Block:
+    """One thread's `cancellable` block."""
+
+    stop: threading.Event
+    containers: list[Container] = field(default_factory=list)
+
+
 class Engine:
     def __init__(self, api: APIClient, *, ulimits: Mapping[str, int] | None = None) -> None:
         self.api = api
@@ -34,6 +43,7 @@ class Engine:
         self._creating = 0
         self._used = False
         self._change = threading.Condition()
+        self._blocks: dict[int, _Block] = {}
 
     @cached_property
     def info(self) -> dict[str, Any]:
@@ -62,12 +72,50 @@ class Engine:
         """A fresh container that removes itself after `lifetime` seconds, whatever becomes of this process."""
         container = Container(self.api, self._create(image, limits, lifetime, network), limits)
         try:
+            self._mark(container)
             with engine_call("start a container"):
                 self.api.start(container.id)
         except InfraError:
             container.close()
             raise
         return container
+
+    @contextmanager
+    def cancellable(self, stop: threading.Event) -> Iterator[None]:
+        """Lets `cancel(stop)` end the work that this thread does within the block."""
+        thread = threading.get_ident()
+        with self._change:
+            outer = self._blocks.get(thread)
+            self._blocks[thread] = _Block(stop)
+            if self.closed.is_set():
+                stop.set()
+        try:
+            yield
+        finally:
+            with self._change:
+                del self._blocks[thread]
+                if outer:
+                    self._blocks[thread] = outer
+
+    def cancel(self, stop: threading.Event) -> None:
+        """Set the event, and remove its blocks' containers in the background. Any thread may call it."""
+        with self._change:
+            stop.set()
+            doomed = [each for block in self._blocks.values() if block.stop is stop for each in block.containers]
+        for container in doomed:
+            threading.Thread(target=container.close, daemon=True).start()
+
+    @property
+    def stopping(self) -> threading.Event:
+        """The event that tells the calling thread to give up."""
+        block = self._blocks.get(threading.get_ident())
+        return block.stop if block else self.closed
+
+    def refuse_if_stopping(self) -> None:
+        if self.closed.is_set():
+            raise InfraError("the run is stopping")
+        if self.stopping.is_set():
+            raise InfraError("the trial was cancelled")
 
     def sweep(self) -> None:
         """Remove the containers of runs that have died."""
@@ -77,6 +125,8 @@ class Engine:
         """Remove this connection's containers, which also ends the commands that other threads wait on."""
         with self._change:
             self.closed.set()
+            for block in self._blocks.values():
+                block.stop.set()
             self._change.wait_for(lambda: not self._creating, _CLOSING_SECONDS / 2)
 
         def remove_own() -> None:
@@ -88,10 +138,16 @@ class Engine:
             cleaner.start()
             cleaner.join(_CLOSING_SECONDS)
 
+    def _mark(self, container: Container) -> None:
+        with self._change:
+            # A cancel that came while the container was being created did not see it.
+            self.refuse_if_stopping()
+            if block := self._blocks.get(threading.get_ident()):
+                block.containers.append(container)
+
     def _create(self, image: str, limits: Limits, lifetime: float, network: bool) -> str:
         with self._change:
-            if self.closed.is_set():
-                raise InfraError("the run is stopping")
+            self.refuse_if_stopping()
             self._creating += 1
             self._used = True
         try:

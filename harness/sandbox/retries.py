@@ -23,10 +23,11 @@ class Retries:
         self._down_until = 0.0
 
     def call(self, work: Callable[[], T]) -> T:
+        self._engine.refuse_if_stopping()
         self._refuse_while_down()
         retrying = Retrying(
             retry=retry_if_exception_type(InfraError),
-            stop=stop_after_attempt(ATTEMPTS) | stop_when_event_set(self._engine.closed),
+            stop=stop_after_attempt(ATTEMPTS) | stop_when_event_set(self._engine.stopping),
             wait=wait_exponential(),
             sleep=self._wait,
             reraise=True,
@@ -35,11 +36,13 @@ class Retries:
             return retrying(work)
         except InfraError:
             with suppress(InfraError):
+                self._engine.refuse_if_stopping()
                 self.require_engine()
             raise
 
     def _wait(self, seconds: float) -> None:
-        self._engine.closed.wait(seconds)
+        self._engine.stopping.wait(seconds)
+        self._engine.refuse_if_stopping()
         self._refuse_while_down()
 
     def _refuse_while_down(self) -> None:

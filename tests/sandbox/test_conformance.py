@@ -18,6 +18,7 @@ from harness.errors import InfraError
 from harness.sandbox.engine import Engine
 from harness.sandbox.limits import Limits
 from harness.sandbox.protocol import Result
+from harness.sandbox.retries import Retries
 from tests.engine_proxy import EngineProxy
 from tests.engines import connected, eventually
 
@@ -206,6 +207,40 @@ def test_closing_the_engine_ends_commands_and_removes_only_its_own_containers(on
             engine.start(on.image, Limits(), lifetime=5)
     eventually(lambda: not on.exists(mine.id))
     assert on.exists(box.id)
+
+
+def test_a_cancel_ends_one_threads_work_and_no_other(on, box):
+    stop, retries, mine = threading.Event(), Retries(on.engine), []
+
+    def work():
+        mine.append(on.start())
+        return mine[0].exec("touch /begun; sleep 200", timeout=200)
+
+    def trial(job):
+        with on.engine.cancellable(stop):
+            assert on.engine.stopping is stop
+            return job()
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(trial, lambda: retries.call(work))
+        eventually(lambda: mine and mine[0].get("/begun") is not None)
+        on.engine.cancel(stop)
+        with pytest.raises(InfraError):
+            running.result()
+    for job in (on.start, lambda: retries.call(work)):
+        with pytest.raises(InfraError, match="cancelled"):
+            trial(job)
+    eventually(lambda: not on.exists(mine[0].id))
+    assert len(mine) == 1 and on.engine.stopping is on.engine.closed
+    assert retries.call(lambda: box.exec("true", timeout=30)).ok
+
+
+def test_closing_the_engine_stops_every_block(on):
+    engine, before, after = Engine(on.engine.api), threading.Event(), threading.Event()
+    with engine.cancellable(before):
+        engine.close()
+    with engine.cancellable(after):
+        assert before.is_set() and after.is_set()
 
 
 @pytest.mark.parametrize("fault", ["hang", "cut"])
