@@ -53,6 +53,21 @@ def write_json(path: Path, value: Any) -> None:
     write_atomic(path, json.dumps(value, indent=2) + "\n")
 
 
+def write_checked(path: Path, content: bytes) -> None:
+    """Writes a cache's entry, with its checksum in front."""
+    write_atomic(path, hashlib.sha256(content).digest() + content)
+
+
+def read_checked(path: Path) -> bytes | None:
+    """What `write_checked` wrote. None if it is missing or damaged."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    checksum, content = stored[:32], stored[32:]
+    return content if hashlib.sha256(content).digest() == checksum else None
+
+
 def digest(*parts: Any) -> str:
     """A content hash of bytes and JSON values."""
     total = hashlib.sha256()

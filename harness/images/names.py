@@ -1,6 +1,7 @@
 """Which image a task runs on."""
 
 from harness.errors import InputError
+from harness.files import digest
 from harness.images.build import image_name
 from harness.images.lock import read_lock
 from harness.images.reference import fill, is_reference, mirrored, repository
@@ -29,6 +30,13 @@ class Names:
         if not is_reference(name):
             raise InputError(f"{task.instance_id}: {name[:200]!r} is not an image name")
         return name
+
+    def recipe(self, task: Task) -> str:
+        """A hash of what the user gave to build the task's image. Unlike its name, no release of ours changes it."""
+        assert task.recipe
+        if task.recipe.dockerfile:
+            return self.of(task)[0].rpartition(":")[2]
+        return digest(task.recipe.environment.model_dump(), bool(task.recipe.source))[:20]
 
     def _find(self, task: Task) -> tuple[str, ...]:
         if task.recipe:

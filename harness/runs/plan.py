@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.errors import InfraError
+from harness.files import digest
 from harness.grading.grader import Graded, without_container
 from harness.grading.integrity.gold_copies import gold_copy_warning
 from harness.runs.folder import arm_folders, trial_folder
+from harness.runs.identity import content
 from harness.runs.records import Arm, Trial
 from harness.runs.result import TrialResult, trial_result
 from harness.runs.worker import Keys, Worker, ungraded
@@ -81,6 +83,8 @@ def plan_arms(tasks: TaskSet, submissions: Sequence[Submission], repeat: int) ->
             model=None if files[0].gold else name,
             agent=files[0].agent,
             trials=len(files) * repeat,
+            repeat=repeat,
+            inputs={"predictions": content(*(_digest(tasks, file) for file in files))},
             gold=all(file.gold for file in files),
             warnings=[warning for file in files if (warning := _copy_warning(tasks, file))],
         )
@@ -103,6 +107,11 @@ def plan_jobs(
                     folder = trial_folder(folders[arm], task.instance_id, trial)
                     jobs.append(Grading(task, arm, trial, prediction, folder, key, cache and repeat == 1))
     return jobs
+
+
+def _digest(tasks: TaskSet, file: Submission) -> str:
+    asked = sorted(file.predictions.keys() & tasks.by_id.keys())
+    return digest(*(part for name in asked for part in (name, file.predictions[name].patch)))
 
 
 def _copy_warning(tasks: TaskSet, file: Submission) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from harness import __version__
 from harness.files import digest
@@ -12,7 +12,7 @@ from harness.grading.status import Finding, Stage, Status
 from harness.sandbox.limits import Limits
 from harness.tasks.task import Task
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FAILED_TESTS = 10
 Kind = Literal["eval", "regrade", "import", "validate", "bench"]
 
@@ -28,7 +28,10 @@ class Trial(BaseModel):
     arm: str
     trial: int = Field(ge=1)
     status: Status
-    resolved: bool
+    resolved: bool | None
+    """None for an ungraded trial, which is neither a pass nor a failure."""
+    would_resolve: bool | None = None
+    """Of the patch that an agent left when it hit a limit, where such a patch does not count."""
     credit: float | None = None
     stage: Stage | None = None
     """None for an ungraded trial, and for an imported failure whose cause was not published."""
@@ -51,12 +54,36 @@ class Trial(BaseModel):
     key: str = ""
     """A hash of the task, patch, limits, network and rule. With `image`, it decides reuse."""
 
+    @model_validator(mode="after")
+    def _ungraded_is_no_failure(self) -> Self:
+        if not self.status.policy.graded:
+            self.resolved = self.credit = None
+        return self
+
 
 class TaskInfo(BaseModel):
+    """A task's share of the run's identity. None is a value that the run did not record."""
+
     instance_id: str
     repo: str = ""
     difficulty: str | None = None
     digest: str = ""
+    tests: str | None = None
+    """A hash of what is run: unlike `digest`, without the test lists and the parser's name."""
+    statement: str | None = None
+    """A hash of what the agent was told."""
+    parser: str | None = None
+    """A hash of the user's log parser. Empty for one of ours."""
+    image: str | None = None
+    """The image's name, or `built:` and a hash of its recipe."""
+    network: bool | None = None
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        tests = digest(task.base_commit, task.test_patch, task.eval_script, task.junit_xml, task.workdir)
+        return cls(
+            instance_id=task.instance_id, repo=task.repo, difficulty=task.difficulty, digest=task.digest, tests=tests
+        )
 
 
 class SetInfo(BaseModel):
@@ -67,11 +94,7 @@ class SetInfo(BaseModel):
 
     @classmethod
     def of(cls, name: str, tasks: Iterable[Task]) -> Self:
-        infos = [
-            TaskInfo(instance_id=task.instance_id, repo=task.repo, difficulty=task.difficulty, digest=task.digest)
-            for task in tasks
-        ]
-        return cls.from_infos(name, infos)
+        return cls.from_infos(name, [TaskInfo.of(task) for task in tasks])
 
     @classmethod
     def from_infos(cls, name: str, infos: list[TaskInfo]) -> Self:
@@ -83,6 +106,10 @@ class Arm(BaseModel):
     model: str | None = None
     agent: str | None = None
     trials: int = Field(1, ge=1)
+    repeat: int = Field(1, ge=1)
+    """So many trials in a row grade the same patch."""
+    inputs: dict[str, str] = {}
+    """What makes the arm what it is: a hash of its `predictions`, or its agent's settings and files."""
     gold: bool = False
     """Its rate is a check of the environment, not a score."""
     published_percent: float | None = None
@@ -95,12 +122,18 @@ class Environment(BaseModel):
     images: dict[str, str] = {}
     """Image digest by instance id."""
     limits: Limits | None = None
+    """As they applied."""
+    cpus_asked: float | None = None
     network: Literal["auto", "never", "always"] | None = None
 
 
 class Rule(BaseModel):
     name: str
     version: int | None = None
+    fail_fast: bool | None = None
+    count_at_limit: bool | None = None
+    judge: str | None = None
+    """A hash of what rules on prose assertions."""
 
 
 class RunInfo(BaseModel):
@@ -116,5 +149,7 @@ class RunInfo(BaseModel):
     """(I, N): this folder holds only the I-th of N parts of the plan."""
     whole_set: str | None = None
     """In a part, the hash of the set that was split."""
+    whole_conditions: str | None = None
+    """In a part, a hash of how every task of that set is graded."""
     stopped_early: bool = False
     """A run that was stopped once its gate was decided is partial, and never serves as a reference."""

@@ -1,6 +1,7 @@
 """A stored run, read and written whole."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from harness.errors import InputError, first_problem
-from harness.files import read_text, write_atomic, write_json
+from harness.files import digest, read_text, write_atomic, write_json
 from harness.grading.status import Status
 from harness.runs.records import FORMAT_VERSION, RunInfo, Trial
 
@@ -51,18 +52,49 @@ def load_run(path: Path) -> Run:
     ids, counts = {task.instance_id for task in info.set.tasks}, {arm.name: arm.trials for arm in info.arms}
     trials: dict[tuple[str, str, int], Trial] = {}
     for number, line in enumerate(lines, 1):
-        # A power cut can tear the row being appended; that trial is then still to do.
-        if not line.strip() or (number == len(lines) and not line.rstrip().endswith("}")):
+        if not line.strip():
             continue
         try:
             trial = Trial.model_validate_json(line)
         except ValidationError as error:
+            # A power cut or a full disk can tear the row being appended; that trial is then still to do.
+            if number == len(lines) and error.errors()[0]["type"] == "json_invalid":
+                continue
             raise InputError(f"{file}:{number}: {first_problem(error)}") from error
         place = (trial.instance_id, trial.arm, trial.trial)
         if place in trials or trial.instance_id not in ids or trial.trial > counts.get(trial.arm, 0):
             raise InputError(f"{file}:{number}: this trial is recorded twice, or is not in the plan of run.json")
         trials[place] = trial
-    return Run(path, info, list(trials.values()))
+    run = Run(path, info, list(trials.values()))
+    if info.format_version == 1:
+        _from_version_1(run)
+    return run
+
+
+def _from_version_1(run: Run) -> None:
+    """Version 1 did not record `--repeat`, but its rows show which trials graded the same patches."""
+    run.info.format_version = FORMAT_VERSION
+    for arm in run.info.arms if run.info.kind in ("eval", "regrade", "validate") else ():
+        rows = [row for row in run.trials if row.arm == arm.name]
+        if arm.trials > 1 and rows:
+            patches = {(row.instance_id, row.trial): _patch_of(run.path, row) for row in rows}
+            sizes = (size for size in range(arm.trials, 0, -1) if arm.trials % size == 0)
+            arm.repeat = next(size for size in sizes if _repeats(patches, size))
+
+
+def _patch_of(folder: Path, row: Trial) -> str:
+    if row.key or not row.folder:
+        return row.key
+    with suppress(OSError):
+        return digest((folder / row.folder / "patch.diff").read_bytes())
+    return row.folder
+
+
+def _repeats(patches: dict[tuple[str, int], str], size: int) -> bool:
+    first: dict[tuple[str, int], str] = {}
+    return all(
+        first.setdefault((task, (trial - 1) // size), patch) == patch for (task, trial), patch in patches.items()
+    )
 
 
 def load_info(path: Path) -> RunInfo:
@@ -72,8 +104,8 @@ def load_info(path: Path) -> RunInfo:
     try:
         stored = json.loads(read_text(file))
         version = stored.get("format_version") if isinstance(stored, dict) else None
-        if version != FORMAT_VERSION:
-            raise InputError(f"{file}: format_version is {version}, and this swe-harness reads {FORMAT_VERSION}")
+        if version not in (1, FORMAT_VERSION):
+            raise InputError(f"{file}: format_version is {version}, and this swe-harness reads up to {FORMAT_VERSION}")
         return RunInfo.model_validate(stored)
     except ValidationError as error:
         raise InputError(f"{file}: {first_problem(error)}") from error

@@ -38,7 +38,7 @@ def trial_table(run: Run) -> pd.DataFrame:
 
 def _outcome(trial: Trial) -> tuple[Any, ...]:
     policy = trial.status.policy
-    resolved = trial.resolved and policy.graded
+    resolved = bool(trial.resolved)
     grading = [seconds for phase, seconds in trial.seconds.items() if phase != "agent"]
     return (
         trial.status.value,

@@ -88,7 +88,7 @@ def write_trial(
     share = (trial.credit or 0.0) if assertions and policy.completed else 0.0
     if policy.graded and not assertions:
         evidence = ", ".join(trial.failed_tests) or trial.note or trial.status.value
-        assertions = [Graded(name="resolved", passed=trial.resolved, evidence=evidence)]
+        assertions = [Graded(name="resolved", passed=bool(trial.resolved), evidence=evidence)]
     grading = Grading(
         eval_id=entry.eval_id,
         run_type=trial.arm,

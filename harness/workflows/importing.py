@@ -55,7 +55,10 @@ def import_run(
 def describe_import(run: Run) -> str:
     tasks, rows = len(run.info.set.tasks), []
     for arm in run.info.arms:
-        resolved, planned = sum(trial.resolved for trial in run.trials if trial.arm == arm.name), tasks * arm.trials
+        resolved, planned = (
+            sum(bool(trial.resolved) for trial in run.trials if trial.arm == arm.name),
+            tasks * arm.trials,
+        )
         published = "" if arm.published_percent is None else f"{arm.published_percent}%"
         rows.append([arm.name, str(arm.trials), f"{resolved:,} of {planned:,}", percent(resolved / planned), published])
     notes = [f"{arm.name}: {warning}" for arm in run.info.arms for warning in arm.warnings]

@@ -109,7 +109,7 @@ def _from_log(log: LogFolder | None, task: Task, arm: str) -> tuple[TrialResult,
         graded = ungraded(InfraError("the official harness stopped before it ran the tests"))
     result = trial_result(task, patch, graded, arm=arm, trial=1)
     # An official report tells only whether a task was resolved.
-    if log.was_resolved() == result.row.resolved:
+    if log.was_resolved() == bool(result.row.resolved):
         return result, result.row.status
     return result, Status.UNRESOLVED if result.row.resolved else Status.RESOLVED
 
