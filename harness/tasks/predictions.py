@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
+from harness.tasks.outages import outage
 from harness.tasks.records import Record, plain_name, read_records, typed_path
 from harness.tasks.task import TaskSet
 
 MAX_PATCH_BYTES = 2**28
 _PATCH_SUFFIXES = (".patch", ".diff")
 _PATCH_KEYS = ("model_patch", "test_result.git_patch", "git_patch")
+_MODEL_ERROR = re.compile(rb"litellm\.\w{1,60}: ")
 _RAW_BYTES = re.compile("([\udc80-\udcff]+)")
 
 
@@ -25,6 +27,8 @@ class Prediction:
     cost: float | None = None
     steps: int | None = None
     seconds: float | None = None
+    outage: str = ""
+    """The cause, where a provider or a sandbox failed under the agent. Such a trial is ungraded, whatever its patch."""
 
 
 @dataclass(frozen=True)
@@ -146,12 +150,14 @@ def _entry(record: Record) -> _Entry:
     tokens = count("tokens", "total_tokens")
     if tokens is None and read is not None and written is not None:
         tokens = read + written
+    patch = _patch(record)
     prediction = Prediction(
-        patch=_patch(record),
+        patch=patch,
         tokens=tokens,
         cost=_amount(record, ("cost", "instance_cost", "metrics.accumulated_cost")),
         steps=count("steps", "api_calls"),
         seconds=_amount(record, ("seconds", "duration_seconds")),
+        outage=_outage(record, patch),
     )
     model = _name(
         record, "model_name_or_path", "model_name", "model", "metadata.llm_config.model", "metadata.llm.model"
@@ -182,6 +188,23 @@ def _patch(record: Record) -> bytes:
     # Python writes a byte that is not UTF-8 as U+DC80 to U+DCFF. Any other lone surrogate is kept as it is.
     parts = enumerate(_RAW_BYTES.split(patch))
     return b"".join(part.encode(errors="surrogateescape" if odd % 2 else "surrogatepass") for odd, part in parts)
+
+
+def _outage(record: Record, patch: bytes) -> str:
+    error = _account(record, ("error", "error_message", "exception", "test_result.error"))
+    exit_status = _account(record, ("exit_status", "info.exit_status", "exit_reason", "status"))
+    # mini-swe-agent 1 wrote the text of an exception in the place of the patch.
+    if _MODEL_ERROR.match(patch):
+        return outage(patch.decode(errors="replace"), exit_status, left_a_patch=False)
+    return outage(error, exit_status, left_a_patch=bool(patch.strip()))
+
+
+def _account(record: Record, keys: Iterable[str]) -> str:
+    """Text, or an object such as a provider's error. Tables write a missing value as NaN, false or a word."""
+    for value in _values(record, keys):
+        if value and isinstance(value, str | dict) and str(value).strip().lower() not in ("", "none", "null", "nan"):
+            return str(value).encode(errors="replace").decode()
+    return ""
 
 
 def _amount(record: Record, keys: Iterable[str]) -> float | None:

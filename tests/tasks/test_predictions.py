@@ -142,3 +142,66 @@ def test_a_source_that_does_not_exist(source, tmp_path, monkeypatch):
     (tmp_path / "a.patch").write_text(PATCH)
     with pytest.raises(InputError):
         load(source)
+
+
+TRACE = 'Traceback (most recent call last):\n  File "/srv/docker/rate_limit.py", line 1, in run\n    step()\n'
+
+
+@pytest.mark.parametrize("patch", ["", PATCH])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"error": "litellm.APIError: APIError: OpenAIException - 502 Bad Gateway"},
+        {"error": "STATUS$ERROR_LLM_OUT_OF_CREDITS"},
+        {"error": "AgentRuntimeDisconnectedError: the runtime is gone"},
+        {"error": "AgentRuntimeTimeoutError: it never came up"},
+        {"error": "Maximum retries (5) reached"},
+        {"error": {"type": "overloaded_error"}},
+        {"error": TRACE + "ConnectionResetError: [Errno 104] Connection reset by peer"},
+        {"exit_status": "RateLimitError"},
+        {"exit_status": "RateLimitExceeded"},
+        {"exit_status": "APITimeoutError"},
+        {"Exit_Status": "submitted (exit_api)"},
+        {"info": {"exit_status": "exit_environment_error"}},
+    ],
+)
+def test_a_row_of_an_outage_has_its_cause(ending, patch, tmp_path):
+    (found,) = load(jsonl(tmp_path / "p.jsonl", prediction(patch=patch, **ending)))
+    assert found.predictions["a"].outage
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"error": None, "exit_status": "Submitted"},
+        {"error": float("nan"), "exit_status": 1},
+        {"error": "None", "status": "failed"},
+        {"error": "RuntimeError: Agent reached maximum iteration in headless mode. Current iteration: 500"},
+        {"error": "AgentStuckInLoopError: Agent got stuck in a loop"},
+        {"error": "litellm.BadRequestError: AnthropicException - prompt is too long"},
+        {"error": "Timeout after 7200 seconds"},
+        {"error": TRACE + "KeyError: 'path'"},
+        {"exit_status": "LimitsExceeded"},
+        {"exit_status": "ContextWindowExceededError"},
+        {"exit_status": "RepeatedFormatError"},
+        {"exit_status": "exit_cost"},
+    ],
+)
+def test_an_agent_answers_for_its_own_limits_and_crashes(ending, tmp_path):
+    (found,) = load(jsonl(tmp_path / "p.jsonl", prediction(patch="", **ending)))
+    assert found.predictions["a"] == Prediction(b"")
+
+
+def test_an_unknown_error_is_an_outage_only_where_it_left_no_patch(tmp_path):
+    rows = prediction("a", None, error="the\nworker went away"), prediction("b", error="the worker went away")
+    (found,) = load(jsonl(tmp_path / "p.jsonl", *rows))
+    assert [one.outage for one in found.predictions.values()] == ["the worker went away", ""]
+
+
+def test_a_providers_error_in_the_place_of_the_patch(tmp_path):
+    rows = (
+        prediction("a", "litellm.RateLimitError: slow down"),
+        prediction("b", "litellm.ContextWindowExceededError: x"),
+    )
+    (found,) = load(jsonl(tmp_path / "p.jsonl", *rows))
+    assert [one.outage for one in found.predictions.values()] == ["litellm.RateLimitError: slow down", ""]

@@ -1,0 +1,56 @@
+"""Whether another tool's account of how its agent ended names an outage, or the agent's own failure."""
+
+import re
+
+MAX_CHARACTERS = 2000
+
+# Limits come first, as some arrive inside a provider's error: "BadRequestError: prompt is too long".
+_LIMIT = re.compile(
+    r"max(imum)?.?(iter|step|turn|budget)|(step|turn|iteration|cost|call|time).?limit|\blimitsexceeded|timeexceeded"
+    r"|context.?(window|length)|prompt is too long|stuck|formaterror|malformedaction|content.?policy"
+    r"|^timeout after|^timed.?out$|^timeout$|(agent|eval|command)\W?time(d.?)?out"
+    r"|exit_(cost|context|format|forfeit|command|total_execution_time)|early_exit",
+    re.IGNORECASE,
+)
+_OUTAGE = re.compile(
+    r"litellm\.|\bapi.?(\w{1,12})?(error|timeout)|rate.?limit|too many requests|overloaded|quota|credit|billing"
+    r"|authenticat|unauthori[sz]ed|api.key|unavailable|internal.?server|bad.?gateway|gateway.?time"
+    r"|(http|status|code)\W{1,3}(40[1-3]|429|5\d\d)\b|error_llm|retryerror|max(imum)?.retries"
+    r"|connect(ion)?.?(error|refused|reset|aborted|timeout)|disconnected|readtimeout|name resolution"
+    r"|agentruntime|docker|no space left|keyboardinterrupt|exit_(api|environment)|infra",
+    re.IGNORECASE,
+)
+_CRASH = re.compile(r"\b(Assertion|Attribute|Index|Key|Name|Recursion|Type|Value|ZeroDivision)Error\b")
+_FAILURE = re.compile(r"error|exception|expired", re.IGNORECASE)
+
+
+def names_an_outage(account: str) -> bool:
+    """Whether it names a failure of a provider, a network or a sandbox."""
+    account = _short(account)
+    return bool(_OUTAGE.search(account)) and not _LIMIT.search(account)
+
+
+def outage(error: str, exit_status: str, *, left_a_patch: bool) -> str:
+    """The cause, or nothing if the trial is the agent's to answer for.
+
+    A patch that an outage cut short is not the agent's answer. With no patch, an error is held against the agent only
+    if it is known to be its own: a limit, or a crash in its code.
+    """
+    accounts = [_short(text) for text in (exit_status, error) if text.strip()]
+    cause = ": ".join(accounts)[:300]
+    if any(_LIMIT.search(account) for account in accounts):
+        return ""
+    if any(map(names_an_outage, accounts)):
+        return cause
+    if left_a_patch or any(_CRASH.search(account) for account in accounts):
+        return ""
+    return cause if error.strip() or _FAILURE.search(exit_status) else ""
+
+
+def _short(account: str) -> str:
+    """A traceback ends with its cause, and the paths above that would match anything."""
+    account = account.strip()
+    if "Traceback (most recent call last)" in account:
+        unindented = [line for line in account.rpartition("Traceback (")[2].splitlines()[1:] if line[:1].strip()]
+        account = " ".join(unindented) or account
+    return " ".join(account[:MAX_CHARACTERS].split())
