@@ -172,6 +172,7 @@ class Journal:
                 steps=self.steps,
                 tokens=sum(tokens) if 0 < len(tokens) == len(self._charges) else None,
                 cost=math.fsum(costs) if 0 < len(costs) == len(self._charges) else None,
+                known_cost=math.fsum(costs),
                 trajectory=list(self._events),
             )
 

@@ -1,9 +1,9 @@
 """What an agent may spend, and the record of what it did."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from harness.errors import InfraError
 
@@ -47,8 +47,17 @@ class AgentRecord(BaseModel):
     steps: int | None = None
     tokens: int | None = None
     cost: float | None = None
+    known_cost: float = 0.0
+    """The sum over the calls whose cost is known: what a budget counts, even where `cost` is unknown."""
     skill_used: bool | None = None
     trajectory: list[Event] = []
+
+    @model_validator(mode="after")
+    def _total_is_known(self) -> Self:
+        # A record stored without `known_cost` has only its total.
+        if self.cost is not None:
+            self.known_cost = self.cost
+        return self
 
 
 class AgentInterrupted(InfraError):

@@ -181,6 +181,7 @@ def test_missing_usage_is_unknown_and_ends_a_trial_with_a_budget(link):
     gate.server.script = lambda call: Say(usage=False)
     chat(gate.client)
     assert (gate.record().tokens, gate.record().cost) == (None, None)
+    assert gate.record().known_cost > 0
     with pytest.raises(InfraError, match="cannot be kept"):
         gate.journal.raise_for_outage()
 
