@@ -4,12 +4,19 @@ import hashlib
 import json
 import os
 import re
+import stat
 import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from io import BufferedReader, FileIO
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
-from harness.errors import InputError
+from harness.errors import InfraError, InputError
 
+CHUNK_BYTES = 2**20
+_SPOOL_BYTES = 2**25
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -26,15 +33,82 @@ def cache_dir() -> Path:
 
 
 def read_text(path: Path, max_bytes: int = 2**30) -> str:
-    """A user's UTF-8 file, without its byte-order mark and with its line ends untouched."""
+    """A user's UTF-8 file, without its byte-order mark and with its line ends untouched. It may be a pipe."""
+    with reading(path) as stream:
+        return decoded(read_rest(stream, max_bytes, str(path)), path)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[BufferedReader]:
+    """A user's file, open. A failure to read it becomes an InputError."""
     try:
-        if path.stat().st_size > max_bytes:
-            raise InputError(f"{path}: larger than the limit of {max_bytes:,} bytes")
-        return path.read_bytes().decode("utf-8-sig")
+        with path.open("rb") as stream:
+            is_device = path.is_char_device() or path.is_block_device()
+            if is_device and not stream.isatty() and stream.peek(1):
+                raise InputError(f"{path}: a device, not a file")
+            yield stream
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+        raise InputError(f"{path}: {error.strerror or error}") from error
+    except MemoryError as error:
+        raise InputError(f"{path}: too large for the memory that this process may use") from error
+
+
+def read_rest(stream: BufferedReader, max_bytes: int, where: str) -> bytes:
+    """All that is left. A plain file that passes the limit is refused unread."""
+    if not _is_plain_file(stream):
+        return _spooled(iter(lambda: stream.read(CHUNK_BYTES), b""), max_bytes, where)
+    _check_size(os.fstat(stream.fileno()).st_size - stream.tell(), max_bytes, where)
+    return stream.read()
+
+
+def read_line(stream: BufferedReader, max_bytes: int, where: str) -> bytes:
+    """The next line of text. It is measured before it is held."""
+    if not _is_plain_file(stream):
+        return _spooled(_line_in_pieces(stream, where), max_bytes, f"{where}: a line")
+    start = stream.tell()
+    for _ in _line_in_pieces(stream, where):
+        _check_size(stream.tell() - start, max_bytes, f"{where}: a line")
+    stream.seek(start)
+    return stream.readline()
+
+
+def _line_in_pieces(stream: BufferedReader, where: str) -> Iterator[bytes]:
+    while piece := stream.readline(CHUNK_BYTES):
+        if b"\0" in piece:
+            raise InputError(f"{where}: not UTF-8 text, as it holds a NUL byte; save it as UTF-8")
+        yield piece
+        if piece.endswith(b"\n"):
+            return
+
+
+def _is_plain_file(stream: BufferedReader) -> bool:
+    return isinstance(stream.raw, FileIO) and stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+
+
+def _spooled(chunks: Iterable[bytes], max_bytes: int, where: str) -> bytes:
+    """Content that can be read only once. Much of it waits on disk, so that too much is refused in little memory."""
+    with SpooledTemporaryFile(_SPOOL_BYTES) as spool:
+        for chunk in chunks:
+            _check_size(spool.tell() + len(chunk), max_bytes, where)
+            try:
+                spool.write(chunk)
+            except OSError as error:
+                raise InfraError(f"{where}: cannot be kept in the temporary folder: {error.strerror}") from error
+        spool.seek(0)
+        return spool.read()
+
+
+def _check_size(size: int, max_bytes: int, where: str) -> None:
+    if size > max_bytes:
+        raise InputError(f"{where}: larger than the limit of {max_bytes:,} bytes")
+
+
+def decoded(data: bytes, path: Path, line: int = 1) -> str:
+    """UTF-8 text that starts on this line of the file."""
+    try:
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line += error.object.count(b"\n", 0, error.start)
         raise InputError(f"{path}:{line}: not UTF-8 text; save it as UTF-8") from error
 
 

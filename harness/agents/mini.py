@@ -15,6 +15,7 @@ from harness.agents.settings import MiniSettings, read_key
 from harness.agents.usage import is_outage, read_usage
 from harness.errors import InfraError, InputError, first_problem
 from harness.files import read_text
+from harness.yaml_loader import Loader
 
 # The package prints a banner as it is imported.
 os.environ.setdefault("MSWEA_SILENT_STARTUP", "1")
@@ -44,7 +45,7 @@ class MiniAgent:
         named = _CONFIGS.get(settings.config) if isinstance(settings.config, str) else None
         path = builtin_config_dir / named if named else Path(settings.config)
         try:
-            config = yaml.safe_load(read_text(path, 2**20))
+            config = yaml.load(read_text(path, 2**20), Loader)
             self._agent = AgentConfig(**config["agent"] | _AGENT_OVERRIDES).model_dump()
             self._model = dict(config.get("model") or {})
             self._env = {

@@ -12,6 +12,7 @@ from harness.agents.record import Event
 from harness.errors import InputError
 from harness.files import digest, read_text
 from harness.sandbox.archive import File
+from harness.yaml_loader import TextLoader
 
 SKILLS = "/opt/harness/skills"
 MAX_BYTES = 256 * 2**20
@@ -95,7 +96,7 @@ def _read_files(folder: Path) -> dict[str, File]:
 
 def _description(front_matter: str) -> str:
     with suppress(yaml.YAMLError, RecursionError):
-        fields = yaml.load(front_matter, yaml.BaseLoader)
+        fields = yaml.load(front_matter, TextLoader)
         if isinstance(fields, dict) and isinstance(description := fields.get("description"), str):
             return " ".join(description.split())
     # People write "description: Use when: ...", which is not YAML.

@@ -1,13 +1,9 @@
 """A benchmark's config file, and the evals.json that it may name."""
 
-import json
-import tomllib
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -23,8 +19,7 @@ from pydantic import (
 from harness.agents.judge import Judge
 from harness.agents.settings import AgentSettings
 from harness.errors import InputError, first_problem
-from harness.files import read_text
-from harness.yaml_loader import Loader
+from harness.tasks.documents import read_fields
 
 MAX_DOCUMENT_BYTES = 2**28
 MAX_CONFIG_BYTES = 2**20
@@ -165,39 +160,16 @@ def load_config(path: Path) -> Config:
 
 def read_document(path: Path, model: type[Model], max_bytes: int = MAX_DOCUMENT_BYTES) -> Model:
     """A JSON, YAML or TOML file, by its suffix."""
-    if not (parse := _PARSERS.get(path.suffix.lower())):
-        raise InputError(f"{path}: expected a file whose name ends in one of {', '.join(_PARSERS)}")
+    fields = read_fields(path, max_bytes)
     try:
-        fields = parse(read_text(path, max_bytes))
-        if not isinstance(fields, dict):
-            raise InputError(f"{path}: expected keys with their values")
         return model.model_validate(fields, context={"folder": path.parent})
     except ValidationError as error:
         problem = first_problem(error).replace("Extra inputs are not permitted", "unknown key")
         raise InputError(f"{path}: {problem}") from error
-    except (ValueError, RuntimeError, yaml.YAMLError) as error:
-        cause = "nested too deeply" if isinstance(error, RecursionError) else " ".join(str(error).split())
-        raise InputError(f"{path}: not valid {path.suffix[1:].upper()}: {cause}") from error
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"{path}: a path in it cannot be used: {str(error)[:200]}") from error
 
 
 def _refuse_repeats(names: list[str], kind: str) -> None:
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise ValueError(f"{kind} {repeated[0]!r} is given twice")
-
-
-def _json_object(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(members)) < len(members):
-        _refuse_repeats([key for key, _ in members], "the key")
-    return fields
-
-
-def _yaml(text: str) -> Any:
-    return yaml.load(text, Loader)
-
-
-_PARSERS: dict[str, Callable[[str], Any]] = {
-    ".json": lambda text: json.loads(text, object_pairs_hook=_json_object),
-    ".yaml": _yaml,
-    ".yml": _yaml,
-    ".toml": tomllib.loads,
-}

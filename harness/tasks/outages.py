@@ -17,7 +17,7 @@ _OUTAGE = re.compile(
     r"|authenticat|unauthori[sz]ed|api.key|unavailable|internal.?server|bad.?gateway|gateway.?time"
     r"|(http|status|code)\W{1,3}(40[1-3]|429|5\d\d)\b|error_llm|retryerror|max(imum)?.retries"
     r"|connect(ion)?.?(error|refused|reset|aborted|timeout)|disconnected|readtimeout|name resolution"
-    r"|agentruntime|docker|no space left|keyboardinterrupt|exit_(api|environment)|infra",
+    r"|agentruntime|docker|no space left|keyboardinterrupt|exit_(api|environment)|infra|'choices'",
     re.IGNORECASE,
 )
 _CRASH = re.compile(r"\b(Assertion|Attribute|Index|Key|Name|Recursion|Type|Value|ZeroDivision)Error\b")

@@ -83,21 +83,30 @@ def _samples(name: str) -> list[tuple[str, Path]]:
 
 def _submissions(path: Path, source: str, tasks: TaskSet) -> list[Submission]:
     is_folder = path.is_dir()
-    entries = list(_folder(path) if is_folder else map(_entry, read_records(path)))
+    entries = list(_distinct(_folder(path) if is_folder else map(_entry, read_records(path))))
     if not entries:
         raise InputError(f"{path}: holds no predictions" + (" (ID.patch, ID.diff or ID/patch.diff)" * is_folder))
     # A row that lost its model's name, as a failed one may, is not an arm of its own.
     models = {entry.model for entry in entries if entry.model}
     unnamed = models.pop() if len(models) == 1 else path.resolve().name if is_folder else plain_name(path).stem
-    arms: dict[str, dict[str, _Entry]] = {}
+    arms: dict[str, list[_Entry]] = {}
     for entry in entries:
-        first = arms.setdefault(entry.model or unnamed, {}).setdefault(entry.instance_id, entry)
-        if first is not entry:
+        arms.setdefault(entry.model or unnamed, []).append(entry)
+    return [_submission(arm, source, list(_distinct(rows, arm)), tasks) for arm, rows in arms.items()]
+
+
+def _distinct(entries: Iterable[_Entry], unnamed: str | None = None) -> Iterator[_Entry]:
+    """Stops at the first id that a model has twice, so that a file of endless repeats is never held."""
+    places: dict[tuple[str | None, str], str] = {}
+    for entry in entries:
+        key = (entry.model or unnamed, entry.instance_id)
+        if key in places:
             raise InputError(
-                f"{entry.where}: duplicate id {entry.instance_id}, first at {first.where}. "
+                f"{entry.where}: duplicate id {entry.instance_id}, first at {places[key]}. "
                 "Put each trial in a file of its own"
             )
-    return [_submission(arm, source, list(by_id.values()), tasks) for arm, by_id in arms.items()]
+        places[key] = entry.where
+        yield entry
 
 
 def _submission(arm: str, source: str, entries: list[_Entry], tasks: TaskSet) -> Submission:
@@ -183,6 +192,8 @@ def _patch(record: Record) -> bytes:
         columns = ", ".join(list(record.fields)[:12])
         raise InputError(f"{record.where}: no model_patch (write null for no patch); the row has {columns}")
     patch = next((value for value in found if value is not None), "")
+    if isinstance(patch, bytes):
+        return patch
     if not isinstance(patch, str):
         raise InputError(f"{record.where}: model_patch must be text or null, not {type(patch).__name__}")
     # Python writes a byte that is not UTF-8 as U+DC80 to U+DCFF. Any other lone surrogate is kept as it is.

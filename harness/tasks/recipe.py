@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 
 from harness.errors import InputError, first_problem
 from harness.files import read_text
+from harness.tasks.documents import parse_toml
 
 _URL = re.compile(r"(https?|ssh|git|file)://[^\s-]\S*|\w[\w.-]*@\w[\w.-]*:\S+", re.ASCII)
 _IMAGE_COLUMNS = ("image", "docker_image", "image_name")
@@ -86,8 +86,8 @@ def without_password(text: str) -> str:
 
 def load_environment(path: Path) -> Environment:
     try:
-        return _environment(tomllib.loads(read_text(path, max_bytes=2**20)), str(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return _environment(parse_toml(read_text(path, max_bytes=2**20)), str(path))
+    except ValueError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from error
 
 

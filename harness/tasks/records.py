@@ -1,22 +1,22 @@
-"""The records in a JSON Lines, JSON or Parquet file, each with the place where it stands."""
+"""The records in a JSON Lines, JSON, Parquet or Arrow file, each with the place where it stands."""
 
-import gzip
 import json
-import lzma
 import re
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from harness.errors import InputError
+from harness.files import decoded, read_line, read_rest
+from harness.tasks.documents import parse_problem
+from harness.tasks.packed import COMPRESSED_SUFFIXES, table_format, table_rows, unpacked
 from harness.tasks.task import ID_PATTERN
 
 # A line, or a whole JSON document. Lines are read one at a time, so a JSON Lines file may be any size.
 MAX_RECORD_BYTES = 2**30
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
-_COMPRESSED: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open, ".xz": lzma.open}
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
@@ -60,69 +60,57 @@ def typed_path(text: str) -> Path:
 
 def plain_name(path: Path) -> Path:
     """The file's name without `.gz` or `.xz`."""
-    return Path(path.stem if path.suffix.lower() in _COMPRESSED else path.name)
+    return Path(path.stem if path.suffix.lower() in COMPRESSED_SUFFIXES else path.name)
 
 
 def read_records(path: Path) -> Iterator[Record]:
     """The members of a JSON object keyed by id get that id as their `instance_id`."""
-    try:
-        if path.suffix.lower() == ".parquet":
-            yield from _parquet(path)
-        else:
-            with _COMPRESSED.get(path.suffix.lower(), open)(path, "rb") as stream:
-                yield from _json(path, stream)
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _parquet(path: Path) -> Iterator[Record]:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        with path.open("rb") as stream:
-            batches = pyarrow.parquet.ParquetFile(stream).iter_batches(batch_size=64)
-            for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
+    with unpacked(path) as stream:
+        if kind := table_format(path, stream):
+            for number, row in enumerate(table_rows(path, stream, kind), 1):
                 yield Record(f"{path}: row {number}", row)
-    except (pyarrow.ArrowException, ValueError) as error:
-        raise InputError(f"{path}: not a readable Parquet file: {error}") from error
+        else:
+            yield from _json(path, stream)
 
 
-def _json(path: Path, stream: IO[bytes]) -> Iterator[Record]:
-    # Tools save JSON Lines as .json and the reverse, so the content decides: a first line that is a whole record.
+def records_in(text: str, path: Path) -> Iterator[Record]:
+    """Of JSON or JSON Lines that has been read already."""
+    return _Document(path, text, 1).records()
+
+
+def _json(path: Path, stream: BufferedReader) -> Iterator[Record]:
+    # Tools save JSON Lines as .json and the reverse, so the content decides.
     lines = _lines(path, stream)
     number, first = next(lines, (0, ""))
-    if not first:
+    if _continues(first):
+        rest = read_rest(stream, MAX_RECORD_BYTES, f"{path}:{number}: a JSON document")
+        yield from _Document(path, first + decoded(rest, path, number + 1), number).records()
         return
-    if not _is_record(first):
-        rest = stream.read(MAX_RECORD_BYTES + 1)
-        text = first + _decode(path, rest, number + 1)
-        yield from _Document(path, text, number).records()
-        return
-    yield from _Document(path, first, number).records()
+    yield from _Document(path, first.rstrip("\r\n"), number).records()
     for number, line in lines:
         yield from _Document(path, line.rstrip("\r\n"), number).records()
 
 
-def _lines(path: Path, stream: IO[bytes]) -> Iterator[tuple[int, str]]:
-    for number, raw in enumerate(iter(lambda: stream.readline(MAX_RECORD_BYTES + 1), b""), 1):
-        if (line := _decode(path, raw, number)).strip():
+def _lines(path: Path, stream: BufferedReader) -> Iterator[tuple[int, str]]:
+    """Those that are not blank, with their numbers."""
+    number = 1
+    while stream.peek(1):
+        line = decoded(read_line(stream, MAX_RECORD_BYTES, f"{path}:{number}"), path, number)
+        if line.strip():
             yield number, line
+        else:
+            ahead = stream.peek(1)
+            number += stream.read(len(ahead) - len(ahead.lstrip())).count(b"\n")
+        number += 1
 
 
-def _decode(path: Path, raw: bytes, line: int) -> str:
-    if len(raw) > MAX_RECORD_BYTES:
-        raise InputError(f"{path}:{line}: a JSON value larger than the limit of {MAX_RECORD_BYTES:,} bytes")
+def _continues(first_line: str) -> bool:
+    """Whether it opens a document of many lines. A line with a fault of its own does not."""
     try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line += error.object.count(b"\n", 0, error.start)
-        raise InputError(f"{path}:{line}: not UTF-8 text; save it as UTF-8") from error
-
-
-def _is_record(line: str) -> bool:
-    try:
-        return isinstance(json.loads(line), dict)
+        return isinstance(json.loads(first_line), list)
+    except json.JSONDecodeError as error:
+        is_open = error.msg.startswith("Expecting") and error.pos == len(first_line)
+        return is_open or error.msg == "Extra data"
     except (ValueError, RecursionError):
         return False
 
@@ -134,6 +122,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"duplicate key {key!r}")
         members[key] = value
     return members
+
+
+def _kind(value: Any) -> str:
+    return "a list" if isinstance(value, list) else json.dumps(value)[:40]
 
 
 class _Document:
@@ -178,7 +170,7 @@ class _Document:
 
     def _record(self, where: str, value: Any) -> Record:
         if not isinstance(value, dict):
-            raise InputError(f"{where}: expected a JSON object, found {json.dumps(value)[:40]}")
+            raise InputError(f"{where}: expected a JSON object, found {_kind(value)}")
         return Record(where, value)
 
     def _members(self, close: str) -> Iterator[None]:
@@ -203,7 +195,7 @@ class _Document:
         except RecursionError as error:
             raise InputError(f"{self._where()}: JSON nested too deeply") from error
         except ValueError as error:
-            raise InputError(f"{self._where()}: {error}") from error
+            raise InputError(f"{self._where()}: {parse_problem(error)}") from error
         self._move(end)
         return value
 

@@ -1,14 +1,12 @@
 """The columns that we read, from any set of the family, checked."""
 
-import ast
-import json
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from harness.tasks.literals import literal, names_in
 from harness.tasks.patch import touched_paths
 from harness.tasks.records import checked_id
 
@@ -20,8 +18,12 @@ def _commit(text: str) -> str:
 
 
 def _inside(path: str) -> str:
-    if not path or path.startswith("/") or ".." in path.split("/") or not path.isprintable():
+    if not path or path.startswith("/") or ".." in path.split("/"):
         raise ValueError(f"{path[:80]!r} is not a path inside the repository")
+    if re.search("[\x00-\x1f\x7f-\x9f\u2028\u2029]", path):
+        raise ValueError(f"the file name {path[:80]!r} holds a line break or a control character")
+    if re.search("[\ud800-\udfff]", path):
+        raise ValueError(f"the file name {path[:80]!r} is not UTF-8")
     return path
 
 
@@ -61,29 +63,6 @@ def _version(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
-def _literal(value: Any) -> Any:
-    """Sets keep a list or a mapping as itself, as JSON text or as a Python literal."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return json.loads(value.strip() or "[]")
-    except (ValueError, RecursionError):
-        pass
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(value.strip())
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError) as error:
-        raise ValueError(f"neither JSON text nor a Python literal: {value[:40]!r}") from error
-
-
-def _test_list(value: Any) -> Any:
-    if not isinstance(tests := _literal(value), list | tuple):
-        raise ValueError(f"expected a list of test names, found {str(value)[:40]!r}")
-    if not all(isinstance(test, str) for test in tests):
-        raise ValueError("a test name is not text")
-    return tests
-
-
 def _lines(value: Any) -> Any:
     lines = [value] if isinstance(value, str) else value
     if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
@@ -91,7 +70,7 @@ def _lines(value: Any) -> Any:
     return [_encodable(line).replace("\r\n", "\n").strip() for line in lines if line.strip()]
 
 
-Tests = Annotated[tuple[str, ...], BeforeValidator(_test_list)]
+Tests = Annotated[tuple[str, ...], BeforeValidator(names_in)]
 Patch = Annotated[str, AfterValidator(_patch)]
 Image = Annotated[str, AfterValidator(_image)]
 Lines = Annotated[tuple[str, ...], BeforeValidator(_lines)]
@@ -140,12 +119,12 @@ class Row(Columns):
     log_parser: Annotated[str, AfterValidator(str.strip)] = ""
     eval_type: Literal["pass_and_fail", "fail_only"] = "pass_and_fail"
     image: Image = ""
-    image_assets: Annotated[Any, BeforeValidator(_literal)] = None
+    image_assets: Annotated[Any, BeforeValidator(literal)] = None
 
     # SWE-rebench and SWE-bench-Live
     docker_image: Image = ""
     image_name: Image = ""
-    install_config: Annotated[InstallConfig | None, BeforeValidator(lambda value: _literal(value) or None)] = None
+    install_config: Annotated[InstallConfig | None, BeforeValidator(lambda value: literal(value) or None)] = None
     test_cmds: Lines = ()
     rebuild_cmds: Lines = ()
     print_cmds: Lines = ()

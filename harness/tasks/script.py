@@ -21,7 +21,8 @@ def eval_script(
     """`setup` runs in `workdir` before the test patch is applied, and `before_tests` after it."""
     files = changes(test_patch)
     existing = [file.old for file in files if file.old]
-    added = [file.new for file in files if file.new and file.new not in existing]
+    known = set(existing)
+    added = [file.new for file in files if file.new and file.new not in known]
     # New files are kept out of `git checkout`, which restores nothing if one of its paths is unknown.
     restore = [shlex.join(["git", "checkout", base_commit, *map(as_argument, existing)])] if existing else []
     restore += [shlex.join(["rm", "-f", *map(as_argument, added)])] if added else []

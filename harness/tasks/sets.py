@@ -13,7 +13,7 @@ from harness.files import cache_dir, digest, read_text, write_json
 from harness.tasks.facts import SET_NAMES, named_set
 from harness.tasks.records import SUFFIXES, Record, plain_name, read_records, typed_path
 from harness.tasks.rows import task_from_row
-from harness.tasks.splits import split_files
+from harness.tasks.splits import is_saved_set, saved_files, split_files
 from harness.tasks.task import Task, TaskSet, require_known
 
 _SPEC = re.compile(r"(?P<name>[^@:]+)(?:@(?P<revision>[^@:]+))?(?::(?P<split>[\w.-]+))?")
@@ -104,7 +104,7 @@ def _find(spec: str, split: str | None, revision: str | None) -> _Source:
         return _Source("hub", name + suffix, name, revision, split)
     raise InputError(
         f"{spec}: no such file or set. A set is demo, {', '.join(SET_NAMES)}, a Hugging Face id "
-        "(org/name[@revision][:split]), a .jsonl, .json or .parquet file, or a task repo"
+        "(org/name[@revision][:split]), a .jsonl, .json or .parquet file, or a folder that holds a set"
     )
 
 
@@ -127,10 +127,15 @@ def _records(source: _Source, ids: Sequence[str] | None) -> Iterator[tuple[Recor
 
         yield from ((record, path.absolute()) for record in read_task_repo(path, source.split, ids))
         return
+    elif is_saved_set(path):
+        files = saved_files(path, source.split)
     elif names := [str(file.relative_to(path)) for file in (*path.glob("*.parquet"), *path.glob("data/*.parquet"))]:
         files = [path / name for name in split_files(str(path), names, source.split)]
     else:
-        raise InputError(f"{path}: a folder with neither sweb.yaml nor Parquet files. Name a file in it")
+        raise InputError(
+            f"{path}: a folder with neither sweb.yaml nor Parquet files, and not one that save_to_disk wrote. "
+            "Name a file in it"
+        )
     for file in files:
         yield from ((record, file.absolute().parent) for record in read_records(file))
 

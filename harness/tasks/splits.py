@@ -4,14 +4,17 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from harness.errors import InputError, first_problem
+from harness.files import read_text
 from harness.tasks.records import SUFFIXES, plain_name
 
 _SHARD = re.compile(r"-\d{5}-of-\d{5}.*")
+_Name = Annotated[str, Field(pattern=r"^\w[\w .-]{0,200}$")]
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class _Files(BaseModel):
@@ -25,16 +28,54 @@ class _Config(BaseModel):
     data_files: list[_Files] | list[str] | str = []
 
 
+class _SavedSplits(BaseModel):
+    splits: list[_Name]
+
+
+class _SavedFile(BaseModel):
+    filename: _Name
+
+
+class _SavedState(BaseModel):
+    files: list[_SavedFile] = Field(alias="_data_files")
+
+
 def split_files(dataset: str, names: Iterable[str], split: str | None, configs: Any = None) -> list[str]:
     """`configs` is that entry of the data set's card. With no split given, it is `test` or the only one."""
     data = sorted(name for name in names if plain_name(Path(name)).suffix.lower() in SUFFIXES)
     splits = _by_card(dataset, data, configs) or _by_name(data)
     if not splits:
         raise InputError(f"{dataset}: holds no .parquet, .jsonl or .json file")
-    split = split or (next(iter(splits)) if len(splits) == 1 else "test")
+    return splits[_chosen(dataset, list(splits), split)]
+
+
+def is_saved_set(folder: Path) -> bool:
+    """Whether the datasets library wrote it with `save_to_disk`."""
+    return (folder / "dataset_dict.json").is_file() or (folder / "state.json").is_file()
+
+
+def saved_files(folder: Path, split: str | None) -> list[Path]:
+    """Only those that its state names: the library leaves caches of other rows beside them."""
+    if (folder / "dataset_dict.json").is_file():
+        splits = _read(folder / "dataset_dict.json", _SavedSplits).splits
+        folder /= _chosen(str(folder), splits, split)
+    elif split:
+        raise InputError(f"{folder}: holds one split, so name none")
+    return [folder / file.filename for file in _read(folder / "state.json", _SavedState).files]
+
+
+def _read(path: Path, model: type[Model]) -> Model:
+    try:
+        return model.model_validate_json(read_text(path, 2**24))
+    except ValidationError as error:
+        raise InputError(f"{path}: not as save_to_disk writes it: {first_problem(error)}") from error
+
+
+def _chosen(dataset: str, splits: list[str], split: str | None) -> str:
+    split = split or (splits[0] if len(splits) == 1 else "test")
     if split not in splits:
         raise InputError(f"{dataset}: no split {split!r}; it has {', '.join(splits)}. Name one as {dataset}:SPLIT")
-    return splits[split]
+    return split
 
 
 def _by_card(dataset: str, names: list[str], card: Any) -> dict[str, list[str]]:

@@ -10,7 +10,7 @@ import yaml
 from harness.errors import InputError
 from harness.files import read_text
 from harness.tasks.records import Record
-from harness.yaml_loader import Loader
+from harness.yaml_loader import TextLoader
 
 _FILES = {
     "patch": "gold.patch",
@@ -51,16 +51,9 @@ def _from_files(root: Path, folder: Path) -> dict[str, Any]:
 
 def _mapping(path: Path) -> dict[str, Any]:
     try:
-        # Every scalar stays text: to YAML, version 3.10 is the number 3.1, and a commit may look like a number too.
-        value = yaml.load(read_text(path, max_bytes=2**20), Loader=_TextLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+        value = yaml.load(read_text(path, max_bytes=2**20), Loader=TextLoader)
+    except yaml.YAMLError as error:
         raise InputError(f"{path}: not valid YAML: {error}") from error
     if not isinstance(value, dict):
         raise InputError(f"{path}: expected lines of `key: value`")
     return value
-
-
-class _TextLoader(Loader):
-    yaml_constructors = yaml.SafeLoader.yaml_constructors | {
-        f"tag:yaml.org,2002:{kind}": yaml.SafeLoader.construct_yaml_str for kind in ("int", "float", "timestamp")
-    }

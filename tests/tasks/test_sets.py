@@ -109,7 +109,7 @@ def test_a_bad_row_is_named_by_file_line_and_cause(columns, cause, tmp_path):
         ("s.json", f"[\n{LINES[0]},\n7]".encode(), ":3: expected a JSON object, found 7"),
         ("s.json", b'{"instance_id": "a", "instance_id": "b"}', ":1: duplicate key"),
         ("s.json", b"[" * 100_000, "nested too deeply"),
-        ("s.jsonl", b"version https://git-lfs.github.com/spec/v1\n", ":1: expected a JSON object, found 'version"),
+        ("s.jsonl", b"version https://git-lfs.github.com/spec/v1\n", "only a Git LFS pointer"),
         ("s.parquet", b"not parquet", "not a readable Parquet"),
         ("s.jsonl.gz", gzip.compress(b"{}" * 99)[:-9], "ended before"),
     ],

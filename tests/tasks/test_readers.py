@@ -1,0 +1,219 @@
+"""An ordinary file is read, and one past a limit is refused for its true cause."""
+
+import gzip
+import json
+import lzma
+import os
+import resource
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.errors import InputError
+from harness.files import read_text
+from harness.tasks import packed, records
+from harness.tasks.documents import read_fields
+from harness.tasks.literals import names_in
+from harness.tasks.recipe import load_environment
+from harness.tasks.records import read_records
+from harness.tasks.rows import task_from_row
+from harness.tasks.sets import load_set
+from harness.yaml_loader import Loader
+from tests.support import HARNESS
+from tests.tasks.made_up import jsonl, row
+
+NAMES = st.lists(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0")), max_size=30)
+
+
+@settings(derandomize=True)
+@given(NAMES)
+def test_a_test_list_reads_the_same_however_it_was_printed(names):
+    printed = [json.dumps(names), repr(names), repr(tuple(names)), str(np.array(names, dtype=object))]
+    assert [list(names_in(text)) for text in printed] == [names] * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (str(np.array([f"t{number}" for number in range(2000)])), "left out"),
+        ("['a', ..., 'z']", "left out"),
+        ("['a' 'b', 'c']", "neither JSON"),
+        ("['a''b']", "neither JSON"),
+        ("['a', 'b", "neither JSON"),
+        ("[" * 100_000, "neither JSON"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_list_that_may_have_lost_a_test_is_refused(text, cause):
+    with pytest.raises(InputError, match=f"FAIL_TO_PASS.*{cause}"):
+        task_from_row(row(FAIL_TO_PASS=text), Path())
+
+
+def adding(name):
+    quoted = "".join(f"\\{byte:03o}" for byte in name.encode(errors="surrogateescape"))
+    return f'--- /dev/null\n+++ "b/{quoted}"\n@@ -0,0 +1 @@\n+1\n'
+
+
+@pytest.mark.parametrize("name", ["a\u3000b.csv", "a\u00a0b", "a\u200db", "a\u202fb.png"])
+def test_any_space_may_be_in_a_file_name(name):
+    assert f"rm -f '{name}'" in task_from_row(row(test_patch=adding(name)), Path()).eval_script
+
+
+@pytest.mark.parametrize(("name", "cause"), [("a\nb", "line break"), ("caf\udce9", "not UTF-8"), ("../a", "inside")])
+def test_a_file_name_is_refused_for_its_own_cause(name, cause):
+    with pytest.raises(InputError, match=cause):
+        task_from_row(row(test_patch=adding(name)), Path())
+
+
+def save_to_disk(folder, *shards):
+    folder.mkdir(parents=True, exist_ok=True)
+    names = [f"data-0000{number}-of-0000{len(shards)}.arrow" for number in range(len(shards))]
+    for name, rows in zip(names, shards, strict=True):
+        table = pa.Table.from_pylist(rows)
+        with pa.ipc.new_stream(folder / name, table.schema) as writer:
+            writer.write_table(table)
+    (folder / "cache-0123.arrow").write_bytes((folder / names[0]).read_bytes())
+    (folder / "state.json").write_text(json.dumps({"_data_files": [{"filename": name} for name in names]}))
+
+
+def test_a_set_saved_to_disk(tmp_path):
+    save_to_disk(tmp_path / "all/test", [row("a"), row("b")], [row("c")])
+    save_to_disk(tmp_path / "all/dev", [row("d")])
+    (tmp_path / "all/dataset_dict.json").write_text('{"splits": ["dev", "test"]}')
+    plain = load_set(jsonl(tmp_path / "set.jsonl", row("a"), row("b"), row("c")))
+    assert load_set(f"{tmp_path}/all").tasks == load_set(f"{tmp_path}/all/test").tasks == plain.tasks
+    assert list(load_set(f"{tmp_path}/all:dev").by_id) == ["d"]
+    with pytest.raises(InputError, match="no split 'train'; it has dev, test"):
+        load_set(f"{tmp_path}/all:train")
+    shard = tmp_path / "all/dev/data-00000-of-00001.arrow"
+    shard.write_bytes(shard.read_bytes()[:-100])
+    with pytest.raises(InputError, match="not a readable Arrow file"):
+        load_set(f"{tmp_path}/all:dev")
+
+
+@pytest.mark.parametrize("options", [{}, {"row_group_size": 700}, {"dictionary_pagesize_limit": 512}])
+def test_nested_parquet_comes_back_as_it_was_written(options, tmp_path):
+    rows = [
+        {"id": f"t{n}", "tests": [f"t{n}-{k}" for k in range(n % 5)], "config": {"cmd": ["x", None], "python": None}}
+        for n in range(2500)
+    ]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "s.parquet", **options)
+    assert [record.fields for record in read_records(tmp_path / "s.parquet")] == rows
+
+
+@pytest.mark.parametrize("shape", ["text", "list", "struct"])
+def test_a_value_stored_once_counts_for_every_row_that_has_it(shape, tmp_path):
+    column = pa.DictionaryArray.from_arrays(pa.array([0] * 1000), ["x" * 2**23])
+    if shape == "list":
+        column = pa.ListArray.from_arrays([0, 1000], column)
+    if shape == "struct":
+        column = pa.StructArray.from_arrays([column], ["inner"])
+    pq.write_table(pa.table({"patch": column}), tmp_path / "s.parquet", store_schema=False, compression="zstd")
+    with pytest.raises(InputError, match="unpacks to more than the limit"):
+        next(read_records(tmp_path / "s.parquet"))
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress])
+def test_a_compressed_file_is_measured_before_its_first_row(compress, tmp_path, monkeypatch):
+    (tmp_path / "no-suffix").write_bytes(compress(b'{"instance_id": "a"}\n' + b"\n" * 2**22 + b"7\n"))
+    with pytest.raises(InputError, match=f":{2**22 + 2}: expected a JSON object"):
+        list(read_records(tmp_path / "no-suffix"))
+    monkeypatch.setattr(packed, "MAX_UNPACKED_BYTES", 2**20)
+    with pytest.raises(InputError, match="unpacks to more than the limit"):
+        next(read_records(tmp_path / "no-suffix"))
+
+
+def pipe(path, content):
+    os.mkfifo(path)
+    threading.Thread(target=path.write_bytes, args=(content,), daemon=True).start()
+    return path
+
+
+def file(path, content):
+    path.write_bytes(content)
+    return path
+
+
+@pytest.mark.parametrize("make", [file, pipe])
+def test_limits_hold_whether_or_not_the_size_is_known(make, tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "MAX_RECORD_BYTES", 100)
+    line = b'{"instance_id": "a"}\n'
+    assert len(list(read_records(make(tmp_path / "lines", line * 50)))) == 50
+    assert read_text(make(tmp_path / "text", b"x" * 100), 100) == "x" * 100
+    with pytest.raises(InputError, match="larger than the limit of 100 bytes"):
+        read_text(make(tmp_path / "more", b"x" * 101), 100)
+    for name, content, cause in [
+        ("line", line + b" " * 101, ":2: a line: larger than the limit"),
+        ("document", b"[\n" + line * 50, ":1: a JSON document: larger than the limit"),
+        ("fault", b'{"instance_id": a}\n' + line * 50, ":1: not valid JSON"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            list(read_records(make(tmp_path / name, content)))
+
+
+def test_an_endless_device_is_refused():
+    with pytest.raises(InputError, match="a device"):
+        read_text(Path("/dev/zero"))
+    assert read_text(Path(os.devnull)) == ""
+
+
+def test_a_small_document_needs_little_address_space(tmp_path):
+    prediction = {"instance_id": "a", "model_patch": None}
+    (tmp_path / "p.json").write_text(json.dumps([prediction], indent=2))
+    command = ["eval", "--set", jsonl(tmp_path / "s.jsonl", row("a")), "--predictions", "p.json", "--out", "run"]
+    done = subprocess.run(
+        [*HARNESS, *command],
+        cwd=tmp_path,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9)),
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def levels(line, count=30):
+    return "a0: &a0 {k: v}\n" + "".join(f"a{n + 1}: &a{n + 1} {line.replace('@', f'*a{n}')}\n" for n in range(count))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("c.yaml", levels("[@, @, @]"), "aliases repeat more than the limit"),
+        ("c.yaml", levels("{<<: [@, @, @]}"), "aliases repeat more than the limit"),
+        ("c.yaml", f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 1000}]", "aliases repeat more than the limit"),
+        ("c.yaml", levels("[@]", 200), "nested too deeply"),
+        ("c.yaml", "a: &a [*a]", "inside the value that it names"),
+        ("c.yaml", "a: &a {<<: *a}", "inside the value that it names"),
+        ("c.yaml", "a: " + "[" * 100_000, "nested too deeply"),
+        ("c.yaml", "a: 1" + ":1" * 100_000, "digits"),
+        ("c.yaml", "a: 0x" + "f" * 100_000, "digits"),
+        ("c.json", '{"a": ' + "[" * 500 + "]" * 500 + "}", "nested too deeply"),
+        ("c.json", '{"a": ' + "9" * 100_000 + "}", "too many digits"),
+        ("c.toml", "a" + ".a" * 100_000 + " = 1", "nested too deeply"),
+        ("c.toml", "a = {a" + '. "a"' * 100_000 + " = 1}", "nested too deeply"),
+        ("c.toml", "a = 0x" + "f" * 100_000, "too many digits"),
+        ("c.toml", "a = " + "9" * 100_000, "too many digits"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_small_document_cannot_grow_without_bound(name, text, cause, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_fields(tmp_path / name, 2**20)
+    if name.endswith(".toml"):
+        with pytest.raises(InputError, match=cause):
+            load_environment(tmp_path / name)
+
+
+def test_ordinary_aliases_and_merges_read_as_yaml_defines_them():
+    text = "deep: {er: {a: &a {x: 1, y: 1}, b: &b {<<: *a, x: 2}}}\nc: {<<: *b, y: 3}\nd: [*a, *a]\n"
+    assert yaml.load(text, Loader) == yaml.safe_load(text)
+    assert yaml.load(text, Loader)["c"] == {"x": 2, "y": 3}
