@@ -134,11 +134,15 @@ def official_summary(run: Run) -> dict[str, Any]:
         "infra_failure": ours,
         "ambiguous_failure": set(),
     }
+    # The official lists cannot tell a trial that never ran from no prediction, or whose fault an error was.
+    pending = {"pending_ids": sorted(asked - rows.keys())} if asked - rows.keys() else {}
+    reasons = {name: rows[name].note if name in ours else rows[name].status.value for name in sorted(groups["error"])}
     return {
         "total_instances": len(asked),
         **{f"{name}_instances": len(ids) for name, ids in groups.items()},
         **{f"{name}_ids": sorted(ids) for name, ids in groups.items()},
         "incomplete_ids": sorted(asked - submitted),
-        "failure_reasons": {name: rows[name].note for name in sorted(ours)},
+        **pending,
+        "failure_reasons": reasons,
         "schema_version": 2,
     }

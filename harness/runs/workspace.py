@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -12,13 +13,16 @@ from harness.errors import InputError
 from harness.files import digest, write_json
 from harness.grading.status import Status
 from harness.runs.config import Amount, Eval, Model, Share, read_document
+from harness.runs.official_logs import read_stored
 from harness.runs.records import MAX_FAILED_TESTS, Arm, Rule, RunInfo, SetInfo, TaskInfo, Trial
 from harness.runs.run import Run, load_run
+from harness.tasks.outages import outage
 
 WITH_SKILL, BASELINE = "with_skill", "baseline"
 ASSERTIONS = "assertions"
 """The name of the rule under which a trial scores its `credit`, the weighted share of assertions passed."""
 
+_ERROR_FILE = "error.txt"
 _ITERATION = re.compile(r"iteration-(\d+)", re.IGNORECASE)
 _EVAL = re.compile(r"eval-(.+)", re.IGNORECASE)
 _TRIAL = re.compile(rf"({WITH_SKILL}|{BASELINE})(?:_(\d+))?", re.IGNORECASE)
@@ -30,6 +34,7 @@ class Timing(BaseModel):
     total_duration_seconds: Amount | None = None
     timed_out: bool | None = False
     status: str | None = None
+    error: Any = None
 
 
 class Graded(BaseModel):
@@ -194,11 +199,19 @@ def _ending(folder: Path, timing: Timing, share: float | None) -> tuple[Status, 
     stated = next((status for status in Status if status == (timing.status or "").lower()), None)
     if stated and stated not in (Status.RESOLVED, Status.UNRESOLVED):
         return stated, ""
+    if share != 1 and (cause := _outage(folder, timing)):
+        return Status.INFRA_ERROR, cause
     if timing.timed_out:
         return Status.TIMEOUT, ""
     if share is not None:
         return Status.RESOLVED if share == 1 else Status.UNRESOLVED, ""
-    left = {path.name for path in folder.iterdir()}
-    if "error.txt" in left or not left & {"timing.json", "grading.json"}:
+    if (folder / _ERROR_FILE).exists():
         return Status.AGENT_FAILED, "it crashed, and left no grade"
     return Status.INFRA_ERROR, "grading.json is missing, unreadable or holds no grade"
+
+
+def _outage(folder: Path, timing: Timing) -> str:
+    """The cause, where the trial's own files blame a provider or a sandbox."""
+    error = (read_stored(folder / _ERROR_FILE) or b"").decode(errors="replace")
+    stated = timing.error if isinstance(timing.error, str) else ""
+    return outage(error or stated, timing.status or "", left_work=True)

@@ -1,6 +1,8 @@
 """Whether another tool's account of how its agent ended names an outage, or the agent's own failure."""
 
 import re
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 MAX_CHARACTERS = 2000
 
@@ -24,13 +26,25 @@ _CRASH = re.compile(r"\b(Assertion|Attribute|Index|Key|Name|Recursion|Type|Value
 _FAILURE = re.compile(r"error|exception|expired", re.IGNORECASE)
 
 
-def names_an_outage(account: str) -> bool:
-    """Whether it names a failure of a provider, a network or a sandbox."""
-    account = _short(account)
-    return bool(_OUTAGE.search(account)) and not _LIMIT.search(account)
+def ending_of(row: Mapping[str, Any]) -> tuple[str, str]:
+    """The row's error and its exit status, each empty where it has none."""
+    columns = {key.lower(): value for key, value in row.items()}
+    for name in ("test_result", "info"):
+        if isinstance(columns.get(name), dict):
+            columns |= {f"{name}.{key}": value for key, value in columns[name].items()}
+    error = _first_text(map(columns.get, ("error", "error_message", "exception", "test_result.error")))
+    return error, _first_text(map(columns.get, ("exit_status", "info.exit_status", "exit_reason", "status")))
 
 
-def outage(error: str, exit_status: str, *, left_a_patch: bool) -> str:
+def _first_text(values: Iterable[Any]) -> str:
+    """An error may also be an object. Tables write a missing value as NaN, false or a word."""
+    for value in values:
+        if value and isinstance(value, str | dict) and str(value).strip().lower() not in ("", "none", "null", "nan"):
+            return str(value).encode(errors="replace").decode()
+    return ""
+
+
+def outage(error: str, exit_status: str, *, left_work: bool) -> str:
     """The cause, or nothing if the trial is the agent's to answer for.
 
     A patch that an outage cut short is not the agent's answer. With no patch, an error is held against the agent only
@@ -40,9 +54,9 @@ def outage(error: str, exit_status: str, *, left_a_patch: bool) -> str:
     cause = ": ".join(accounts)[:300]
     if any(_LIMIT.search(account) for account in accounts):
         return ""
-    if any(map(names_an_outage, accounts)):
+    if any(_OUTAGE.search(account) for account in accounts):
         return cause
-    if left_a_patch or any(_CRASH.search(account) for account in accounts):
+    if left_work or any(_CRASH.search(account) for account in accounts):
         return ""
     return cause if error.strip() or _FAILURE.search(exit_status) else ""
 

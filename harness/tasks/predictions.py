@@ -4,12 +4,15 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from harness.errors import InputError
-from harness.tasks.outages import outage
+from pydantic import BaseModel, ValidationError
+
+from harness.errors import InputError, first_problem
+from harness.tasks.documents import MAX_MARKUP_BYTES, read_fields
+from harness.tasks.outages import ending_of, outage
 from harness.tasks.records import Record, plain_name, read_records, typed_path
 from harness.tasks.task import TaskSet
 
@@ -54,6 +57,10 @@ class _Entry:
     agent: str | None = None
 
 
+class _ExitStatuses(BaseModel):
+    instances_by_exit_status: dict[str | None, list[str]] = {}
+
+
 def load_predictions(sources: Sequence[str], tasks: TaskSet) -> list[Submission]:
     """Submissions with the same arm are that arm's trials. `tasks` is the whole set."""
     return [submission for source in sources for submission in _load(source, tasks)]
@@ -84,6 +91,8 @@ def _samples(name: str) -> list[tuple[str, Path]]:
 def _submissions(path: Path, source: str, tasks: TaskSet) -> list[Submission]:
     is_folder = path.is_dir()
     entries = list(_distinct(_folder(path) if is_folder else map(_entry, read_records(path))))
+    if path.name == "preds.json":
+        entries = _with_exit_statuses(entries, path.parent)
     if not entries:
         raise InputError(f"{path}: holds no predictions" + (" (ID.patch, ID.diff or ID/patch.diff)" * is_folder))
     # A row that lost its model's name, as a failed one may, is not an arm of its own.
@@ -93,6 +102,27 @@ def _submissions(path: Path, source: str, tasks: TaskSet) -> list[Submission]:
     for entry in entries:
         arms.setdefault(entry.model or unnamed, []).append(entry)
     return [_submission(arm, source, list(_distinct(rows, arm)), tasks) for arm, rows in arms.items()]
+
+
+def _with_exit_statuses(entries: list[_Entry], folder: Path) -> list[_Entry]:
+    """mini-swe-agent and SWE-agent say how each trial ended in files beside the patches, one for each resumption."""
+    statuses: dict[str, str] = {}
+    for path in sorted(folder.glob("*exit_statuses*.yaml")):
+        # A run that was killed may have left the file empty.
+        if not (path.is_file() and path.stat().st_size):
+            continue
+        try:
+            listed = _ExitStatuses.model_validate(read_fields(path, MAX_MARKUP_BYTES)).instances_by_exit_status
+        except ValidationError as error:
+            raise InputError(f"{path}: {first_problem(error)}") from error
+        statuses |= {name: status or "" for status, names in listed.items() for name in names}
+
+    def with_outage(entry: _Entry) -> _Entry:
+        given, status = entry.prediction, statuses.get(entry.instance_id, "")
+        cause = given.outage or outage("", status, left_work=bool(given.patch.strip()))
+        return replace(entry, prediction=replace(given, outage=cause))
+
+    return [with_outage(entry) for entry in entries]
 
 
 def _distinct(entries: Iterable[_Entry], unnamed: str | None = None) -> Iterator[_Entry]:
@@ -202,20 +232,11 @@ def _patch(record: Record) -> bytes:
 
 
 def _outage(record: Record, patch: bytes) -> str:
-    error = _account(record, ("error", "error_message", "exception", "test_result.error"))
-    exit_status = _account(record, ("exit_status", "info.exit_status", "exit_reason", "status"))
+    error, exit_status = ending_of(record.fields)
     # mini-swe-agent 1 wrote the text of an exception in the place of the patch.
     if _MODEL_ERROR.match(patch):
-        return outage(patch.decode(errors="replace"), exit_status, left_a_patch=False)
-    return outage(error, exit_status, left_a_patch=bool(patch.strip()))
-
-
-def _account(record: Record, keys: Iterable[str]) -> str:
-    """Text, or an object such as a provider's error. Tables write a missing value as NaN, false or a word."""
-    for value in _values(record, keys):
-        if value and isinstance(value, str | dict) and str(value).strip().lower() not in ("", "none", "null", "nan"):
-            return str(value).encode(errors="replace").decode()
-    return ""
+        return outage(patch.decode(errors="replace"), exit_status, left_work=False)
+    return outage(error, exit_status, left_work=bool(patch.strip()))
 
 
 def _amount(record: Record, keys: Iterable[str]) -> float | None:

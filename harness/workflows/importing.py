@@ -1,16 +1,18 @@
 """`harness import`: published verdicts, as a run that can be reported, compared and gated."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.errors import InputError
 from harness.grading.status import Status
 from harness.reports.text import count, one_line, percent, terminal_table
+from harness.runs.folder import open_run
 from harness.runs.records import MAX_FAILED_TESTS, Arm, Rule, RunInfo, SetInfo, Trial
-from harness.runs.run import Run, load_run
+from harness.runs.run import Run
 from harness.tasks.sets import load_set
-from harness.workflows.published import ABSENT, Attempt, Verdict, read_attempts
+from harness.workflows.published import ABSENT, NOT_COVERED, Attempt, Verdict, read_attempts
 
 MAX_TRIALS = 2_000_000
 _NAMELESS = {"results", "summary", "report", "per_instance_details"}
@@ -40,6 +42,7 @@ def import_run(
         if attempt.verdicts and known.isdisjoint(attempt.verdicts) and (attempt.unlisted is ABSENT or not ids):
             example = next(iter(attempt.verdicts))[:200]
             raise InputError(f"{attempt.source}: none of its ids, such as {example!r}, is in {tasks.name}")
+    arms = {name: [_within(attempt, known) for attempt in attempts] for name, attempts in arms.items()}
     trials = [
         _trial(name, number, task.instance_id, attempt.verdicts.get(task.instance_id, attempt.unlisted))
         for name, attempts in arms.items()
@@ -47,9 +50,10 @@ def import_run(
         for task in tasks.tasks
     ]
     described = [_arm(name, attempts, labels, known) for name, attempts in arms.items()]
-    run = Run(out, RunInfo(kind="import", set=set_info, arms=described, rule=Rule(name="as published")), trials)
-    run.save()
-    return run
+    info = RunInfo(kind="import", set=set_info, arms=described, rule=Rule(name="as published"))
+    with open_run(out, info) as folder:
+        folder.begin(trials)
+    return folder.run
 
 
 def describe_import(run: Run) -> str:
@@ -63,7 +67,9 @@ def describe_import(run: Run) -> str:
         rows.append([arm.name, str(arm.trials), f"{resolved:,} of {planned:,}", percent(resolved / planned), published])
     notes = [f"{arm.name}: {warning}" for arm in run.info.arms for warning in arm.warnings]
     if run.ungraded:
-        notes.append(f"Incomplete: {count(run.ungraded, 'trial')} ended in a failure of the infrastructure.")
+        notes.append(f"Incomplete: {count(run.ungraded, 'trial')} ungraded.")
+        causes = Counter(trial.note for trial in run.trials if not trial.status.policy.graded)
+        notes += [f"{times:,} x {cause}" for cause, times in causes.most_common(5)]
     return "\n".join(
         [
             one_line(f"Imported {count(tasks, 'task')} of {run.info.set.name} into {run.path}", 1000),
@@ -80,12 +86,18 @@ def _check_paths(files: Sequence[Path], out: Path) -> None:
     taken = [out / name for name in ("run.json", "trials.jsonl", "summary.json") if (out / name).exists()]
     if any(file.resolve() in sources for file in taken):
         raise InputError(f"{out}: the import would overwrite the file that it reads; choose another --out")
-    if taken and not ((out / "run.json").exists() and load_run(out).info.kind == "import"):
-        raise InputError(f"{out} already holds results that were not imported; choose another --out")
+
+
+def _within(attempt: Attempt, known: set[str]) -> Attempt:
+    """A summary of one shard, or of a few chosen tasks, says nothing of the others."""
+    if attempt.total is not None and attempt.total < len(known):
+        return replace(attempt, unlisted=NOT_COVERED) if attempt.unlisted is ABSENT else attempt
+    return attempt
 
 
 def _arms(files: Sequence[Path], labels: Labels, systems: Sequence[str]) -> dict[str, list[Attempt]]:
-    attempts = [attempt for file in files for attempt in read_attempts(file)]
+    by_file = {file: read_attempts(file) for file in files}
+    attempts = [attempt for found in by_file.values() for attempt in found]
     if sum(file.name == "report.json" for file in files) > 1 and _each_its_own_task(attempts):
         raise InputError("each report.json holds another task, and several files are trials: name their folder")
     if systems:
@@ -93,8 +105,9 @@ def _arms(files: Sequence[Path], labels: Labels, systems: Sequence[str]) -> dict
         chosen = {_system(wanted, named) for wanted in systems}
         attempts = [attempt for attempt in attempts if attempt.system in chosen]
     arms: dict[str, list[Attempt]] = {}
+    own_file = next((file for file in files if any(not one.system for one in by_file[file])), files[0])
     for attempt in attempts:
-        arms.setdefault(attempt.system or _file_name(files[0]), []).append(attempt)
+        arms.setdefault(attempt.system or _file_name(own_file), []).append(attempt)
     if len(arms) > 1 and (labels.name or labels.model or labels.published_percent is not None):
         raise InputError("--name, --model and --published describe one system; pick it with --system")
     return {labels.name or name: found for name, found in arms.items()}

@@ -11,8 +11,14 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from harness.errors import InputError, first_problem
 from harness.files import read_text
+from harness.grading.evidence import Ending
 from harness.grading.status import Stage, Status
-from harness.tasks.records import read_records
+from harness.grading.verdict import without_tests
+from harness.runs.official_logs import LogFolder, find_logs
+from harness.runs.run import load_run, official_summary
+from harness.tasks.documents import parse_problem
+from harness.tasks.outages import ending_of, outage
+from harness.tasks.records import records_in
 
 MAX_BYTES = 2**28
 _SHAPES = "an official summary, a leaderboard's results, verdicts by instance id, or a list of resolved ids"
@@ -34,23 +40,37 @@ UNRESOLVED = Verdict(Status.UNRESOLVED)
 ABSENT = Verdict(Status.NO_PREDICTION, Stage.NO_PATCH, "no verdict was published", 0.0)
 _EMPTY = Verdict(Status.EMPTY_PATCH, Stage.NO_PATCH, credit=0.0)
 
-# The official summary's lists, then the leaderboard's. The first that names a task decides.
+
+def _ungraded(note: str) -> Verdict:
+    return Verdict(Status.INFRA_ERROR, note=note)
+
+
+NOT_COVERED = _ungraded("the summary covers fewer tasks than the set")
+_OUTAGE = _ungraded("published as a failure of the infrastructure")
+_UNFINISHED = _ungraded("published before it had a verdict")
+# A refused pull ends there, just as a patch that does not apply.
+_ERROR = _ungraded("published as an error, with no cause; the folder of its logs may tell")
+_UNFINISHED_WORDS = {"pending", "queued", "running", "in_progress", "not_run", "ungraded", "error", "errored"}
+
+# The lists of the official summary and of sb-cli, then the leaderboard's. The first that names a task decides.
 _LISTS = {
     "resolved_ids": RESOLVED,
+    "infra_failure_ids": _OUTAGE,
+    "pending_ids": _UNFINISHED,
+    "failed_ids": _OUTAGE,
     "unresolved_ids": UNRESOLVED,
     "empty_patch_ids": _EMPTY,
-    "infra_failure_ids": Verdict(Status.INFRA_ERROR, note="published as a failure of the infrastructure"),
-    "error_ids": Verdict(Status.UNRESOLVED, note="published as an error, with no verdict"),
+    "error_ids": _ERROR,
     "incomplete_ids": ABSENT,
     "resolved": RESOLVED,
-    "unresolved": UNRESOLVED,
     "no_generation": Verdict(Status.NO_PREDICTION, Stage.NO_PATCH, credit=0.0),
     "no_apply": Verdict(Status.PATCH_FAILED, Stage.DID_NOT_APPLY, credit=0.0),
     "test_timeout": Verdict(Status.TIMEOUT, Stage.TESTS_DID_NOT_RUN, credit=0.0),
     **{
-        name: Verdict(Status.UNRESOLVED, note=f"published under {name}")
+        name: _ungraded(f"published under {name}, which does not show that the patch failed")
         for name in ("no_logs", "install_fail", "reset_failed", "test_errored")
     },
+    "unresolved": UNRESOLVED,
 }
 
 
@@ -78,6 +98,7 @@ class _Instance(BaseModel):
     tokens: int | None = Field(None, ge=0, lt=2**53)
     cost: float | None = Field(None, ge=0, allow_inf_nan=False)
     steps: int | None = Field(None, ge=0, lt=2**53, validation_alias=AliasChoices("steps", "api_calls"))
+    infra_failure: bool | None = False
     patch_exists: bool = True
     patch_successfully_applied: bool = True
     tests_status: dict[str, _Tests] | None = None
@@ -89,25 +110,58 @@ class _System(BaseModel):
 
 
 def read_attempts(path: Path) -> list[Attempt]:
-    """A folder is one trial, made of the official report.json files beneath it."""
+    """A folder is one trial, made of the official harness's folders beneath it."""
     if path.is_dir():
-        if not (reports := sorted(path.rglob("report.json"))):
-            raise InputError(f"{path}: a folder with no report.json beneath it")
-        pairs = (pair for file in reports for found in read_attempts(file) for pair in found.verdicts.items())
-        return [Attempt(str(path), _once(str(path), pairs))]
+        return [_from_folder(path)]
     if not (text := read_text(path, MAX_BYTES)).strip():
         raise InputError(f"{path}: the file is empty")
     try:
         document = json.loads(text, object_pairs_hook=lambda pairs: _once(str(path), pairs))
-        return _rows(path) if _is_rows(document) else _attempts(str(path), document)
+        if _is_rows(document):
+            return _rows(path, text)
+        if path.name == "summary.json" and isinstance(document, dict):
+            document |= _from_our_run(path.parent)
+        return _attempts(str(path), document)
     except RecursionError as error:
         raise InputError(f"{path}: JSON nested too deeply") from error
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
-            return _rows(path)
+            return _rows(path, text)
         raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}. Expected {_SHAPES}") from error
     except ValueError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {parse_problem(error)}") from error
+
+
+def _from_folder(folder: Path) -> Attempt:
+    reports = [file for file in sorted(folder.rglob("report.json")) if file.is_file()]
+    if not reports:
+        raise InputError(f"{folder}: a folder with no report.json beneath it")
+    pairs = (pair for file in reports for found in read_attempts(file) for pair in found.verdicts.items())
+    verdicts = _once(str(folder), pairs)
+    for log in find_logs(folder):
+        if log.instance_id not in verdicts:
+            verdicts[log.instance_id] = _without_report(log)
+    for name in _from_our_run(folder).get("pending_ids", ()):
+        verdicts.setdefault(name, _UNFINISHED)
+    return Attempt(str(folder), verdicts)
+
+
+def _without_report(log: LogFolder) -> Verdict:
+    evidence = log.evidence()
+    if evidence and evidence.facts.ending is Ending.PATCH_FAILED:
+        return _LISTS["no_apply"]
+    if evidence and evidence.facts.ending is Ending.TIMEOUT:
+        return _LISTS["test_timeout"]
+    return _ungraded("the official harness stopped before it reached a verdict")
+
+
+def _from_our_run(folder: Path) -> dict[str, Any]:
+    """What the summaries of early releases leave out, from the run's own rows. Empty for any other folder."""
+    try:
+        summary = official_summary(load_run(folder))
+    except InputError:
+        return {}
+    return {key: summary[key] for key in ("pending_ids", "failure_reasons") if key in summary}
 
 
 def _once(where: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -126,8 +180,8 @@ def _is_rows(document: Any) -> bool:
     return isinstance(first, dict) and "instance_id" in _lower(first)
 
 
-def _rows(path: Path) -> list[Attempt]:
-    pairs = ((record.instance_id, _verdict(record.where, record.fields)) for record in read_records(path))
+def _rows(path: Path, text: str) -> list[Attempt]:
+    pairs = ((record.instance_id, _verdict(record.where, record.fields)) for record in records_in(text, path))
     return [Attempt(str(path), _once(str(path), pairs))]
 
 
@@ -178,15 +232,45 @@ def _from_lists(where: str, fields: dict[str, Any], system: str | None) -> Attem
     verdicts: dict[str, Verdict] = {}
     official = "resolved_ids" in fields
     for key, verdict in _LISTS.items():
-        ids = fields.get(key, []) if key.endswith("_ids") == official else []
-        if not isinstance(ids, list) or not all(isinstance(name, str) for name in ids):
-            raise InputError(f"{where}: {key} must be a list of instance ids. Expected {_SHAPES}")
-        for name in map(str.strip, ids):
+        if key.endswith("_ids") != official:
+            continue
+        for name in _ids(where, fields, key):
             if verdicts.setdefault(name, verdict) is RESOLVED and verdict is UNRESOLVED:
                 raise InputError(f"{where}: {name} is listed as both resolved and unresolved")
+    _refuse_unnamed_gaps(where, fields)
+    reasons = fields.get("failure_reasons")
+    for name, reason in reasons.items() if isinstance(reasons, dict) else ():
+        if verdicts.get(name) is _ERROR:
+            verdicts[name] = _explained(str(reason))
+    lists_failures = "unresolved_ids" in fields
+    for name in _ids(where, fields, "submitted_ids") if lists_failures else ():
+        verdicts.setdefault(name, _UNFINISHED)
     total = fields.get("total_instances")
-    unlisted = ABSENT if "unresolved_ids" in fields else UNRESOLVED
+    unlisted = ABSENT if lists_failures else UNRESOLVED
     return Attempt(where, verdicts, unlisted, system, total=total if isinstance(total, int) else None)
+
+
+def _ids(where: str, fields: dict[str, Any], key: str) -> list[str]:
+    ids = fields.get(key, [])
+    if not isinstance(ids, list) or not all(isinstance(name, str) for name in ids):
+        raise InputError(f"{where}: {key} must be a list of instance ids. Expected {_SHAPES}")
+    return [name.strip() for name in ids]
+
+
+def _refuse_unnamed_gaps(where: str, fields: dict[str, Any]) -> None:
+    for kind in ("pending", "failed", "infra_failure"):
+        stated = fields.get(f"{kind}_instances")
+        if isinstance(stated, int) and stated > len(_ids(where, fields, f"{kind}_ids")):
+            raise InputError(f"{where}: an unfinished report: {kind}_instances is {stated}, and {kind}_ids lacks some")
+
+
+def _explained(reason: str) -> Verdict:
+    """An error that was not put down to the infrastructure, and whose cause the summary gives."""
+    if reason in ("tests_timed_out", Status.TIMEOUT):
+        return _LISTS["test_timeout"]
+    if reason in (Status.PATCH_FAILED, Status.OUT_OF_MEMORY, Status.AGENT_FAILED):
+        return Verdict(Status(reason), without_tests(Status(reason)).stage, credit=0.0)
+    return _ERROR
 
 
 def _from_system(where: str, fields: dict[str, Any], system: str | None) -> Attempt:
@@ -202,18 +286,23 @@ def _verdicts(where: str, by_id: dict[str, Any]) -> dict[str, Verdict]:
 
 
 def _verdict(where: str, value: Any) -> Verdict:
+    fields = _lower(value) if isinstance(value, dict) else {"resolved": value}
     try:
-        found = _Instance.model_validate(_lower(value) if isinstance(value, dict) else {"resolved": value})
+        found = _Instance.model_validate(fields)
     except ValidationError as error:
         raise InputError(f"{where}: {first_problem(error)}. Expected {_SHAPES}") from error
-    return _outcome(found)._replace(tokens=found.tokens, cost=found.cost, steps=found.steps)
+    return _outcome(found, *ending_of(fields))._replace(tokens=found.tokens, cost=found.cost, steps=found.steps)
 
 
-def _outcome(found: _Instance) -> Verdict:
-    if found.resolved is None:
-        return ABSENT
+def _outcome(found: _Instance, error: str, status: str) -> Verdict:
     if found.resolved:
         return RESOLVED
+    if found.infra_failure or status in (Status.INFRA_ERROR, Status.ENVIRONMENT_ERROR):
+        return _OUTAGE
+    if cause := outage(error, status, left_work=found.patch_exists):
+        return _ungraded(f"published with an outage: {cause}")
+    if found.resolved is None or (status.lower() in _UNFINISHED_WORDS and not error):
+        return _UNFINISHED
     if not found.patch_exists:
         return _EMPTY
     if not found.patch_successfully_applied:

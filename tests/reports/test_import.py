@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -7,7 +8,7 @@ from harness.runs.run import load_run
 from harness.workflows.importing import Labels, import_run
 from harness.workflows.report import build_report
 from tests.reports.made_up import make_run
-from tests.support import harness, shared
+from tests.support import HARNESS, harness, shared
 
 
 @pytest.fixture
@@ -65,14 +66,14 @@ def test_real_reruns_become_trials(tmp_path):
                 "error_ids": ["t1", "t2"],
                 "infra_failure_ids": ["t0", "t2"],
             },
-            "unresolved unresolved infra_error no_prediction",
+            "infra_error infra_error infra_error no_prediction",
         ),
         (
             {"generated": ["t0", "t2", "t3"], "resolved": ["t0"], "no_generation": ["t1"], "no_apply": ["t2"]},
             "resolved no_prediction patch_failed unresolved",
         ),
         (["t1", " t3 ", "t1"], "unresolved resolved unresolved resolved"),
-        ({"t0": True, "t1": "False", "t2": 1, "t3": None}, "resolved unresolved resolved no_prediction"),
+        ({"t0": True, "t1": "False", "t2": 1, "t3": None}, "resolved unresolved resolved infra_error"),
         ({"t0": {"Resolved": True}, "t1": {"resolved": False}}, "resolved unresolved no_prediction no_prediction"),
         ([{"instance_id": "t1", "resolved": True}], "no_prediction resolved no_prediction no_prediction"),
         (
@@ -89,10 +90,83 @@ def test_each_shape(imported, document, expected):
     assert statuses(imported(document)) == expected
 
 
+@pytest.mark.parametrize(
+    ("document", "expected"),
+    [
+        (
+            {"resolved_ids": ["t0"], "unresolved_ids": ["t1"], "pending_ids": ["t2"], "failed_ids": ["t3"]},
+            "resolved unresolved infra_error infra_error",
+        ),
+        (
+            {"resolved_ids": ["t0"], "unresolved_ids": ["t1"], "submitted_ids": ["t0", "t1", "t2"]},
+            "resolved unresolved infra_error no_prediction",
+        ),
+        (
+            {"resolved_ids": [], "error_ids": ["t0", "t1"], "failure_reasons": {"t0": "tests_timed_out"}},
+            "timeout infra_error unresolved unresolved",
+        ),
+        (
+            {"resolved": ["t0"], "no_logs": ["t1", "t2"], "no_apply": ["t2"], "reset_failed": ["t3"]},
+            "resolved infra_error patch_failed infra_error",
+        ),
+        (
+            {f"t{n}": {"resolved": n == 0, "infra_failure": n != 1} for n in range(3)},
+            "resolved unresolved infra_error no_prediction",
+        ),
+        (
+            [
+                {"instance_id": "t0", "resolved": False, "exit_status": "LimitsExceeded"},
+                {"instance_id": "t1", "resolved": False, "error": "litellm.RateLimitError: slow down"},
+                {"instance_id": "t2", "resolved": False, "status": "environment_error"},
+                {"instance_id": "t3", "resolved": False, "status": "pending"},
+            ],
+            "unresolved infra_error infra_error infra_error",
+        ),
+    ],
+)
+def test_an_outage_stays_ungraded(imported, document, expected):
+    assert statuses(imported(document)) == expected
+
+
 def test_our_own_summary_comes_back(tmp_path, imported):
     make_run(tmp_path / "ours", {"a": "P F E I"})
     run = imported((tmp_path / "ours" / "summary.json").read_text())
     assert (statuses(run), run.ungraded) == ("resolved unresolved empty_patch infra_error", 1)
+
+
+def test_our_own_summary_tells_whose_fault_an_error_was_and_what_never_ran(tmp_path, tiny, imported):
+    make_run(tmp_path / "ours", {"a": "A T - I"})
+    summary = json.loads((file := tmp_path / "ours/summary.json").read_text())
+    expected = "patch_failed timeout infra_error infra_error"
+    assert statuses(imported(summary)) == expected
+    file.write_text(json.dumps(summary | {"pending_ids": [], "failure_reasons": {}}))  # as early releases left it
+    assert statuses(import_run([file], tiny, tmp_path / "again", Labels())) == expected
+
+
+def test_a_log_folder_tells_whose_fault_a_missing_report_was(tmp_path, tiny):
+    files = {
+        "t0/report.json": json.dumps({"t0": {"resolved": True}}),
+        "t1/run_instance.log": ">>>>> Patch Apply Failed",
+        "t2/test_output.txt": "\nTimeout error: 1800 seconds exceeded.",
+        "t3/run_instance.log": "Error in evaluating model for t3: pull access denied",
+    }
+    for name, text in files.items():
+        (tmp_path / "logs" / name).parent.mkdir(parents=True)
+        (tmp_path / "logs" / name).write_text(text)
+    run = import_run([tmp_path / "logs"], tiny, tmp_path / "out", Labels())
+    assert statuses(run) == "resolved patch_failed timeout infra_error"
+
+
+def test_rows_may_come_through_a_pipe(tmp_path, tiny):
+    rows = b'{"instance_id": "t0", "resolved": true}\n{"instance_id": "t1", "resolved": null}\n'
+    command = [*HARNESS, "import", "/dev/stdin", "--set", tiny, "--out", tmp_path / "out"]
+    assert subprocess.run(command, input=rows, capture_output=True).returncode == 3
+    assert statuses(load_run(tmp_path / "out")) == "resolved infra_error no_prediction no_prediction"
+
+
+def test_a_file_with_no_system_is_named_after_itself(imported):
+    run = imported({"big": {"instances": {"t0": True}}}, {"t0": False})
+    assert [arm.name for arm in run.info.arms] == ["big", "file1"]
 
 
 def test_several_files_are_trials(imported):
@@ -137,11 +211,11 @@ def test_one_system_of_many(imported):
 
 
 def test_a_summary_of_another_size_is_pointed_out(imported):
-    warnings = imported({"total_instances": 2, "resolved_ids": ["t0"], "unresolved_ids": ["t1"]}).info.arms[0].warnings
-    assert [warning.split(" (")[0] for warning in warnings] == [
+    run = imported({"total_instances": 2, "resolved_ids": ["t0"], "unresolved_ids": ["t1"]})
+    assert [warning.split(" (")[0] for warning in run.info.arms[0].warnings] == [
         "the summary covers 2 tasks, and the set has 4",
-        "no verdict for 2 tasks, counted as not resolved",
     ]
+    assert statuses(run) == "resolved unresolved infra_error infra_error"
 
 
 @pytest.mark.parametrize(
@@ -158,6 +232,7 @@ def test_a_summary_of_another_size_is_pointed_out(imported):
         ({"passed": ["t0"], "failed": ["t1"]}, "Expected an official summary"),
         ({"resolved_ids": "t0"}, "must be a list"),
         ({"resolved_ids": ["t0"], "unresolved_ids": ["t0"]}, "both resolved and unresolved"),
+        ({"resolved_ids": ["t0"], "pending_instances": 2}, "unfinished report"),
         ({"leaderboards": 3}, "needs results"),
         (["other"], "none of its ids"),
         (3, "expected an official summary"),
@@ -171,8 +246,6 @@ def test_bad_input_is_named_and_writes_nothing(tmp_path, imported, document, cau
 
 def test_results_are_never_overwritten(tmp_path, tiny, imported):
     make_run(tmp_path / "out", {"a": "P"})
-    with pytest.raises(InputError, match="already holds results"):
-        imported(["t0"])
     with pytest.raises(InputError, match="the file that it reads"):
         import_run([tmp_path / "out" / "summary.json"], tiny, tmp_path / "out", Labels())
     assert load_run(tmp_path / "out").info.kind == "eval"

@@ -205,3 +205,11 @@ def test_a_providers_error_in_the_place_of_the_patch(tmp_path):
     )
     (found,) = load(jsonl(tmp_path / "p.jsonl", *rows))
     assert [one.outage for one in found.predictions.values()] == ["litellm.RateLimitError: slow down", ""]
+
+
+def test_exit_statuses_beside_the_predictions(tmp_path):
+    (tmp_path / "preds.json").write_text(json.dumps({name: prediction(name, "") for name in "ab"}))
+    (tmp_path / "exit_statuses_1.5.yaml").write_text("instances_by_exit_status:\n  APIError: [a, b]\n")
+    (tmp_path / "exit_statuses_2.5.yaml").write_text("instances_by_exit_status:\n  LimitsExceeded: [b]\n")
+    (found,) = load(tmp_path / "preds.json")
+    assert [one.outage for one in found.predictions.values()] == ["APIError", ""]
