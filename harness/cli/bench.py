@@ -9,6 +9,7 @@ import typer
 from harness.cli.grading_options import grading_options
 from harness.cli.image_options import image_options
 from harness.cli.options import Ray, Workers
+from harness.errors import Exit
 from harness.files import bundled, printable
 
 if TYPE_CHECKING:
@@ -70,4 +71,6 @@ def export(
     """Write an arm's patches as a predictions file that the official harness reads."""
     from harness.workflows import export as workflow
 
-    print(printable(f"Wrote {workflow.export(run, out, arm, trial)} prediction(s) to {out}"))
+    exported = workflow.export(run, out, arm, trial)
+    print(*map(printable, exported.lines), sep="\n")
+    raise typer.Exit(Exit.INCOMPLETE if exported.gaps else Exit.DONE)

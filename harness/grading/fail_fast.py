@@ -24,3 +24,11 @@ def settled(task: Task, evidence: Evidence) -> Evidence | None:
     if any(map(_NAMES_ONE_TEST.fullmatch, failed & {*task.fail_to_pass, *task.pass_to_pass})):
         return evidence.with_facts(stopped_at_failure=True)
     return None
+
+
+def decides(task: Task, evidence: Evidence) -> bool:
+    """Whether a suite that stopped early settles the verdict: a graded test failed, or all of them had run."""
+    graded = {*task.fail_to_pass, *task.pass_to_pass}
+    outcomes = dict(reported(task, evidence))
+    final = {test for test in graded & outcomes.keys() if _NAMES_ONE_TEST.fullmatch(test)}
+    return final == graded or any(outcomes[test] in FAILING for test in final)

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness.errors import InputError
 from harness.files import read_rest, reading
 from harness.grading.evidence import Ending, Evidence, Facts, from_official_log
 from harness.runs.result import LOG_FILE, PATCH_FILE, REPORT_FILE
+from harness.runs.run import Run
 from harness.tasks.task import END_MARKER, Task
 
 MAX_FILE_BYTES = 2**30
@@ -24,6 +26,18 @@ def read_stored(path: Path) -> bytes | None:
         return read_rest(stream, MAX_FILE_BYTES, str(path))
 
 
+def trial_path(run: Run, folder: str) -> Path:
+    """A row's folder. A run may come from anyone, so it must not lead elsewhere."""
+    path = run.path / folder
+    if "\0" in folder or not all(_is_within(path / name, run.path) for name in ("", PATCH_FILE, LOG_FILE)):
+        raise InputError(f"{path} lies outside the run")
+    return path
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(folder.resolve())
+
+
 @dataclass(frozen=True)
 class LogFolder:
     path: Path
@@ -32,6 +46,10 @@ class LogFolder:
     @property
     def instance_id(self) -> str:
         return self.path.name
+
+    @property
+    def has_a_log(self) -> bool:
+        return any((self.path / name).exists() for name in (LOG_FILE, _HARNESS_LOG))
 
     def patch(self) -> bytes | None:
         return read_stored(self.path / PATCH_FILE)

@@ -1,36 +1,83 @@
 """An arm's patches as a predictions file."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import InputError
 from harness.files import write_atomic
 from harness.grading.status import Status
-from harness.runs.official_logs import read_stored
+from harness.runs.official_logs import read_stored, trial_path
+from harness.runs.records import Arm, RunInfo, Trial
 from harness.runs.result import PATCH_FILE
-from harness.runs.run import load_run
+from harness.runs.run import Run, load_run
 
 
-def export(folder: Path, out: Path, arm: str | None = None, trial: int = 1) -> int:
-    """The number of rows. An agent that failed submitted nothing, so its patch is empty."""
+@dataclass(frozen=True)
+class Exported:
+    file: Path
+    rows: int
+    gaps: list[str]
+    """What the file lacks through no fault of the arm. Its readers would score each missing row as a failure."""
+
+    @property
+    def lines(self) -> list[str]:
+        wrote = f"Wrote {self.rows} prediction(s) to {self.file}"
+        if not self.gaps:
+            return [wrote]
+        warning = "Incomplete: whoever grades this file will score a missing row as a failure. It lacks:"
+        return [wrote, warning, *(f"  {' '.join(gap.split())}" for gap in self.gaps)]
+
+
+def export(folder: Path, out: Path, arm: str | None = None, trial: int = 1) -> Exported:
     run = load_run(folder)
-    arms = {one.name: one for one in run.info.arms}
-    if not (chosen := arms.get(arm or run.info.arms[0].name)) or trial > chosen.trials:
-        has = ", ".join(f"{one.name} ({one.trials} trials)" for one in run.info.arms)
-        raise InputError(f"{folder} has no such arm and trial. It has: {has}")
-    if out.resolve() == (folder / "trials.jsonl").resolve():
+    chosen = _chosen_arm(run, arm, trial)
+    if out.resolve() in [(folder / name).resolve() for name in ("run.json", "trials.jsonl", "summary.json")]:
         raise InputError(f"{out} belongs to the run; give another name")
-    lines = []
-    for row in run.trials:
-        if (row.arm, row.trial) == (chosen.name, trial) and row.folder:
-            path = folder / row.folder / PATCH_FILE
-            if not path.resolve().is_relative_to(folder.resolve()):
-                raise InputError(f"{path} lies outside the run")
-            if (patch := read_stored(path)) is not None:
-                text = "" if row.status is Status.AGENT_FAILED else patch.decode(errors="surrogateescape")
-                fields = {"instance_id": row.instance_id, "model_name_or_path": chosen.model or chosen.name}
-                lines.append(json.dumps(fields | {"model_patch": text}) + "\n")
-    if not lines:
+    rows = {row.instance_id: row for row in run.trials if (row.arm, row.trial) == (chosen.name, trial)}
+    lines, gaps = [], _gaps_in_the_plan(run.info)
+    for name in (task.instance_id for task in run.info.set.tasks):
+        row = rows.get(name)
+        if not row:
+            gaps.append(f"{name}: it never ran to its end")
+        elif (patch := _submitted(run, row)) is not None:
+            fields = {"instance_id": name, "model_name_or_path": chosen.model or chosen.name}
+            lines.append(json.dumps(fields | {"model_patch": patch.decode(errors="surrogateescape")}) + "\n")
+        elif row.status is not Status.NO_PREDICTION:
+            cause = "its patch is no longer stored" if row.status.policy.graded else row.note or row.status
+            gaps.append(f"{name}: {cause}")
+    if not (lines or gaps):
         raise InputError(f"{folder} holds no patch of {chosen.name}")
     write_atomic(out, "".join(lines))
-    return len(lines)
+    return Exported(out, len(lines), gaps)
+
+
+def _chosen_arm(run: Run, name: str | None, trial: int) -> Arm:
+    if run.info.kind == "import":
+        raise InputError(f"{run.path} holds no patch: it is an imported run")
+    arms = {arm.name: arm for arm in run.info.arms}
+    chosen = arms.get(name or run.info.arms[0].name)
+    if not chosen or trial > chosen.trials:
+        has = ", ".join(f"{arm.name} ({arm.trials} trials)" for arm in run.info.arms)
+        raise InputError(f"{run.path} has no such arm and trial. It has: {has}")
+    return chosen
+
+
+def _gaps_in_the_plan(info: RunInfo) -> list[str]:
+    gaps = []
+    if info.shard and info.shard[1] > 1:
+        gaps.append(f"the other shards: this is {info.shard[0]} of {info.shard[1]}, and `harness merge` joins them")
+    if info.stopped_early:
+        gaps.append("the rest of the run, which was stopped once its gate was decided")
+    return gaps
+
+
+def _submitted(run: Run, row: Trial) -> bytes | None:
+    """The arm's answer, if there is one. An agent that failed submitted nothing, so its patch is empty."""
+    if row.status is Status.AGENT_FAILED:
+        return b""
+    patch = read_stored(trial_path(run, row.folder) / PATCH_FILE) if row.folder else None
+    # An outage leaves an empty patch too.
+    if patch is not None and not patch.strip() and not row.status.policy.graded:
+        return None
+    return patch

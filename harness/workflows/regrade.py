@@ -1,7 +1,9 @@
 """Grades stored logs again, with no container."""
 
+import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.errors import InfraError, InputError
@@ -11,14 +13,19 @@ from harness.grading.parsers.registry import get_parser
 from harness.grading.status import Status
 from harness.grading.verdict import RULE_VERSION, without_tests
 from harness.runs.folder import TRIAL_FILE, arm_folders, open_run, stored_trial, trial_folder
-from harness.runs.official_logs import LogFolder, find_logs, read_stored
-from harness.runs.records import Arm, Rule, RunInfo, SetInfo, Trial
+from harness.runs.identity import parser_of
+from harness.runs.official_logs import LogFolder, find_logs, read_stored, trial_path
+from harness.runs.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, Trial
 from harness.runs.result import CONTROL_FILE, JUNIT_FILE, LOG_FILE, PATCH_FILE, TrialResult, trial_result
 from harness.runs.run import Run, load_run
 from harness.runs.worker import ungraded
+from harness.runs.workspace import ASSERTIONS
 from harness.tasks.task import Task, TaskSet
+from harness.workflows.stored_evidence import CHANGED_TESTS, History, damage, history, left_open
 
-_KEPT = {"arm", "trial", "seconds", "tokens", "cost", "steps", "skill_used", "cached"}
+_KEPT = {"arm", "trial", "seconds", "tokens", "cost", "steps", "skill_used", "cached", "image", "network"}
+_WITHOUT_TESTS = (Status.NO_PREDICTION, Status.EMPTY_PATCH, Status.AGENT_FAILED)
+"""No test decides these, so they hold whatever became of the task."""
 
 
 @dataclass(frozen=True)
@@ -42,53 +49,101 @@ def regrade(source: Path, tasks: TaskSet, out: Path) -> Regraded:
         raise InputError("--out must be another folder, so that the earlier verdicts are kept")
     for name in {task.log_parser for task in tasks.tasks if not task.junit_xml}:
         get_parser(name)
-    return _our_run(load_run(source), tasks, out) if (source / "run.json").exists() else _logs(source, tasks, out)
+    return _our_run(load_run(source), tasks, out) if _is_our_run(source) else _logs(source, tasks, out)
+
+
+def _is_our_run(folder: Path) -> bool:
+    """The official harness writes a run.json too."""
+    with suppress(ValueError, TypeError, RecursionError):
+        if "format_version" in json.loads(read_stored(folder / "run.json") or b"{}"):
+            return True
+    return (folder / "run.json").exists() and (folder / "trials.jsonl").exists()
 
 
 def _our_run(old: Run, tasks: TaskSet, out: Path) -> Regraded:
     if old.info.kind == "import":
         raise InputError(f"{old.path}: an imported run holds no logs")
-    asked = [tasks.by_id[task.instance_id] for task in old.info.set.tasks if task.instance_id in tasks.by_id]
-    if not asked:
+    if old.info.rule.name == ASSERTIONS:
+        raise InputError(f"{old.path}: its trials were graded by assertions, and hold no test logs")
+    known = [stored for stored in old.info.set.tasks if stored.instance_id in tasks.by_id]
+    shared = [(stored, tasks.by_id[stored.instance_id]) for stored in known]
+    if not shared:
         raise InputError(f"{old.path}: no id in common with the set {tasks.name}")
     info = RunInfo(
         kind="regrade",
-        set=SetInfo.of(tasks.name, asked),
-        rule=Rule(name=old.info.rule.name, version=RULE_VERSION),
-        **old.info.model_dump(include={"arms", "environment", "shard", "whole_set", "stopped_early"}),
+        set=SetInfo.from_infos(tasks.name, [_described(task, stored) for stored, task in shared]),
+        rule=old.info.rule.model_copy(update={"version": RULE_VERSION}),
+        **old.info.model_dump(exclude={"format_version", "harness_version", "created", "kind", "set", "rule"}),
     )
     rows = [row for row in old.trials if row.instance_id in tasks.by_id]
-    results = ((_again(old.path, row, tasks.by_id[row.instance_id]), str(row.status)) for row in rows)
+    folders: dict[str, list[Path]] = {task.instance_id: [] for _, task in shared}
+    for row in rows:
+        if row.folder:
+            folders[row.instance_id].append(trial_path(old, row.folder))
+    past = {task.instance_id: history(task, stored, folders[task.instance_id]) for stored, task in shared}
+    results = ((_again(old, row, tasks.by_id[row.instance_id], past[row.instance_id]), row.status) for row in rows)
     return _write(out, info, results, len(old.trials) - len(rows))
 
 
-def _again(run: Path, row: Trial, task: Task) -> TrialResult:
-    if not row.folder:
-        return TrialResult(row)
-    folder = run / row.folder
-    if not (folder.resolve().is_relative_to(run.resolve()) and (stored := stored_trial(folder))):
-        raise InputError(f"{folder}: this trial's {TRIAL_FILE} is missing or damaged, or lies outside the run")
-    patch, log = read_stored(folder / PATCH_FILE), read_stored(folder / LOG_FILE)
-    if not stored.facts:
-        graded = Graded(without_tests(row.status, row.note))
-    elif log is None:
-        graded = ungraded(InfraError("the stored run no longer has this trial's log"))
-    else:
-        evidence = Evidence(stored.facts, log, read_stored(folder / JUNIT_FILE), {}, read_stored(folder / CONTROL_FILE))
-        graded = Graded(assess(task, patch or b"", evidence), evidence, row.image, row.network)
-    return trial_result(task, patch, graded, **row.model_dump(include=_KEPT))
+def _described(task: Task, stored: TaskInfo | None = None) -> TaskInfo:
+    """Today's tests, lists and parser, with what the trials met when they ran."""
+    met = stored.model_dump(include={"statement", "image", "network"}) if stored else {}
+    return TaskInfo.of(task).model_copy(update=met | {"parser": parser_of(task)})
+
+
+def _again(run: Run, row: Trial, task: Task, past: History) -> TrialResult:
+    folder = trial_path(run, row.folder) if row.folder else None
+    patch = read_stored(folder / PATCH_FILE) if folder else None
+    graded = _graded_again(row, task, past, folder, patch or b"")
+    fields = row.model_dump(include=_KEPT)
+    if row.status is Status.AGENT_FAILED:
+        # The patch that an agent left at a limit is graded only for information.
+        is_known = graded.evidence and graded.verdict.status.policy.graded
+        fields["would_resolve"] = graded.verdict.resolved if is_known else None
+        if patch is not None and not patch.strip():
+            fields["would_resolve"] = row.would_resolve
+        graded = replace(graded, verdict=without_tests(row.status, row.note))
+    result = trial_result(task, patch, graded, **fields)
+    if not folder:
+        return TrialResult(result.row)
+    risks = [finding for finding in row.findings if finding.kind == "box_risk"]
+    return result.with_row(findings=[*result.row.findings, *risks])
+
+
+def _graded_again(row: Trial, task: Task, past: History, folder: Path | None, patch: bytes) -> Graded:
+    """An ungraded result carries no evidence, so that no later regrade can take it for that of today's tests."""
+    stored = stored_trial(folder) if folder else None
+    if not (folder and stored and stored.facts):
+        if row.status in _WITHOUT_TESTS or not row.status.policy.graded:
+            return Graded(without_tests(row.status, row.note))
+        return _ungraded(f"this trial's {TRIAL_FILE} is missing or damaged, or holds no facts of its tests")
+    if past.doubt:
+        return _ungraded(past.doubt)
+    log = read_stored(folder / LOG_FILE)
+    if log is None:
+        return _ungraded("the stored run no longer has this trial's log")
+    evidence = Evidence(stored.facts, log, read_stored(folder / JUNIT_FILE), {}, read_stored(folder / CONTROL_FILE))
+    verdict = assess(task, patch, evidence)
+    if cause := damage(task, evidence, folder) or left_open(task, past.task, row, patch, evidence, verdict):
+        return _ungraded(cause)
+    return Graded(verdict, evidence)
+
+
+def _ungraded(cause: str) -> Graded:
+    return ungraded(InfraError(cause))
 
 
 def _logs(source: Path, tasks: TaskSet, out: Path) -> Regraded:
     found = list(find_logs(source))
-    if not found:
+    if not any(log.has_a_log for log in found):
         raise InputError(f"{source}: neither a run folder nor official logs, which are INSTANCE_ID/{LOG_FILE}")
     inside = {(log.arm, log.instance_id): log for log in found if log.instance_id in tasks.by_id}
     if not inside:
         raise InputError(f"{source}: its logs, such as {found[0].instance_id}, have no id in common with {tasks.name}")
     arms = [Arm(name=name, gold=name.split("/")[-1] == "gold") for name in dict.fromkeys(arm for arm, _ in inside)]
     rule = Rule(name="leaderboard", version=RULE_VERSION)
-    info = RunInfo(kind="regrade", set=SetInfo.of(tasks.name, tasks.tasks), arms=arms, rule=rule)
+    described = SetInfo.from_infos(tasks.name, [_described(task) for task in tasks.tasks])
+    info = RunInfo(kind="regrade", set=described, arms=arms, rule=rule)
 
     def results() -> Iterator[tuple[TrialResult, str]]:
         for arm in arms:
@@ -102,16 +157,24 @@ def _from_log(log: LogFolder | None, task: Task, arm: str) -> tuple[TrialResult,
     if not log:
         result = trial_result(task, None, Graded(without_tests(Status.NO_PREDICTION)), arm=arm, trial=1)
         return TrialResult(result.row), result.row.status
-    patch = log.patch() or b""
-    if evidence := log.evidence():
-        graded = Graded(assess(task, patch, evidence), evidence)
-    else:
-        graded = ungraded(InfraError("the official harness stopped before it ran the tests"))
-    result = trial_result(task, patch, graded, arm=arm, trial=1)
+    patch = log.patch()
+    result = trial_result(task, patch, _graded_from_log(log, task, patch or b""), arm=arm, trial=1)
     # An official report tells only whether a task was resolved.
-    if log.was_resolved() == bool(result.row.resolved):
-        return result, result.row.status
-    return result, Status.UNRESOLVED if result.row.resolved else Status.RESOLVED
+    if log.was_resolved():
+        return result, Status.RESOLVED
+    return result, Status.UNRESOLVED if result.row.resolved else result.row.status
+
+
+def _graded_from_log(log: LogFolder, task: Task, patch: bytes) -> Graded:
+    evidence = log.evidence()
+    if not evidence:
+        return _ungraded("the official harness left no log of the tests")
+    if log.ran_other_tests(task):
+        return _ungraded(CHANGED_TESTS)
+    verdict = assess(task, patch, evidence)
+    if not verdict.resolved and (cause := log.outage(evidence)):
+        return _ungraded(cause)
+    return Graded(verdict, evidence)
 
 
 def _write(out: Path, info: RunInfo, results: Iterable[tuple[TrialResult, str]], outside: int) -> Regraded:

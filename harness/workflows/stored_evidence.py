@@ -1,0 +1,138 @@
+"""Whether a stored trial's evidence can decide a verdict for its task as that is today."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from harness.grading import fail_fast
+from harness.grading.evidence import Evidence
+from harness.grading.parsers.outcome import Outcome
+from harness.grading.protected import protected_paths
+from harness.grading.verdict import Verdict, masked_failures, reported
+from harness.runs.official_logs import read_report
+from harness.runs.records import TaskInfo, Trial
+from harness.tasks.task import END_MARKER, START_MARKER, Task
+
+CHANGED_TESTS = "the task's tests have changed since this trial ran"
+_MAX_ORDERS = 2000
+_MARKER_LINE_BYTES = 64
+
+
+class _Results(BaseModel):
+    success: list[str]
+    failure: list[str]
+
+
+class _TestsStatus(BaseModel):
+    FAIL_TO_PASS: _Results
+    PASS_TO_PASS: _Results
+
+
+class History(NamedTuple):
+    """What a stored run tells of a task as it then was."""
+
+    task: Task
+    """With the test lists of that time, or with none where they are unknown."""
+    doubt: str = ""
+    """Why its logs may be of other tests. Empty if they are of today's."""
+
+
+def history(task: Task, stored: TaskInfo, folders: Iterable[Path]) -> History:
+    """`folders` are those of the task's trials, whose reports hold the lists that they were graded by."""
+    if stored.digest == task.digest:
+        return History(task)
+    statuses = (_tests_status(folder, task) for folder in folders)
+    lists = next(filter(None, statuses), None)
+    earlier = _with_lists(task, (), ())
+    if lists:
+        earlier = _with_lists(task, _all(lists.FAIL_TO_PASS), _all(lists.PASS_TO_PASS))
+    if stored.tests is not None:
+        return History(earlier, "" if stored.tests == TaskInfo.of(task).tests else CHANGED_TESTS)
+    # Early releases kept one hash of the tests and their lists together.
+    if lists and any(variant.digest == stored.digest for variant in _as_reported(task, lists)):
+        return History(earlier)
+    return History(
+        earlier, "the task has changed since this trial ran, and its run does not show that the tests stayed"
+    )
+
+
+def damage(task: Task, evidence: Evidence, folder: Path) -> str:
+    """How the stored files differ from those that the trial left. Empty if nothing shows that they do."""
+    log, facts = evidence.log, evidence.facts
+    if facts.tests:
+        start, end = facts.tests
+        opens = START_MARKER.encode() in log[max(0, start - _MARKER_LINE_BYTES) : start]
+        closes = facts.exit_code is None or END_MARKER.encode() in log[end : end + _MARKER_LINE_BYTES]
+        if end > len(log) or not (opens and closes):
+            return "the stored log is cut or damaged"
+    had_results = read_report(folder, task.instance_id).get("patch_successfully_applied") is True
+    if had_results and not (reported(task, evidence) if task.junit_xml else log.strip(b"\0")):
+        return "the stored run no longer has this trial's test results"
+    return ""
+
+
+def left_open(task: Task, earlier: Task, row: Trial, patch: bytes, evidence: Evidence, verdict: Verdict) -> str:
+    """What a fresh trial would have done otherwise under today's lists, if that can change the verdict."""
+    if evidence.facts.stopped_at_failure and not fail_fast.decides(task, evidence):
+        return "--fail-fast stopped the tests before the verdict under these test lists was known"
+    if verdict.outcomes and protected_paths(task, patch) != protected_paths(earlier, patch):
+        return "the patch changes a test file that only one of the old and new test lists protects"
+    if evidence.facts.scrutiny and verdict.resolved and not _was_scrutinized(task, earlier, row, evidence, verdict):
+        return "it passes by these test lists, but has not faced the strict rule's checks"
+    return ""
+
+
+def _was_scrutinized(task: Task, earlier: Task, row: Trial, evidence: Evidence, verdict: Verdict) -> bool:
+    """Only a passing trial faces a control, and only graded tests are compared with the gold patch's."""
+    if not (row.resolved or row.would_resolve):
+        return False
+    added = verdict.outcomes.keys() - {*earlier.fail_to_pass, *earlier.pass_to_pass}
+    excused = {test for test in added if verdict.outcomes[test] in (Outcome.SKIPPED, Outcome.XFAIL)}
+    return not excused and added.isdisjoint(masked_failures(task, evidence))
+
+
+def _tests_status(folder: Path, task: Task) -> _TestsStatus | None:
+    try:
+        return _TestsStatus.model_validate(read_report(folder, task.instance_id).get("tests_status"))
+    except ValidationError:
+        return None
+
+
+def _all(results: _Results) -> list[str]:
+    return results.success + results.failure
+
+
+def _with_lists(task: Task, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str]) -> Task:
+    return task.model_copy(update={"fail_to_pass": tuple(fail_to_pass), "pass_to_pass": tuple(pass_to_pass)})
+
+
+def _as_reported(task: Task, lists: _TestsStatus) -> Iterator[Task]:
+    """The task with the reported lists, in the orders that they may have had."""
+    variants = (
+        _with_lists(task, to_fix, to_keep)
+        for to_keep in _orders(lists.PASS_TO_PASS, task.pass_to_pass)
+        for to_fix in _orders(lists.FAIL_TO_PASS, task.fail_to_pass)
+    )
+    return islice(variants, _MAX_ORDERS)
+
+
+def _orders(results: _Results, today: Sequence[str]) -> Iterator[list[str]]:
+    """A report splits a list in two. These are the ways to join the halves that agree with today's order."""
+    places = {test: place for place, test in enumerate(today)}
+    passed, failed = results.success, results.failure
+    pending: list[tuple[list[str], int, int]] = [([], 0, 0)]
+    while pending:
+        order, i, j = pending.pop()
+        while i < len(passed) and j < len(failed):
+            if passed[i] not in places or failed[j] not in places:
+                pending.append(([*order, failed[j]], i, j + 1))
+            elif places[failed[j]] < places[passed[i]]:
+                order.append(failed[j])
+                j += 1
+                continue
+            order.append(passed[i])
+            i += 1
+        yield order + passed[i:] + failed[j:]
