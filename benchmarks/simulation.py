@@ -1,30 +1,41 @@
-"""The error rates of harness.stats, by seeded simulation, beside the figures that the methods were chosen for.
+"""The error rates of the gate, by seeded simulation, beside the figures that the methods were chosen for.
 
     python -m benchmarks.simulation [--replications 4000] [--seed 1]
 
 A suite has 500 tasks, whose chances of passing are drawn from Beta(0.3, 0.2) anew in each replication.
 A drop scales every chance alike. Exits 1 if a figure is further from its target than sampling error allows.
+The rows on `--repeat` go through whole runs. The others call the statistics that a comparison calls, which is quicker.
 """
 
 import argparse
 import math
 import sys
+from functools import cache
+from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
 
+from harness.analysis.comparison import pair_up
+from harness.analysis.scores import ArmScores
+from harness.analysis.statistics.paired import ALPHA, difference_interval, scores_p
+from harness.analysis.statistics.power import detectable_drop
+from harness.analysis.statistics.rates import rate_interval, rerun_spread
+from harness.analysis.statistics.stopping import EARLY_ALPHA, FINAL_ALPHA, LOOKS, latest_look
+from harness.analysis.statistics.suspects import RERUNS, confirmed_worse, is_suspect
+from harness.grading.status import Status
 from harness.reports.text import terminal_table
-from harness.stats.paired import ALPHA, Pair, detectable_drop, difference_interval, exact_p
-from harness.stats.rates import rate_interval, rerun_spread
-from harness.stats.stopping import FINAL_ALPHA, LOOKS, clearly_worse, latest_look
-from harness.stats.suspects import RERUNS, confirmed_worse, is_suspect
+from harness.runs.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, Trial
+from harness.runs.run import Run
+from harness.runs.workspace import Results
 
 TASKS = 500
 SHAPE = (0.3, 0.2)
 MEAN = SHAPE[0] / sum(SHAPE)
 TARGET_REPLICATIONS = 4000
 BROKEN_TASKS, BROKEN_CHANCE = 10, 0.05
+REPEAT, FLAKE = 5, 0.02
 
 
 class Figure(NamedTuple):
@@ -66,13 +77,19 @@ def lowered(chances, drop):
     return chances * (1 - drop / chances.mean())
 
 
+@cache
+def attempts(passes, k):
+    return (1,) * passes + (0,) * (k - passes)
+
+
 def night(rng, before, after, k, old_k=None):
+    """Each task's old and new scores."""
     old, new = rng.binomial(old_k or k, before).tolist(), rng.binomial(k, after).tolist()
-    return [Pair(was, old_k or k, now, k) for was, now in zip(old, new, strict=True)]
+    return [(attempts(was, old_k or k), attempts(now, k)) for was, now in zip(old, new, strict=True)]
 
 
 def worse(pairs):
-    return exact_p(pairs) <= ALPHA
+    return scores_p(pairs) <= ALPHA
 
 
 def false_alarms(rng):
@@ -82,8 +99,8 @@ def false_alarms(rng):
     ):
         chances = suite(rng)
         pairs = night(rng, chances, chances, k)
-        flips = sum(pair.old_passes > k / 2 > pair.new_passes for pair in pairs)
-        fall = sum(pair.old_passes - pair.new_passes for pair in pairs)
+        flips = sum(sum(old) > k / 2 > sum(new) for old, new in pairs)
+        fall = sum(sum(old) - sum(new) for old, new in pairs)
         alarm = worse(pairs)
         seen = {
             "false alarms, some task went from pass to fail": flips > 0,
@@ -98,6 +115,35 @@ def false_alarms(rng):
         )
 
 
+@cache
+def row(task, number, resolved):
+    status = Status.RESOLVED if resolved else Status.UNRESOLVED
+    return Trial(instance_id=str(task), arm="a", trial=number, status=status, resolved=resolved)
+
+
+@cache
+def plan():
+    tasks = SetInfo(name="simulated", hash="", tasks=[TaskInfo(instance_id=str(task)) for task in range(TASKS)])
+    return RunInfo(set=tasks, arms=[Arm(name="a", trials=REPEAT, repeat=REPEAT)], rule=Rule(name="strict"))
+
+
+def regraded(rng, name, chances, flake):
+    """A run that grades one patch for each task REPEAT times. A right patch fails with the chance `flake`."""
+    verdicts = (rng.random(TASKS) < chances)[:, None] & (rng.random((TASKS, REPEAT)) >= flake)
+    rows = [row(task, *verdict) for task, own in enumerate(verdicts.tolist()) for verdict in enumerate(own, 1)]
+    return ArmScores(Results(Run(Path(name), plan(), rows)), plan().arms[0])
+
+
+def repeats(rng):
+    chances = suite(rng)
+    old, new = (regraded(rng, name, chances, 0) for name in ("old", "new"))
+    yield f"false alarms at --repeat {REPEAT}", pair_up([old], new).regressed, "4.0%"
+    as_attempts = [(old.tasks[name].attempts[0], new.tasks[name].attempts[0]) for name in new.tasks]
+    yield "the same, if each grading were an attempt", worse(as_attempts), "28%"
+    old, new = (regraded(rng, name, chances, FLAKE) for name in ("old", "new"))
+    yield f"false alarms at --repeat {REPEAT}, flaky tests", pair_up([old], new).regressed, "4% to 5%"
+
+
 def power(rng):
     rows = ((1, 1, ("25%", "43%", "78%")), (3, 3, ("56%", "83%", "99%")), (3, 30, ("77%", "96%", "100%")))
     for k, old_k, targets in rows:
@@ -108,15 +154,14 @@ def power(rng):
 
 
 def detectable(rng):
-    for k in (1, 3):
-        chances = suite(rng)
-        old, new = ((rng.random((TASKS, k)) < chances[:, None]).tolist() for _ in range(2))
-        drop = detectable_drop(zip(old, new, strict=True))
-        yield (
-            f"power at the printed smallest drop, k={k}",
-            worse(night(rng, chances, lowered(chances, drop), k)),
-            "70% to 80%",
-        )
+    """A night with no change prints a drop, and then the agent falls by that much. Some small suites print none."""
+    for tasks, noisy in ((TASKS, True), (50, True), (10, True), (50, False)):
+        for k, old_k in ((1, 1), (3, 3), (1, 10), (3, 30)):
+            chances = suite(rng, tasks) if noisy else suite(rng, tasks).round()
+            if drop := detectable_drop(night(rng, chances, chances, k, old_k)):
+                after = lowered(chances, min(drop, chances.mean()))
+                name = f"power at the printed drop, {tasks} tasks{'' if noisy else ' with no noise'}"
+                yield f"{name}, k={k} against {old_k}", worse(night(rng, chances, after, k, old_k)), "80% to 90%"
 
 
 def coverage(rng):
@@ -124,20 +169,19 @@ def coverage(rng):
         for k in (1, 3):
             chances = suite(rng, tasks)
             pairs = night(rng, chances, chances * 0.9, k)
-            passes = [pair.old_passes for pair in pairs]
-            rate = rate_interval(passes, [k] * tasks)
+            rate = rate_interval([fmean(old) for old, _ in pairs], [k] * tasks)
             # Ten single trials have only eleven outcomes. Wilson's interval covers 0.6 for 3 to 9 passes: 98.2%.
             expected = "98.2%" if tasks * k == 10 else "92% to 96%"
             yield f"coverage, {tasks} tasks, k={k}", rate.low <= MEAN <= rate.high, expected
-            change = difference_interval([pair.change for pair in pairs])
+            change = difference_interval([fmean(new) - fmean(old) for old, new in pairs])
             yield (
                 f"coverage of the difference, {tasks} tasks, k={k}",
                 change.low <= -0.1 * MEAN <= change.high,
                 "94% to 100%",
             )
-    pooled = rate_interval([passed > trial for passed in passes for trial in range(k)], [1] * (tasks * k))
+    pooled = rate_interval([score for old, _ in pairs for score in old], [1] * (tasks * k))
     yield "coverage if trials were pooled, k=3", pooled.low <= MEAN <= pooled.high, "79% to 81%"
-    yield "spread of one rerun, in points", 100 * rerun_spread(passes, [k] * tasks) * math.sqrt(k), "1.26"
+    yield "spread of one rerun, in points", 100 * rerun_spread(old for old, _ in pairs) * math.sqrt(k), "1.26"
 
 
 def shock(rng):
@@ -166,17 +210,17 @@ def stopping(rng):
     looks = [latest_look([place < TASKS * tenth / LOOKS for place in range(TASKS)]) for tenth in range(1, LOOKS)]
     chances = suite(rng)
     pairs = night(rng, chances, chances, 3)
-    alarm = any(clearly_worse(pairs[:look]) for look in looks) or exact_p(pairs) <= FINAL_ALPHA
+    alarm = any(scores_p(pairs[:look]) <= EARLY_ALPHA for look in looks) or scores_p(pairs) <= FINAL_ALPHA
     yield "false alarms with early looks, k=3", alarm, "3.4%"
     pairs = night(rng, chances, lowered(chances, 0.1), 3)
     yield (
         "tasks run before a 10-point drop stops",
-        next((n for n in looks if clearly_worse(pairs[:n])), TASKS),
+        next((n for n in looks if scores_p(pairs[:n]) <= EARLY_ALPHA), TASKS),
         "75 to 150",
     )
 
 
-EXPERIMENTS = (false_alarms, power, detectable, coverage, shock, broken_tasks, stopping)
+EXPERIMENTS = (false_alarms, power, detectable, coverage, shock, broken_tasks, stopping, repeats)
 
 
 def simulate(replications, seed, experiments=EXPERIMENTS):

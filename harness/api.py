@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+from harness.analysis.comparison import Comparison
 from harness.errors import HarnessError, InfraError, InputError
 from harness.grading.grader import without_container
 from harness.grading.settings import GradingSettings
 from harness.grading.status import Status
 from harness.grading.verdict import Verdict
-from harness.reports.comparison import Comparison
 from harness.runs import run as stored
 from harness.runs.run import Run
 from harness.runs.worker import WorkerSettings, open_worker

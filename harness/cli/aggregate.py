@@ -29,7 +29,7 @@ def aggregate(
     from harness.reports.blocks import as_text
     from harness.runs.config import Config, load_config
     from harness.workflows import aggregate as workflow
-    from harness.workflows.gate import Arms
+    from harness.workflows.arms import Arms
 
     flags = {"skill_name": skill_name, "previous_benchmark": previous}
     settings = (load_config(config) if config else Config()).model_copy(

@@ -43,6 +43,7 @@ def bench(
     from harness.reports.benchmark_view import overview_blocks
     from harness.reports.blocks import as_text
     from harness.reports.closing import closing_lines
+    from harness.reports.gate import gate_blocks
     from harness.runs.config import load_config
     from harness.runs.worker import WorkerSettings
     from harness.workflows import bench as workflow
@@ -56,7 +57,7 @@ def bench(
     if config.agent and config.agent.type == "scripted":
         print("This is a scripted demo agent with no model. Its scores measure nothing.\n")
     print(*closing_lines(done.run), "", sep="\n")
-    print(as_text([*overview_blocks(done.aggregate.benchmark, done.aggregate.checks), *done.gate.blocks()]))
+    print(as_text([*overview_blocks(done.aggregate.benchmark, done.aggregate.checks), *gate_blocks(done.gate)]))
     print(printable(f"benchmark.md, report.html and gate.json are in {done.run.path}"))
     raise typer.Exit(done.gate.exit_status)
 

@@ -36,16 +36,18 @@ def gate(
 ) -> None:
     """Pass or fail a run on its thresholds, and on regression. Exits 0, 1 for a failure, or 3 if incomplete."""
     from harness.reports.blocks import as_markdown, as_text
+    from harness.reports.gate import gate_blocks, gate_json, gate_junit
     from harness.runs.config import Config, load_config
-    from harness.workflows.gate import SUMMARY_ROWS, Arms, gate_run, save_gate
+    from harness.workflows.arms import Arms
+    from harness.workflows.gate import SUMMARY_ROWS, gate_run, save_gate
 
     settings = load_config(config) if config else Config()
     decision = gate_run(run, settings, against or (), Arms(arm, baseline_arm, against_arm), shared_tasks)
     shown = {
-        Format.TEXT: lambda: as_text(decision.blocks()),
-        Format.JSON: lambda: json.dumps(decision.as_json(), indent=2) + "\n",
-        Format.MARKDOWN: lambda: as_markdown(decision.blocks(SUMMARY_ROWS)),
-        Format.JUNIT: decision.as_junit,
+        Format.TEXT: lambda: as_text(gate_blocks(decision)),
+        Format.JSON: lambda: json.dumps(gate_json(decision), indent=2) + "\n",
+        Format.MARKDOWN: lambda: as_markdown(gate_blocks(decision, SUMMARY_ROWS)),
+        Format.JUNIT: lambda: gate_junit(decision),
     }
     typer.echo(shown[Format.JSON if as_json else form](), nl=False)
     try:

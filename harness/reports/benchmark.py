@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from harness.reports.checks import Check, Outcome
-from harness.reports.comparison import pair_up
+from harness.analysis.checks import Check, Outcome
+from harness.analysis.comparison import pair_up
+from harness.analysis.scores import ArmScores, TaskScore
 from harness.reports.gate import check_json
-from harness.reports.scores import ArmScores, TaskScore
 from harness.runs.records import utc_now
 from harness.runs.workspace import BASELINE, WITH_SKILL
 
@@ -45,8 +45,8 @@ def benchmark_json(
             WITH_SKILL: _figures(candidate),
             BASELINE: baseline and _figures(baseline),
             "improvement_ratio": baseline and _ratio(candidate.low, baseline.low),
-            "token_savings_ratio": baseline and _ratio(candidate.tokens, baseline.tokens),
-            "time_savings_ratio": baseline and _ratio(candidate.seconds, baseline.seconds),
+            "token_savings_ratio": baseline and _ratio(candidate.mean("tokens"), baseline.mean("tokens")),
+            "time_savings_ratio": baseline and _ratio(candidate.mean("agent_seconds"), baseline.mean("agent_seconds")),
             "p_better": baseline and pair_up([baseline], candidate).p_better,
         },
         "per_eval": [_eval(name, candidate, baseline, used.get(name, [])) for name in candidate.tasks],
@@ -62,7 +62,9 @@ def benchmark_json(
 
 
 def reliability(task: TaskScore) -> str:
-    return "unreliable" if task.completed < 2 else "high" if round(task.std or 0, 12) <= STEADY_STD else "low"
+    if len(task.completed_scores) < 2:
+        return "unreliable"
+    return "high" if round(task.std or 0, 12) <= STEADY_STD else "low"
 
 
 def _eval(name: str, candidate: ArmScores, baseline: ArmScores | None, used: list[bool]) -> dict[str, Any]:
@@ -72,7 +74,7 @@ def _eval(name: str, candidate: ArmScores, baseline: ArmScores | None, used: lis
     return {
         "eval_id": entry.eval_id,
         "eval_name": entry.eval_name,
-        "trials": task.ran,
+        "trials": len(task.trials),
         **_counts(task),
         WITH_SKILL: _figures(task) | _counts(task),
         BASELINE: baseline and _figures(baseline.tasks[name]) | _counts(baseline.tasks[name]),
@@ -90,8 +92,8 @@ def _figures(scores: ArmScores | TaskScore) -> dict[str, Any]:
     figures = {
         "pass_rate": scores.low,
         "pass_rate_std": scores.std,
-        "avg_tokens": scores.tokens,
-        "avg_duration_seconds": scores.seconds,
+        "avg_tokens": scores.mean("tokens"),
+        "avg_duration_seconds": scores.mean("agent_seconds"),
         "highest_pass_rate": scores.high,
         "trials_ungraded": scores.ungraded,
     }

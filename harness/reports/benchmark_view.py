@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from harness.reports.blocks import Block, Bullets, Heading, Table, points, rate_range
-from harness.reports.checks import Check, Outcome
-from harness.reports.gate import EVOLVE, status
-from harness.reports.text import UNKNOWN, count, number, percent
-from harness.stats.paired import ALPHA
+from harness.analysis.checks import Check, Outcome
+from harness.analysis.gate import EVOLVE
+from harness.analysis.statistics.paired import ALPHA
+from harness.analysis.wording import UNKNOWN, count, number, percent, points, rate_range
+from harness.reports.blocks import Block, Bullets, Heading, Table
+from harness.reports.gate import status
 
 Json = dict[str, Any]
 _NAMED = 10

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from harness.reports.text import markdown, markdown_table, one_line, percent, terminal_table
+from harness.reports.text import markdown, markdown_table, one_line, terminal_table
 
 _LINE_LIMIT = 2000
 
@@ -39,14 +39,6 @@ def as_markdown(blocks: Iterable[Block]) -> str:
 def shortened(header: Sequence[str], rows: Sequence[Sequence[str]], most: int | None) -> list[Block]:
     more = [f"And {len(rows) - most:,} more, which the JSON lists."] if most and len(rows) > most else []
     return [Table(header, rows[:most]), *more]
-
-
-def points(change: float) -> str:
-    return f"{change * 100:+.1f}"
-
-
-def rate_range(low: float, high: float) -> str:
-    return percent(low) if percent(low) == percent(high) else f"{percent(low)} to {percent(high)}"
 
 
 def _text(block: Block) -> str:

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from harness.reports.blocks import Block, Bullets, Heading, Table, points, rate_range, shortened
-from harness.reports.comparison import Change, Comparison
-from harness.reports.parts import differing_parts
+from harness.analysis.comparison import Change, Comparison
+from harness.analysis.scores import ArmScores
+from harness.analysis.wording import count, percent, points, rate_range
+from harness.reports.blocks import Block, Bullets, Heading, Table, shortened
 from harness.reports.reproduction import Reproduction, reproduction
-from harness.reports.scores import ArmScores
-from harness.reports.text import count, percent
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
@@ -25,20 +24,17 @@ def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[B
         f"(95% interval on tasks like these: {points(difference.low)} to {points(difference.high)}).",
         f"Worse on this suite: p = {comparison.p_value:.3g} (exact test, one-sided).",
         f"Better on tasks like these: p = {comparison.p_better:.3g} (sign-flip test, one-sided).",
-        detectable_line(comparison),
+        comparison.detectable_line,
     ]
     words = {True: "differs", False: "same", None: "unknown"}
-    parts = [
-        (part.name.replace("_", " "), words[part.differs], part.detail)
-        for part in differing_parts(old, new, comparison.ids)
-    ]
+    parts = [(part.name.replace("_", " "), words[part.differs], part.detail) for part in comparison.parts]
     verdict = "Regression" if comparison.regressed else "No regression found"
     blocks: list[Block] = [
         Heading(
             f"{'Incomplete. In the graded trials: ' + verdict.lower() if comparison.ungraded else verdict} "
             f"on {new.results.run.info.set.name}, {count(len(comparison.ids), 'task')}"
         ),
-        Table(("", "Run", "Arm", "Trials", "Rate"), sides),
+        Table(("", "Run", "Arm", "Attempts", "Rate"), sides),
         Bullets([*(figures if comparison.paired else []), *_cautions(comparison)]),
         Table(("Part", "Old and new", ""), parts),
     ]
@@ -47,22 +43,12 @@ def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[B
     return blocks + _changes("Lost", comparison.lost, new, most) + _changes("Gained", comparison.gained, new, most)
 
 
-def detectable_line(comparison: Comparison) -> str:
-    if comparison.detectable is None:
-        return "These runs are too small to detect any drop."
-    return f"Smallest drop these runs could detect: about {comparison.detectable * 100:.1f} points (70 to 80% power)."
-
-
-def evidence(change: Change) -> str:
-    return "confirmed" if change.confirmed else "within noise, suspect" if change.suspect else "within noise"
-
-
 def _side(comparison: Comparison, label: str, sides: Sequence[ArmScores]) -> tuple[str, ...]:
     return (
         label,
         str(sides[0].results.run.path) + (f" and {len(sides) - 1} more, pooled" if len(sides) > 1 else ""),
         ", ".join(dict.fromkeys(side.arm.name for side in sides)),
-        str(sum(side.arm.trials for side in sides)),
+        str(max(len(task[label == "new"].attempts) for task in comparison.tasks.values())),
         rate_range(*comparison.rates(sides)),
     )
 
@@ -87,7 +73,7 @@ def _changes(title: str, changes: Sequence[Change], new: ArmScores, most: int | 
             new.label(change.instance_id),
             f"{change.old_rate * change.old_trials:.3g}/{change.old_trials}",
             f"{change.new_rate * change.new_trials:.3g}/{change.new_trials}",
-            evidence(change),
+            change.evidence,
             change.note,
         )
         for change in changes

@@ -15,6 +15,7 @@ from harness.reports.summarize import failure_reason
 _CSV_COLUMNS = [
     "instance_id", "repo", "difficulty", "arm", "trial", "status", "graded", "resolved", "credit", "ending", "tokens",
     "cost", "steps", "agent_seconds", "grading_seconds", "serious", "network", "failed_tests", "note", "folder",
+    "would_resolve",
 ]  # fmt: skip
 _NOT_XML = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}
 
@@ -41,12 +42,14 @@ def _totals(rows: pd.DataFrame) -> dict[str, Any]:
 def _suite(report: Report, arm: ArmFigures, rows: pd.DataFrame) -> Element:
     suite = Element("testsuite", _xml(name=sections.label(arm), skipped=0, **_totals(rows)))
     facts = {name.lower(): value for name, value in sections.conditions(report).items()}
+    if arm.graded_at_limit:
+        facts["at a limit"] = sections.at_limit(arm)
     properties = SubElement(suite, "properties")
     for name, value in [*facts.items(), *sections.scores([arm]).rows]:
         SubElement(properties, "property", _xml(name=name, value=value))
     columns = ["instance_id", "trial", "seconds", "status", "graded", "resolved", "failed_tests", "note"]
     for task, trial, seconds, status, graded, resolved, tests, note in rows[columns].to_numpy():
-        name = f"{task} [trial {trial}]" if len(arm.trial_rates) > 1 else task
+        name = f"{task} [trial {trial}]" if arm.score.trials > arm.score.tasks else task
         case = SubElement(suite, "testcase", _xml(classname=arm.name, name=name, time=f"{seconds:.3f}"))
         if not resolved:
             why = _xml(type=status, message=failure_reason(status, tests, note))
@@ -63,15 +66,18 @@ def _text(text: str) -> str:
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    """A row for each planned trial. An unknown figure is an empty cell."""
+    """A row for each planned trial. An unknown figure or verdict is an empty cell."""
     out = io.StringIO()
     writer = csv.writer(out)
     writer.writerow(_CSV_COLUMNS)
-    writer.writerows(map(_cell, row) for row in table[_CSV_COLUMNS].itertuples(index=False))
+    shown = table.assign(resolved=table["resolved"].astype(object).where(table["graded"], ""))
+    writer.writerows(map(_cell, row) for row in shown[_CSV_COLUMNS].itertuples(index=False))
     return out.getvalue()
 
 
 def _cell(value: Any) -> str:
+    if value is None:
+        return ""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):

@@ -33,6 +33,8 @@ class Score(BaseModel):
     highest: float
     interval: tuple[float, float]
     """95%, for tasks like these. It reaches from the lowest rate's lower end to the highest's upper end."""
+    weighted: bool
+    """A trial scores its weighted share of assertions, so the rate can be above the share that is resolved."""
 
 
 class Repeat(BaseModel):
@@ -42,11 +44,12 @@ class Repeat(BaseModel):
 
 
 class Usage(BaseModel):
-    mean: float
-    """Of a trial: averaged within a task, then across tasks."""
+    mean: float | None
+    """Of a graded trial: averaged within a task, then across tasks."""
     total: float
+    """With what ungraded trials spent."""
     trials: int
-    """How many trials recorded the figure."""
+    """How many graded trials recorded the figure."""
 
 
 class StepBand(BaseModel):
@@ -84,9 +87,16 @@ class ArmFigures(BaseModel):
     validated: Score | None
     credit: float | None
     trial_rates: list[float]
+    """One for each attempt at the suite."""
     trial_std: float | None
     trials_completed: int
     rerun_spread: float | None
+    attempts_regraded: int
+    attempts_varied: int
+    """The grader's noise: of the patches that were graded more than once, those whose verdict varied."""
+    graded_at_limit: int
+    would_resolve: int
+    """Of the patches that the agent left when it hit a limit, which count as failures."""
     repeats: list[Repeat]
     usage: dict[str, Usage]
     """Of tokens, cost, steps, agent_seconds and grading_seconds, those that are known."""

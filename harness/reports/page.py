@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from harness.analysis import wording
 from harness.files import printable
 from harness.reports import sections, text
 from harness.reports.evidence import evidence
@@ -36,6 +37,7 @@ def as_html(report: Report, run: Run, table: pd.DataFrame) -> str:
         report=report,
         words=sections,
         text=text,
+        wording=wording,
         endings=ENDINGS,
         trend_ticks=_trend_ticks(report),
         grid=_grid(report, run, table),
@@ -90,10 +92,11 @@ def _grid(report: Report, run: Run, table: pd.DataFrame) -> dict[str, Any]:
 def _facts(trial: Trial) -> dict[str, Any]:
     facts = {
         "status": trial.status.value,
-        "partial credit": None if trial.credit is None else text.percent(trial.credit),
-        "tokens": None if trial.tokens is None else text.number(trial.tokens),
+        "would have resolved": {True: "yes", False: "no", None: None}[trial.would_resolve],
+        "partial credit": None if trial.credit is None else wording.percent(trial.credit),
+        "tokens": None if trial.tokens is None else wording.number(trial.tokens),
         "cost": None if trial.cost is None else f"${trial.cost:,.3f}",
-        "steps": None if trial.steps is None else text.number(trial.steps),
+        "steps": None if trial.steps is None else wording.number(trial.steps),
         "time": f"{sum(trial.seconds.values()):,.1f} s" if trial.seconds else None,
         "network": "yes" if trial.network else None,
         "folder": trial.folder and text.one_line(trial.folder),

@@ -4,8 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from harness.reports.comparison import Comparison
-from harness.reports.comparison_view import evidence
+from harness.analysis.comparison import Comparison
 from harness.runs.config import Amount, Share
 
 HALF = 0.5
@@ -49,7 +48,7 @@ def against_previous(now: Benchmark, before: Benchmark, paired: Comparison | Non
     new, old = now.summary.with_skill, before.summary.with_skill
     earlier = {str(entry.eval_id): entry for entry in before.per_eval}
     marks = {
-        str(paired.new.describe(change.instance_id).eval_id): evidence(change)
+        str(paired.new.describe(change.instance_id).eval_id): change.evidence
         for change in ((*paired.lost, *paired.gained) if paired else ())
         if paired
     }

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from harness.reports.comparison import Comparison
+from harness.analysis.comparison import Comparison
 
 
 class Disagreement(NamedTuple):

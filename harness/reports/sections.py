@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.analysis.scores import AtLimit
+from harness.analysis.wording import UNKNOWN, count, number, percent
 from harness.grading.status import Stage
 from harness.reports.figures import CAUSE_UNKNOWN, ENDINGS, UNGRADED, ArmFigures, Report, Score
-from harness.reports.text import UNKNOWN, count, number, percent
 
 MAX_ROWS = 20
 GOLD = "a check of the environment, not a score"
@@ -36,7 +37,8 @@ def interval(score: Score) -> str:
 
 
 def tally(score: Score) -> str:
-    return f"{score.resolved:,} of {count(score.trials, 'task' if score.trials == score.tasks else 'trial')}"
+    words = f"{score.resolved:,} of {count(score.trials, 'task' if score.trials == score.tasks else 'trial')}"
+    return f"weighted; {words} passed in full" if score.weighted else words
 
 
 def label(arm: ArmFigures) -> str:
@@ -69,6 +71,8 @@ def notices(report: Report) -> Iterator[str]:
             )
         if arm.gold:
             yield f"{arm.name} applies the gold patches: its rate is {GOLD}."
+        if arm.graded_at_limit:
+            yield f"{arm.name}: {at_limit(arm)}"
         if arm.resolved_with_serious_finding:
             yield (
                 f"{arm.name} has {count(arm.resolved_with_serious_finding, 'resolved trial')} "
@@ -77,6 +81,10 @@ def notices(report: Report) -> Iterator[str]:
         yield from (f"{arm.name}: {warning}" for warning in arm.warnings)
     if report.network_ids:
         yield f"{count(len(report.network_ids), 'task')} had a network: {_some(report.network_ids)}."
+
+
+def at_limit(arm: ArmFigures) -> str:
+    return str(AtLimit(arm.graded_at_limit, arm.would_resolve))
 
 
 def _some(ids: Sequence[str]) -> str:
@@ -116,16 +124,28 @@ def funnel(arms: Sequence[ArmFigures]) -> Section:
 
 def noise(arms: Sequence[ArmFigures]) -> Section:
     cells: dict[str, Callable[[ArmFigures], str | None]] = {
-        "trials a task": lambda arm: number(len(arm.trial_rates)),
+        "attempts a task": lambda arm: number(len(arm.trial_rates)),
         "trials completed": lambda arm: f"{arm.trials_completed:,} of {arm.score.trials:,}",
-        "worst and best trial": lambda arm: f"{percent(min(arm.trial_rates))}, {percent(max(arm.trial_rates))}",
+        "worst and best trial": _extremes,
         "spread between trials": lambda arm: _points(arm.trial_std),
         "spread between reruns": lambda arm: _points(arm.rerun_spread),
+        "grader's noise": _grader_noise,
         "flaky tasks": lambda arm: number(len(arm.flaky)),
     }
-    repeated = any(len(arm.trial_rates) > 1 for arm in arms)
+    repeated = any(arm.score.trials > arm.score.tasks for arm in arms)
     note = "Standard deviations on these same tasks: of one trial's rate, and of the score if all trials were rerun."
     return _by_arm("Noise", arms, cells if repeated else {}, note)
+
+
+def _extremes(arm: ArmFigures) -> str | None:
+    rates = arm.trial_rates
+    return f"{percent(min(rates))}, {percent(max(rates))}" if len(rates) > 1 else None
+
+
+def _grader_noise(arm: ArmFigures) -> str | None:
+    if not arm.attempts_regraded:
+        return None
+    return f"{arm.attempts_varied:,} of {count(arm.attempts_regraded, 'regraded attempt')} varied"
 
 
 def _points(share: float | None) -> str | None:
@@ -155,7 +175,8 @@ def usage(arms: Sequence[ArmFigures]) -> Section:
 
 
 def _used(arm: ArmFigures, key: str, form: str) -> str:
-    if not (used := arm.usage.get(key)):
+    used = arm.usage.get(key)
+    if not used or used.mean is None:
         return UNKNOWN
     return form.format(used.mean) + (f" ({count(used.trials, 'trial')})" if used.trials < arm.score.trials else "")
 

@@ -1,12 +1,14 @@
-"""Works out a report's figures from the table of trials."""
+"""Works out a report's figures: its rates from each arm's scores, and its counts from the table of trials."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from statistics import pstdev
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
 
+from harness.analysis.scores import USAGE, ArmScores, arm_scores
+from harness.analysis.statistics.rates import pass_all, pass_at, rerun_spread, step_survival
 from harness.grading.status import Stage
 from harness.reports.figures import (
     CAUSE_UNKNOWN,
@@ -23,12 +25,10 @@ from harness.reports.figures import (
     TrendPoint,
     Usage,
 )
-from harness.runs.records import Arm
 from harness.runs.run import Run
 from harness.runs.table import trial_table
-from harness.stats.rates import pass_all, pass_at, rate_interval, rerun_spread, step_survival
+from harness.runs.workspace import Results
 
-_USAGE = ("tokens", "cost", "steps", "agent_seconds", "grading_seconds")
 _KS = (1, 2, 3, 5, 10, 20, 50, 100)
 _EASIEST_FIRST = ("<15 min fix", "15 min - 1 hour", "1-4 hours", ">4 hours", "easy", "medium", "hard")
 _NOT_STATED = "not stated"
@@ -49,7 +49,7 @@ def summarize(
     warnings: Sequence[str] = (),
 ) -> Report:
     info, rows = run.info, dict(list(table.groupby("arm", sort=False)))
-    arms = [_arm(run, arm, rows[arm.name], valid_ids) for arm in info.arms]
+    arms = [_arm(scores, rows[scores.arm.name], valid_ids) for scores in arm_scores(Results(run))]
     trend = [_point(other, info.set.hash) for other in earlier]
     here = TrendPoint(run=_name(run), same_set=True, arms={arm.name: arm.score for arm in arms})
     return Report(
@@ -80,64 +80,62 @@ def _partial(run: Run) -> list[str]:
 
 
 def _point(run: Run, set_hash: str) -> TrendPoint:
-    arms = {str(name): _score(_per_task(rows)) for name, rows in trial_table(run).groupby("arm", sort=False)}
+    arms = {scores.arm.name: _score(scores) for scores in arm_scores(Results(run))}
     return TrendPoint(run=_name(run), same_set=run.info.set.hash == set_hash, arms=arms)
 
 
-def _per_task(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.groupby("instance_id", sort=False).agg(
-        repo=("repo", "first"),
-        difficulty=("difficulty", "first"),
-        trials=("trial", "size"),
-        resolved=("resolved", "sum"),
-        graded=("graded", "sum"),
-        completed=("completed", "sum"),
-    )
-
-
-def _score(tasks: pd.DataFrame) -> Score:
-    passes, trials, graded = (tasks[column].to_numpy() for column in ("resolved", "trials", "graded"))
-    ungraded = trials - graded
-    worst = rate_interval(passes.tolist(), trials.tolist())
-    best = rate_interval((passes + ungraded).tolist(), trials.tolist()) if ungraded.any() else worst
+def _score(scores: ArmScores) -> Score:
     return Score(
-        tasks=len(tasks),
-        trials=trials.sum(),
-        resolved=passes.sum(),
-        ungraded=ungraded.sum(),
-        rate=passes.sum() / trials.sum(),
-        highest=(passes + ungraded).sum() / trials.sum(),
-        interval=(worst.low, best.high),
+        tasks=len(scores.tasks),
+        trials=scores.requested,
+        resolved=scores.resolved,
+        ungraded=scores.ungraded,
+        rate=scores.low,
+        highest=scores.high,
+        interval=scores.interval,
+        weighted=scores.weighted,
     )
 
 
-def _arm(run: Run, arm: Arm, rows: pd.DataFrame, valid_ids: Collection[str] | None) -> ArmFigures:
-    tasks = _per_task(rows)
-    passes, trials = tasks["resolved"].tolist(), tasks["trials"].tolist()
-    trial_rates = rows.groupby("trial")["resolved"].mean().tolist()
-    ks = [*(k for k in _KS if k < arm.trials), arm.trials]
+def _arm(scores: ArmScores, rows: pd.DataFrame, valid_ids: Collection[str] | None) -> ArmFigures:
+    arm, tasks = scores.arm, scores.tasks.values()
+    infos = scores.results.run.info.set.tasks
+    trial_rates = [fmean(attempt) for attempt in zip(*(task.if_ungraded_score(0) for task in tasks), strict=True)]
     endings, serious = rows["ending"].value_counts(), rows[rows["resolved"] & rows["serious"]]
+    by_repo = _groups(scores, [task.repo for task in infos])
+    by_difficulty = _groups(scores, [task.difficulty for task in infos])
+    at_limit, noise = scores.at_limit, scores.grader_noise
     return ArmFigures(
         **arm.model_dump(include={"name", "model", "agent", "gold", "warnings", "published_percent"}),
-        score=_score(tasks),
-        validated=None if valid_ids is None else _score(tasks[tasks.index.isin(valid_ids)]),
+        score=_score(scores),
+        validated=None if valid_ids is None else _score(scores.only(valid_ids)),
         credit=_credit(rows),
         trial_rates=trial_rates,
         # An outage during one trial would pass for the arm's own noise.
-        trial_std=pstdev(trial_rates) if arm.trials > 1 and rows["graded"].all() else None,
-        trials_completed=rows["completed"].sum(),
-        rerun_spread=rerun_spread(passes, tasks["completed"].tolist()),
-        repeats=[Repeat(k=k, pass_at_k=pass_at(passes, trials, k), pass_all_k=pass_all(passes, trials, k)) for k in ks],
-        usage={column: _usage(rows, column) for column in _USAGE if rows[column].notna().any()},
+        trial_std=scores.std if len(trial_rates) > 1 and not scores.ungraded else None,
+        trials_completed=scores.completed,
+        rerun_spread=rerun_spread(list(task.completed_scores.values()) for task in tasks),
+        attempts_regraded=noise.regraded if noise else 0,
+        attempts_varied=noise.varied if noise else 0,
+        graded_at_limit=at_limit.graded if at_limit else 0,
+        would_resolve=at_limit.would_resolve if at_limit else 0,
+        repeats=_repeats(scores, len(trial_rates)),
+        usage={figure: _usage(scores, rows, figure) for figure in USAGE if rows[figure].notna().any()},
         statuses={str(status): amount for status, amount in rows["status"].value_counts().items()},
         funnel={ending: endings.get(ending, 0) for ending in ENDINGS},
-        by_repo=dict(sorted(_groups(tasks, "repo"), key=lambda group: -group[1].tasks)),
-        by_difficulty=dict(sorted(_groups(tasks, "difficulty"), key=lambda group: _hardness(group[0]))),
+        by_repo=dict(sorted(by_repo, key=lambda group: -group[1].tasks)),
+        by_difficulty=dict(sorted(by_difficulty, key=lambda group: _hardness(group[0]))),
         steps=_steps(rows[rows["graded"] & (rows["steps"] >= 0)]),
-        flaky=_flaky(run, arm, rows, tasks),
+        flaky=_flaky(scores, rows),
         resolved_with_serious_finding=len(serious),
         serious_finding_ids=list(serious["instance_id"].unique()),
     )
+
+
+def _repeats(scores: ArmScores, attempts: int) -> list[Repeat]:
+    passes = [[attempt.count(1) / len(attempt) for attempt in task.attempts] for task in scores.tasks.values()]
+    ks = [*(k for k in _KS if k < attempts), attempts]
+    return [Repeat(k=k, pass_at_k=pass_at(passes, k), pass_all_k=pass_all(passes, k)) for k in ks]
 
 
 def _credit(rows: pd.DataFrame) -> float | None:
@@ -146,18 +144,25 @@ def _credit(rows: pd.DataFrame) -> float | None:
     return None if unknown.any() else float(rows["credit"].fillna(0).mean())
 
 
-def _usage(rows: pd.DataFrame, column: str) -> Usage:
-    return Usage(mean=_task_mean(rows, column), total=rows[column].sum(), trials=rows[column].count())
+def _usage(scores: ArmScores, rows: pd.DataFrame, figure: str) -> Usage:
+    spent = rows[figure]
+    if scores.arm.repeat > 1 and figure != "grading_seconds":  # the agent wrote each patch once
+        spent = spent.groupby([rows["instance_id"], (rows["trial"] - 1) // scores.arm.repeat]).first()
+    return Usage(mean=scores.mean(figure), total=spent.sum(), trials=rows.loc[rows["graded"], figure].count())
 
 
 def _task_mean(rows: pd.DataFrame, column: str) -> float:
     return float(rows.groupby("instance_id", sort=False)[column].mean().mean())
 
 
-def _groups(tasks: pd.DataFrame, column: str) -> list[tuple[str, Score]]:
-    if not tasks[column].any():
+def _groups(scores: ArmScores, labels: Sequence[str | None]) -> list[tuple[str, Score]]:
+    """`labels` has one for each task."""
+    if not any(labels):
         return []
-    return [(str(name), _score(group)) for name, group in tasks.groupby(tasks[column].replace("", _NOT_STATED))]
+    groups = defaultdict(list)
+    for name, label in zip(scores.tasks, labels, strict=True):
+        groups[label or _NOT_STATED].append(name)
+    return [(label, _score(scores.only(ids))) for label, ids in sorted(groups.items())]
 
 
 def _hardness(label: str) -> int:
@@ -182,24 +187,20 @@ def _steps(rows: pd.DataFrame) -> Steps | None:
     return Steps(survival=survival, bands=bands)
 
 
-def _flaky(run: Run, arm: Arm, rows: pd.DataFrame, tasks: pd.DataFrame) -> list[FlakyTask]:
+def _flaky(scores: ArmScores, rows: pd.DataFrame) -> list[FlakyTask]:
     """The most evenly split first."""
-    mixed = tasks[(tasks["resolved"] > 0) & (tasks["resolved"] < tasks["graded"])]
-    reasons = first_failures(rows)
-    keys = defaultdict(set)
-    for trial in run.trials:
-        if trial.arm == arm.name and trial.status.policy.graded:
-            keys[trial.instance_id].add(trial.key)
-    flaky = [
-        FlakyTask(
-            instance_id=name,
-            resolved=resolved,
-            graded=graded,
-            same_patch=len(keys[name]) == 1 and "" not in keys[name],
-            reason=reasons[name],
-        )
-        for name, resolved, graded in zip(mixed.index, mixed["resolved"], mixed["graded"], strict=True)
-    ]
+    reasons, flaky = first_failures(rows), []
+    for name, task in scores.tasks.items():
+        resolved = sum(trial.resolved is True for trial in task.trials)
+        graded = task.requested - task.ungraded
+        if 0 < resolved < graded:
+            keys = {trial.key for trial in task.trials if trial.status.policy.graded}
+            same_patch = len(task.attempts) == 1 or (len(keys) == 1 and "" not in keys)
+            flaky.append(
+                FlakyTask(
+                    instance_id=name, resolved=resolved, graded=graded, same_patch=same_patch, reason=reasons[name]
+                )
+            )
     return sorted(flaky, key=lambda task: abs(2 * task.resolved - task.graded) / task.graded)
 
 

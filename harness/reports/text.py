@@ -1,11 +1,9 @@
-"""Untrusted words and unknown figures, made fit to print."""
+"""Untrusted words, made fit to print."""
 
 import re
 from collections.abc import Iterable, Sequence
 
 from harness.files import printable
-
-UNKNOWN = "n/a"
 
 # An underscore inside a word, as in django__django-11099, starts no emphasis.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<!\w)_+|_+(?!\w)")
@@ -37,15 +35,3 @@ def terminal_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [[one_line(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-
-
-def percent(share: float | None) -> str:
-    return UNKNOWN if share is None else f"{share:.1%}"
-
-
-def number(value: float | None, digits: int = 0) -> str:
-    return UNKNOWN if value is None else f"{value:,.{digits}f}"
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

@@ -13,6 +13,7 @@ from pydantic import (
     ValidationError,
     ValidationInfo,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -48,6 +49,8 @@ class Settings(BaseModel):
 
 
 class Thresholds(Settings):
+    """One that is left out has its default, for a skill. One that is null is off."""
+
     min_pass_rate: Share | None = None
     max_avg_tokens: Amount | None = None
     max_avg_duration_seconds: Amount | None = None
@@ -55,7 +58,16 @@ class Thresholds(Settings):
 
     @property
     def stated(self) -> dict[str, float]:
-        return self.model_dump(exclude_none=True)
+        return {name: limit for name, limit in self if limit is not None}
+
+    @property
+    def for_a_skill(self) -> dict[str, float]:
+        return SKILL_THRESHOLDS.model_copy(update=self.as_written()).stated
+
+    @model_serializer
+    def as_written(self) -> dict[str, float | None]:
+        """A stored config must not turn "left out" into null."""
+        return {name: limit for name, limit in self if name in self.model_fields_set}
 
 
 SKILL_THRESHOLDS = Thresholds(

@@ -14,6 +14,8 @@ from harness.tasks.task import Task
 
 FORMAT_VERSION = 2
 MAX_FAILED_TESTS = 10
+NOT_RUN = "not_run"
+"""Shown as the status of a planned trial that has no record."""
 Kind = Literal["eval", "regrade", "import", "validate", "bench"]
 
 
@@ -59,6 +61,11 @@ class Trial(BaseModel):
         if not self.status.policy.graded:
             self.resolved = self.credit = None
         return self
+
+    @property
+    def grading_seconds(self) -> float | None:
+        phases = [seconds for phase, seconds in self.seconds.items() if phase != "agent"]
+        return sum(phases) if phases else None
 
 
 class TaskInfo(BaseModel):

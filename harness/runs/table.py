@@ -4,11 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from harness.runs.records import Trial
+from harness.runs.records import NOT_RUN, Trial
 from harness.runs.run import Run
-
-NOT_RUN = "not_run"
-"""The status of a planned trial that has no record."""
 
 # Unknown figures are NaN and unknown words are "", so that sums and groups need no special cases.
 _PLAN = {"instance_id": object, "repo": object, "difficulty": object, "arm": object, "trial": int}
@@ -16,8 +13,9 @@ _OUTCOME = {
     "status": object, "graded": bool, "completed": bool, "resolved": bool, "credit": float, "stage": object,
     "tokens": float, "cost": float, "steps": float, "agent_seconds": float, "grading_seconds": float,
     "failed_tests": object, "note": object, "serious": bool, "network": bool, "folder": object,
+    "would_resolve": object,
 }  # fmt: skip
-_NO_RECORD = (NOT_RUN, False, False, False, None, "", None, None, None, None, None, (), "", False, False, "")
+_NO_RECORD = (NOT_RUN, False, False, False, None, "", None, None, None, None, None, (), "", False, False, "", None)
 
 
 def trial_table(run: Run) -> pd.DataFrame:
@@ -39,7 +37,6 @@ def trial_table(run: Run) -> pd.DataFrame:
 def _outcome(trial: Trial) -> tuple[Any, ...]:
     policy = trial.status.policy
     resolved = bool(trial.resolved)
-    grading = [seconds for phase, seconds in trial.seconds.items() if phase != "agent"]
     return (
         trial.status.value,
         policy.graded,
@@ -51,10 +48,11 @@ def _outcome(trial: Trial) -> tuple[Any, ...]:
         trial.cost,
         trial.steps,
         trial.seconds.get("agent"),
-        sum(grading) if grading else None,
+        trial.grading_seconds,
         tuple(trial.failed_tests),
         trial.note,
         any(finding.serious for finding in trial.findings),
         trial.network,
         trial.folder or "",
+        trial.would_resolve,
     )

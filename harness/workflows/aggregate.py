@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness.analysis.checks import Check, is_skill_benchmark, threshold_checks
+from harness.analysis.comparison import Comparison, pair_up, shared_ids
+from harness.analysis.scores import ArmScores, choose_arm, choose_baseline
 from harness.errors import InputError
 from harness.files import write_atomic, write_json
 from harness.reports.benchmark import benchmark_json
 from harness.reports.benchmark_view import benchmark_blocks
 from harness.reports.blocks import as_markdown
-from harness.reports.checks import Check, is_skill_benchmark, threshold_checks
-from harness.reports.comparison import Comparison, pair_up, same_tasks
 from harness.reports.previous import Benchmark, against_previous
-from harness.reports.scores import ArmScores, choose_arm, choose_baseline
 from harness.runs.config import Config, read_document
 from harness.runs.workspace import has_results, iteration_number, iterations, load_results
-from harness.workflows.gate import USUAL_ARMS, Arms
+from harness.workflows.arms import USUAL_ARMS, Arms
 
 
 class Aggregate(NamedTuple):
@@ -66,5 +66,5 @@ def _previous(path: Path, candidate: ArmScores) -> _Previous:
         return read_document(path / "benchmark.json" if path.is_dir() else path, Benchmark), None
     old = choose_arm(load_results(path), None, "--arm", usual=candidate.arm.name)
     fresh = benchmark_json("", 0, old, choose_baseline(old, None), []) | {"iteration": iteration_number(path)}
-    comparable = same_tasks(old, candidate) and not fresh["stopped_early"]
+    comparable = shared_ids(old, candidate) and not fresh["stopped_early"]
     return Benchmark.model_validate(fresh), pair_up([old], candidate, shared_tasks=True) if comparable else None

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.agents.make import make_agent
+from harness.analysis.comparison import pair_up
+from harness.analysis.gate import Gate
+from harness.analysis.scores import ArmScores
+from harness.analysis.statistics.paired import ALPHA
+from harness.analysis.statistics.stopping import FINAL_ALPHA
+from harness.analysis.statistics.suspects import RERUNS
 from harness.errors import InputError
 from harness.files import digest
-from harness.reports.comparison import pair_up
-from harness.reports.gate import Gate
 from harness.reports.previous import Benchmark
-from harness.reports.scores import ArmScores
 from harness.runs.config import Config, EvalSet, read_document
 from harness.runs.evals import is_evals_file, load_evals
 from harness.runs.folder import locked
@@ -21,9 +24,6 @@ from harness.runs.run import Run
 from harness.runs.versions import Version, load_version, versions_of
 from harness.runs.worker import Keys, WorkerSettings
 from harness.runs.workspace import Results, has_results
-from harness.stats.paired import ALPHA
-from harness.stats.stopping import FINAL_ALPHA
-from harness.stats.suspects import RERUNS
 from harness.tasks.sets import load_set
 from harness.tasks.task import TaskSet
 from harness.workflows import confirm
@@ -67,6 +67,7 @@ def bench(config: Config, workspace: Path, settings: BenchSettings, watcher: Wat
             stop = EarlyStop(config, reference, regression=not old) if settings.stop_early else None
             runs = [run_trials(path, grid, pool, purse, watcher, stop)]
             gate = gate_run(path, config, alpha=FINAL_ALPHA if stop and not old else ALPHA)
+            gate = replace(gate, only_measures=not gate.checks)
             if old and _is_whole(runs[0]) and not runs[0].info.stopped_early and (ids := confirm.suspects(gate)):
                 watcher.say(f"Running {len(ids)} suspect(s) again, {RERUNS} times on each version")
                 both = {confirm.REFERENCE: old, confirm.CANDIDATE: next(iter(grid.versions.values()))}

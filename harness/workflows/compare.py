@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.analysis.comparison import Comparison, pair_up
+from harness.analysis.scores import ArmScores, choose_arm
 from harness.errors import InputError
-from harness.reports.comparison import Comparison, pair_up
-from harness.reports.scores import ArmScores, choose_arm
 from harness.runs.workspace import BASELINE, WITH_SKILL, load_results
 
 

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from harness.reports.checks import NO_REGRESSION, Check, Outcome, Responsible
-from harness.reports.comparison import Comparison, pair_up
-from harness.reports.gate import Gate
-from harness.reports.scores import ArmScores
-from harness.reports.text import count, percent
+from harness.analysis.checks import NO_REGRESSION, Check, Outcome, Responsible
+from harness.analysis.comparison import Comparison, pair_up
+from harness.analysis.gate import Gate
+from harness.analysis.scores import ArmScores
+from harness.analysis.statistics.paired import ALPHA
+from harness.analysis.wording import count, percent
 from harness.runs.run import Run
 from harness.runs.workspace import Results
-from harness.stats.paired import ALPHA
 
 REFERENCE, CANDIDATE = "reference", "candidate"
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.reports.checks import Outcome, threshold_checks
-from harness.reports.comparison import Comparison, pair_up
-from harness.reports.scores import ArmScores, choose_arm, choose_baseline
+from harness.analysis.checks import Outcome, threshold_checks
+from harness.analysis.comparison import Comparison, pair_up
+from harness.analysis.scores import ArmScores, choose_arm, choose_baseline
+from harness.analysis.statistics.stopping import EARLY_ALPHA, latest_look
 from harness.runs.config import Config
 from harness.runs.run import Run
 from harness.runs.workspace import Results
-from harness.stats.stopping import EARLY_ALPHA, latest_look
 
 # A mean of tokens or seconds has no bound before its last trial.
 _BOUNDED = ("min_pass_rate", "min_improvement_ratio")

@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.analysis.scores import arm_scores
+from harness.analysis.wording import count, rate_range
 from harness.errors import InputError
 from harness.grading.status import Status
-from harness.reports.text import count, one_line, percent, terminal_table
+from harness.reports.text import one_line, terminal_table
 from harness.runs.folder import open_run
 from harness.runs.records import MAX_FAILED_TESTS, Arm, Rule, RunInfo, SetInfo, Trial
 from harness.runs.run import Run
+from harness.runs.workspace import Results
 from harness.tasks.sets import load_set
 from harness.workflows.published import ABSENT, NOT_COVERED, Attempt, Verdict, read_attempts
 
@@ -58,13 +61,10 @@ def import_run(
 
 def describe_import(run: Run) -> str:
     tasks, rows = len(run.info.set.tasks), []
-    for arm in run.info.arms:
-        resolved, planned = (
-            sum(bool(trial.resolved) for trial in run.trials if trial.arm == arm.name),
-            tasks * arm.trials,
-        )
+    for scores in arm_scores(Results(run)):
+        arm, tally = scores.arm, f"{scores.resolved:,} of {scores.requested:,}"
         published = "" if arm.published_percent is None else f"{arm.published_percent}%"
-        rows.append([arm.name, str(arm.trials), f"{resolved:,} of {planned:,}", percent(resolved / planned), published])
+        rows.append([arm.name, str(arm.trials), tally, rate_range(scores.low, scores.high), published])
     notes = [f"{arm.name}: {warning}" for arm in run.info.arms for warning in arm.warnings]
     if run.ungraded:
         notes.append(f"Incomplete: {count(run.ungraded, 'trial')} ungraded.")

@@ -37,7 +37,7 @@ def test_no_regression_comes_with_the_smallest_detectable_drop(tmp_path):
     run = save_run(tmp_path, "P " * 100)
     text = as_text(comparison_blocks(compare_runs([run], run)))
     assert text.startswith("No regression found")
-    assert "could detect: about 5.0 points" in text
+    assert "could detect: about 6.6 points (80% power)" in text
 
 
 def test_a_pooled_reference_confirms_a_task(tmp_path):
@@ -83,7 +83,7 @@ def test_it_says_which_parts_differ(tmp_path):
 
     parts = compare(run("old", "m1", "a", 100), run("new", "m2", "b", 200))["parts"]
     assert [part["differs"] for part in parts.values()] == [True, None, True, False]
-    assert parts["environment"]["detail"] == "the image of 1 task; memory_mb 100 → 200"
+    assert parts["environment"]["detail"] == "the image of 1 task, t0; memory_mb 100 → 200"
 
 
 def test_choosing_arms(tmp_path):

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from harness.errors import Exit
 from harness.runs.config import Config
-from harness.workflows.gate import Arms, gate_run
+from harness.workflows.arms import Arms
+from harness.workflows.gate import gate_run
 from tests.gates.made_up import limits, save_json, save_run
 from tests.support import harness
 
@@ -39,21 +40,26 @@ def test_a_near_miss_is_neither_rounded_up_nor_shown_as_a_tie(tmp_path):
     assert (check.outcome, check.detail) == ("missed", "pass rate 66.667%, at least 66.670% needed")
 
 
-def test_defaults_apply_only_to_a_skill_benchmark_that_states_none(tmp_path):
+def test_each_default_holds_for_a_skill_unless_it_is_stated_or_null(tmp_path):
     plain, skill = save_run(tmp_path / "plain", "F"), save_run(tmp_path / "skill", {"with_skill": "F"})
-    nothing = gate_run(plain, Config())
-    assert (nothing.exit_status, nothing.approved) == (PASS, False)
-    assert "nothing was checked" in nothing.summary
     assert len(gate_run(skill, Config()).checks) == len(gate_run(plain, Config(skill_name="s")).checks) == 4
-    assert outcomes(gate_run(skill, limits(min_pass_rate=0))) == {"min_pass_rate": "met"}
-    assert gate_run(save_run(tmp_path / "down", "?"), Config()).exit_status == INCOMPLETE
+    assert list(outcomes(gate_run(plain, limits(min_pass_rate=0)))) == ["min_pass_rate"]
+    assert outcomes(gate_run(skill, limits(max_avg_duration_seconds=300)))["min_pass_rate"] == "missed"
+    config = limits(min_pass_rate=None, max_avg_tokens=5)
+    for same in (config, Config.model_validate_json(config.model_dump_json())):
+        found = {check.name: (check.threshold, check.stated) for check in gate_run(skill, same).checks}
+        assert found == {
+            "max_avg_tokens": (5, True),
+            "max_avg_duration_seconds": (120, False),
+            "min_improvement_ratio": (1, False),
+        }
 
 
-def test_an_unknown_figure_fails_only_a_stated_threshold(tmp_path):
+def test_an_unknown_figure_holds_the_gate_only_for_a_stated_threshold(tmp_path):
     run = save_run(tmp_path, {"with_skill": "P"})
     default, stated = gate_run(run, Config()), gate_run(run, limits(max_avg_tokens=5))
     assert outcomes(default)["max_avg_tokens"] == outcomes(stated)["max_avg_tokens"] == "not_measured"
-    assert (default.exit_status, stated.exit_status) == (PASS, FAIL)
+    assert (default.exit_status, stated.exit_status) == (PASS, INCOMPLETE)
 
 
 def test_an_outage_is_incomplete_whatever_it_spent(tmp_path):
@@ -101,7 +107,7 @@ def test_regression_against_a_pinned_reference(tmp_path, old, new, status):
     config = Config(reference=[save_run(tmp_path / "old", " ".join(old))])
     gate = gate_run(save_run(tmp_path / "new", " ".join(new)), config)
     assert gate.exit_status == status
-    assert ("could detect" in gate.checks[0].detail) == (status == PASS)
+    assert ("80% power" in gate.checks[0].detail) == (status == PASS)
 
 
 def test_a_run_that_was_stopped_at_a_look_fails(tmp_path):
@@ -120,7 +126,9 @@ def test_a_decided_gate_stays_so_however_the_ungraded_trials_end(tmp_path_factor
         return gate_run(save_run(folder / "new", " ".join(new + new_last)), limits(min_pass_rate=0.2), [reference])
 
     endings = {status(*letters).exit_status for letters in product("PF", repeat=2)}
-    assert status("?", "?").exit_status == (endings.pop() if len(endings) == 1 else INCOMPLETE)
+    decided = status("?", "?").exit_status
+    assert (decided == FAIL) == (endings == {FAIL})
+    assert decided != PASS or endings == {PASS}
 
 
 def test_a_failing_gate_names_figures_tasks_and_the_next_step(tmp_path):

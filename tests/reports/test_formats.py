@@ -61,7 +61,7 @@ def test_csv_has_every_planned_trial(tmp_path):
     assert [(row["status"], row["resolved"], row["credit"], row["tokens"]) for row in rows] == [
         ("resolved", "true", "1", "12345678"),
         ("unresolved", "false", "0.5", "12345678"),
-        ("not_run", "false", "", ""),
+        ("not_run", "", "", ""),
     ]
 
 

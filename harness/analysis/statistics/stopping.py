@@ -1,9 +1,7 @@
 """When a gate is decided before its run ends."""
 
 import math
-from collections.abc import Iterable, Sequence
-
-from harness.stats.paired import Pair, exact_p
+from collections.abc import Sequence
 
 LOOKS = 10
 EARLY_ALPHA = 0.001
@@ -31,8 +29,3 @@ def latest_look(finished: Sequence[bool]) -> int:
     ready = next((place for place, done in enumerate(finished) if not done), len(finished))
     looks = (math.ceil(len(finished) * tenth / LOOKS) for tenth in range(LOOKS))
     return max((look for look in looks if look <= ready and look < len(finished)), default=0)
-
-
-def clearly_worse(pairs: Iterable[Pair]) -> bool:
-    """Whether to stop at a look, given the tasks that it covers."""
-    return exact_p(pairs) <= EARLY_ALPHA

@@ -1,0 +1,237 @@
+"""The gate's checks: the four thresholds, and no significant regression."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from statistics import fmean
+from typing import NamedTuple
+
+from harness.analysis.comparison import Comparison
+from harness.analysis.scores import ArmScores
+from harness.analysis.statistics.stopping import at_least, settled
+from harness.analysis.wording import count, number, percent, points, rate_range
+from harness.runs.config import Config
+from harness.runs.workspace import WITH_SKILL
+
+NO_REGRESSION = "no_regression"
+GRADE_THE_REST = "Grade the trials that are missing, by running the same command again, then gate again."
+MERGE_THE_PARTS = "Join the parts with `harness merge`, and use the whole run."
+
+
+class Outcome(StrEnum):
+    MET = "met"
+    MISSED = "missed"
+    UNDECIDED = "undecided"
+    """The evidence allows either."""
+    NOT_MEASURED = "not_measured"
+    SKIPPED = "skipped"
+
+
+_OUTCOMES = {True: Outcome.MET, False: Outcome.MISSED, None: Outcome.UNDECIDED}
+
+
+class Responsible(NamedTuple):
+    instance_id: str
+    figure: str
+    note: str
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    outcome: Outcome
+    value: float | None
+    threshold: float | None
+    detail: str
+    responsible: list[Responsible] = field(default_factory=list)
+    """Worst first. Empty for a check that is met."""
+    stated: bool = True
+    """By the user, and not a default."""
+    next_step: str | None = None
+
+    @property
+    def fails(self) -> bool:
+        return self.outcome is Outcome.MISSED
+
+    @property
+    def is_open(self) -> bool:
+        """It could not be made, and the gate cannot pass without it."""
+        return self.outcome is Outcome.UNDECIDED or (self.outcome is Outcome.NOT_MEASURED and self.stated)
+
+
+def open_check(name: str, why: str, next_step: str | None = None) -> Check:
+    """A check that could not be made."""
+    return Check(name, Outcome.UNDECIDED, None, None, why, next_step=next_step)
+
+
+def is_skill_benchmark(candidate: ArmScores, config: Config) -> bool:
+    return bool(config.skill_name or config.skill_path) or candidate.arm.name == WITH_SKILL
+
+
+def threshold_checks(candidate: ArmScores, baseline: ArmScores | None, config: Config) -> list[Check]:
+    stated = config.thresholds.stated
+    limits = config.thresholds.for_a_skill if is_skill_benchmark(candidate, config) else stated
+    judges: dict[str, Callable[[str, float], Check]] = {
+        "min_pass_rate": lambda name, limit: _pass_rate(name, limit, candidate),
+        "max_avg_tokens": lambda name, limit: _ceiling(name, limit, candidate, "tokens"),
+        "max_avg_duration_seconds": lambda name, limit: _ceiling(name, limit, candidate, "agent_seconds"),
+        "min_improvement_ratio": lambda name, limit: _improvement(name, limit, candidate, baseline),
+    }
+    checks = []
+    for name, limit in limits.items():
+        check = _only_a_shard(name, candidate) if candidate.shard else judges[name](name, limit)
+        checks.append(replace(check, threshold=limit, stated=name in stated))
+    return checks
+
+
+def regression_check(comparison: Comparison) -> Check:
+    for side in (comparison.new, *comparison.old):
+        if side.shard:
+            return _only_a_shard(NO_REGRESSION, side)
+    detail = _movement(comparison)
+    check = Check(NO_REGRESSION, Outcome.UNDECIDED, comparison.p_value, comparison.alpha, detail)
+    if comparison.regressed:
+        return replace(check, outcome=Outcome.MISSED, responsible=_lost(comparison))
+    if comparison.bounded_p(0) <= comparison.alpha:
+        sides = (side.only(comparison.ids) for side in (comparison.new, *comparison.old))
+        return replace(check, responsible=_ungraded(*sides), next_step=GRADE_THE_REST)
+    if _shares_too_little(comparison):
+        shared = f"{len(comparison.ids):,} of this run's {count(len(comparison.new.tasks), 'task')}"
+        why = f"the reference shares {shared}, which is too little to judge it: {detail}"
+        return replace(check, detail=why, next_step="Compare with a reference that ran the same tasks.")
+    if comparison.fell and not comparison.testable:
+        why = f"too small to test, as no fall could be significant against this reference: {detail}"
+        step = GRADE_THE_REST if comparison.ungraded else "Add tasks or trials, or pool more runs as the reference."
+        return replace(check, detail=why, responsible=_lost(comparison), next_step=step)
+    return replace(check, outcome=Outcome.MET, detail=f"no regression found: {detail}. {comparison.detectable_line}")
+
+
+def _only_a_shard(name: str, side: ArmScores) -> Check:
+    index, parts = side.shard or (1, 1)
+    why = f"{side.results.run.path} is only shard {index} of {parts}, and a part decides nothing"
+    return open_check(name, why, MERGE_THE_PARTS)
+
+
+def _movement(comparison: Comparison) -> str:
+    words = f"{rate_range(*comparison.old_rates)} → {rate_range(*comparison.new_rates)}"
+    if comparison.paired:
+        words += f", {points(comparison.difference.change)} points in paired trials"
+        words += f", p = {comparison.p_value:.3g} against {comparison.alpha:g}"
+    if comparison.ungraded:
+        words += f"; with {count(comparison.ungraded, 'ungraded trial')}"
+        words += f", p can end from {comparison.bounded_p(0):.3g} to {comparison.bounded_p(1):.3g}"
+    return words
+
+
+def _shares_too_little(comparison: Comparison) -> bool:
+    """`--shared-tasks` left under half of the run, or too few to show any regression."""
+    if not (comparison.shared_tasks and comparison.left_out):
+        return False
+    return 2 * len(comparison.ids) < len(comparison.new.tasks) or not comparison.testable
+
+
+def _lost(comparison: Comparison) -> list[Responsible]:
+    return [
+        Responsible(lost.instance_id, f"{lost.old_rate:.1%} → {lost.new_rate:.1%} ({lost.evidence})", lost.note)
+        for lost in comparison.lost
+    ]
+
+
+def _pass_rate(name: str, limit: float, candidate: ArmScores) -> Check:
+    outcome = _OUTCOMES[settled(candidate.low, candidate.high, limit)]
+    value, needed = _apart(candidate.low * 100, limit * 100, 1)
+    detail = f"pass rate {value}%, at least {needed}% needed"
+    if candidate.ungraded:
+        detail += f"; with {count(candidate.ungraded, 'ungraded trial')} it can reach {percent(candidate.high)}"
+    check = Check(name, outcome, candidate.low, limit, detail)
+    if outcome is Outcome.MET:
+        return check
+    if outcome is Outcome.UNDECIDED:
+        return replace(check, responsible=_ungraded(candidate), next_step=GRADE_THE_REST)
+    below = [
+        Responsible(task_id, rate_range(task.low, task.high), task.why)
+        for task_id, task in sorted(candidate.tasks.items(), key=lambda item: item[1].high)
+        if not at_least(task.high, limit)
+    ]
+    return replace(check, responsible=below)
+
+
+def _ceiling(name: str, limit: float, candidate: ArmScores, figure: str) -> Check:
+    """A trial whose figure is unknown may have spent anything, so only a miss can be shown without it."""
+    unit, digits = ("tokens", 0) if figure == "tokens" else ("seconds", 1)
+    mean = candidate.mean(figure)
+    known = sum(len(task.spent(figure)) for task in candidate.tasks.values())
+    detail = f"no graded trial recorded the agent's {unit}"
+    if mean is not None:
+        value, allowed = _apart(mean, limit, digits)
+        detail = f"{value} {unit} on average, at most {allowed} allowed"
+        if known < candidate.requested:
+            detail += f"; known for {known:,} of {count(candidate.requested, 'trial')}"
+    check = Check(name, Outcome.MET, mean, limit, detail)
+
+    least = fmean(math.fsum(task.spent(figure)) / task.requested for task in candidate.tasks.values())
+    if not at_least(limit, least):
+        spent = sorted(((task.mean(figure) or 0, task_id) for task_id, task in candidate.tasks.items()), reverse=True)
+        over = [Responsible(task_id, f"{number(own, digits)} {unit}", "") for own, task_id in spent if own > limit]
+        return replace(check, outcome=Outcome.MISSED, responsible=over)
+    # If no trial has completed, a rerun may still bring the figure.
+    if candidate.ungraded and (known == candidate.graded or not candidate.completed):
+        return replace(check, outcome=Outcome.UNDECIDED, responsible=_ungraded(candidate), next_step=GRADE_THE_REST)
+    if known < candidate.graded:
+        # Even a default holds the gate when the trials that did record the figure are over it.
+        outcome = Outcome.NOT_MEASURED if at_least(limit, mean or 0) else Outcome.UNDECIDED
+        step = f"Record the agent's {unit} in every trial, or set {name} to null in the config."
+        return replace(check, outcome=outcome, next_step=step)
+    return check
+
+
+def _improvement(name: str, limit: float, candidate: ArmScores, baseline: ArmScores | None) -> Check:
+    if baseline is None or baseline.failed_entirely:
+        cause = "there is no baseline" if baseline is None else "the baseline failed entirely"
+        return Check(name, Outcome.SKIPPED, None, limit, f"{cause}, so there is no improvement ratio")
+    outcome = _OUTCOMES[settled(_ratio(candidate.low, baseline.high), _ratio(candidate.high, baseline.low), limit)]
+    ratio = candidate.low / baseline.low if baseline.low else None
+    rates = f"{percent(candidate.low)} against the baseline's {percent(baseline.low)}"
+    if ratio is None:
+        detail = f"{rates}: there is no ratio, so the two rates are compared"
+    else:
+        value, needed = _apart(ratio, limit, 2)
+        detail = f"{rates} is a ratio of {value}, at least {needed} needed"
+    if ungraded := candidate.ungraded + baseline.ungraded:
+        detail += f"; {count(ungraded, 'ungraded trial')}"
+    check = Check(name, outcome, ratio, limit, detail)
+    if outcome is Outcome.MET:
+        return check
+    if outcome is Outcome.UNDECIDED:
+        return replace(check, responsible=_ungraded(candidate, baseline), next_step=GRADE_THE_REST)
+    pairs = [(task_id, task, baseline.tasks[task_id]) for task_id, task in candidate.tasks.items()]
+    behind = [
+        Responsible(task_id, f"{percent(task.low)} against {percent(other.low)}", task.why)
+        for task_id, task, other in sorted(pairs, key=lambda pair: pair[1].high - pair[2].low)
+        if not at_least(_ratio(task.high, other.low), limit)
+    ]
+    return replace(check, responsible=behind)
+
+
+def _ratio(rate: float, baseline: float) -> float:
+    """Against a baseline of 0, any pass is an improvement and none is a tie."""
+    if baseline:
+        return rate / baseline
+    return math.inf if rate else 1.0
+
+
+def _ungraded(*sides: ArmScores) -> list[Responsible]:
+    return [
+        Responsible(name, f"{task.ungraded} ungraded in {side.arm.name}", task.why_ungraded)
+        for side in sides
+        for name, task in side.tasks.items()
+        if task.ungraded
+    ]
+
+
+def _apart(value: float, limit: float, digits: int) -> tuple[str, str]:
+    """With enough digits that a near miss does not read as "80.0%, at least 80.0% needed"."""
+    while number(value, digits) == number(limit, digits) and not math.isclose(value, limit, rel_tol=1e-12):
+        digits += 1
+    return number(value, digits), number(limit, digits)

@@ -1,0 +1,227 @@
+"""The one comparison: two versions, paired by task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from harness.analysis.parts import Part, differing_parts
+from harness.analysis.scores import ArmScores, TaskScore, pool
+from harness.analysis.statistics.paired import ALPHA, Difference, Scores, difference_interval, scores_p, sign_flip_p
+from harness.analysis.statistics.power import detectable_drop
+from harness.analysis.statistics.stopping import EARLY_ALPHA, at_least
+from harness.analysis.statistics.suspects import confirmed_worse, is_suspect
+from harness.errors import InputError
+from harness.runs.identity import same_tasks
+
+FORMAT_VERSION = 1
+
+
+class Change(NamedTuple):
+    """A task whose rate moved, however its ungraded trials end. Rates and counts are of graded attempts."""
+
+    instance_id: str
+    old_rate: float
+    old_trials: int
+    new_rate: float
+    new_trials: int
+    confirmed: bool
+    suspect: bool
+    note: str
+
+    @property
+    def evidence(self) -> str:
+        if self.confirmed:
+            return "confirmed"
+        return "within noise, suspect" if self.suspect else "within noise"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Figures rest on graded trials. `regressed`, `lost` and `gained` hold however the ungraded ones end."""
+
+    old: Sequence[ArmScores]
+    """Pooled: each task, over the sides that have it."""
+    new: ArmScores
+    ids: Sequence[str]
+    alpha: float = ALPHA
+    shared_tasks: bool = False
+    """The user asked to leave out the tasks that the runs do not share."""
+
+    @cached_property
+    def tasks(self) -> dict[str, tuple[TaskScore, TaskScore]]:
+        """Old and new."""
+        return {name: (pool(self.old, name), self.new.tasks[name]) for name in self.ids}
+
+    @cached_property
+    def paired(self) -> dict[str, Scores]:
+        return {name: (old.scores, new.scores) for name, (old, new) in self.tasks.items() if old.scores and new.scores}
+
+    @cached_property
+    def p_value(self) -> float:
+        """For "the new one is worse on this suite"."""
+        return scores_p(list(self.paired.values()))
+
+    @cached_property
+    def p_rise(self) -> float:
+        """The same test, for "the new one is better on this suite"."""
+        return scores_p([(new, old) for old, new in self.paired.values()])
+
+    @cached_property
+    def p_better(self) -> float:
+        """For "the new one is better on tasks like these"."""
+        return sign_flip_p([-change for change in self._changes.values()])
+
+    @cached_property
+    def regressed(self) -> bool:
+        if self.new.results.run.info.stopped_early and self.p_value <= EARLY_ALPHA:
+            return True  # the trials after the look that stopped it were never owed
+        return self.bounded_p(1) <= self.alpha
+
+    @property
+    def fell(self) -> bool:
+        """The rate is below the old one, or ungraded trials can leave it there."""
+        return not at_least(self.new_rates[0], self.old_rates[1])
+
+    @cached_property
+    def testable(self) -> bool:
+        """It would be a regression if every new trial failed."""
+        worst = [(old.if_ungraded_score(0), [0.0] * len(new.attempts)) for old, new in self.tasks.values()]
+        return scores_p(worst) <= self.alpha
+
+    @cached_property
+    def difference(self) -> Difference:
+        return difference_interval(list(self._changes.values()))
+
+    @cached_property
+    def detectable(self) -> float | None:
+        return detectable_drop(self.paired.values(), self.alpha)
+
+    @property
+    def detectable_line(self) -> str:
+        if self.detectable is None:
+            return "These runs are too small to detect any drop with 80% power."
+        return f"Smallest drop these runs could detect: about {self.detectable * 100:.1f} points (80% power)."
+
+    @cached_property
+    def lost(self) -> list[Change]:
+        return self._moved(worse=True)
+
+    @cached_property
+    def gained(self) -> list[Change]:
+        return self._moved(worse=False)
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        return differing_parts(self.old, self.new, self.ids)
+
+    @cached_property
+    def ungraded(self) -> int:
+        return sum(old.ungraded + new.ungraded for old, new in self.tasks.values())
+
+    @property
+    def left_out(self) -> int:
+        return len({name for side in (*self.old, self.new) for name in side.tasks}) - len(self.ids)
+
+    @property
+    def old_rates(self) -> tuple[float, float]:
+        """The lowest and highest rate still possible, on the tasks compared."""
+        return _rates([old for old, _ in self.tasks.values()])
+
+    @property
+    def new_rates(self) -> tuple[float, float]:
+        return _rates([new for _, new in self.tasks.values()])
+
+    def rates(self, sides: Sequence[ArmScores]) -> tuple[float, float]:
+        """The same for any runs, pooled."""
+        return _rates([pool(sides, name) for name in self.ids])
+
+    def bounded_p(self, new_score: float) -> float:
+        """The p value if each ungraded new trial scored `new_score`, 0 or 1, and each old one the opposite."""
+        if not self.ungraded:
+            return self.p_value
+        both = self.tasks.values()
+        return scores_p([(old.if_ungraded_score(1 - new_score), new.if_ungraded_score(new_score)) for old, new in both])
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "set": self.new.results.run.info.set.name,
+            "old": _side(self.old, *self.old_rates),
+            "new": _side([self.new], *self.new_rates),
+            "tasks": len(self.ids),
+            "tasks_paired": len(self.paired),
+            "tasks_left_out": self.left_out,
+            "ungraded": self.ungraded,
+            "difference": self.difference.change,
+            "interval": [self.difference.low, self.difference.high],
+            "p_value": self.p_value,
+            "alpha": self.alpha,
+            "regressed": self.regressed,
+            "p_better": self.p_better,
+            "smallest_detectable_drop": self.detectable,
+            "lost": [change.instance_id for change in self.lost],
+            "gained": [change.instance_id for change in self.gained],
+            "changes": [change._asdict() for change in (*self.lost, *self.gained)],
+            "parts": {part.name: part._asdict() for part in self.parts},
+        }
+
+    @cached_property
+    def _changes(self) -> dict[str, float]:
+        return {name: round(fmean(new) - fmean(old), 12) for name, (old, new) in self.paired.items()}
+
+    def _moved(self, worse: bool) -> list[Change]:
+        """Every task is tested, and not only those that moved, or picking them would pass for evidence."""
+        found = confirmed_worse((old, new) if worse else (new, old) for old, new in self.paired.values())
+        changes = []
+        for (name, (old, new)), confirmed in zip(self.paired.items(), found, strict=True):
+            higher, lower = self.tasks[name] if worse else reversed(self.tasks[name])
+            if not at_least(lower.high, higher.low):
+                suspect = worse and is_suspect((old, new))
+                changes.append(Change(name, fmean(old), len(old), fmean(new), len(new), confirmed, suspect, lower.why))
+        return sorted(changes, key=lambda change: (not change.confirmed, -abs(self._changes[change.instance_id])))
+
+
+def pair_up(old: Sequence[ArmScores], new: ArmScores, shared_tasks: bool = False, alpha: float = ALPHA) -> Comparison:
+    """Refuses different sets, unless told to use the tasks that they share."""
+    places = [(side.results.run.path.resolve(), side.arm.name) for side in old]
+    if len(set(places)) < len(places):
+        raise InputError("the same run is given twice as the reference, which would count its trials twice")
+    for run in (side.results.run for side in old):
+        if run.info.stopped_early and run.path != new.results.run.path:
+            raise InputError(f"{run.path} was stopped early, so it is partial and cannot serve as a reference")
+    shared = [shared_ids(side, new) for side in old]
+    ids = [name for name in new.tasks if any(name in same for same in shared)]
+    sides = []
+    for side, same in zip(old, shared, strict=True):
+        if not shared_tasks and (len(same) < len(side.tasks) or len(ids) < len(new.tasks)):
+            raise InputError(_different_sets(side, new, same))
+        # A task whose content changed must not be pooled under its old id.
+        sides.append(side.only(name for name in side.tasks if name in same or name not in new.tasks))
+    if not ids:
+        raise InputError("these runs share no task")
+    return Comparison(sides, new, ids, alpha, shared_tasks)
+
+
+def shared_ids(one: ArmScores, other: ArmScores) -> set[str]:
+    return same_tasks(one.results.run.info, other.results.run.info).intersection(one.tasks, other.tasks)
+
+
+def _different_sets(old: ArmScores, new: ArmScores, same: set[str]) -> str:
+    changed = len(old.tasks.keys() & new.tasks.keys()) - len(same)
+    return (
+        f"{old.results.run.path} and {new.results.run.path} ran different sets: of {len(old.tasks):,} and "
+        f"{len(new.tasks):,} tasks they share {len(same):,}"
+        + (f", and {changed:,} more have the same id but other content" if changed else "")
+        + (". Add --shared-tasks to use the tasks they share" if same else "")
+    )
+
+
+def _rates(tasks: Sequence[TaskScore]) -> tuple[float, float]:
+    return fmean(task.low for task in tasks), fmean(task.high for task in tasks)
+
+
+def _side(sides: Sequence[ArmScores], low: float, high: float) -> dict[str, Any]:
+    runs = [{"path": str(side.results.run.path), "arm": side.arm.name} for side in sides]
+    return {"runs": runs, "rate": low, "highest_rate": high}

@@ -1,0 +1,100 @@
+"""A gate's decision. A pass needs evidence: a graded trial, a check that is met, and none missed or open."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.analysis.checks import GRADE_THE_REST, NO_REGRESSION, Check, Outcome
+from harness.analysis.comparison import Comparison
+from harness.analysis.scores import ArmScores
+from harness.analysis.wording import count
+from harness.errors import Exit
+
+EVOLVE = "/skill-forge evolve"
+PASS, FAIL, INCOMPLETE, MEASURED = "PASS", "FAIL", "INCOMPLETE", "MEASURED"
+_EXITS = {PASS: Exit.DONE, FAIL: Exit.FAILED, INCOMPLETE: Exit.INCOMPLETE, MEASURED: Exit.DONE}
+
+
+@dataclass(frozen=True)
+class Gate:
+    candidate: ArmScores
+    checks: Sequence[Check]
+    skill: bool
+    comparison: Comparison | None = None
+    only_measures: bool = False
+    """Nobody asked for a decision, so a whole run with no checks ends well, though it does not pass."""
+    notes: Sequence[str] = ()
+    """Further lines to show."""
+
+    @property
+    def verdict(self) -> str:
+        if any(check.fails for check in self.checks):
+            return FAIL
+        if self.candidate.shard or any(check.is_open for check in self.checks):
+            return INCOMPLETE
+        if self.only_measures and not self.checks and not self.candidate.ungraded:
+            return MEASURED
+        return PASS if self._any_met and self.candidate.graded else INCOMPLETE
+
+    @property
+    def exit_status(self) -> Exit:
+        return _EXITS[self.verdict]
+
+    @property
+    def approved(self) -> bool:
+        """To publish."""
+        return self.verdict == PASS
+
+    @property
+    def summary(self) -> str:
+        """One line for a review."""
+        if self.verdict == MEASURED:
+            return f"{MEASURED}: this run only measured. Nothing was checked, so nothing is approved."
+        if not self.checks:
+            return f"{self.verdict}: nothing was checked. Not approved to publish."
+        groups: dict[str, list[str]] = {}
+        for check in self.checks:
+            groups.setdefault(check.outcome.replace("_", " "), []).append(check.name)
+        found = "; ".join(f"{outcome}: {', '.join(names)}" for outcome, names in groups.items())
+        return f"{self.verdict} ({found}). {'Approved' if self.approved else 'Not approved'} to publish."
+
+    @property
+    def next_steps(self) -> list[str]:
+        steps = []
+        if self.verdict == FAIL:
+            steps.append(
+                f"Run {EVOLVE}, with the failures in gate.json as its targets, then benchmark again."
+                if self.skill
+                else "Read the patches and logs of the tasks responsible (harness report), fix the cause and run again."
+            )
+        steps += [check.next_step for check in self.checks if check.next_step and (check.fails or check.is_open)]
+        if self.verdict == INCOMPLETE and not any(check.is_open for check in self.checks):
+            if self.candidate.ungraded:
+                steps.append(GRADE_THE_REST)
+            if not self._any_met and not self.only_measures:
+                steps.append("Give it something to check: thresholds with --config, or a reference with --against.")
+        return list(dict.fromkeys(steps))
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader must know before believing the verdict."""
+        candidate = self.candidate
+        lines = [*self.notes, *candidate.results.warnings]
+        if candidate.arm.gold:
+            lines.append("The rate of the gold patches is a check of the environment, not a score.")
+        if not candidate.graded:
+            lines.append("No trial was graded, so nothing was measured.")
+        if candidate.ungraded and self.approved:
+            lines.append(f"It passes even if {count(candidate.ungraded, 'ungraded trial')} should fail.")
+        if candidate.at_limit:
+            lines.append(str(candidate.at_limit))
+        if found := self.comparison:
+            for part in found.parts:
+                if part.differs:
+                    lines.append(f"Differs from the reference, in the {part.name.replace('_', ' ')}: {part.detail}.")
+            if found.left_out:
+                lines.append(f"{NO_REGRESSION} leaves out {count(found.left_out, 'task')} that the runs do not share.")
+        return lines
+
+    @property
+    def _any_met(self) -> bool:
+        return any(check.outcome is Outcome.MET for check in self.checks)

@@ -1,0 +1,309 @@
+"""The one reducer from trials to scores: within an attempt, then within a task, then across tasks."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, zip_longest
+from statistics import fmean
+from typing import NamedTuple
+
+from harness.analysis.statistics.rates import rate_interval, standard_deviation
+from harness.analysis.wording import count
+from harness.errors import InputError
+from harness.grading.status import POLICY, Status
+from harness.runs.config import Eval
+from harness.runs.records import NOT_RUN, Arm, Trial
+from harness.runs.workspace import ASSERTIONS, BASELINE, WITH_SKILL, Results
+
+Attempt = tuple[float | None, ...]
+"""One patch's score each time that it was graded, or None where that trial is ungraded."""
+
+USAGE: dict[str, Callable[[Trial], float | None]] = {
+    "tokens": lambda trial: trial.tokens,
+    "cost": lambda trial: trial.cost,
+    "steps": lambda trial: trial.steps,
+    "agent_seconds": lambda trial: trial.seconds.get("agent"),
+    "grading_seconds": lambda trial: trial.grading_seconds,
+}
+
+
+class TaskScore:
+    """One arm's results on one task. A trial that timed out or crashed scores 0."""
+
+    def __init__(self, attempts: Sequence[Attempt], trials: Sequence[Trial]) -> None:
+        self.attempts = attempts
+        self.trials = trials
+        """Those that have a row."""
+        self.requested = sum(map(len, attempts))
+        self.ungraded = sum(attempt.count(None) for attempt in attempts)
+        self.scores = _attempt_scores(attempts)
+        """One for each attempt that was graded: all that a test or an interval may count as evidence."""
+        self.low = fmean(self.if_ungraded_score(0))
+        """The pass rate: an ungraded trial never shrinks the denominator."""
+        self.high = fmean(self.if_ungraded_score(1)) if self.ungraded else self.low
+
+    def if_ungraded_score(self, score: float) -> tuple[float, ...]:
+        """Every attempt's score, if each ungraded trial ended with this one."""
+        if not self.ungraded:
+            return self.scores
+        return tuple(fmean(score if own is None else own for own in attempt) for attempt in self.attempts)
+
+    @property
+    def completed(self) -> int:
+        return sum(POLICY[trial.status].completed for trial in self.trials)
+
+    @cached_property
+    def completed_scores(self) -> dict[int, float]:
+        """By the attempt's place, counting only the trials that reached their end."""
+        repeat, found = len(self.attempts[0]), defaultdict(list)
+        for trial in self.trials:
+            if POLICY[trial.status].completed:
+                place, grading = divmod(trial.trial - 1, repeat)
+                found[place].append(self.attempts[place][grading] or 0.0)
+        return {place: sum(scores) / len(scores) for place, scores in found.items()}
+
+    @property
+    def std(self) -> float | None:
+        """The population figure, over completed attempts."""
+        return standard_deviation(list(self.completed_scores.values()))
+
+    def spent(self, figure: str) -> list[float]:
+        """Of the graded trials that recorded it. What a trial spent before our own fault ended it is not the arm's."""
+        values = (USAGE[figure](trial) for trial in self.trials if POLICY[trial.status].graded)
+        return [value for value in values if value is not None]
+
+    def mean(self, figure: str) -> float | None:
+        return _known_mean(self.spent(figure))
+
+    @property
+    def why(self) -> str:
+        """What went wrong in its worst trial."""
+        failed = [trial for trial in self.trials if POLICY[trial.status].graded and not trial.resolved]
+        if not failed:
+            return self.why_ungraded
+        return _why(min(failed, key=lambda trial: (trial.credit or 0) * POLICY[trial.status].completed))
+
+    @property
+    def why_ungraded(self) -> str:
+        causes = (_why(trial) for trial in self.trials if not POLICY[trial.status].graded)
+        return next(causes, NOT_RUN if self.ungraded else "")
+
+
+class AtLimit(NamedTuple):
+    """The patches that an agent left when it hit a limit, graded for information."""
+
+    graded: int
+    would_resolve: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.would_resolve:,} of {count(self.graded, 'trial')} that hit a limit and left a patch would have "
+            "resolved. They count as failures; `count_at_limit: true` in the config makes their patches count."
+        )
+
+
+class GraderNoise(NamedTuple):
+    """What grading the same patches again showed."""
+
+    regraded: int
+    varied: int
+
+    def __str__(self) -> str:
+        return (
+            f"The grader's noise: the verdict varied for {self.varied:,} of {count(self.regraded, 'attempt')} "
+            "graded more than once. Each counts as one attempt."
+        )
+
+
+@dataclass(frozen=True)
+class ArmScores:
+    results: Results
+    arm: Arm
+    chosen: Mapping[str, TaskScore] | None = field(default=None, repr=False)
+    """Set by `only`."""
+
+    @cached_property
+    def tasks(self) -> Mapping[str, TaskScore]:
+        if self.chosen is not None:
+            return self.chosen
+        run = self.results.run
+        rows: dict[str, list[Trial]] = {task.instance_id: [] for task in run.info.set.tasks}
+        for trial in run.trials:
+            if trial.arm == self.arm.name:
+                rows[trial.instance_id].append(trial)
+        return {name: self._reduce(name, trials) for name, trials in rows.items()}
+
+    def only(self, ids: Iterable[str]) -> "ArmScores":
+        """The same arm, on those of these tasks that it has."""
+        return replace(self, chosen={name: self.tasks[name] for name in ids if name in self.tasks})
+
+    @property
+    def weighted(self) -> bool:
+        """A trial scores its weighted share of assertions, and not just 0 or 1."""
+        return self.results.run.info.rule.name == ASSERTIONS
+
+    @property
+    def shard(self) -> tuple[int, int] | None:
+        """(I, N), if these results are one part of several."""
+        shard = self.results.run.info.shard
+        return shard if shard and shard[1] > 1 else None
+
+    @property
+    def trials(self) -> Iterator[Trial]:
+        return chain.from_iterable(task.trials for task in self.tasks.values())
+
+    @property
+    def low(self) -> float:
+        return fmean(task.low for task in self.tasks.values())
+
+    @property
+    def high(self) -> float:
+        return fmean(task.high for task in self.tasks.values())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """95%, on tasks like these: from the lowest rate's lower end to the highest's upper end."""
+        attempts = [len(task.attempts) for task in self.tasks.values()]
+        worst = rate_interval([task.low for task in self.tasks.values()], attempts)
+        if not self.ungraded:
+            return worst.low, worst.high
+        return worst.low, rate_interval([task.high for task in self.tasks.values()], attempts).high
+
+    @property
+    def requested(self) -> int:
+        return sum(task.requested for task in self.tasks.values())
+
+    @property
+    def resolved(self) -> int:
+        return sum(trial.resolved is True for trial in self.trials)
+
+    @property
+    def ungraded(self) -> int:
+        return sum(task.ungraded for task in self.tasks.values())
+
+    @property
+    def graded(self) -> int:
+        return self.requested - self.ungraded
+
+    @property
+    def completed(self) -> int:
+        return sum(task.completed for task in self.tasks.values())
+
+    @property
+    def failed_entirely(self) -> bool:
+        """Every trial timed out or crashed, by the arm's own fault."""
+        return not self.completed and not self.ungraded
+
+    @property
+    def at_limit(self) -> AtLimit | None:
+        verdicts = [trial.would_resolve for trial in self.trials if trial.would_resolve is not None]
+        return AtLimit(len(verdicts), sum(verdicts)) if verdicts else None
+
+    @property
+    def grader_noise(self) -> GraderNoise | None:
+        attempts = (attempt for task in self.tasks.values() for attempt in task.attempts)
+        regraded = [set(attempt) - {None} for attempt in attempts if len(attempt) - attempt.count(None) > 1]
+        return GraderNoise(len(regraded), sum(len(scores) > 1 for scores in regraded)) if regraded else None
+
+    def mean(self, figure: str) -> float | None:
+        """Of one of USAGE, within a task first."""
+        return _known_mean(task.mean(figure) for task in self.tasks.values())
+
+    @property
+    def std(self) -> float | None:
+        """The spread of the suite's rate between attempts. One that did not complete adds nothing to it."""
+        off_mean: dict[int, float] = defaultdict(float)
+        for task in self.tasks.values():
+            mean = _known_mean(task.completed_scores.values()) or 0.0
+            for place, score in task.completed_scores.items():
+                off_mean[place] += (score - mean) / len(self.tasks)
+        return standard_deviation(list(off_mean.values()))
+
+    def describe(self, instance_id: str) -> Eval:
+        if entry := self.results.evals.get(instance_id):
+            return entry if entry.eval_name else entry.model_copy(update={"eval_name": f"eval-{instance_id}"})
+        if instance_id.isdecimal() and str(int(instance_id)) == instance_id:
+            return Eval(eval_id=int(instance_id), eval_name=f"eval-{instance_id}")
+        return Eval(eval_id=instance_id, eval_name=instance_id)
+
+    def label(self, instance_id: str) -> str:
+        name, folder = self.describe(instance_id).eval_name, f"eval-{instance_id}"
+        return name if name in (instance_id, folder) and name else f"{folder} {name}"
+
+    def _reduce(self, name: str, trials: list[Trial]) -> TaskScore:
+        planned = self.results.requested.get((self.arm.name, name), self.arm.trials)
+        scores: list[float | None] = [None] * planned
+        trials.sort(key=lambda trial: trial.trial)
+        weighted, repeat = self.weighted, self.arm.repeat
+        for trial in trials:
+            scores[trial.trial - 1] = _score(trial, weighted)
+        return TaskScore([tuple(scores[start : start + repeat]) for start in range(0, planned, repeat)], trials)
+
+
+def pool(sides: Sequence[ArmScores], name: str) -> TaskScore:
+    """A task, over those of the runs that have it. Runs of the same predictions repeat the same attempts."""
+    having = [side for side in sides if name in side.tasks]
+    if len(having) == 1:
+        return having[0].tasks[name]
+    alike = defaultdict(list)
+    for place, side in enumerate(having):
+        alike[side.arm.inputs.get("predictions") or place].append(side.tasks[name].attempts)
+    attempts = [tuple(chain(*same)) for runs in alike.values() for same in zip_longest(*runs, fillvalue=())]
+    return TaskScore(attempts, [trial for side in having for trial in side.tasks[name].trials])
+
+
+def arm_scores(results: Results) -> list[ArmScores]:
+    return [ArmScores(results, arm) for arm in results.run.info.arms]
+
+
+def choose_arm(results: Results, name: str | None, flag: str, usual: str = WITH_SKILL) -> ArmScores:
+    """The arm named; else the only one, or the usual one. `flag` is how the user can name it."""
+    arms = {arm.name: arm for arm in results.run.info.arms}
+    if not results.run.info.set.tasks:
+        raise InputError(f"{results.run.path} has no tasks")
+    tested = [other for other in arms if other != BASELINE or len(arms) == 1]
+    if arm := arms.get(name or (tested[0] if len(tested) == 1 and usual not in arms else usual)):
+        return ArmScores(results, arm)
+    problem = f"has no arm {name!r}" if name else "has several arms"
+    raise InputError(f"{results.run.path} {problem}; give {flag} one of: {', '.join(arms)}")
+
+
+def choose_baseline(candidate: ArmScores, name: str | None) -> ArmScores | None:
+    others = [arm.name for arm in candidate.results.run.info.arms if arm != candidate.arm]
+    if name == candidate.arm.name:
+        raise InputError(f"{name!r} cannot be its own baseline")
+    return choose_arm(candidate.results, name or BASELINE, "--baseline-arm") if name or BASELINE in others else None
+
+
+def _score(trial: Trial, weighted: bool) -> float | None:
+    policy = POLICY[trial.status]
+    if not policy.graded:
+        return None
+    if not policy.completed:
+        return 0.0
+    if trial.resolved:
+        return 1.0
+    return (trial.credit or 0.0) if weighted else 0.0
+
+
+def _attempt_scores(attempts: Sequence[Attempt]) -> tuple[float, ...]:
+    scores = []
+    for attempt in attempts:
+        if graded := [score for score in attempt if score is not None]:
+            scores.append(math.fsum(graded) / len(graded))
+    return tuple(scores)
+
+
+def _known_mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _why(trial: Trial) -> str:
+    failed = trial.failed_tests
+    tests = f"{failed[0]} fails" + (", among others" if len(failed) > 1 else "") if failed else ""
+    if tests and trial.status is Status.UNRESOLVED:
+        return tests
+    return ": ".join(filter(None, (trial.status.value, trial.note or tests)))
