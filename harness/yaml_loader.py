@@ -32,6 +32,13 @@ class Loader(yaml.SafeLoader):
         self._depth = 0
         self._repeated = 0
 
+    def fetch_more_tokens(self) -> None:
+        try:
+            super().fetch_more_tokens()
+        except (ValueError, OverflowError) as error:
+            mark = self.get_mark()
+            raise yaml.MarkedYAMLError(problem="an escape or a version is out of range", problem_mark=mark) from error
+
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if self._depth > MAX_DEPTH:

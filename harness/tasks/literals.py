@@ -1,7 +1,8 @@
-"""Lists and mappings that a set keeps as text: JSON, or what Python or numpy prints."""
+"""Values as a table keeps them: lists and mappings as JSON or as Python or numpy prints them, and null as NaN."""
 
 import ast
 import json
+import math
 import re
 import warnings
 from contextlib import suppress
@@ -14,6 +15,11 @@ _QUOTED = r"""[uUrR]?(?:'(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+")"""
 _ITEM = rf"(?:{_QUOTED}|\.\.\.)"
 _WITH_COMMAS = re.compile(rf"(?:{_ITEM}\s*+(?:,\s*+|\Z))*+")
 _WITH_SPACES = re.compile(rf"(?:{_ITEM}(?:\s++|\Z))*+")
+
+
+def is_missing(value: Any) -> bool:
+    """pandas writes NaN for null."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def literal(value: Any) -> Any:

@@ -10,16 +10,17 @@ MAX_CHARACTERS = 2000
 _LIMIT = re.compile(
     r"max(imum)?.?(iter|step|turn|budget)|(step|turn|iteration|cost|call|time).?limit|\blimitsexceeded|timeexceeded"
     r"|context.?(window|length)|prompt is too long|stuck|formaterror|malformedaction|content.?policy"
-    r"|^timeout after|^timed.?out$|^timeout$|(agent|eval|command)\W?time(d.?)?out"
+    r"|^timeout after|^timed.?out$|(?-i:^(timeout|TIMEOUT)$)|(agent|eval|command)\W?time(d.?)?out"
     r"|exit_(cost|context|format|forfeit|command|total_execution_time)|early_exit",
     re.IGNORECASE,
 )
+# A bare `Timeout` is the name of litellm's exception.
 _OUTAGE = re.compile(
     r"litellm\.|\bapi.?(\w{1,12})?(error|timeout)|rate.?limit|too many requests|overloaded|quota|credit|billing"
     r"|authenticat|unauthori[sz]ed|api.key|unavailable|internal.?server|bad.?gateway|gateway.?time"
     r"|(http|status|code)\W{1,3}(40[1-3]|429|5\d\d)\b|error_llm|retryerror|max(imum)?.retries"
     r"|connect(ion)?.?(error|refused|reset|aborted|timeout)|disconnected|readtimeout|name resolution"
-    r"|agentruntime|docker|no space left|keyboardinterrupt|exit_(api|environment)|infra|'choices'",
+    r"|agentruntime|docker|no space left|keyboardinterrupt|exit_(api|environment)|infra|(?-i:^Timeout$)|'choices'",
     re.IGNORECASE,
 )
 _CRASH = re.compile(r"\b(Assertion|Attribute|Index|Key|Name|Recursion|Type|Value|ZeroDivision)Error\b")
@@ -52,11 +53,9 @@ def outage(error: str, exit_status: str, *, left_work: bool) -> str:
     """
     accounts = [_short(text) for text in (exit_status, error) if text.strip()]
     cause = ": ".join(accounts)[:300]
-    if any(_LIMIT.search(account) for account in accounts):
-        return ""
-    if any(_OUTAGE.search(account) for account in accounts):
+    if any(_OUTAGE.search(account) and not _LIMIT.search(account) for account in accounts):
         return cause
-    if left_work or any(_CRASH.search(account) for account in accounts):
+    if left_work or any(_LIMIT.search(account) or _CRASH.search(account) for account in accounts):
         return ""
     return cause if error.strip() or _FAILURE.search(exit_status) else ""
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from harness.errors import InputError, first_problem
 from harness.tasks.documents import MAX_MARKUP_BYTES, read_fields
+from harness.tasks.literals import is_missing
 from harness.tasks.outages import ending_of, outage
 from harness.tasks.records import Record, plain_name, read_records, typed_path
 from harness.tasks.task import TaskSet
@@ -221,7 +222,7 @@ def _patch(record: Record) -> bytes:
     if not found and "test_result" not in record.fields:
         columns = ", ".join(list(record.fields)[:12])
         raise InputError(f"{record.where}: no model_patch (write null for no patch); the row has {columns}")
-    patch = next((value for value in found if value is not None), "")
+    patch = next((value for value in found if not is_missing(value)), "")
     if isinstance(patch, bytes):
         return patch
     if not isinstance(patch, str):

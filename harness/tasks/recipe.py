@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from harness.errors import InputError, first_problem
 from harness.files import read_text
 from harness.tasks.documents import parse_toml
+from harness.tasks.literals import is_missing
 
 _URL = re.compile(r"(https?|ssh|git|file)://[^\s-]\S*|\w[\w.-]*@\w[\w.-]*:\S+", re.ASCII)
 _IMAGE_COLUMNS = ("image", "docker_image", "image_name")
@@ -93,7 +94,7 @@ def load_environment(path: Path) -> Environment:
 
 def recipe_from_row(row: Mapping[str, Any], folder: Path) -> Recipe | None:
     """The recipe that a row carries, if any. Relative paths start at `folder`."""
-    row = {str(key).lower(): value for key, value in row.items() if value is not None}
+    row = {str(key).lower(): value for key, value in row.items() if not is_missing(value)}
     if dockerfile := _text(row, "dockerfile"):
         return Recipe(dockerfile=folder / dockerfile)
     given = row.get("environment")

@@ -106,13 +106,16 @@ def _lines(path: Path, stream: BufferedReader) -> Iterator[tuple[int, str]]:
 
 def _continues(first_line: str) -> bool:
     """Whether it opens a document of many lines. A line with a fault of its own does not."""
+    if first_line.lstrip().startswith("["):
+        return True
     try:
-        return isinstance(json.loads(first_line), list)
+        json.loads(first_line)
     except json.JSONDecodeError as error:
         is_open = error.msg.startswith("Expecting") and error.pos == len(first_line)
         return is_open or error.msg == "Extra data"
     except (ValueError, RecursionError):
-        return False
+        pass
+    return False
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from harness.tasks.literals import literal, names_in
+from harness.tasks.literals import is_missing, literal, names_in
 from harness.tasks.patch import touched_paths
 from harness.tasks.records import checked_id
 
@@ -90,7 +90,12 @@ class Columns(BaseModel):
         columns: dict[str, Any] = {}
         for key, value in row.items():
             name = names.get(str(key).lower())
-            if name and value is not None and columns.setdefault(name, value) is not value and columns[name] != value:
+            if (
+                name
+                and not is_missing(value)
+                and columns.setdefault(name, value) is not value
+                and columns[name] != value
+            ):
                 raise ValueError(f"{name} is given twice, in different letter case")
         return columns
 

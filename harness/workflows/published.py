@@ -7,20 +7,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import AliasChoices, BaseModel, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
 
 from harness.errors import InputError, first_problem
-from harness.files import read_text
+from harness.files import decoded, read_rest
 from harness.grading.evidence import Ending
 from harness.grading.status import Stage, Status
 from harness.grading.verdict import without_tests
 from harness.runs.official_logs import LogFolder, find_logs
 from harness.runs.run import load_run, official_summary
 from harness.tasks.documents import parse_problem
+from harness.tasks.literals import is_missing
 from harness.tasks.outages import ending_of, outage
-from harness.tasks.records import records_in
+from harness.tasks.packed import table_format, unpacked
+from harness.tasks.records import Record, read_records, records_in
 
 MAX_BYTES = 2**28
+_COUNT = TypeAdapter(int)
 _SHAPES = "an official summary, a leaderboard's results, verdicts by instance id, or a list of resolved ids"
 
 
@@ -113,12 +116,19 @@ def read_attempts(path: Path) -> list[Attempt]:
     """A folder is one trial, made of the official harness's folders beneath it."""
     if path.is_dir():
         return [_from_folder(path)]
-    if not (text := read_text(path, MAX_BYTES)).strip():
+    with unpacked(path) as stream:
+        if not table_format(path, stream):
+            return _from_json(path, decoded(read_rest(stream, MAX_BYTES, str(path)), path))
+    return _rows(path, read_records(path))
+
+
+def _from_json(path: Path, text: str) -> list[Attempt]:
+    if not text.strip():
         raise InputError(f"{path}: the file is empty")
     try:
         document = json.loads(text, object_pairs_hook=lambda pairs: _once(str(path), pairs))
         if _is_rows(document):
-            return _rows(path, text)
+            return _rows(path, records_in(text, path))
         if path.name == "summary.json" and isinstance(document, dict):
             document |= _from_our_run(path.parent)
         return _attempts(str(path), document)
@@ -126,7 +136,7 @@ def read_attempts(path: Path) -> list[Attempt]:
         raise InputError(f"{path}: JSON nested too deeply") from error
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
-            return _rows(path, text)
+            return _rows(path, records_in(text, path))
         raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}. Expected {_SHAPES}") from error
     except ValueError as error:
         raise InputError(f"{path}: {parse_problem(error)}") from error
@@ -180,8 +190,8 @@ def _is_rows(document: Any) -> bool:
     return isinstance(first, dict) and "instance_id" in _lower(first)
 
 
-def _rows(path: Path, text: str) -> list[Attempt]:
-    pairs = ((record.instance_id, _verdict(record.where, record.fields)) for record in records_in(text, path))
+def _rows(path: Path, records: Iterable[Record]) -> list[Attempt]:
+    pairs = ((record.instance_id, _verdict(record.where, record.fields)) for record in records)
     return [Attempt(str(path), _once(str(path), pairs))]
 
 
@@ -245,9 +255,8 @@ def _from_lists(where: str, fields: dict[str, Any], system: str | None) -> Attem
     lists_failures = "unresolved_ids" in fields
     for name in _ids(where, fields, "submitted_ids") if lists_failures else ():
         verdicts.setdefault(name, _UNFINISHED)
-    total = fields.get("total_instances")
     unlisted = ABSENT if lists_failures else UNRESOLVED
-    return Attempt(where, verdicts, unlisted, system, total=total if isinstance(total, int) else None)
+    return Attempt(where, verdicts, unlisted, system, total=_count(fields, "total_instances"))
 
 
 def _ids(where: str, fields: dict[str, Any], key: str) -> list[str]:
@@ -257,10 +266,17 @@ def _ids(where: str, fields: dict[str, Any], key: str) -> list[str]:
     return [name.strip() for name in ids]
 
 
+def _count(fields: dict[str, Any], key: str) -> int | None:
+    try:
+        return _COUNT.validate_python(fields.get(key))
+    except ValidationError:
+        return None
+
+
 def _refuse_unnamed_gaps(where: str, fields: dict[str, Any]) -> None:
     for kind in ("pending", "failed", "infra_failure"):
-        stated = fields.get(f"{kind}_instances")
-        if isinstance(stated, int) and stated > len(_ids(where, fields, f"{kind}_ids")):
+        stated = _count(fields, f"{kind}_instances")
+        if stated and stated > len(_ids(where, fields, f"{kind}_ids")):
             raise InputError(f"{where}: an unfinished report: {kind}_instances is {stated}, and {kind}_ids lacks some")
 
 
@@ -287,6 +303,7 @@ def _verdicts(where: str, by_id: dict[str, Any]) -> dict[str, Verdict]:
 
 def _verdict(where: str, value: Any) -> Verdict:
     fields = _lower(value) if isinstance(value, dict) else {"resolved": value}
+    fields = {key: None if is_missing(given) else given for key, given in fields.items()}
     try:
         found = _Instance.model_validate(fields)
     except ValidationError as error:

@@ -1,6 +1,7 @@
 import json
 import subprocess
 
+import pandas as pd
 import pytest
 
 from harness.errors import InputError
@@ -164,6 +165,17 @@ def test_rows_may_come_through_a_pipe(tmp_path, tiny):
     assert statuses(load_run(tmp_path / "out")) == "resolved infra_error no_prediction no_prediction"
 
 
+def test_rows_as_pandas_saves_them(tmp_path, tiny):
+    table = pd.DataFrame({"instance_id": ["t0", "t1", "t2"], "resolved": [1, 0, None], "cost": [0.5, None, None]})
+    table.to_parquet(tmp_path / "a.parquet")
+    table.to_json(tmp_path / "b.jsonl.gz", orient="records", lines=True)
+    (tmp_path / "c.json").write_text(json.dumps(table.to_dict("records")))
+    for name in ("a.parquet", "b.jsonl.gz", "c.json"):
+        run = import_run([tmp_path / name], tiny, tmp_path / f"{name}-run", Labels())
+        assert statuses(run) == "resolved unresolved infra_error no_prediction"
+        assert [trial.cost for trial in run.trials] == [0.5, None, None, None]
+
+
 def test_a_file_with_no_system_is_named_after_itself(imported):
     run = imported({"big": {"instances": {"t0": True}}}, {"t0": False})
     assert [arm.name for arm in run.info.arms] == ["big", "file1"]
@@ -211,7 +223,7 @@ def test_one_system_of_many(imported):
 
 
 def test_a_summary_of_another_size_is_pointed_out(imported):
-    run = imported({"total_instances": 2, "resolved_ids": ["t0"], "unresolved_ids": ["t1"]})
+    run = imported({"total_instances": 2.0, "resolved_ids": ["t0"], "unresolved_ids": ["t1"]})
     assert [warning.split(" (")[0] for warning in run.info.arms[0].warnings] == [
         "the summary covers 2 tasks, and the set has 4",
     ]

@@ -161,6 +161,8 @@ TRACE = 'Traceback (most recent call last):\n  File "/srv/docker/rate_limit.py",
         {"exit_status": "RateLimitError"},
         {"exit_status": "RateLimitExceeded"},
         {"exit_status": "APITimeoutError"},
+        {"exit_status": "Timeout"},
+        {"status": "timeout", "error": "APIConnectionError"},
         {"Exit_Status": "submitted (exit_api)"},
         {"info": {"exit_status": "exit_environment_error"}},
     ],
@@ -185,6 +187,7 @@ def test_a_row_of_an_outage_has_its_cause(ending, patch, tmp_path):
         {"exit_status": "ContextWindowExceededError"},
         {"exit_status": "RepeatedFormatError"},
         {"exit_status": "exit_cost"},
+        {"status": "timeout", "error": "killed after 900 s"},
     ],
 )
 def test_an_agent_answers_for_its_own_limits_and_crashes(ending, tmp_path):

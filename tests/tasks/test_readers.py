@@ -22,6 +22,7 @@ from harness.files import read_text
 from harness.tasks import packed, records
 from harness.tasks.documents import read_fields
 from harness.tasks.literals import names_in
+from harness.tasks.predictions import load_predictions
 from harness.tasks.recipe import load_environment
 from harness.tasks.records import read_records
 from harness.tasks.rows import task_from_row
@@ -55,6 +56,14 @@ def test_a_test_list_reads_the_same_however_it_was_printed(names):
 def test_a_list_that_may_have_lost_a_test_is_refused(text, cause):
     with pytest.raises(InputError, match=f"FAIL_TO_PASS.*{cause}"):
         task_from_row(row(FAIL_TO_PASS=text), Path())
+
+
+def test_nan_is_how_pandas_writes_null(tmp_path):
+    gaps = dict.fromkeys(("test_patch", "version", "environment"), float("nan"))
+    tasks = load_set(jsonl(tmp_path / "s.jsonl", row("a", **gaps)))
+    assert tasks.tasks == (task_from_row(row("a"), tmp_path),)
+    (found,) = load_predictions([jsonl(tmp_path / "p.jsonl", {"instance_id": "a", "model_patch": float("nan")})], tasks)
+    assert found.predictions["a"].patch == b""
 
 
 def adding(name):
@@ -194,6 +203,7 @@ def levels(line, count=30):
         ("c.yaml", "a: &a {<<: *a}", "inside the value that it names"),
         ("c.yaml", "a: " + "[" * 100_000, "nested too deeply"),
         ("c.yaml", "a: 1" + ":1" * 100_000, "digits"),
+        ("c.yaml", 'a: "\\UFFFFFFFF"', "out of range"),
         ("c.yaml", "a: 0x" + "f" * 100_000, "digits"),
         ("c.json", '{"a": ' + "[" * 500 + "]" * 500 + "}", "nested too deeply"),
         ("c.json", '{"a": ' + "9" * 100_000 + "}", "too many digits"),
