@@ -89,6 +89,8 @@ def regression_check(comparison: Comparison) -> Check:
     for side in (comparison.new, *comparison.old):
         if side.shard:
             return _only_a_shard(NO_REGRESSION, side)
+    if any(side.source == comparison.new.source for side in comparison.old):
+        return open_check(NO_REGRESSION, "the run is its own reference", "Compare it with an earlier run.")
     detail = _movement(comparison)
     check = Check(NO_REGRESSION, Outcome.UNDECIDED, comparison.p_value, comparison.alpha, detail)
     if comparison.regressed:

@@ -185,8 +185,7 @@ class Comparison:
 
 def pair_up(old: Sequence[ArmScores], new: ArmScores, shared_tasks: bool = False, alpha: float = ALPHA) -> Comparison:
     """Refuses different sets, unless told to use the tasks that they share."""
-    places = [(side.results.run.path.resolve(), side.arm.name) for side in old]
-    if len(set(places)) < len(places):
+    if len({side.source for side in old}) < len(old):
         raise InputError("the same run is given twice as the reference, which would count its trials twice")
     for run in (side.results.run for side in old):
         if run.info.stopped_early and run.path != new.results.run.path:

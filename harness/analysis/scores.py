@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, zip_longest
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -138,6 +139,11 @@ class ArmScores:
     def only(self, ids: Iterable[str]) -> "ArmScores":
         """The same arm, on those of these tasks that it has."""
         return replace(self, chosen={name: self.tasks[name] for name in ids if name in self.tasks})
+
+    @property
+    def source(self) -> tuple[Path, str]:
+        """The folder and the arm that these trials come from."""
+        return self.results.run.path.resolve(), self.arm.name
 
     @property
     def weighted(self) -> bool:

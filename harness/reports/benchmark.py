@@ -18,21 +18,8 @@ def benchmark_json(
     skill_name: str, iteration: int, candidate: ArmScores, baseline: ArmScores | None, checks: Sequence[Check]
 ) -> dict[str, Any]:
     """Figures are rounded here, after the checks have judged them."""
-    notes = list(candidate.results.warnings)
-    for side in filter(None, (candidate, baseline)):
-        if side.ungraded:
-            notes.append(
-                f"Incomplete: {side.ungraded:,} of the trials of {side.arm.name} are ungraded. "
-                f"Its pass rate is at least {side.low:.1%} and at most {side.high:.1%}."
-            )
-    if candidate.arm.gold:
-        notes.append("The rate of the gold patches is a check of the environment, not a score.")
-    if not baseline or not baseline.completed:
-        cause = "The baseline failed entirely" if baseline else "There is no baseline"
-        notes.append(f"{cause}: the skill is reported alone, and improvement_ratio is skipped.")
-        baseline = None
-    elif not baseline.low:
-        notes.append("The baseline scored 0: improvement_ratio is null, and the two rates are compared instead.")
+    notes = _notes(candidate, baseline)
+    baseline = baseline if baseline and baseline.completed else None
     used = _skill_use(candidate)
     return {
         "format_version": FORMAT_VERSION,
@@ -40,15 +27,7 @@ def benchmark_json(
         "iteration": iteration,
         "timestamp": utc_now(),
         "stopped_early": candidate.results.run.info.stopped_early,
-        "summary": {
-            "total_evals": len(candidate.tasks),
-            WITH_SKILL: _figures(candidate),
-            BASELINE: baseline and _figures(baseline),
-            "improvement_ratio": baseline and _ratio(candidate.low, baseline.low),
-            "token_savings_ratio": baseline and _ratio(candidate.mean("tokens"), baseline.mean("tokens")),
-            "time_savings_ratio": baseline and _ratio(candidate.mean("agent_seconds"), baseline.mean("agent_seconds")),
-            "p_better": baseline and pair_up([baseline], candidate).p_better,
-        },
+        "summary": summary_json(candidate, baseline),
         "per_eval": [_eval(name, candidate, baseline, used.get(name, [])) for name in candidate.tasks],
         "thresholds_met": {
             check.name: check.outcome is Outcome.MET for check in checks if check.outcome is not Outcome.SKIPPED
@@ -61,10 +40,52 @@ def benchmark_json(
     }
 
 
+def summary_json(candidate: ArmScores, baseline: ArmScores | None) -> dict[str, Any]:
+    baseline = baseline if baseline and baseline.completed else None
+    paired = baseline and pair_up([baseline], candidate)
+    return {
+        "total_evals": len(candidate.tasks),
+        WITH_SKILL: _figures(candidate) | _at_limit(candidate),
+        BASELINE: baseline and _figures(baseline) | _at_limit(baseline),
+        "improvement_ratio": baseline and _ratio(candidate.low, baseline.low),
+        "token_savings_ratio": baseline and _ratio(candidate.mean("tokens"), baseline.mean("tokens")),
+        "time_savings_ratio": baseline and _ratio(candidate.mean("agent_seconds"), baseline.mean("agent_seconds")),
+        "p_better": paired and paired.p_better,
+    }
+
+
 def reliability(task: TaskScore) -> str:
     if len(task.completed_scores) < 2:
         return "unreliable"
     return "high" if round(task.std or 0, 12) <= STEADY_STD else "low"
+
+
+def _notes(candidate: ArmScores, baseline: ArmScores | None) -> list[str]:
+    notes = list(candidate.results.warnings)
+    if shard := candidate.shard:
+        notes.append(f"This is only shard {shard[0]} of {shard[1]}. `harness merge` joins the parts.")
+    for side in filter(None, (candidate, baseline)):
+        if side.ungraded:
+            notes.append(
+                f"Incomplete: {side.ungraded:,} of the trials of {side.arm.name} are ungraded. "
+                f"Its pass rate is at least {side.low:.1%} and at most {side.high:.1%}."
+            )
+        notes += [f"{side.arm.name}: {note}" for note in (side.at_limit, side.grader_noise) if note]
+    if candidate.arm.gold:
+        notes.append("The rate of the gold patches is a check of the environment, not a score.")
+    if not baseline or baseline.failed_entirely:
+        cause = "The baseline failed entirely" if baseline else "There is no baseline"
+        notes.append(f"{cause}: the skill is reported alone, and improvement_ratio is skipped.")
+    elif not baseline.completed:
+        notes.append("No trial of the baseline has completed yet, so improvement_ratio is unknown.")
+    elif not baseline.high:
+        notes.append("The baseline scored 0: improvement_ratio is null, and the two rates are compared instead.")
+    return notes
+
+
+def _at_limit(scores: ArmScores) -> dict[str, int]:
+    graded, would_resolve = scores.at_limit or (0, 0)
+    return {"graded_at_limit": graded, "would_resolve": would_resolve}
 
 
 def _eval(name: str, candidate: ArmScores, baseline: ArmScores | None, used: list[bool]) -> dict[str, Any]:

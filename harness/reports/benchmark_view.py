@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from harness.analysis.checks import Check, Outcome
-from harness.analysis.gate import EVOLVE
+from harness.analysis.gate import EVOLVE, Gate
 from harness.analysis.statistics.paired import ALPHA
 from harness.analysis.wording import UNKNOWN, count, number, percent, points, rate_range
 from harness.reports.blocks import Block, Bullets, Heading, Table
@@ -15,15 +15,15 @@ _NAMED = 10
 _RELIABILITY = {"high": "high", "low": "low, investigate", "unreliable": "unreliable"}
 
 
-def benchmark_blocks(benchmark: Json, checks: Sequence[Check], skill: bool) -> list[Block]:
+def benchmark_blocks(benchmark: Json, gate: Gate) -> list[Block]:
     return [
-        *overview_blocks(benchmark, checks),
+        *overview_blocks(benchmark, gate.checks),
         Heading("Evals in detail"),
         _detail(benchmark["per_eval"]),
         Heading("Variance"),
         _variance(benchmark["per_eval"]),
         Heading("Recommendations"),
-        Bullets(_recommendations(benchmark, checks, skill)),
+        Bullets(_recommendations(benchmark, gate)),
     ]
 
 
@@ -67,7 +67,8 @@ def _overview(summary: Json, comparison: Json, checks: dict[str, Check]) -> Tabl
             moved = f"{points(change)} points" if show is percent else ("+" if change >= 0 else "") + show(change)
         limit = f"{'≥' if name.startswith('min') else '≤'} {show(check.threshold)}" if check else "none"
         before = comparison.get("previous", {}).get(field)
-        return title, show(current[field]), show(before), moved, limit, status(check) if check else ""
+        now = rate_range(current[field], current["highest_pass_rate"]) if show is percent else show(current[field])
+        return title, now, show(before), moved, limit, status(check) if check else ""
 
     return Table(
         ("Metric", "Current", "Previous", "Change", "Threshold", "Status"),
@@ -88,9 +89,10 @@ def _baseline(summary: Json) -> list[str]:
     if not (baseline := summary["baseline"]):
         return []
     return [
-        f"Baseline: pass rate {percent(baseline['pass_rate'])}, tokens {number(baseline['avg_tokens'])}, "
-        f"time {_seconds(baseline['avg_duration_seconds'])}. Skill over baseline: "
-        f"tokens {_two(summary['token_savings_ratio'])}, time {_two(summary['time_savings_ratio'])}.",
+        f"Baseline: pass rate {rate_range(baseline['pass_rate'], baseline['highest_pass_rate'])}, "
+        f"tokens {number(baseline['avg_tokens'])}, time {_seconds(baseline['avg_duration_seconds'])}. "
+        f"Skill over baseline: tokens {_two(summary['token_savings_ratio'])}, "
+        f"time {_two(summary['time_savings_ratio'])}.",
         f"The skill is {'' if summary['p_better'] <= ALPHA else 'not '}shown to beat the baseline on evals like these: "
         f"p = {summary['p_better']:.3g} (sign-flip test).",
     ]
@@ -99,18 +101,20 @@ def _baseline(summary: Json) -> list[str]:
 def _significance(comparison: Json | None) -> list[str]:
     if not comparison:
         return []
-    lines = []
-    if (p := comparison["p_value"]) is not None:
-        drop = comparison["smallest_detectable_drop"]
-        power = f"could detect a drop of about {drop * 100:.1f} points" if drop else "are too small to detect any drop"
-        lines.append(
-            f"The suite got significantly worse: p = {p:.3g} (exact test)."
-            if comparison["regressed"]
-            else f"No regression found in the suite as a whole: p = {p:.3g} (exact test). These runs {power}."
-        )
+    lines = [_suite_verdict(comparison)]
     if odd := comparison["evals_not_in_both"]:
-        lines.append(f"The sets differ by {count(odd, 'eval')}, so the changes above are not like for like.")
+        lines.append(f"The sets differ by {count(odd, 'eval')}, so the two columns above are not like for like.")
     return lines
+
+
+def _suite_verdict(comparison: Json) -> str:
+    detail = comparison["detail"]
+    return {
+        None: "The change is not tested for significance, which needs the trials of the same evals in both.",
+        Outcome.MET: f"In the suite as a whole, {detail}",
+        Outcome.MISSED: f"The suite got significantly worse: {detail}.",
+        Outcome.UNDECIDED: f"Whether the suite got worse is open: {detail}.",
+    }[comparison["outcome"]]
 
 
 def _detail(evals: list[Json]) -> Table:
@@ -135,7 +139,7 @@ def _variance(evals: list[Json]) -> Table:
     rows = [
         (
             _name(entry),
-            percent(entry["with_skill"]["pass_rate"]),
+            rate_range(entry["with_skill"]["pass_rate"], entry["with_skill"]["highest_pass_rate"]),
             _two(entry["with_skill"]["pass_rate_std"]),
             _trials(entry),
             _RELIABILITY[entry["reliability"]],
@@ -145,7 +149,7 @@ def _variance(evals: list[Json]) -> Table:
     return Table(("Eval", "Pass rate", "Std dev", "Trials", "Reliability"), rows)
 
 
-def _recommendations(benchmark: Json, checks: Sequence[Check], skill: bool) -> list[str]:
+def _recommendations(benchmark: Json, gate: Gate) -> list[str]:
     evals = benchmark["per_eval"]
 
     def having(field: str, value: str) -> list[Json]:
@@ -156,13 +160,23 @@ def _recommendations(benchmark: Json, checks: Sequence[Check], skill: bool) -> l
         ("Rerun these, which completed fewer than two trials", having("reliability", "unreliable")),
         ("Investigate these, whose trials disagree", having("reliability", "low")),
         ("Revise the skill's description, as these did not trigger as expected", having("trigger", "not as expected")),
+        ("Whether these triggered as expected was not measured", having("trigger", "not measured")),
     ]
     lines = [f"{advice}: {_names(entries)}." for advice, entries in groups if entries]
-    for check in checks:
+    comparison = benchmark.get("comparison", {})
+    if comparison.get("outcome") in (Outcome.MISSED, Outcome.UNDECIDED):
+        lines.append(_suite_verdict(comparison))
+    for check in gate.checks:
         if check.outcome not in (Outcome.MET, Outcome.SKIPPED):
             lines.append(f"{check.name} is {check.outcome.replace('_', ' ')}: {check.detail}.")
-    if any(check.fails for check in checks):
-        lines.append(f"Do not publish yet. {f'Run {EVOLVE}' if skill else 'Fix the cause'}, then benchmark again.")
+    if gate.candidate.ungraded:
+        lines.append(f"Grade the {count(gate.candidate.ungraded, 'ungraded trial')}.")
+    if any(check.fails for check in gate.checks):
+        lines.append(f"Do not publish yet. {f'Run {EVOLVE}' if gate.skill else 'Fix the cause'}, then benchmark again.")
+    elif any(check.is_open for check in gate.checks):
+        lines.append("Do not publish yet: a check is still open.")
+    elif not gate.approved:
+        lines.append("No check was met, so nothing is approved.")
     return lines or ["Nothing needs attention."]
 
 

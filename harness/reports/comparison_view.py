@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from harness.analysis.checks import Outcome, regression_check
 from harness.analysis.comparison import Change, Comparison
 from harness.analysis.scores import ArmScores
 from harness.analysis.wording import count, percent, points, rate_range
@@ -28,12 +29,8 @@ def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[B
     ]
     words = {True: "differs", False: "same", None: "unknown"}
     parts = [(part.name.replace("_", " "), words[part.differs], part.detail) for part in comparison.parts]
-    verdict = "Regression" if comparison.regressed else "No regression found"
     blocks: list[Block] = [
-        Heading(
-            f"{'Incomplete. In the graded trials: ' + verdict.lower() if comparison.ungraded else verdict} "
-            f"on {new.results.run.info.set.name}, {count(len(comparison.ids), 'task')}"
-        ),
+        Heading(f"{_verdict(comparison)} on {new.results.run.info.set.name}, {count(len(comparison.ids), 'task')}"),
         Table(("", "Run", "Arm", "Attempts", "Rate"), sides),
         Bullets([*(figures if comparison.paired else []), *_cautions(comparison)]),
         Table(("Part", "Old and new", ""), parts),
@@ -41,6 +38,13 @@ def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[B
     if reproduced := reproduction(comparison):
         blocks += _reproduction(reproduced, len(comparison.ids), most)
     return blocks + _changes("Lost", comparison.lost, new, most) + _changes("Gained", comparison.gained, new, most)
+
+
+def _verdict(comparison: Comparison) -> str:
+    """As the gate would judge it."""
+    words = {Outcome.MET: "No regression found", Outcome.MISSED: "Regression"}
+    verdict = words.get(regression_check(comparison).outcome, "Too little evidence to judge")
+    return f"Incomplete. {verdict}" if comparison.ungraded else verdict
 
 
 def _side(comparison: Comparison, label: str, sides: Sequence[ArmScores]) -> tuple[str, ...]:
@@ -62,6 +66,9 @@ def _cautions(comparison: Comparison) -> list[str]:
         )
     if comparison.left_out:
         lines.append(f"Left out, as the runs do not share them: {count(comparison.left_out, 'task')}.")
+    for side in sides:
+        notes = [side.at_limit, side.grader_noise, side.shard and "This is only shard {} of {}.".format(*side.shard)]
+        lines += [f"{side.results.run.path}, {side.arm.name}: {note}" for note in notes if note]
     if any(side.arm.gold for side in sides):
         lines.append("The rate of the gold patches is a check of the environment, not a score.")
     return lines + list(dict.fromkeys(warning for side in sides for warning in side.results.warnings))

@@ -1,102 +1,114 @@
-"""An iteration against the one before it, from the benchmark.json of each."""
+"""The `comparison` of a benchmark.json: an iteration against the one before it."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel
-
-from harness.analysis.comparison import Comparison
-from harness.runs.config import Amount, Share
+from harness.analysis.checks import regression_check
+from harness.analysis.comparison import Change, Comparison, pair_up, shared_ids
+from harness.analysis.scores import ArmScores, TaskScore
+from harness.runs.benchmark_file import BenchmarkFile, EvalFigures, Summary
 
 HALF = 0.5
 
 
-class Figures(BaseModel):
-    pass_rate: Share
-    highest_pass_rate: Share = 0
-    avg_tokens: Amount | None = None
-    avg_duration_seconds: Amount | None = None
-
-    @property
-    def high(self) -> float:
-        return max(self.pass_rate, self.highest_pass_rate)
-
-
-class Summary(BaseModel):
-    with_skill: Figures
-    improvement_ratio: Amount | None = None
-    baseline: Figures | None = None
-
-
-class EvalFigures(BaseModel):
-    eval_id: int | str
-    eval_name: str | None = None
-    with_skill: Figures | None = None
-    note: str = ""
-
-
-class Benchmark(BaseModel):
-    """What a comparison needs of a benchmark.json, be it ours or skill-forge's."""
-
-    iteration: int | None = None
-    stopped_early: bool = False
+@dataclass(frozen=True)
+class Previous:
+    iteration: int | None
+    stopped_early: bool
     summary: Summary
-    per_eval: list[EvalFigures] = []
+    scores: ArmScores
+    has_trials: bool = True
+    """Without them, change cannot be told from noise."""
+    notes: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of_file(cls, file: BenchmarkFile, candidate: ArmScores) -> "Previous":
+        """The candidate's arm, with the rates that the file states in place of its trials."""
+        ids = {str(candidate.describe(name).eval_id): name for name in candidate.tasks}
+        evals = {ids.get(str(entry.eval_id), str(entry.eval_id)): entry for entry in file.per_eval}
+        tasks = {name: _stated(entry.with_skill) for name, entry in evals.items() if entry.with_skill}
+        scores = ArmScores(candidate.results, candidate.arm, tasks)
+        notes = {name: entry.note for name, entry in evals.items()}
+        return cls(file.iteration, file.stopped_early, file.summary, scores, has_trials=False, notes=notes)
 
 
-def against_previous(now: Benchmark, before: Benchmark, paired: Comparison | None) -> dict[str, Any]:
-    """`paired` is there when the previous trials are, and tells change from noise."""
-    new, old = now.summary.with_skill, before.summary.with_skill
-    earlier = {str(entry.eval_id): entry for entry in before.per_eval}
-    marks = {
-        str(paired.new.describe(change.instance_id).eval_id): change.evidence
-        for change in ((*paired.lost, *paired.gained) if paired else ())
-        if paired
-    }
-    moved: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
-    for entry in now.per_eval:
-        was = earlier.get(str(entry.eval_id))
-        if not was or not was.with_skill or not entry.with_skill:
-            continue
-        worse = _fell(was.with_skill, entry.with_skill)
-        if worse or _fell(entry.with_skill, was.with_skill):
-            moved[worse].append(
-                {
-                    "eval_id": entry.eval_id,
-                    "eval_name": entry.eval_name,
-                    "previous": was.with_skill.pass_rate,
-                    "current": entry.with_skill.pass_rate,
-                    "evidence": marks.get(str(entry.eval_id), "not tested"),
-                    "note": entry.note if worse else f"before: {was.note}" if was.note else "",
-                }
-            )
+def against_previous(candidate: ArmScores, now: Summary, before: Previous) -> dict[str, Any]:
+    shared = shared_ids(before.scores, candidate)
+    comparison = pair_up([before.scores], candidate, shared_tasks=True) if shared else None
+    tested = comparison if before.has_trials else None
+    check = regression_check(tested) if tested else None
+    new, old = now.with_skill, before.summary.with_skill
     # skill-forge's script writes 0 for an unknown figure, and makes up a ratio where the baseline has no pass.
+    has_ratio = before.summary.baseline and before.summary.baseline.pass_rate
     previous = {
         "pass_rate": old.pass_rate,
         "avg_tokens": old.avg_tokens or None,
         "avg_duration_seconds": old.avg_duration_seconds or None,
-        "improvement_ratio": (
-            before.summary.improvement_ratio if before.summary.baseline and before.summary.baseline.pass_rate else None
-        ),
+        "improvement_ratio": before.summary.improvement_ratio if has_ratio else None,
     }
     return {
         "previous_iteration": before.iteration,
         "previous": previous,
-        "pass_rate_delta": _delta(new.pass_rate, old.pass_rate),
+        "pass_rate_delta": _rate_delta(now, before.summary, tested),
         "token_delta": _delta(new.avg_tokens, previous["avg_tokens"]),
         "duration_delta": _delta(new.avg_duration_seconds, previous["avg_duration_seconds"]),
-        "improvement_ratio_delta": _delta(now.summary.improvement_ratio, previous["improvement_ratio"]),
-        "new_regressions": moved[True],
-        "new_improvements": moved[False],
-        "evals_not_in_both": len(earlier.keys() ^ {str(entry.eval_id) for entry in now.per_eval}),
-        "p_value": paired and paired.p_value,
-        "regressed": paired and paired.regressed,
-        "smallest_detectable_drop": paired and paired.detectable,
+        "improvement_ratio_delta": _ratio_delta(now, before.summary) if has_ratio else None,
+        "new_regressions": _flipped(comparison, comparison.lost, before) if comparison else [],
+        "new_improvements": _flipped(comparison, comparison.gained, before) if comparison else [],
+        "evals_not_in_both": len(before.scores.tasks.keys() | candidate.tasks.keys()) - len(shared),
+        "p_value": tested and tested.p_value,
+        "regressed": tested and tested.regressed,
+        "smallest_detectable_drop": tested and tested.detectable,
+        "outcome": check and check.outcome.value,
+        "detail": check and check.detail,
     }
 
 
-def _fell(before: Figures, after: Figures) -> bool:
-    """From mostly passing to mostly failing, however the ungraded trials end."""
-    return before.pass_rate >= HALF >= after.high and before.pass_rate > after.high
+def _stated(figures: EvalFigures) -> TaskScore:
+    ungraded = min(figures.trials_ungraded, figures.trials_requested)
+    graded = figures.trials_requested - ungraded
+    score = min(1.0, figures.pass_rate * figures.trials_requested / graded) if graded else None
+    return TaskScore([(score,) * graded + (None,) * ungraded], [])
+
+
+def _flipped(comparison: Comparison, changes: list[Change], before: Previous) -> list[dict[str, Any]]:
+    """Those that went from mostly passing to mostly failing, or the other way."""
+    found = []
+    for change in changes:
+        old, new = comparison.tasks[change.instance_id]
+        worse = new.high < old.low
+        higher, lower = (old, new) if worse else (new, old)
+        if not round(higher.low, 4) >= HALF >= round(lower.high, 4):
+            continue
+        note = change.note if worse else before.notes.get(change.instance_id, change.note)
+        entry = comparison.new.describe(change.instance_id)
+        found.append(
+            {
+                "eval_id": entry.eval_id,
+                "eval_name": entry.eval_name,
+                "previous": round(old.low, 4),
+                "current": round(new.low, 4),
+                "evidence": change.evidence if before.has_trials else "not tested",
+                "note": f"before: {note}" if note and not worse else note,
+            }
+        )
+    return found
+
+
+def _rate_delta(now: Summary, before: Summary, tested: Comparison | None) -> float | None:
+    """An ungraded trial is no loss, so only paired trials, or two whole summaries, give a change."""
+    if tested:
+        return round(tested.difference.change, 4) if tested.paired else None
+    if now.with_skill.trials_ungraded or before.with_skill.trials_ungraded:
+        return None
+    return _delta(now.with_skill.pass_rate, before.with_skill.pass_rate)
+
+
+def _ratio_delta(now: Summary, before: Summary) -> float | None:
+    arms = (now.with_skill, now.baseline, before.with_skill, before.baseline)
+    if any(arm and arm.trials_ungraded for arm in arms):
+        return None
+    return _delta(now.improvement_ratio, before.improvement_ratio)
 
 
 def _delta(new: float | None, old: float | None) -> float | None:

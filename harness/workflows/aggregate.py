@@ -3,16 +3,17 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.analysis.checks import Check, is_skill_benchmark, threshold_checks
-from harness.analysis.comparison import Comparison, pair_up, shared_ids
+from harness.analysis.checks import NO_REGRESSION, Check, is_skill_benchmark, open_check, threshold_checks
+from harness.analysis.gate import Gate
 from harness.analysis.scores import ArmScores, choose_arm, choose_baseline
 from harness.errors import InputError
 from harness.files import write_atomic, write_json
-from harness.reports.benchmark import benchmark_json
+from harness.reports.benchmark import benchmark_json, summary_json
 from harness.reports.benchmark_view import benchmark_blocks
 from harness.reports.blocks import as_markdown
-from harness.reports.previous import Benchmark, against_previous
-from harness.runs.config import Config, read_document
+from harness.reports.previous import Previous, against_previous
+from harness.runs.benchmark_file import Summary, load_benchmark
+from harness.runs.config import Config
 from harness.runs.workspace import has_results, iteration_number, iterations, load_results
 from harness.workflows.arms import USUAL_ARMS, Arms
 
@@ -24,27 +25,41 @@ class Aggregate(NamedTuple):
     """Our own faults left trials ungraded. Another tool's workspace does not say whose fault its gaps are."""
 
 
-def aggregate(path: Path, config: Config, arms: Arms = USUAL_ARMS) -> Aggregate:
+def aggregate(path: Path, config: Config, arms: Arms = USUAL_ARMS, gate: Gate | None = None) -> Aggregate:
+    """`gate` is this iteration's, where it has been judged, so that the recommendations cover all of its checks."""
     candidate, baseline = arms.of(path, config)
     checks, number = threshold_checks(candidate, baseline, config), iteration_number(path)
     name = config.skill_name or candidate.arm.name
     benchmark = benchmark_json(name, 1 if number is None else number, candidate, baseline, checks)
     pinned = config.previous_benchmark
-    if found := _previous(pinned, candidate) if pinned else _iteration_before(candidate, benchmark["notes"]):
-        if found[0].stopped_early:
+    previous = _previous(pinned, candidate) if pinned else _iteration_before(candidate, benchmark["notes"])
+    if previous:
+        if previous.stopped_early:
             raise InputError(f"{pinned} was stopped early, so it is partial and cannot serve as a reference")
-        benchmark["comparison"] = against_previous(Benchmark.model_validate(benchmark), *found)
-    blocks = benchmark_blocks(benchmark, checks, is_skill_benchmark(candidate, config))
+        benchmark["comparison"] = against_previous(candidate, Summary.model_validate(benchmark["summary"]), previous)
+    blocks = benchmark_blocks(benchmark, gate or _thresholds_only(candidate, checks, config))
     write_json(path / "benchmark.json", benchmark)
     write_atomic(path / "benchmark.md", as_markdown(blocks))
     ungraded = any(side.ungraded for side in (candidate, baseline) if side)
     return Aggregate(benchmark, checks, ungraded and (path / "run.json").is_file())
 
 
-_Previous = tuple[Benchmark, Comparison | None]
+def check_previous(config: Config) -> None:
+    """Refuses a `previous_benchmark` that cannot serve, before anything is spent."""
+    if not (path := config.previous_benchmark):
+        return
+    stored = load_results(path).run.info if has_results(path) else load_benchmark(path)
+    if stored.stopped_early:
+        raise InputError(f"{path} was stopped early, so it is partial and cannot serve as a reference")
 
 
-def _iteration_before(candidate: ArmScores, notes: list[str]) -> _Previous | None:
+def _thresholds_only(candidate: ArmScores, checks: list[Check], config: Config) -> Gate:
+    if config.reference or config.fail_on_regression:
+        checks = [*checks, open_check(NO_REGRESSION, "only `harness gate` makes that check")]
+    return Gate(candidate, checks, is_skill_benchmark(candidate, config))
+
+
+def _iteration_before(candidate: ArmScores, notes: list[str]) -> Previous | None:
     """Iteration N-1 or, if that was stopped early, the one before it."""
     path = candidate.results.run.path.resolve()
     others, number = iterations(path.parent), iteration_number(path) or 0
@@ -54,17 +69,16 @@ def _iteration_before(candidate: ArmScores, notes: list[str]) -> _Previous | Non
         except InputError as error:
             notes.append(f"No comparison with iteration {number}: {error}")
             return None
-        if not found[0].stopped_early:
+        if not found.stopped_early:
             return found
         notes.append(f"Iteration {number} was stopped early, so it does not serve as a reference.")
     return None
 
 
-def _previous(path: Path, candidate: ArmScores) -> _Previous:
+def _previous(path: Path, candidate: ArmScores) -> Previous:
     """A folder's trials are aggregated afresh, since another tool's benchmark.json may count them differently."""
     if not path.is_dir() or not has_results(path):
-        return read_document(path / "benchmark.json" if path.is_dir() else path, Benchmark), None
+        return Previous.of_file(load_benchmark(path), candidate)
     old = choose_arm(load_results(path), None, "--arm", usual=candidate.arm.name)
-    fresh = benchmark_json("", 0, old, choose_baseline(old, None), []) | {"iteration": iteration_number(path)}
-    comparable = shared_ids(old, candidate) and not fresh["stopped_early"]
-    return Benchmark.model_validate(fresh), pair_up([old], candidate, shared_tasks=True) if comparable else None
+    summary = Summary.model_validate(summary_json(old, choose_baseline(old, None)))
+    return Previous(iteration_number(path), old.results.run.info.stopped_early, summary, old)

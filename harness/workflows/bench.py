@@ -14,7 +14,6 @@ from harness.analysis.statistics.stopping import FINAL_ALPHA
 from harness.analysis.statistics.suspects import RERUNS
 from harness.errors import InputError
 from harness.files import digest
-from harness.reports.previous import Benchmark
 from harness.runs.config import Config, EvalSet, read_document
 from harness.runs.evals import is_evals_file, load_evals
 from harness.runs.folder import locked
@@ -23,12 +22,12 @@ from harness.runs.pool import open_pool
 from harness.runs.run import Run
 from harness.runs.versions import Version, load_version, versions_of
 from harness.runs.worker import Keys, WorkerSettings
-from harness.runs.workspace import Results, has_results
+from harness.runs.workspace import Results
 from harness.tasks.sets import load_set
 from harness.tasks.task import TaskSet
 from harness.workflows import confirm
 from harness.workflows.agent_trials import Grid, Purse, run_trials
-from harness.workflows.aggregate import Aggregate, aggregate
+from harness.workflows.aggregate import Aggregate, aggregate, check_previous
 from harness.workflows.early_stop import EarlyStop
 from harness.workflows.gate import gate_run, reference_of, save_gate
 from harness.workflows.report import write_page
@@ -76,7 +75,7 @@ def bench(config: Config, workspace: Path, settings: BenchSettings, watcher: Wat
                 gate = confirm.confirmed(gate, runs[1])
         if purse.empty and not all(map(_is_whole, runs)):
             watcher.say(f"max_cost is reached: ${state.spent:.2f} spent. Raise it to finish this iteration")
-        summed = aggregate(path, config)
+        summed = aggregate(path, config, gate=gate)
         save_gate(gate, path)
         write_page(path)
         state.finished = all(map(_is_whole, runs))
@@ -113,8 +112,7 @@ def _plan(config: Config, settings: BenchSettings) -> tuple[Config, Grid]:
             make_agent(version.agent, tasks.tasks[0])
         if config.judge:
             config.judge.key()
-    if (pinned := config.previous_benchmark) and not has_results(pinned):
-        read_document(pinned / "benchmark.json" if pinned.is_dir() else pinned, Benchmark)
+    check_previous(config)
     return config, Grid(tasks, cases, versions, config.trials_per_eval, worker, settings.cache)
 
 

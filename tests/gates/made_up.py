@@ -2,10 +2,12 @@
 
 import json
 
+from harness.analysis.scores import arm_scores
 from harness.grading.status import Status
 from harness.runs.config import Config
 from harness.runs.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, Trial
 from harness.runs.run import Run
+from harness.runs.workspace import load_results
 
 LETTERS = {"P": Status.RESOLVED, "F": Status.UNRESOLVED, "T": Status.TIMEOUT, "C": Status.AGENT_FAILED}
 LETTERS["?"] = Status.INFRA_ERROR
@@ -34,6 +36,11 @@ def save_run(path, arms, each=None, arm=None, digests=None, **info):
     fields = {"set": SetInfo(name="made-up", hash="", tasks=tasks), "arms": described, "rule": Rule(name="strict")}
     Run(path, RunInfo(**fields | info), trials).save()
     return path
+
+
+def scored(path, words, **options):
+    """The first arm of such a run."""
+    return arm_scores(load_results(save_run(path, words, **options)))[0]
 
 
 def save_json(path, value):

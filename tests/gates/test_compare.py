@@ -34,8 +34,8 @@ def test_the_test_vector_through_the_command(tmp_path):
 
 
 def test_no_regression_comes_with_the_smallest_detectable_drop(tmp_path):
-    run = save_run(tmp_path, "P " * 100)
-    text = as_text(comparison_blocks(compare_runs([run], run)))
+    old, new = (save_run(tmp_path / name, "P " * 100) for name in ("old", "new"))
+    text = as_text(comparison_blocks(compare_runs([old], new)))
     assert text.startswith("No regression found")
     assert "could detect: about 6.6 points (80% power)" in text
 

@@ -14,6 +14,8 @@ from harness.analysis.statistics.paired import ALPHA, Scores, scores_p
 from harness.analysis.statistics.rates import sum_of_squares
 
 POWER = 0.8
+_AIM = 0.82
+"""Where the noise is estimated: its errors cost more power than they gain."""
 _HALVINGS = 20
 
 
@@ -90,7 +92,7 @@ def _shows_through_noise(kinds: Sequence[_Kind], share: float, alpha: float) -> 
     quantile = NormalDist().inv_cdf
     half_a_pass = max(kind.level for kind in kinds) / 2
     critical = quantile(1 - alpha) * math.sqrt(max(0, null_variance)) + half_a_pass
-    return shortfall >= critical + quantile(POWER) * math.sqrt(max(0, variance))
+    return shortfall >= critical + quantile(_AIM) * math.sqrt(max(0, variance))
 
 
 def _least(suffices: Callable[[float], bool], low: float) -> float | None:
