@@ -1,11 +1,11 @@
 """The one reducer from trials to scores: within an attempt, then within a task, then across tasks."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, zip_longest
+from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -22,11 +22,11 @@ Attempt = tuple[float | None, ...]
 """One patch's score each time that it was graded, or None where that trial is ungraded."""
 
 USAGE: dict[str, Callable[[Trial], float | None]] = {
-    "tokens": lambda trial: trial.tokens,
-    "cost": lambda trial: trial.cost,
-    "steps": lambda trial: trial.steps,
+    "tokens": attrgetter("tokens"),
+    "cost": attrgetter("cost"),
+    "steps": attrgetter("steps"),
     "agent_seconds": lambda trial: trial.seconds.get("agent"),
-    "grading_seconds": lambda trial: trial.grading_seconds,
+    "grading_seconds": attrgetter("grading_seconds"),
 }
 
 
@@ -37,9 +37,14 @@ class TaskScore:
         self.attempts = attempts
         self.trials = trials
         """Those that have a row."""
-        self.requested = sum(map(len, attempts))
-        self.ungraded = sum(attempt.count(None) for attempt in attempts)
-        self.scores = _attempt_scores(attempts)
+        self.graded_trials = [trial for trial in trials if POLICY[trial.status].graded]
+        self.completed = sum(POLICY[trial.status].completed for trial in trials)
+        self.resolved = [trial.resolved for trial in trials].count(True)
+        gradings = list(chain.from_iterable(attempts))
+        self.requested = len(gradings)
+        self.ungraded = gradings.count(None)
+        each = gradings if len(gradings) == len(attempts) else map(_known_mean, attempts)
+        self.scores = tuple(score for score in each if score is not None)
         """One for each attempt that was graded: all that a test or an interval may count as evidence."""
         self.low = fmean(self.if_ungraded_score(0))
         """The pass rate: an ungraded trial never shrinks the denominator."""
@@ -51,13 +56,11 @@ class TaskScore:
             return self.scores
         return tuple(fmean(score if own is None else own for own in attempt) for attempt in self.attempts)
 
-    @property
-    def completed(self) -> int:
-        return sum(POLICY[trial.status].completed for trial in self.trials)
-
     @cached_property
     def completed_scores(self) -> dict[int, float]:
         """By the attempt's place, counting only the trials that reached their end."""
+        if self.completed == self.requested:
+            return dict(enumerate(self.scores))
         repeat, found = len(self.attempts[0]), defaultdict(list)
         for trial in self.trials:
             if POLICY[trial.status].completed:
@@ -72,16 +75,16 @@ class TaskScore:
 
     def spent(self, figure: str) -> list[float]:
         """Of the graded trials that recorded it. What a trial spent before our own fault ended it is not the arm's."""
-        values = (USAGE[figure](trial) for trial in self.trials if POLICY[trial.status].graded)
-        return [value for value in values if value is not None]
+        return [value for value in map(USAGE[figure], self.graded_trials) if value is not None]
 
     def mean(self, figure: str) -> float | None:
-        return _known_mean(self.spent(figure))
+        spent = self.spent(figure)
+        return fmean(spent) if spent else None
 
     @property
     def why(self) -> str:
         """What went wrong in its worst trial."""
-        failed = [trial for trial in self.trials if POLICY[trial.status].graded and not trial.resolved]
+        failed = [trial for trial in self.graded_trials if not trial.resolved]
         if not failed:
             return self.why_ungraded
         return _why(min(failed, key=lambda trial: (trial.credit or 0) * POLICY[trial.status].completed))
@@ -183,7 +186,7 @@ class ArmScores:
 
     @property
     def resolved(self) -> int:
-        return sum(trial.resolved is True for trial in self.trials)
+        return sum(task.resolved for task in self.tasks.values())
 
     @property
     def ungraded(self) -> int:
@@ -209,6 +212,8 @@ class ArmScores:
 
     @property
     def grader_noise(self) -> GraderNoise | None:
+        if self.arm.repeat == 1:
+            return None
         attempts = (attempt for task in self.tasks.values() for attempt in task.attempts)
         regraded = [set(attempt) - {None} for attempt in attempts if len(attempt) - attempt.count(None) > 1]
         return GraderNoise(len(regraded), sum(len(scores) > 1 for scores in regraded)) if regraded else None
@@ -241,7 +246,7 @@ class ArmScores:
     def _reduce(self, name: str, trials: list[Trial]) -> TaskScore:
         planned = self.results.requested.get((self.arm.name, name), self.arm.trials)
         scores: list[float | None] = [None] * planned
-        trials.sort(key=lambda trial: trial.trial)
+        trials.sort(key=attrgetter("trial"))
         weighted, repeat = self.weighted, self.arm.repeat
         for trial in trials:
             scores[trial.trial - 1] = _score(trial, weighted)
@@ -292,14 +297,6 @@ def _score(trial: Trial, weighted: bool) -> float | None:
     if trial.resolved:
         return 1.0
     return (trial.credit or 0.0) if weighted else 0.0
-
-
-def _attempt_scores(attempts: Sequence[Attempt]) -> tuple[float, ...]:
-    scores = []
-    for attempt in attempts:
-        if graded := [score for score in attempt if score is not None]:
-            scores.append(math.fsum(graded) / len(graded))
-    return tuple(scores)
 
 
 def _known_mean(values: Iterable[float | None]) -> float | None:

@@ -76,11 +76,11 @@ def as_csv(table: pd.DataFrame) -> str:
 
 
 def _cell(value: Any) -> str:
-    if value is None:
-        return ""
     if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int | float):
+        return "true" if value else "false"
+    if value is None or value == "":
+        return ""
+    if isinstance(value, (int, float)):
         return f"{value:.12g}" if value == value else ""
     text = printable("\n".join(value) if isinstance(value, tuple) else value)
     # A spreadsheet would run such a cell as a formula.

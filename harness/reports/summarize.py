@@ -125,7 +125,7 @@ def _arm(scores: ArmScores, rows: pd.DataFrame, valid_ids: Collection[str] | Non
         funnel={ending: endings.get(ending, 0) for ending in ENDINGS},
         by_repo=dict(sorted(by_repo, key=lambda group: -group[1].tasks)),
         by_difficulty=dict(sorted(by_difficulty, key=lambda group: _hardness(group[0]))),
-        steps=_steps(rows[rows["graded"] & (rows["steps"] >= 0)]),
+        steps=_steps(rows),
         flaky=_flaky(scores, rows),
         resolved_with_serious_finding=len(serious),
         serious_finding_ids=list(serious["instance_id"].unique()),
@@ -148,7 +148,7 @@ def _usage(scores: ArmScores, rows: pd.DataFrame, figure: str) -> Usage:
     spent = rows[figure]
     if scores.arm.repeat > 1 and figure != "grading_seconds":  # the agent wrote each patch once
         spent = spent.groupby([rows["instance_id"], (rows["trial"] - 1) // scores.arm.repeat]).first()
-    return Usage(mean=scores.mean(figure), total=spent.sum(), trials=rows.loc[rows["graded"], figure].count())
+    return Usage(mean=scores.mean(figure), total=spent.sum(), trials=rows[figure][rows["graded"]].count())
 
 
 def _task_mean(rows: pd.DataFrame, column: str) -> float:
@@ -170,6 +170,7 @@ def _hardness(label: str) -> int:
 
 
 def _steps(rows: pd.DataFrame) -> Steps | None:
+    rows = rows.loc[rows["graded"] & (rows["steps"] >= 0), ["instance_id", "resolved", "steps"]]
     if rows.empty:
         return None
     survival = step_survival(_task_mean(rows, "resolved"), _task_mean(rows, "steps"))
@@ -191,10 +192,9 @@ def _flaky(scores: ArmScores, rows: pd.DataFrame) -> list[FlakyTask]:
     """The most evenly split first."""
     reasons, flaky = first_failures(rows), []
     for name, task in scores.tasks.items():
-        resolved = sum(trial.resolved is True for trial in task.trials)
-        graded = task.requested - task.ungraded
+        resolved, graded = task.resolved, len(task.graded_trials)
         if 0 < resolved < graded:
-            keys = {trial.key for trial in task.trials if trial.status.policy.graded}
+            keys = {trial.key for trial in task.graded_trials}
             same_patch = len(task.attempts) == 1 or (len(keys) == 1 and "" not in keys)
             flaky.append(
                 FlakyTask(

@@ -64,8 +64,9 @@ class Trial(BaseModel):
 
     @property
     def grading_seconds(self) -> float | None:
-        phases = [seconds for phase, seconds in self.seconds.items() if phase != "agent"]
-        return sum(phases) if phases else None
+        phases = dict(self.seconds)
+        phases.pop("agent", None)
+        return sum(phases.values()) if phases else None
 
 
 class TaskInfo(BaseModel):

@@ -38,12 +38,12 @@ def _outcome(trial: Trial) -> tuple[Any, ...]:
     policy = trial.status.policy
     resolved = bool(trial.resolved)
     return (
-        trial.status.value,
+        str(trial.status),
         policy.graded,
         policy.completed,
         resolved,
         1.0 if resolved else trial.credit if policy.graded else None,
-        trial.stage.value if trial.stage else "",
+        str(trial.stage or ""),
         trial.tokens,
         trial.cost,
         trial.steps,
@@ -51,7 +51,7 @@ def _outcome(trial: Trial) -> tuple[Any, ...]:
         trial.grading_seconds,
         tuple(trial.failed_tests),
         trial.note,
-        any(finding.serious for finding in trial.findings),
+        bool(trial.findings) and any(finding.serious for finding in trial.findings),
         trial.network,
         trial.folder or "",
         trial.would_resolve,
