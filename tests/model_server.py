@@ -32,6 +32,21 @@ class Say:
 
 
 @dataclass
+class Raw:
+    """An answer given word for word: text, an object to send as JSON, or a list of events to stream."""
+
+    body: str | dict | list
+    status: int = 200
+
+
+def completion(text="Done.", usage=None, **choice):
+    """The body of a chat completion, for `Raw`."""
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}} | choice
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15} if usage is None else usage
+    return {"id": "1", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
+
+
+@dataclass
 class Call:
     path: str
     headers: dict
@@ -115,6 +130,8 @@ class _Handler(BaseHTTPRequestHandler):
         if call.path not in _APIS:
             return self._error(404, "no such path")
         say = self.server.owner.script(call)
+        if isinstance(say, Raw):
+            return self._raw(say)
         if say.status != 200:
             return self._error(say.status, say.text)
         counts = (len(call.text) // 4, 11, 7 + len(say.text) + len(say.command or ""))
@@ -127,6 +144,16 @@ class _Handler(BaseHTTPRequestHandler):
             say.hold.wait(60)
         call.tokens = tokens
         return self._json(200, {name: value for name, value in whole.items() if say.usage or name != "usage"})
+
+    def _raw(self, raw):
+        if isinstance(raw.body, dict):
+            return self._json(raw.status, raw.body)
+        text, kind = raw.body, "text/html"
+        if isinstance(raw.body, list):
+            events = (event if isinstance(event, str) else f"data: {json.dumps(event)}" for event in raw.body)
+            text, kind = "".join(f"{event}\n\n" for event in events), "text/event-stream"
+        self._start(raw.status, {"content-type": kind, "content-length": len(text.encode())})
+        return self.wfile.write(text.encode())
 
     def _stream(self, events, say):
         self._start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})

@@ -36,6 +36,15 @@ class CommandAgent:
             _check_tools(settings.tools)
 
     def run(self, job: Job, /) -> str:
+        if self._upstream:
+            job.journal.expect_model(self._upstream.model)
+        try:
+            return self._run(job)
+        except (OSError, RuntimeError) as error:
+            # Only our code runs on the host, so this is no crash of the agent's.
+            raise InfraError(f"could not run the agent's command: {error}") from error
+
+    def _run(self, job: Job) -> str:
         box, journal, prompt = job.box, job.journal, job.prompt.encode(errors="backslashreplace")
         env = {"HARNESS_PROMPT": _PROMPT, "HARNESS_SKILL": job.skill or "", "HARNESS_MODEL": self._settings.model or ""}
         with ExitStack() as stack:
@@ -47,11 +56,13 @@ class CommandAgent:
                     url = stack.enter_context(open_gateway(start_relay(box.sandbox), self._upstream, journal))
                     env |= _client_settings(self._upstream, url)
             journal.check()
-            threading.Thread(target=_kill_at_a_limit, args=(job,), daemon=True).start()
+            ended = threading.Event()
+            threading.Thread(target=_kill_once_over, args=(job, ended), daemon=True).start()
             script = f'echo $$ > {_PID}; PATH="$PATH:{TOOLS}/bin"\n{self._settings.command}'
-            result = box.exec(script, timeout=journal.seconds_left, env=env | self._settings.env, stdin=prompt)
-            if result.timed_out:
-                journal.end(Ending.TIMEOUT)
+            try:
+                result = box.exec(script, timeout=journal.limits.seconds, env=env | self._settings.env, stdin=prompt)
+            finally:
+                ended.set()
         journal.log("output", result.text)
         if result.exit_code in _CANNOT_START and journal.steps is None:
             raise InfraError(f"the agent's command could not start in this image: {result.text[-500:].strip()}")
@@ -67,9 +78,10 @@ def _client_settings(upstream: Upstream, url: str) -> dict[str, str]:
     return {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "none"}
 
 
-def _kill_at_a_limit(job: Job) -> None:
+def _kill_once_over(job: Job, ended: threading.Event) -> None:
+    """The box itself kills a command that runs out of time."""
     job.journal.over.wait()
-    if job.journal.ending in (Ending.STEP_LIMIT, Ending.COST_LIMIT):
+    if job.journal.ending is not Ending.TIMEOUT and not ended.is_set():
         with suppress(InfraError):
             job.box.sandbox.exec(f'kill -9 -- "-$(< {_PID})"', timeout=_COPY_SECONDS)
 

@@ -30,5 +30,6 @@ def apply_patch(job: Job, patch: bytes) -> None:
     job.journal.log("action", "git apply")
     result = job.box.exec(_APPLY, timeout=_APPLY_SECONDS, stdin=patch.removesuffix(b"\n") + b"\n")
     job.journal.log("output", result.text)
+    job.journal.check()
     if not result.ok:
         raise InfraError(f"the task's own patch does not apply in the box: {result.text[-500:]}")

@@ -8,12 +8,15 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from harness.agents.failures import Cause, Failure
 from harness.agents.record import AgentLimits, AgentRecord, Ending, Event, EventKind
+from harness.agents.usage import as_count
 from harness.errors import InfraError
 
 MAX_EVENT_CHARACTERS = 100_000
 MAX_TRAJECTORY_CHARACTERS = 20_000_000
 _EVENT_OVERHEAD = 50
+_NOTE_CHARACTERS = 300
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)(_|$)", re.IGNORECASE)
 # A shorter one is a placeholder, such as EMPTY, and blanking it would damage ordinary text.
 _SHORTEST_SECRET = 8
@@ -49,6 +52,11 @@ class Journal:
         self._charges: list[tuple[int | None, float | None]] = []
         self._failure: str | None = None
         self._failing_since = 0.0
+        self._last_failed_call = 0.0
+        self._model: str | None = None
+        self._advice = ""
+        self._calls_are_seen = False
+        self._reached = False
         self._lost_seconds = 0.0
         self._unanswered: list[float] = []
 
@@ -72,6 +80,10 @@ class Journal:
                 self._started += max(0.0, (self._stopped or time.monotonic()) - self._paused)
                 self._paused = None
 
+    def expect_model(self, model: str, advice: str = "") -> None:
+        """The trial has a score only if this model answers a call. `advice` is for the note if it does not."""
+        self._model, self._advice = model, advice
+
     def step(self) -> None:
         """Call before each model call. Raises TrialOver if there must be none."""
         with self._lock:
@@ -90,8 +102,9 @@ class Journal:
 
     def charge(self, tokens: int | None, cost: float | None = None) -> None:
         """Add one call's figures. One unknown figure makes its total unknown."""
+        cost = _as_cost(cost)
         with self._lock:
-            self._charges.append((tokens, cost))
+            self._charges.append((as_count(tokens), cost))
             if self.limits.cost and cost is None:
                 self._failure = "the cost of a model call is unknown, so the limit on cost cannot be kept"
                 self.end(None)
@@ -125,21 +138,31 @@ class Journal:
             with self._lock:
                 self._unanswered.remove(began)
 
-    def provider_failed(self, reason: str, began: float) -> None:
-        """A call that began at `began` seconds failed through no fault of the agent, and is not one of its steps."""
+    def call_ended(self, began: float, failure: Failure | None) -> None:
+        """Take note of a call that began at `began` seconds. One that met an outage is none of the agent's steps."""
         with self._lock:
-            if not self.over.is_set():
-                self.log("error", reason)
-                self.steps = (self.steps or 1) - 1
-                if not self._failure:
-                    self._failing_since = began
-                self._failure = f"the model provider failed: {reason[:500]}"
-
-    def provider_answered(self, began: float) -> None:
-        with self._lock:
-            if self._failure and not self.over.is_set():
+            if failure is None or failure.cause is Cause.OVERFLOW:
+                self._reached = True
+            if self.over.is_set():
+                return
+            self._calls_are_seen = True
+            if failure:
+                self.log("error", failure.text)
+            if failure and failure.cause is Cause.OUTAGE:
+                self._begin_outage(failure.text, began)
+                return
+            # An earlier call that ran beside the failed one is not its retry.
+            if self._failure and began >= self._last_failed_call:
                 self._lost_seconds += max(0.0, began - self._failing_since)
                 self._failure = None
+
+    @property
+    def reached_model(self) -> bool:
+        with self._lock:
+            if self._calls_are_seen or self._reached:
+                return self._reached
+            # An agent that makes its own calls says so by charging them, or by logging what the model said.
+            return bool(self._charges) or any(event.kind == "model" for event in self._events)
 
     def end(self, ending: Ending | None) -> None:
         """The first ending stands. None is an interruption."""
@@ -161,6 +184,22 @@ class Journal:
         if self._failure:
             raise InfraError(self._failure)
 
+    def raise_if_never_reached(self, last_words: str) -> None:
+        with self._lock:
+            if self._model is None or self.reached_model:
+                return
+            output = _tail(self.redact(last_words))
+            errors = [_tail(event.text) for event in self._events if event.kind == "error"]
+            note = [f"the agent never reached its model {self._model}"]
+            if self._failure:
+                note.append(self._failure)
+            elif errors and errors[0] != output:
+                note.append(f"its first error: {errors[0]}")
+            note.append(f"its last output: {output}" if output else "it printed nothing")
+            if self._advice:
+                note.append(self._advice)
+            raise InfraError("; ".join(note))
+
     def record(self, text: str) -> AgentRecord:
         with self._lock:
             tokens = [tokens for tokens, _ in self._charges if tokens is not None]
@@ -176,9 +215,29 @@ class Journal:
                 trajectory=list(self._events),
             )
 
+    def _begin_outage(self, reason: str, began: float) -> None:
+        self.steps = (self.steps or 1) - 1
+        if not self._failure:
+            self._failing_since = began
+        self._last_failed_call = max(began, self._last_failed_call)
+        self._failure = f"the model provider failed: {self.redact(reason)[:500]}"
+
     def _storable(self, text: str) -> str:
         text = self.redact(text)
         if (extra := len(text) - MAX_EVENT_CHARACTERS) > 0:
             half = MAX_EVENT_CHARACTERS // 2
             text = f"{text[:half]}\n[{extra:,} characters left out]\n{text[-half:]}"
         return text.encode(errors="backslashreplace").decode()
+
+
+def _tail(text: str) -> str:
+    return " ".join(text[-10 * _NOTE_CHARACTERS :].split())[-_NOTE_CHARACTERS:]
+
+
+def _as_cost(cost: float | None) -> float | None:
+    """None for anything that cannot be a sum of money."""
+    try:
+        dollars = float(cost)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return dollars if 0 <= dollars < math.inf else None

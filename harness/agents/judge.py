@@ -9,6 +9,7 @@ import requests
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
+from harness.agents.gateway.reading import Reply
 from harness.agents.journal import redact
 from harness.agents.settings import Url, Variable, read_key
 from harness.errors import InfraError
@@ -80,16 +81,21 @@ class Judge(BaseModel):
         if self.api == "anthropic":
             path, headers = "/v1/messages", {"x-api-key": self.key(), "anthropic-version": "2023-06-01"}
         try:
-            reply = requests.post(
+            response = requests.post(
                 (self.base_url or _ADDRESSES[self.api]) + path,
                 json=body | ({"max_tokens": 1024} if self.api == "anthropic" else {}),
                 headers=headers,
                 timeout=self.seconds,
                 allow_redirects=False,
             )
-            reply.raise_for_status()
-            if self.api == "anthropic":
-                return "".join(part.get("text", "") for part in reply.json()["content"])
-            return str(reply.json()["choices"][0]["message"]["content"])
-        except (requests.RequestException, LookupError, TypeError, AttributeError) as error:
-            raise InfraError(redact(f"the judge's provider failed: {error}", [self.key()])) from None
+            response.raise_for_status()
+        except requests.RequestException as error:
+            raise self._failed(str(error)) from None
+        reply = Reply()
+        reply.read_whole(response.content)
+        if reply.failure:
+            raise self._failed(reply.failure.text)
+        return reply.text
+
+    def _failed(self, reason: str) -> InfraError:
+        return InfraError(redact(f"the judge's provider failed: {reason}", [self.key()])[:500])

@@ -3,10 +3,11 @@
 import importlib.util
 import sys
 import threading
+from dataclasses import dataclass
 from types import ModuleType
 
 from harness.agents.controls import GoldAgent, IdleAgent
-from harness.agents.protocol import Agent
+from harness.agents.protocol import Agent, Job
 from harness.agents.settings import AgentSettings, CommandSettings, MiniSettings, PythonSettings, ScriptedSettings
 from harness.errors import HarnessError, InputError
 from harness.files import digest, read_text
@@ -47,7 +48,19 @@ def _users_agent(settings: PythonSettings) -> Agent:
         raise InputError(f"{settings.path}: cannot make {settings.name}: {type(error).__name__}: {error}") from error
     if not callable(getattr(agent, "run", None)):
         raise InputError(f"{settings.path}: {settings.name} needs a method run(job)")
-    return agent
+    return _WithModel(agent, settings.model) if settings.model else agent
+
+
+@dataclass(frozen=True)
+class _WithModel:
+    """A user's agent whose settings name a model."""
+
+    agent: Agent
+    model: str
+
+    def run(self, job: Job, /) -> str:
+        job.journal.expect_model(self.model, "call job.journal.charge after each answer of the model")
+        return self.agent.run(job)
 
 
 def _users_module(settings: PythonSettings) -> ModuleType:

@@ -10,9 +10,9 @@ import yaml
 from jinja2 import TemplateError
 from pydantic import ValidationError
 
+from harness.agents.failures import Cause
 from harness.agents.protocol import AgentFailed, Job
 from harness.agents.settings import MiniSettings, read_key
-from harness.agents.usage import is_outage, read_usage
 from harness.errors import InfraError, InputError, first_problem
 from harness.files import read_text
 from harness.yaml_loader import Loader
@@ -23,14 +23,15 @@ os.environ.setdefault("MSWEA_SILENT_STARTUP", "1")
 import litellm.cost_calculator  # mini-swe-agent counts on this being loaded, and litellm does not see to it
 from minisweagent.agents.default import AgentConfig, DefaultAgent
 from minisweagent.config import builtin_config_dir
-from minisweagent.exceptions import FormatError, Submitted
+from minisweagent.exceptions import Submitted
 from minisweagent.models import get_model
+
+from harness.agents.litellm_call import LitellmCall
 
 _CONFIGS = {"mini": "mini.yaml", "swebench": "benchmarks/swebench.yaml"}
 _SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 # The journal keeps the limits, and the harness stores the trajectory.
 _AGENT_OVERRIDES = {"step_limit": 0, "cost_limit": 0, "wall_time_limit_seconds": 0, "output_path": None}
-_PASSING_STATUSES = (408, 409, 429)
 _LONGEST_PAUSE = 60
 _OWN_SECONDS = 60
 
@@ -64,6 +65,7 @@ class MiniAgent:
 
     def run(self, job: Job, /) -> str:
         job.journal.hide(self._key or "")
+        job.journal.expect_model(self._settings.model)
         job.journal.log("input", job.prompt)
         model = _MeteredModel(self._new_model(), self._settings, job)
         environment = _BoxEnvironment(job, self._env, self._settings.command_seconds)
@@ -119,46 +121,38 @@ class _MeteredModel:
         return getattr(self._model, name)
 
     def query(self, messages: list[Message]) -> Message:
-        failures = 0
-        while True:
-            self._journal.step()
-            began = self._journal.seconds
-            try:
-                with self._journal.waiting():
-                    message: Message = self._model.query(messages)
-            except FormatError as error:
-                self._account(error.messages[0], began)
-                self._journal.log("error", str(error.messages[0].get("content")))
-                raise
-            except Exception as error:  # noqa: BLE001  litellm's errors share no base class of their own.
-                self._failed(error, began, last=failures == self._settings.retries)
-                self._journal.over.wait(min(2**failures, _LONGEST_PAUSE))
-                failures += 1
-            else:
-                self._account(message, began)
-                self.last_words = str(message.get("content") or "")
-                self._journal.log("model", self.last_words)
-                return message
+        for attempt in range(self._settings.retries + 1):
+            if attempt:
+                self._journal.over.wait(min(2 ** (attempt - 1), _LONGEST_PAUSE))
+            call = self._call(messages)
+            if call.failure is None:
+                return self._message_of(call)
+            if call.failure.cause is not Cause.OUTAGE:
+                raise AgentFailed(call.failure.text)
+            reason = call.failure.text
+            if call.is_hopeless:
+                break
+        raise InfraError(f"the model provider failed: {self._journal.redact(reason)[:500]}")
 
-    def _failed(self, error: Exception, began: float, *, last: bool) -> None:
-        """Returns only if the call is worth another try."""
-        status, reason = getattr(error, "status_code", None) or 500, str(error)
-        refused = not is_outage(status, reason)
-        # Nothing in the first request is the agent's doing.
-        if isinstance(error, litellm.exceptions.ContextWindowExceededError) or (refused and self._journal.steps != 1):
-            self._journal.provider_answered(began)
-            raise AgentFailed(reason)
-        self._journal.provider_failed(reason, began)
-        if last or (status < 500 and status not in _PASSING_STATUSES):
-            raise InfraError(f"the model provider failed: {reason[:500]}")
+    def _call(self, messages: list[Message]) -> LitellmCall:
+        self._journal.step()
+        began, call = self._journal.seconds, LitellmCall()
+        with self._journal.waiting():
+            call.make(self._model, messages)
+        self._journal.call_ended(began, call.failure)
+        usage, price = call.usage, self._settings.price
+        if usage or not call.failure:
+            cost = price.of(usage) if price else call.cost(self._settings.model)
+            self._journal.charge(usage.tokens if usage else None, cost)
+        return call
 
-    def _account(self, message: Message, began: float) -> None:
-        extra, price = message["extra"], self._settings.price
-        response = extra.get("response", message)
-        usage = read_usage(response.get("usage") or {}) if isinstance(response, dict) else None
-        cost = (price.of(usage) if usage else None) if price else extra.get("cost") or None
-        self._journal.provider_answered(began)
-        self._journal.charge(usage.tokens if usage else None, cost)
+    def _message_of(self, call: LitellmCall) -> Message:
+        if call.format_error:
+            self._journal.log("error", str(call.message.get("content")))
+            raise call.format_error
+        self.last_words = str(call.message.get("content") or "")
+        self._journal.log("model", self.last_words)
+        return call.message
 
 
 class _BoxEnvironment:

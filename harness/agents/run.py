@@ -1,6 +1,7 @@
 """Runs an agent in a box, within its limits."""
 
 import threading
+import time
 import traceback
 from concurrent.futures import Future
 
@@ -9,6 +10,7 @@ from harness.agents.journal import Journal, TrialOver
 from harness.agents.protocol import Agent, AgentFailed, Job
 from harness.agents.record import AgentInterrupted, AgentLimits, AgentRecord, Ending
 from harness.agents.skill import Skill
+from harness.agents.watched_box import WatchedBox, watch
 from harness.errors import HarnessError, InfraError, InputError
 from harness.sandbox.archive import pack
 
@@ -16,6 +18,7 @@ SPARE_SECONDS = 900
 """A box must live this much longer than the agent's limit: for copying files in, and for taking the patch."""
 _POLL_SECONDS = 0.1
 _LAST_WORDS_SECONDS = 2
+_KILL_SECONDS = 60
 
 
 def run_agent(
@@ -35,7 +38,8 @@ def run_agent(
             raise InfraError(f"could not copy the skill into the box: {copied.text[-500:]}")
         prompt += f"\n\n{skill.pointer}"
     journal = Journal(limits)
-    job = Job(box, prompt, skill.folder if skill else None, trial, journal)
+    watched = watch(box, journal)
+    job = Job(watched, prompt, skill.folder if skill else None, trial, journal)
     last_words: Future[str] = Future()
     # An agent may block in code that is not ours, so it gets a thread that can be left behind.
     worker = threading.Thread(target=_work, args=(agent, job, last_words), daemon=True)
@@ -48,17 +52,30 @@ def run_agent(
     finally:
         journal.end(None)
     try:
+        _wind_down(worker, watched, stop)
         # A box that is being removed looks like a crash from within.
         if stop.is_set() and journal.ending is not Ending.FINISHED:
             raise InfraError("the run is stopping")
-        worker.join(_LAST_WORDS_SECONDS)
         text = last_words.result() if last_words.done() else ""
+        journal.raise_if_never_reached(text)
         journal.raise_for_outage()
     except InputError as error:
         raise InputError(journal.redact(str(error))) from None
     except HarnessError as error:
-        spent = journal.record(str(error)).model_copy(update={"ending": None})
+        spent = _record(journal, str(error), skill).model_copy(update={"ending": None})
         raise AgentInterrupted(spent.text, spent) from None
+    return _record(journal, text, skill)
+
+
+def _wind_down(worker: threading.Thread, box: WatchedBox, stop: threading.Event) -> None:
+    """Waits for the output of a command that a limit has ended, and then a moment for the agent's last words."""
+    deadline = time.monotonic() + _KILL_SECONDS
+    while box.at_work and worker.is_alive() and not stop.is_set() and time.monotonic() < deadline:
+        worker.join(_POLL_SECONDS)
+    worker.join(_LAST_WORDS_SECONDS)
+
+
+def _record(journal: Journal, text: str, skill: Skill | None) -> AgentRecord:
     record = journal.record(text)
     return record.model_copy(update={"skill_used": skill.used_in(record.trajectory) if skill else None})
 

@@ -91,6 +91,49 @@ def test_a_provider_that_hangs_is_no_timeout_of_the_agents(desk, server, cli):
     hold.set()
 
 
+@pytest.mark.parametrize("then", ["exit 0", "exit 2", "sleep 600"])
+def test_a_command_that_never_calls_its_model_has_no_score(desk, cli, then):
+    limits = {"seconds": 3} if "sleep" in then else {}
+    with pytest.raises(AgentInterrupted, match=r"(?s)never reached its model scripted.*unknown option --go") as caught:
+        desk.run(cli | {"command": f"echo unknown option --go; {then}", "limits": limits})
+    assert texts(caught.value.record, "output") == ["unknown option --go\n"]
+
+
+@pytest.mark.parametrize("limits", [{}, {"steps": 1}])
+def test_a_command_whose_every_call_is_rejected_has_no_score(desk, server, cli, limits):
+    server.script = lambda call: Say("scripted is not offered here", status=400)
+    with pytest.raises(AgentInterrupted, match=r"never reached its model.*not offered here"):
+        desk.run(cli | {"command": "ask 2", "limits": limits})
+
+
+def test_a_command_whose_every_call_the_gateway_refuses_has_no_score(desk, server, cli):
+    with pytest.raises(AgentInterrupted, match=r"never reached its model.*refused by the harness's gateway"):
+        desk.run(cli | {"command": 'ANTHROPIC_BASE_URL="$ANTHROPIC_BASE_URL/other" ask 1'})
+    assert server.calls == []
+
+
+def test_a_bad_request_after_an_answer_is_the_commands_own(desk, server, cli):
+    server.script = lambda call: Say() if len(server.calls) == 1 else Say("roles must alternate", status=400)
+    assert desk.run(cli | {"command": "ask 2; exit 1"}).ending == Ending.CRASHED
+
+
+def test_a_stopped_command_keeps_its_trajectory_and_its_cost(desk, server, cli):
+    stop, hold = threading.Event(), threading.Event()
+
+    def script(call):
+        if len(server.calls) == 1:
+            return Say()
+        stop.set()
+        return Say(hold=hold)
+
+    server.script = script
+    with pytest.raises(AgentInterrupted, match="stopping") as caught:
+        desk.run(cli | {"command": "ask 2", "price": {"input": 1e6, "output": 1e6}}, stop=stop)
+    spent = caught.value.record
+    assert (spent.known_cost, texts(spent, "model")) == (server.calls[0].tokens, ["Done."])
+    hold.set()
+
+
 def test_a_missing_program_is_not_counted_against_the_agent(desk):
     with pytest.raises(AgentInterrupted, match="no-such-cli: command not found"):
         desk.run({"type": "command", "command": "no-such-cli --go"})

@@ -1,5 +1,6 @@
 """The real clients, through the real relay run as a local process, to a scripted provider."""
 
+import http.client
 import json
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from harness.agents.journal import Journal
 from harness.agents.record import AgentLimits, Ending
 from harness.agents.usage import Price
 from harness.errors import InfraError
-from tests.model_server import KEY, ModelServer, Say
+from tests.model_server import KEY, ModelServer, Raw, Say, completion
 
 HELLO = [{"role": "user", "content": "Say héllo"}]
 PRICE = Price(input=2, output=10, cache_read=0.5)
@@ -289,6 +290,128 @@ def test_a_stream_that_breaks_off_fails_for_the_client_and_is_an_outage(link, ap
     gate.record()
     with pytest.raises(InfraError):
         gate.journal.raise_for_outage()
+
+
+CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
+DONE = "data: [DONE]"
+HALF = {"choices": [{"delta": {"content": "echo 4"}}]}
+STOP = {"choices": [{"delta": {}, "finish_reason": "stop"}]}
+START = {"type": "message_start", "message": {"content": [], "usage": {"input_tokens": 40, "output_tokens": 1}}}
+GONE = {"code": 502, "message": "the provider disconnected"}
+FULL = {"code": "context_length_exceeded", "message": "Too many tokens."}
+OUTAGES = [
+    (CHAT, ""),
+    (CHAT, "<html>Bad gateway</html>"),
+    (CHAT, "null"),
+    (CHAT, {}),
+    (CHAT, {"choices": None}),
+    (CHAT, completion() | {"choices": []}),
+    (CHAT, completion("", usage={})),
+    (CHAT, {"error": GONE}),
+    (CHAT, {"error": "overloaded"}),
+    (CHAT, {"error": {"code": ["odd"]}}),
+    (CHAT, {"error": {"type": "invalid_request_error", "message": "Your credit balance is too low"}}),
+    (CHAT, {"error": {"type": "invalid_request_error", "code": "rate_limit_exceeded"}}),
+    (CHAT, completion(error=GONE)),
+    (CHAT, completion(finish_reason="error")),
+    (CHAT, completion(finish_reason="network_error")),
+    (CHAT, completion(finish_reason="insufficient_system_resource")),
+    (CHAT, completion(finish_reason="abort")),
+    (CHAT, completion(native_finish_reason="network_error")),
+    (CHAT, []),
+    (CHAT, [HALF, DONE]),
+    (CHAT, [HALF, {"error": GONE, "usage": {"prompt_tokens": 1, "completion_tokens": 1}}, DONE]),
+    (CHAT, [HALF, {"choices": [{"delta": {}, "finish_reason": "error"}]}, DONE]),
+    (CHAT, [HALF, "event: error\ndata: upstream gone", STOP, DONE]),
+    (CHAT, [HALF, 'event: error\ndata: {"message":\ndata: "upstream gone"}', STOP, DONE]),
+    (CHAT, [HALF, 'data: {"choices": [{"del', STOP, DONE]),
+    (RESPONSES, {"status": "failed", "error": None, "output": []}),
+    (RESPONSES, {"status": "in_progress", "output": [], "usage": {"input_tokens": 1, "output_tokens": 0}}),
+    (RESPONSES, [{"type": "response.failed", "response": {"error": {"code": "server_error"}}}]),
+    (RESPONSES, [{"type": "response.completed", "response": {"status": "failed", "output": []}}]),
+    (RESPONSES, [{"type": "error", "code": "server_error", "message": "Sorry."}]),
+    (MESSAGES, {"type": "error", "error": {"type": "overloaded_error"}}),
+    (MESSAGES, [START, {"type": "error", "error": {"type": "overloaded_error"}}, {"type": "message_stop"}]),
+]
+NO_OUTAGES = [
+    (CHAT, completion("error: none")),
+    (CHAT, completion(finish_reason="length")),
+    (CHAT, completion("", usage={}, finish_reason="content_filter")),
+    (CHAT, completion(native_finish_reason="MALFORMED_FUNCTION_CALL")),
+    (CHAT, completion(usage="plenty")),
+    (CHAT, completion() | {"error": {"message": "", "code": None}}),
+    (CHAT, {"error": FULL}),
+    (CHAT, completion(finish_reason="error", error={"code": 400, "message": "The maximum context length is 8192"})),
+    (CHAT, [": still working", HALF, STOP | {"usage": 7}, DONE]),
+    (RESPONSES, {"status": "incomplete", "error": None, "output": []}),
+    (RESPONSES, [{"type": "response.failed", "response": {"status": "failed", "error": FULL}}]),
+    (MESSAGES, [START, {"type": "error", "error": {"type": "invalid_request_error", "message": "prompt is too long"}}]),
+]
+
+
+def ask_raw(gate, path, body):
+    """Whether the client was given a whole answer with status 200."""
+    gate.server.script = lambda call: Raw(body)
+    try:
+        return gate.post(path, {"messages": HELLO, "stream": isinstance(body, list)})[0] == 200
+    except (http.client.HTTPException, ConnectionError):
+        return False
+
+
+@pytest.mark.parametrize(("path", "body"), OUTAGES)
+def test_an_error_inside_a_200_is_an_outage_and_fails_for_the_client(link, path, body):
+    gate = link("anthropic" if path == MESSAGES else "openai")
+    assert not ask_raw(gate, path, body)
+    assert (gate.record().steps, gate.journal.reached_model) == (0, False)
+    with pytest.raises(InfraError, match="the model provider failed"):
+        gate.journal.raise_for_outage()
+
+
+@pytest.mark.parametrize(("path", "body"), NO_OUTAGES)
+def test_a_full_context_or_an_odd_answer_stays_the_agents(link, path, body):
+    gate = link("anthropic" if path == MESSAGES else "openai")
+    assert ask_raw(gate, path, body)
+    assert (gate.record().steps, gate.journal.reached_model) == (1, True)
+    gate.journal.raise_for_outage()
+
+
+REASONED = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 5120}
+COMPACTED = [
+    {"type": "compaction", "input_tokens": 900, "output_tokens": 50},
+    {"type": "message", "input_tokens": 40, "output_tokens": 9},
+]
+
+
+def anthropic_stream(**usage):
+    return [START, {"type": "message_delta", "usage": usage}, {"type": "message_stop"}]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "tokens"),
+    [
+        (CHAT, completion(usage=REASONED), 5120),
+        (CHAT, completion(usage=REASONED, finish_reason="error"), 5120),
+        (CHAT, [HALF | {"usage": REASONED | {"total_tokens": 200}}, STOP | {"usage": REASONED}, DONE], 5120),
+        (CHAT, [HALF, {"choices": [STOP["choices"][0] | {"usage": REASONED}]}, DONE], 5120),
+        (MESSAGES, anthropic_stream(input_tokens=0, output_tokens=9), 49),
+        (MESSAGES, anthropic_stream(input_tokens=None, output_tokens=9, iterations=COMPACTED), 999),
+    ],
+)
+def test_every_reported_token_is_counted_once(link, path, body, tokens):
+    gate = link("anthropic" if path == MESSAGES else "openai")
+    ask_raw(gate, path, body)
+    assert gate.record().tokens == tokens
+
+
+def test_a_call_that_a_stop_cuts_off_keeps_what_it_reported(link):
+    gate, hold = link("anthropic"), threading.Event()
+    gate.server.script = lambda call: Say("Half of it", hold=hold)
+    with gate.client.messages.stream(model="any", messages=HELLO, max_tokens=9) as stream:
+        assert next(stream.text_stream) == "Half "
+        gate.journal.end(None)
+        record = gate.record()
+    hold.set()
+    assert record.known_cost > 0 and record.trajectory[-1].text == "Half "
 
 
 def test_a_relay_that_cannot_start_says_what_the_image_needs():

@@ -1,5 +1,6 @@
 """The real mini-swe-agent and litellm, a real box, and a scripted provider."""
 
+import json
 import pickle
 import shlex
 import threading
@@ -11,7 +12,7 @@ from harness.agents.record import AgentInterrupted, Ending
 from harness.errors import InputError
 from harness.tasks.demo import load_demo
 from tests.agents.working import ADVICE, make_skill, open_desk, settings, texts
-from tests.model_server import KEY, OFFLINE, SUBMIT, ModelServer, Say, commands
+from tests.model_server import KEY, OFFLINE, SUBMIT, ModelServer, Raw, Say, commands, completion
 
 PRICE = {"input": 1000, "output": 1000}
 
@@ -99,6 +100,77 @@ def test_a_full_context_is_the_agents_failure(desk, server):
     full = Say("This model's maximum context length is 8192 tokens", status=400)
     server.script = lambda call: full if call.turn else Say(command="true")
     assert desk.run(mini(server)).ending == Ending.CRASHED
+
+
+def after_one_step(answer):
+    return lambda call: answer if call.turn else Say(command="true")
+
+
+@pytest.mark.parametrize("model", ["openai/scripted", "openrouter/scripted"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "<html>Bad gateway</html>",
+        {"error": {"message": "The provider is down"}},
+        {"error": {"message": "The provider is down", "code": "server_error"}},
+        completion(finish_reason="error"),
+        completion(error={"code": 502, "message": "The provider is down"}),
+        completion("", usage={}),
+    ],
+)
+def test_an_error_inside_a_200_is_an_outage(desk, server, model, body):
+    server.script = after_one_step(Raw(body))
+    with pytest.raises(AgentInterrupted, match="model provider") as caught:
+        desk.run(mini(server, model, base_url=f"{server.url}/v1"))
+    assert (caught.value.record.steps, len(server.calls)) == (1, 2)
+
+
+def test_an_error_inside_a_200_is_retried_and_paid_for(desk, server):
+    answers = iter([Raw(completion(finish_reason="error")), Say(command=SUBMIT)])
+    server.script = lambda call: next(answers)
+    record = desk.run(mini(server, retries=1))
+    assert (record.ending, record.steps, record.tokens) == (Ending.FINISHED, 1, 15 + server.tokens)
+
+
+def test_a_failed_response_is_an_outage(desk, server, tmp_path):
+    config = {"agent": {"system_template": "Fix.", "instance_template": "{{task}}"}}
+    (tmp_path / "own.yaml").write_text(json.dumps(config | {"model": {"model_class": "litellm_response"}}))
+    server.script = lambda call: Raw({"id": "1", "created_at": 1, "model": "m", "output": [], "status": "failed"})
+    with pytest.raises(AgentInterrupted, match="status failed"):
+        desk.run(mini(server, config=tmp_path / "own.yaml"))
+
+
+def test_a_full_context_inside_a_200_is_the_agents_failure(desk, server):
+    server.script = after_one_step(Raw({"error": {"code": 400, "message": "The maximum context length is 8192"}}))
+    assert desk.run(mini(server)).ending == Ending.CRASHED
+
+
+def test_a_model_that_rejects_the_first_call_was_never_reached(desk, server):
+    server.script = lambda call: Say("scripted is not offered here", status=400)
+    with pytest.raises(AgentInterrupted, match=r"never reached its model.*not offered here"):
+        desk.run(mini(server))
+
+
+@pytest.mark.parametrize("listed", [{}, {"completion_tokens_details": {"reasoning_tokens": 5000}}])
+def test_reasoning_that_is_counted_apart_costs_what_output_does(desk, server, listed):
+    def spent(usage):
+        server.script = lambda call: Raw(completion(usage=usage) | {"model": "gpt-4o"})
+        record = desk.run(mini(server, "openai/gpt-4o", limits={"steps": 1}))
+        return record.tokens, record.cost
+
+    usage = {"prompt_tokens": 100, "total_tokens": 5120}
+    tokens, cost = spent(usage | {"completion_tokens": 5020})
+    assert spent(usage | {"completion_tokens": 20} | listed) == (tokens, pytest.approx(cost))
+    assert tokens == 5120 and cost > 0
+
+
+def test_compaction_is_counted_once(desk, server):
+    last = {"input_tokens": 40, "output_tokens": 9}
+    iterations = [{"type": "compaction", "input_tokens": 900, "output_tokens": 50}, {"type": "message"} | last]
+    message = {"id": "1", "type": "message", "role": "assistant", "model": "m", "stop_reason": "end_turn"}
+    message |= {"content": [{"type": "text", "text": "Hm."}], "usage": last | {"iterations": iterations}}
+    server.script = lambda call: Raw(message)
+    assert desk.run(mini(server, "anthropic/scripted", limits={"steps": 1})).tokens == 999
 
 
 def test_a_provider_that_goes_down_is_an_outage_with_the_spending_so_far(desk, server):

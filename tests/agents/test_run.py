@@ -89,6 +89,35 @@ def test_closing_the_engine_is_no_crash_of_the_agents(demo):
             run_agent(agent, desk.box, AgentLimits(), stop=engine.closed)
 
 
+def test_an_agent_cannot_work_on_past_its_time(desk):
+    def run(job):
+        job.box.exec("sleep 600", timeout=600)
+        job.box.exec("touch /tmp/late", timeout=60)
+
+    assert run_agent(Does(run), desk.box, AgentLimits(seconds=1)).ending == Ending.TIMEOUT
+    assert not desk.box.exec("test -e /tmp/late", timeout=60).ok
+
+
+@pytest.mark.parametrize(
+    ("model", "body", "ending"),
+    [
+        ("m", "return 'No key found.'", None),
+        ("m", "job.journal.step(); raise OSError('No key found.')", None),
+        ("m", "job.journal.step(); job.journal.charge(None)", Ending.FINISHED),
+        ("m", "job.journal.log('model', 'Hello.'); raise ValueError", Ending.CRASHED),
+        (None, "raise OSError('No key found.')", Ending.CRASHED),
+    ],
+)
+def test_an_own_agent_that_names_a_model_must_show_an_answer_of_it(desk, tmp_path, model, body, ending):
+    (tmp_path / "own.py").write_text(f"class Agent:\n    def run(self, job):\n        {body}\n")
+    fields = {"type": "python", "path": "own.py", "model": model, "folder": tmp_path}
+    if ending:
+        assert desk.run(fields).ending == ending
+    else:
+        with pytest.raises(AgentInterrupted, match=r"never reached its model m;.*No key found.*journal\.charge"):
+            desk.run(fields)
+
+
 def fixed(desk):
     return desk.box.exec("git apply -R --check", timeout=60, stdin=desk.task.gold).ok
 

@@ -8,11 +8,13 @@ from typing import Any, Literal
 
 import aiohttp
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
+from harness.agents.failures import Cause, outage, refusal
 from harness.agents.gateway.policy import objection
-from harness.agents.gateway.reading import Reply, log_request
+from harness.agents.gateway.reading import Events, Reply, log_request
 from harness.agents.journal import Journal, TrialOver, redact
-from harness.agents.usage import Price, is_outage, read_usage
+from harness.agents.usage import Price
 
 MAX_REQUEST_BYTES = 32 * 2**20
 MAX_CALLS_AT_ONCE = 8
@@ -20,7 +22,7 @@ _ROUTES = {"openai": ("/chat/completions", "/responses"), "anthropic": ("/messag
 _REQUEST_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta", "user-agent")
 _REPLY_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry", "request-id", "x-request-id")
 # What a broken connection raises, and what an answer of the wrong shape does.
-_UPSTREAM_FAULTS = (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError, AttributeError)
+_UPSTREAM_FAULTS = (aiohttp.ClientError, HttpProcessingError, OSError, ValueError, TypeError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -81,18 +83,18 @@ class Gateway:
                 return self._refuse(400, str(error))
             began, reply = self._journal.seconds, Reply()
             try:
-                response, failure = await self._forward(request, route, body, reply)
+                return await self._forward(request, route, body, reply)
             except _UPSTREAM_FAULTS as error:
-                failure = f"{type(error).__name__}: {error}"
-                response = _error(502, "api_error", self._journal.redact(f"the model provider failed: {failure}"))
-            if metered:
-                self._account(reply, failure, began)
-            return response
+                reply.failure = outage(f"{type(error).__name__}: {error}")
+                return self._bad_gateway(reply.failure.text)
+            finally:
+                if metered:
+                    self._account(reply, began)
 
     async def _forward(
         self, request: web.BaseRequest, route: str, body: dict[str, Any], reply: Reply
-    ) -> tuple[web.StreamResponse, str | None]:
-        """The response for the box, and the provider's failure if there was one."""
+    ) -> web.StreamResponse:
+        """Gives the response for the box, and gathers what the provider said in `reply`."""
         options = body["stream_options"] if isinstance(body.get("stream_options"), dict) else {}
         ask_usage = route == "/chat/completions" and bool(body.get("stream")) and not options.get("include_usage")
         if ask_usage:
@@ -110,18 +112,18 @@ class Gateway:
             headers = {name: answer.headers[name] for name in _REPLY_HEADERS if name in answer.headers}
             if answer.status == 200 and answer.content_type == "text/event-stream":
                 stream = web.StreamResponse(headers=headers)
-                return stream, await self._stream(request, answer, stream, reply, drop_usage=ask_usage)
-            text = self._without_key(await answer.read())
-        response = web.Response(status=answer.status, body=text, headers=headers)
-        if answer.status == 200:
-            reply.add(json.loads(text))
-            reply.complete = True
-            return response, _failure(reply)
-        refusal = f"HTTP {answer.status}: {text.decode(errors='replace')}"
-        if is_outage(answer.status, refusal):
-            return response, refusal
-        self._journal.log("error", refusal)
-        return response, None
+                await self._stream(request, answer, stream, reply, drop_usage=ask_usage)
+                return stream
+            with self._journal.waiting():
+                text = self._without_key(await answer.read())
+        if answer.status != 200:
+            reply.failure = refusal(answer.status, f"HTTP {answer.status}: {text.decode(errors='replace')}")
+        elif not route.endswith("count_tokens"):
+            reply.read_whole(text)
+            # With status 200 the client would act on half an answer. With 502 it can try again.
+            if reply.failure and _is_outage(reply):
+                return self._bad_gateway(reply.failure.text)
+        return web.Response(status=answer.status, body=text, headers=headers)
 
     async def _stream(
         self,
@@ -130,40 +132,45 @@ class Gateway:
         stream: web.StreamResponse,
         reply: Reply,
         drop_usage: bool,
-    ) -> str | None:
+    ) -> None:
         with suppress(ConnectionError):
             await stream.prepare(request)
+        events, passing_on = Events(), True
         try:
             while True:
                 with self._journal.waiting():
                     line = await answer.content.readline()
+                event = events.read(line)
+                if event:
+                    reply.add(event)
                 if not line:
                     break
-                if line.startswith(b"data:") and (data := line[5:].strip()).startswith(b"{"):
-                    reply.add(event := json.loads(data))
-                    # A client that did not ask for this chunk may not expect one without choices.
-                    if drop_usage and event.get("usage") and not event.get("choices"):
-                        continue
-                with suppress(ConnectionError):
-                    await stream.write(self._without_key(line))
+                # A client that did not ask for this chunk may not expect one without choices.
+                unasked = drop_usage and event.get("usage") and not event.get("choices") and not reply.failure
+                if passing_on and not unasked:
+                    with suppress(ConnectionError):
+                        await stream.write(self._without_key(line))
+                # After the event that tells of an outage, the rest is read only for its usage.
+                if _is_outage(reply) and not line.strip():
+                    passing_on = False
         except _UPSTREAM_FAULTS as error:
-            reply.error = reply.error or (None if reply.complete else f"{type(error).__name__}: {error}")
-        if not reply.complete and not reply.error:
-            reply.error = "the stream ended early"
-        if isinstance(reply.error, str) and request.transport:
+            reply.finish(f"{type(error).__name__}: {error}")
+        reply.finish("the stream ended early")
+        if _is_outage(reply) and request.transport:
             # Ending it cleanly would pass half an answer off as a whole one.
             request.transport.close()
-        return _failure(reply)
 
-    def _account(self, reply: Reply, failure: str | None, began: float) -> None:
+    def _account(self, reply: Reply, began: float) -> None:
+        # Only a call that was cancelled has not ended by now.
+        reply.finish("the agent gave up on a call that was left unanswered")
         reply.log(self._journal)
-        if failure:
-            self._journal.provider_failed(failure, began)
-        else:
-            self._journal.provider_answered(began)
-        usage, price = read_usage(reply.usage), self._upstream.price
-        if usage or (reply.complete and not reply.error):
-            self._journal.charge(usage.tokens if usage else None, price.of(usage) if usage and price else None)
+        self._journal.call_ended(began, reply.failure)
+        usage, price = reply.usage, self._upstream.price
+        if usage or not reply.failure:
+            self._journal.charge(usage.tokens if usage else None, price.of(usage) if price else None)
+
+    def _bad_gateway(self, reason: str) -> web.Response:
+        return _error(502, "api_error", self._journal.redact(f"the model provider failed: {reason}"))
 
     def _without_key(self, data: bytes) -> bytes:
         """Some providers quote the key in an error."""
@@ -175,8 +182,8 @@ class Gateway:
         return _error(status, "invalid_request_error", message)
 
 
-def _failure(reply: Reply) -> str | None:
-    return str(reply.error) if reply.error and not reply.request_at_fault else None
+def _is_outage(reply: Reply) -> bool:
+    return reply.failure is not None and reply.failure.cause is Cause.OUTAGE
 
 
 def _error(status: int, kind: str, message: str) -> web.Response:
