@@ -50,7 +50,7 @@ class Box:
     workdir: str
     statement: str
     risks: list[str]
-    """What could not be closed. For the run's record, never for the agent."""
+    """What could not be closed, and what `patch` left out for its size. For the run's record, never for the agent."""
     _environment: bytes = field(repr=False)
     _snapshot: Snapshot = field(repr=False)
     _output_mb: int
@@ -91,7 +91,8 @@ def open_box(engine: Engine, image: str, task: Task, limits: Limits, *, lifetime
             raise InfraError(f"{task.instance_id}: the agent's box cannot be closed: {'; '.join(leaks)}")
         risks = list(map(str, left))
         environment = _activated(sandbox, task)
-        snapshot = take_snapshot(sandbox, task.workdir, partial(engine.start, image, roomy, lifetime=SECONDS))
+        fresh = partial(engine.start, image, roomy, lifetime=SECONDS)
+        snapshot = take_snapshot(sandbox, task.workdir, fresh, roomy, risks)
         yield Box(sandbox, task.workdir, task.problem_statement, risks, environment, snapshot, limits.output_mb)
 
 
@@ -105,8 +106,9 @@ def open_plain_box(
         return with_files(engine.start(image, _roomy(limits), lifetime=seconds + SECONDS), task.workdir, inputs)
 
     with start(lifetime) as sandbox:
-        snapshot = take_snapshot(sandbox, task.workdir, start)
-        yield Box(sandbox, task.workdir, task.problem_statement, [], b"", snapshot, limits.output_mb)
+        risks: list[str] = []
+        snapshot = take_snapshot(sandbox, task.workdir, start, _roomy(limits), risks, is_repository=False)
+        yield Box(sandbox, task.workdir, task.problem_statement, risks, b"", snapshot, limits.output_mb)
 
 
 def with_files(sandbox: Sandbox, folder: str, files: Mapping[str, File]) -> Sandbox:

@@ -1,44 +1,31 @@
 """The agent's patch. Nothing that the agent could alter is trusted: the list of files as it found them stays on the
-host, and their old content, the ignore rules and git itself come from a fresh container."""
+host, and their old content and git itself come from a fresh container."""
 
 import re
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
+from harness.agents.ignored import PRIVATE_GIT, generated, ignored, is_rule_file
+from harness.agents.leftovers import describe, fitting
+from harness.agents.listing import LIST, Listing, list_again, list_all
 from harness.agents.shell import OutputTooLarge, ScriptError, joined, run, split
 from harness.sandbox.archive import File, pack, unpack
+from harness.sandbox.limits import Limits
 from harness.sandbox.protocol import Sandbox
 
-LITTER = """
-__pycache__/ *.py[co] *.egg-info/ .eggs/ .tox/ .nox/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/
-.coverage .coverage.* /htmlcov/ /build/lib/ /build/lib.*/ /build/temp.*/ /build/bdist.*/ /dist/*.whl /dist/*.tar.gz
-/dist/*.egg pip-wheel-metadata/ node_modules/ *.o *.so *.class *.orig *.rej .*.sw[op] nohup.out
-"""
-# A virtual environment or a tool's cache, whatever its name.
-_GENERATED_FOLDER = ("/pyvenv.cfg", "/CACHEDIR.TAG")
+NEW_FILES_BYTES = 10 * 2**20
+"""What a patch may add to a repository in new files."""
+LEAST_FILE_BYTES = 4096
+"""What each of them counts as at least."""
+_TAR_HEADER = 512
 _GIT_FOLDER = re.compile(r"(^|[/\\])(\.git|git~1)[. ]*($|[/\\:])", re.IGNORECASE)
 
-# No process in the box can set a file's ctime, so no edit hides from this list and no file need be read for it.
-_LIST = r"""cd "$1"
-find . -ignore_readdir_race -name .git -prune -o \( -type f -o -type l \) -printf '%P\0%y %m %s %T@ %C@\0'"""
 _READ = """cd "$1"; tar -cf - --null --no-recursion --ignore-failed-read -T - || [ $? = 1 ]"""
-_PRIVATE_GIT = """
-workdir=$1; scratch=$(mktemp -d); mkdir "$scratch/tree"
-private() { HOME=$scratch XDG_CONFIG_HOME=$scratch GIT_CONFIG_NOSYSTEM=1 git --git-dir="$scratch/git" "$@"; }
-copy() { { tar -C "$workdir" -cf - --null --no-recursion -T - || [ $? = 1 ]; } | tar -xf - -C "$scratch/tree"; }
-private init -q --template=; private config core.bare false; mkdir "$scratch/git/info"
-"""
 _TRACKED = """cd "$1"; if [ -e .git ]; then git --git-dir=.git ls-files -z --recurse-submodules; fi"""
-_IGNORED = r"""
-cd "$workdir"
-find . -name .git -prune -o -name .gitignore -type f -print0 | copy
-{ cat "$(git --git-dir=.git rev-parse --git-path info/exclude)" || true; printf '\n%s' "${@:2}"; } \
-  > "$scratch/git/info/exclude"
-cd "$scratch/tree"
-private check-ignore --no-index -z --stdin || [ $? = 1 ]
-"""
+_CHECKSUMS = """cd "$1"; xargs -0 sha256sum --"""
 _DIFF = r"""
 echo '* -text -filter -ident !eol !diff !working-tree-encoding' > "$scratch/git/info/attributes"
 cd "$scratch"; tar -xf -
@@ -60,68 +47,160 @@ class BoxWrecked(Exception):
 @dataclass(frozen=True)
 class Snapshot:
     workdir: str
-    found: dict[str, str]
+    found: Listing
     fresh: Callable[[], Sandbox]
     """Starts another container of the box's image."""
+    is_repository: bool
+    """Otherwise the files are themselves the result, and every one is kept that can be carried."""
+    most_bytes: int
+    """The sandbox's limit on output."""
+    notes: list[str]
+    """Gains what a patch has left out for its size."""
 
     def patch(self, box: Sandbox) -> bytes:
-        now = _listing(_from_box(box, "list the files", _LIST, self.workdir))
-        changed = [path for path in sorted(self.found.keys() | now.keys()) if self.found.get(path) != now.get(path)]
+        # What the agent left running could change the tree as it is read, or hold all the memory.
+        box.exec("kill -9 -1", timeout=10)
+        try:
+            return self._patch(box)
+        except OutputTooLarge as error:
+            raise BoxWrecked(str(error)) from error
+
+    def _patch(self, box: Sandbox) -> bytes:
+        now = list_again(partial(_from_box, box, "list the files", LIST, self.workdir), self.found)
+        before = self.found.files
+        changed = {path for path in before.keys() | now.files.keys() if before.get(path) != now.files.get(path)}
+        changed = {path for path in changed if not _is_refused_by_git(path, now.files.get(path, ""))}
         if not changed:
             return b""
         with self.fresh() as fresh:
-            paths = self._without_litter(fresh, changed, now)
-            files = self._read(box, [path for path in paths if path in now])
-            parcel = {"paths": File(joined(paths))} | {f"after/{path}": files[path] for path in paths if path in files}
-            try:
-                return run(fresh, "make the patch", _PRIVATE_GIT + _DIFF, self.workdir, stdin=pack(parcel))
-            except OutputTooLarge as error:
-                raise BoxWrecked(str(error)) from error
+            change = _Change(self, box, fresh, now)
+            wanted = changed - change.litter(changed)
+            wanted -= change.only_touched(wanted)
+            patch, kept = change.largest_patch(wanted)
+        if left_out := wanted - kept:
+            self._note(describe({path: now.size(path) or self.found.size(path) for path in left_out}))
+        if now.unlisted:
+            self._note(f"too many to list, and left out of the patch: {now.unlisted:,} new files")
+        return patch
 
-    def _without_litter(self, fresh: Sandbox, changed: list[str], now: dict[str, str]) -> list[str]:
-        tracked = set(split(run(fresh, "list the tracked files", _TRACKED, self.workdir)))
-        changed = [path for path in changed if not _is_refused_by_git(path, now.get(path, ""))]
-        others = [path for path in changed if path not in tracked]
-        markers = (path for path in now if path.endswith(_GENERATED_FOLDER) and path not in tracked)
-        generated = tuple(path.rpartition("/")[0] + "/" for path in markers)
-        asked = [f"./{path}" for path in others if not path.startswith(generated)]
-        script = _PRIVATE_GIT + _IGNORED
-        ignored = split(
-            run(fresh, "apply the ignore rules", script, self.workdir, *LITTER.split(), stdin=joined(asked))
-        )
-        wanted = set(asked).difference(ignored)
-        return [path for path in changed if path in tracked or f"./{path}" in wanted]
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
 
-    def _read(self, box: Sandbox, paths: list[str]) -> dict[str, File]:
+
+class _Change:
+    """The agent's box beside a fresh one."""
+
+    def __init__(self, snapshot: Snapshot, box: Sandbox, fresh: Sandbox, now: Listing) -> None:
+        self._snapshot, self._box, self._fresh = snapshot, box, fresh
+        self._workdir, self._before, self._now = snapshot.workdir, snapshot.found, now
+        self._old_folders = snapshot.found.folders()
+
+    def litter(self, changed: set[str]) -> set[str]:
+        """The untracked files that stay out, whatever their size."""
+        tracked = set(split(run(self._fresh, "list the tracked files", _TRACKED, self._workdir)))
+        of_tools = generated(changed - tracked, self._now.files.keys() - tracked)
+        asked = changed - tracked - of_tools
+        old_rules, rules = _rule_files(self._before), _rule_files(self._now)
+        by_old_rules = ignored(self._fresh, self._workdir, asked, old_rules, {})
+        if not self._snapshot.is_repository or not changed & (old_rules | rules):
+            return of_tools | by_old_rules
+        written = self._read(self._few_enough(rules & changed))
+        by_new_rules = ignored(self._fresh, self._workdir, asked, rules - changed, written)
+        by_new_rules -= self._staged() - by_old_rules
+        # What the image's build left under its own rules is not the agent's to bring in, or to delete.
+        return of_tools | by_new_rules | (by_old_rules & self._before.files.keys())
+
+    def only_touched(self, paths: set[str]) -> set[str]:
+        """Files with new times and the same content. They are sought only if reading them would take much."""
+        before, now = self._before, self._now
+        alike = [
+            path
+            for path in sorted(paths & before.files.keys() & now.files.keys())
+            if now.files[path].startswith("f")
+            and now.type_and_mode(path) == before.type_and_mode(path)
+            and now.size(path) == before.size(path)
+        ]
+        if sum(_TAR_HEADER + now.size(path) for path in alike) <= NEW_FILES_BYTES:
+            return set()
+        listed = joined(f"./{path}" for path in alike)
+        old = run(self._fresh, "compare the files", _CHECKSUMS, self._workdir, stdin=listed)
+        new = _from_box(self._box, "compare the files", _CHECKSUMS, self._workdir, stdin=listed)
+        sums = zip(alike, old.split(b"\n"), new.split(b"\n"), strict=False)
+        return {path for path, old_sum, new_sum in sums if old_sum == new_sum}
+
+    def largest_patch(self, paths: set[str]) -> tuple[bytes, set[str]]:
+        """The patch of as many of `paths` as can be carried, and which those are."""
+        if self._snapshot.is_repository:
+            new = paths - self._before.files.keys()
+            paths = (paths - new) | self._few_enough(new)
+        weights = {path: _TAR_HEADER + self._now.size(path) for path in paths}
+        budget = self._snapshot.most_bytes
+        while True:
+            paths = fitting(weights, budget, self._old_folders)
+            with suppress(OutputTooLarge):
+                return self._diff(paths), paths
+            # A patch also holds what a file had before, and spells binary files out.
+            weights = {path: _TAR_HEADER + self._now.size(path) + self._before.size(path) for path in paths}
+            budget = min(budget, sum(weights.values())) * 2 // 3
+
+    def _few_enough(self, paths: Collection[str]) -> set[str]:
+        weights = {path: max(self._now.size(path), LEAST_FILE_BYTES) for path in paths}
+        return fitting(weights, NEW_FILES_BYTES, self._old_folders)
+
+    def _staged(self) -> set[str]:
+        """What the agent has added to git, which its later rules do not take out again."""
+        with suppress(ScriptError):
+            return set(split(run(self._box, "list the tracked files", _TRACKED, self._workdir)))
+        return set()
+
+    def _diff(self, paths: set[str]) -> bytes:
+        if not paths:
+            return b""
+        files = self._read(paths & self._now.files.keys())
+        parcel = {"paths": File(joined(sorted(paths)))} | {f"after/{path}": file for path, file in files.items()}
+        return run(self._fresh, "make the patch", PRIVATE_GIT + _DIFF, self._workdir, stdin=pack(parcel))
+
+    def _read(self, paths: set[str]) -> dict[str, File]:
         if not paths:
             return {}
-        archive = _from_box(box, "read the changed files", _READ, self.workdir, joined(f"./{path}" for path in paths))
+        listed = joined(f"./{path}" for path in sorted(paths))
+        archive = _from_box(self._box, "read the changed files", _READ, self._workdir, stdin=listed)
         try:
-            return unpack(archive)
+            return {path: file for path, file in unpack(archive).items() if path in paths}
         except (tarfile.TarError, KeyError) as error:
             raise BoxWrecked(f"could not read the changed files: {error}") from error
 
 
-def take_snapshot(box: Sandbox, workdir: str, fresh: Callable[[], Sandbox]) -> Snapshot:
-    return Snapshot(workdir, _listing(run(box, "list the files", _LIST, workdir)), fresh)
+def take_snapshot(
+    box: Sandbox,
+    workdir: str,
+    fresh: Callable[[], Sandbox],
+    limits: Limits,
+    notes: list[str],
+    *,
+    is_repository: bool = True,
+) -> Snapshot:
+    found = list_all(partial(run, box, "list the files", LIST, workdir))
+    return Snapshot(workdir, found, fresh, is_repository, limits.output_mb * 2**20, notes)
 
 
 def _is_refused_by_git(path: str, status: str) -> bool:
     return bool(_GIT_FOLDER.search(path)) or (status.startswith("l") and f"/{path}".lower().endswith("/.gitmodules"))
 
 
-def _listing(output: bytes) -> dict[str, str]:
-    fields = split(output)
-    return dict(zip(fields[::2], fields[1::2], strict=False))
+def _rule_files(listing: Listing) -> set[str]:
+    return {path for path, status in listing.files.items() if is_rule_file(path, status)}
 
 
-def _from_box(box: Sandbox, doing: str, script: str, workdir: str, stdin: bytes = b"") -> bytes:
+def _from_box(box: Sandbox, doing: str, script: str, *arguments: str, stdin: bytes = b"") -> bytes:
     """These scripts worked before the agent came, so if they fail in a live container, the agent broke them."""
-    with suppress(ScriptError):
-        return run(box, doing, script, workdir, stdin=stdin)
-    # What the agent left running may hold all the memory or every process slot.
-    box.exec("kill -9 -1", timeout=10)
-    try:
-        return run(box, doing, script, workdir, stdin=stdin)
-    except ScriptError as error:
-        raise BoxWrecked(str(error)) from error
+    # The second try is for a box whose killed processes had not yet given up their memory.
+    for _ in range(2):
+        try:
+            return run(box, doing, script, *arguments, stdin=stdin)
+        except OutputTooLarge:
+            raise
+        except ScriptError as error:
+            cause = error
+    raise BoxWrecked(str(cause)) from cause
