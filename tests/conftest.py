@@ -9,6 +9,9 @@ from harness.errors import InfraError
 from harness.sandbox.connect import connect
 from tests.support import HARNESS, build_settings, shared
 
+# pytest would take a stored test_output.txt for a doctest.
+collect_ignore = ["fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
