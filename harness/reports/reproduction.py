@@ -51,4 +51,6 @@ def reproduction(comparison: Comparison) -> Reproduction | None:
 def _verdict(scores: tuple[float, ...]) -> str:
     if len(scores) > 1:
         return f"{scores.count(1)} of {len(scores)} resolved"
-    return "ungraded" if not scores else "resolved" if scores[0] else "not resolved"
+    if not scores:
+        return "ungraded"
+    return {1.0: "resolved", 0.0: "not resolved"}.get(scores[0], f"resolved in {scores[0]:.0%} of its gradings")
