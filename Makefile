@@ -7,7 +7,7 @@ UV := $(shell command -v uv 2>/dev/null || echo $(BIN)/uv)
 # uv compiles nothing, and many CI images set this: every command would then compile pandas and the rest again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: nightly perf eval test test-all lint lock engine
+.PHONY: nightly perf eval test test-all test-wheel lint lock engine
 
 eval: .venv/.run engine
 	@$(BIN)/harness eval --set '$(SET)' $(foreach file,$(PREDICTIONS),--predictions '$(file)') --repeat '$(TRIALS)' \
@@ -25,6 +25,9 @@ test: .venv/.dev engine
 
 test-all: .venv/.dev engine
 	$(PYTEST) $(ARGS)
+
+test-wheel: .venv/.run engine
+	UV='$(UV)' scripts/check_wheel.sh
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
