@@ -38,7 +38,8 @@ def main(folder):
         file = write_rows(folder / "predictions.jsonl", patches)
         return measure("eval", "--set", rows, "--predictions", file, "--no-warm", "--out", folder / out)
 
-    grade(1, "filling the cache")
+    for run in ("filling the cache", "confirming it"):
+        grade(1, run)
     least = grade(1, "least")
     print(f"{TASKS} trials: {least.wall:.1f} s, {least.megabytes:.0f} MB. Beyond those, for each trial:")
     for arms in (10, 100, 1000):

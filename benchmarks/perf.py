@@ -132,12 +132,13 @@ def main():
         (rows := folder / "tasks.jsonl").write_text("".join(json.dumps(row_from_task(task)) + "\n" for task in tasks))
         print(f"{len(tasks)} tasks, {workers} workers, {os.cpu_count()} cores, {worker.engine.name}")
         note("ours, first run", *ours(rows, folder, workers))
-        note("ours, cached", *ours(rows, folder, workers))
         for _ in range(options.rounds):
             for name, seconds in zip(("test commands", "floor"), bare(worker, tasks, workers), strict=True):
                 note(name, seconds)
             note("ours, warm", *ours(rows, folder, workers, "--no-cache"))
             note("ours, strict", *ours(rows, folder, workers, "--no-cache", "--strict"))
+        # By now more than one run has reached each verdict, so the cache serves it.
+        note("ours, cached", *ours(rows, folder, workers))
         for name, seconds in zip(("a trivial trial", "docker run true"), own_cost(tasks[0], folder), strict=True):
             note(name, seconds)
         note("harness --help", statistics.median(timed([*HARNESS, "--help"]) for _ in range(9)))

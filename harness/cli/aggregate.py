@@ -25,6 +25,7 @@ def aggregate(
     as_json: Annotated[bool, typer.Option("--json", help="Print benchmark.json.")] = False,
 ) -> None:
     """Write an iteration's benchmark.json and benchmark.md, compared with the previous iteration."""
+    from harness.bench.night import load_night
     from harness.reports.benchmark_view import overview_blocks
     from harness.reports.blocks import as_text
     from harness.runs.config import Config, load_config
@@ -32,9 +33,10 @@ def aggregate(
     from harness.workflows.arms import Arms
 
     flags = {"skill_name": skill_name, "previous_benchmark": previous}
-    settings = (load_config(config) if config else Config()).model_copy(
-        update={name: value for name, value in flags.items() if value}
-    )
+    night = load_night(iteration)
+    own = night.config(iteration) if night else Config()
+    given = {name: value for name, value in flags.items() if value}
+    settings = (load_config(config) if config else own).model_copy(update=given)
     benchmark, checks, incomplete = workflow.aggregate(iteration, settings, Arms(arm, baseline_arm))
     written = f"Wrote benchmark.json and benchmark.md in {iteration}"
     text = as_text([*overview_blocks(benchmark, checks), written])

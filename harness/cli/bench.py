@@ -1,6 +1,5 @@
-"""`harness bench` and `harness export`."""
+"""`harness bench`, `harness accept` and `harness export`."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,6 +30,9 @@ def bench(
         bool, typer.Option("--confirm", help="Rerun suspected regressions on both versions before blocking.")
     ] = False,
     stop_early: Annotated[bool, typer.Option("--stop-early", help="End the run once its gate is decided.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the latest night, even if it was closed.")
+    ] = False,
     cache: Annotated[bool, typer.Option(help="Take the verdicts of patches that other runs have graded.")] = True,
     workers: Workers = None,
     ray: Ray = None,
@@ -39,6 +41,8 @@ def bench(
     images: "ImageSettings",
 ) -> None:
     """Run an agent on every task, grade it strictly, compare and gate. Resumes an unfinished iteration."""
+    from harness.bench import run as workflow
+    from harness.bench.workspace import DEMO, default_workspace
     from harness.cli.progress import progress
     from harness.reports.benchmark_view import overview_blocks
     from harness.reports.blocks import as_text
@@ -46,20 +50,29 @@ def bench(
     from harness.reports.gate import gate_blocks
     from harness.runs.config import load_config
     from harness.runs.worker import WorkerSettings
-    from harness.workflows import bench as workflow
 
-    config = load_config(bundled("images") / "demo" / "nightly.json" if str(file) == "demo" else file)
-    workspace = workspace or Path("runs", re.sub(r"[^\w-]+", "-", config.skill_name or file.stem))
+    config = load_config(bundled("images") / "demo" / "nightly.json" if str(file) == DEMO else file)
+    workspace = workspace or default_workspace(file, config)
     worker = WorkerSettings(grading=grading, images=images, workers=workers)
-    settings = workflow.BenchSettings(worker, ray, cache, confirm, stop_early)
+    settings = workflow.BenchSettings(worker, ray, cache, confirm, stop_early, resume)
     with progress() as watcher:
-        done = workflow.bench(config, workspace, settings, watcher)
+        done = workflow.bench(file, config, workspace, settings, watcher)
     if config.agent and config.agent.type == "scripted":
         print("This is a scripted demo agent with no model. Its scores measure nothing.\n")
     print(*closing_lines(done.run), "", sep="\n")
     print(as_text([*overview_blocks(done.aggregate.benchmark, done.aggregate.checks), *gate_blocks(done.gate)]))
     print(printable(f"benchmark.md, report.html and gate.json are in {done.run.path}"))
     raise typer.Exit(done.gate.exit_status)
+
+
+@app.command()
+def accept(
+    night: Annotated[Path, typer.Argument(metavar="NIGHT", help="An iteration, or a workspace for its latest.")],
+) -> None:
+    """Make a night the reference of those to come, even if it is lower or failed."""
+    from harness.bench import workspace
+
+    print(printable(f"{workspace.accept(night)} is now the reference of its workspace"))
 
 
 @app.command()

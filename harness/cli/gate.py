@@ -22,7 +22,9 @@ class Format(StrEnum):
 @app.command()
 def gate(
     run: Annotated[Path, typer.Argument(help="A run folder, or a workspace's iteration.")],
-    config: Annotated[Path | None, typer.Option(help="JSON, YAML or TOML, with the thresholds.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="JSON, YAML or TOML, with the thresholds. Default: a night's own.")
+    ] = None,
     against: Annotated[
         list[Path] | None, typer.Option(help="Fail on a significant regression against this run. Repeat it to pool.")
     ] = None,
@@ -35,13 +37,13 @@ def gate(
     out: Annotated[Path | None, typer.Option(help="The folder for gate.json and gate.md. [default: RUN]")] = None,
 ) -> None:
     """Pass or fail a run on its thresholds, and on regression. Exits 0, 1 for a failure, or 3 if incomplete."""
+    from harness.bench.gate import SUMMARY_ROWS, gate_run, save_gate
     from harness.reports.blocks import as_markdown, as_text
     from harness.reports.gate import gate_blocks, gate_json, gate_junit
-    from harness.runs.config import Config, load_config
+    from harness.runs.config import load_config
     from harness.workflows.arms import Arms
-    from harness.workflows.gate import SUMMARY_ROWS, gate_run, save_gate
 
-    settings = load_config(config) if config else Config()
+    settings = load_config(config) if config else None
     decision = gate_run(run, settings, against or (), Arms(arm, baseline_arm, against_arm), shared_tasks)
     shown = {
         Format.TEXT: lambda: as_text(gate_blocks(decision)),
@@ -49,9 +51,9 @@ def gate(
         Format.MARKDOWN: lambda: as_markdown(gate_blocks(decision, SUMMARY_ROWS)),
         Format.JUNIT: lambda: gate_junit(decision),
     }
-    typer.echo(shown[Format.JSON if as_json else form](), nl=False)
     try:
         save_gate(decision, out or run)
     except OSError as error:  # a read-only run can still be judged
         typer.echo(printable(f"warning: gate.json was not written ({error}); give --out another folder"), err=True)
+    typer.echo(shown[Format.JSON if as_json else form](), nl=False)
     raise typer.Exit(decision.exit_status)

@@ -1,6 +1,7 @@
 """The `harness` command."""
 
 import sys
+import traceback
 
 import typer
 
@@ -18,6 +19,7 @@ from harness.cli import (
     task,
     validate,
 )
+from harness.cli.process import outlive_the_reader, stop_cleanly_on_signals
 from harness.errors import Exit, HarnessError
 from harness.files import printable
 
@@ -33,6 +35,8 @@ for module in (evaluate, validate, bench, report, compare, gate, aggregate, impo
 
 
 def main() -> None:
+    outlive_the_reader()
+    stop_cleanly_on_signals()
     try:
         app(prog_name="harness")
     except HarnessError as error:
@@ -42,3 +46,6 @@ def main() -> None:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         wrong_path = FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError | PermissionError
         sys.exit(Exit.BAD_INPUT if isinstance(error, wrong_path) else Exit.INCOMPLETE)
+    except Exception:  # noqa: BLE001 - Python's own status would be 1, which says that a gate failed
+        traceback.print_exc()
+        sys.exit(Exit.INCOMPLETE)

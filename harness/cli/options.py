@@ -27,7 +27,11 @@ Workers = Annotated[
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
 Shard = Annotated[str | None, typer.Option(metavar="I/N", help="Only the I-th of N parts, for `harness merge`.")]
 Out = Annotated[
-    Path | None, typer.Option(metavar="RUN", help="The run folder; one that exists is resumed. Default: in runs/.")
+    Path | None,
+    typer.Option(
+        metavar="RUN",
+        help="The same run there is resumed, and another moved aside. Default: in runs/.",
+    ),
 ]
 
 

@@ -1,6 +1,5 @@
 """Shows a run's progress: a bar on a terminal, and a line now and then in a log."""
 
-import signal
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,11 +9,10 @@ from datetime import timedelta
 import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from harness.cli.console import err
+from harness.cli.console import err, say
 from harness.errors import Exit
-from harness.files import printable
 from harness.runs.records import Trial
-from harness.workflows.watcher import Watcher
+from harness.runs.watcher import Watcher
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -28,7 +26,7 @@ class ProgressBar(Watcher):
         self._begun = self._last_line = time.monotonic()
 
     def say(self, message: str) -> None:
-        err.print(printable(message))
+        say(message)
 
     def begin(self, planned: int, finished: Sequence[Trial]) -> None:
         self._planned, self._tested, self._counts = planned, 0, Counter(map(_kind, finished))
@@ -60,8 +58,6 @@ def _kind(row: Trial) -> str:
 
 @contextmanager
 def progress() -> Iterator[Watcher]:
-    """Within it, a scheduler's SIGTERM stops the run as cleanly as Ctrl-C does."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     columns = TimeElapsedColumn(), BarColumn(), TextColumn("{task.description}", markup=False)
     try:
         with Progress(*columns, console=err, transient=True, disable=not err.is_terminal, refresh_per_second=2) as bar:

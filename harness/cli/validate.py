@@ -64,10 +64,11 @@ def merge(
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder to write.")],
 ) -> None:
     """Join the parts of a sharded run. Refuses gaps and overlaps."""
+    from harness.cli.console import say
     from harness.runs import shards
     from harness.workflows.validate import save_validation
 
-    run = shards.merge(parts, out)
+    run = shards.merge(parts, out, say)
     if run.info.kind == "validate":
         _close(run, save_validation(run))
     close(run)

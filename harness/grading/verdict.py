@@ -13,7 +13,7 @@ from harness.grading.parsers.registry import get_parser, suite_ran
 from harness.grading.status import Finding, Stage, Status
 from harness.tasks.task import END_MARKER, START_MARKER, Task
 
-RULE_VERSION = 1
+RULE_VERSION = 2
 """Raise it with any change that can alter a verdict: stored results are reused only under the same version."""
 
 PASSING = frozenset({Outcome.PASSED, Outcome.XFAIL})

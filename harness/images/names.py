@@ -47,5 +47,8 @@ class Names:
             if not (pin := self._pins.get(name)):
                 raise InputError(f"{self._settings.lock}: does not pin {name}; run `harness images lock` again")
             names = [pin.digest and f"{repository(name)}@{pin.digest}", pin.id]
+        elif pin := self._settings.pins.get(name):
+            # An image that was never in a registry cannot be had again once it is gone, so then its name serves.
+            names = [f"{repository(name)}@{pin.digest}", pin.id] if pin.digest else [pin.id, name]
         found = [name for name in names if name]
         return tuple(dict.fromkeys([mirrored(found[0], self._settings.mirror), *found]))

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, field_validator
 
 from harness.images.build_settings import BuildSettings
+from harness.images.lock import Pin
 from harness.images.reference import fill, is_reference
 
 _SMALLEST_BUDGET = 10_000
@@ -19,6 +20,8 @@ class ImageSettings(BaseModel):
     template: str | None = None
     """The image's name for every task that is not built, with {id} or {instance_id} in it."""
     lock: Path | None = None
+    pins: dict[str, Pin] = {}
+    """By name, the images that a workspace has used. A `lock` takes their place."""
     disk_budget: ByteSize | None = None
     pull_workers: int = Field(3, ge=1, le=32)
     pull_attempts: int = Field(8, ge=1, le=100)

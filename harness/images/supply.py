@@ -13,10 +13,13 @@ from harness.images.budget import Budget, Slot
 from harness.images.build import emulation_warning
 from harness.images.disk import check_room, has_spare_room, spelled
 from harness.images.ledger import image_size
+from harness.images.lock import Pin
 from harness.images.names import Names
+from harness.images.reference import is_id, locate
 from harness.images.settings import ImageSettings
 from harness.images.store import Store
 from harness.sandbox.engine import Engine
+from harness.sandbox.faults import engine_call
 from harness.tasks.task import Task
 
 __all__ = ["ImageSettings", "Supply"]
@@ -55,6 +58,24 @@ class Supply:
     def present(self, task: Task) -> str | None:
         """The id of the task's image, if it is already here."""
         return next(filter(None, map(self.engine.image_id, self._names.of(task))), None)
+
+    def pin(self, task: Task, image: str) -> Pin:
+        """How to get this image of the task's again. It has another digest in each repository that it was pushed to."""
+        with engine_call(f"inspect {image}"):
+            known = self.engine.api.inspect_image(image).get("RepoDigests") or ()
+        places = {locate(name) for name in self._names.of(task) if not is_id(name)}
+        return Pin(digest=next((name.partition("@")[2] for name in known if locate(name) in places), None), id=image)
+
+    def new_pins(self, task: Task, image: str) -> dict[str, Pin]:
+        """What a workspace must add to its pins, now that it uses this image. A built image is named by its recipe."""
+        if task.recipe or is_id(name := self._names.listed(task)):
+            return {}
+        known = self.settings.pins.get(name)
+        if not known or (known.id != image and (self.settings.lock or not known.digest)):
+            return {name: self.pin(task, image)}
+        if not self.settings.lock and self.engine.image_id(name) not in (None, image):
+            self._warn(name, f"{name} is now another image. This workspace keeps to the one in its images.lock.json")
+        return {}
 
     def expect(self, tasks: Sequence[Task]) -> None:
         """Take the coming work, an entry a trial, in order: check images and disk space, and start pulling ahead."""

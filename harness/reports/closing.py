@@ -17,7 +17,8 @@ def closing_lines(run: Run) -> list[str]:
     if shard := run.info.shard:
         lines.append(f"This is part {shard[0]} of {shard[1]}. `harness merge` joins the parts.")
     if run.ungraded:
-        lines.append(f"Incomplete: {run.ungraded} trial(s) are ungraded. The same command grades them again.")
+        again = " The same command tries them again." if run.info.kind == "eval" else ""
+        lines.append(f"Incomplete: {run.ungraded} trial(s) are ungraded.{again}")
         causes = Counter(row.note for row in run.trials if not row.status.policy.graded)
         lines += [f"  {times} x {cause}" for cause, times in causes.most_common(_CAUSES_SHOWN)]
     return [printable(line) for line in lines]

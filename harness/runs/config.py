@@ -92,8 +92,8 @@ class Config(Settings):
     thresholds: Thresholds = Thresholds()
     reference: list[ConfigPath] = []
     """Pinned runs, pooled. The gate fails on a significant regression against them."""
-    fail_on_regression: bool = False
-    """With no reference, against the previous iteration."""
+    fail_on_regression: bool | None = None
+    """With no `reference`, against the workspace's. Where it is not stated, `bench` watches once there is one."""
 
     agent: AgentSettings | None = None
     baseline_agent: AgentSettings | None = None
@@ -102,6 +102,8 @@ class Config(Settings):
     sample: Sample | None = None
     parallel: Count = Field(4, le=1024)
     """Agents at work at once on a machine."""
+    count_at_limit: bool = False
+    """Whether the patch that an agent left when it hit a limit can resolve its task."""
     max_cost: Amount | None = None
     keep_logs: Count | None = None
 

@@ -1,8 +1,13 @@
 """A run folder while it is being written. A kill at any moment loses no finished trial."""
 
+import errno
+import logging
+import os
 import re
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Literal
 
@@ -12,18 +17,24 @@ from pydantic import BaseModel, ValidationError
 from harness.errors import InputError
 from harness.files import digest, write_atomic, write_json
 from harness.grading.evidence import Facts
+from harness.runs.identity import Difference, told
 from harness.runs.records import RunInfo, Trial
 from harness.runs.result import CONTROL_FILE, JUNIT_FILE, LOG_FILE, PATCH_FILE, REPORT_FILE, TrialResult
 from harness.runs.run import Run, load_info, trial_line
+from harness.tasks.task import ID_PATTERN
 
+_log = logging.getLogger(__name__)
 TRIAL_FILE = "trial.json"
 _RUN_FILES = ("run.json", "trials.jsonl", "summary.json")
+_MADE_FROM_A_RUN = (
+    "summary.json", "validation.json", "report.html", "gate.json", "gate.md", "benchmark.json", "benchmark.md",
+)  # fmt: skip
 
 
 class StoredTrial(BaseModel):
     """trial.json. It is written last, so a folder that has one is whole."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     row: Trial
     facts: Facts | None = None
 
@@ -63,26 +74,40 @@ def trial_folder(arm_folder: str, instance_id: str, trial: int) -> str:
 
 
 class RunFolder:
-    def __init__(self, path: Path, info: RunInfo) -> None:
+    def __init__(self, path: Path, info: RunInfo, earlier: Path | None = None) -> None:
         self.run = Run(path, info, [])
+        self.earlier = earlier
+        """Where the run that was here went, if it was another."""
+        self.begun = False
 
-    def stored(self, folder: str) -> Trial | None:
-        found = stored_trial(self.run.path / folder)
-        return found.row if found else None
+    def take(self, folder: str, holds: Callable[[Trial], bool]) -> Trial | None:
+        """A trial's stored row, if it still `holds`: from this run, or copied from the one that was here."""
+        for run in filter(None, (self.run.path, self.earlier)):
+            stored = stored_trial(run / folder)
+            if stored and holds(stored.row):
+                if run is self.earlier:
+                    copy_trial(run / folder, self.run.path / folder)
+                return stored.row
+        return None
 
     def begin(self, kept: Iterable[Trial]) -> None:
         """Start from the rows that an earlier run finished."""
+        if not (self.run.path / "run.json").exists():
+            write_atomic(self.run.path / "trials.jsonl", "")
+            write_json(self.run.path / "run.json", self.run.info.model_dump(mode="json"))
         self.run.trials.extend(kept)
-        # Rows of an earlier plan must never stand beside the new run.json.
-        write_atomic(self.run.path / "trials.jsonl", "")
         self.save()
+        self.begun = True
 
     def add(self, result: TrialResult) -> None:
         if result.row.folder:
             write_trial(self.run.path / result.row.folder, result)
         self.run.trials.append(result.row)
         with (self.run.path / "trials.jsonl").open("ab", buffering=0) as rows:
-            rows.write(trial_line(result.row).encode())
+            end, line = rows.tell(), trial_line(result.row).encode()
+            if rows.write(line) < len(line):
+                rows.truncate(end)  # the next row must not be glued to half of this one
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(rows.name))
 
     def save(self) -> None:
         info = self.run.info
@@ -105,29 +130,73 @@ def locked(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_run(path: Path, info: RunInfo) -> Iterator[RunFolder]:
-    """Lock the folder. Call `begin` on it; whatever ends the block, the run's files are then brought up to date."""
+def open_run(
+    path: Path,
+    info: RunInfo,
+    say: Callable[[str], None] = _log.warning,
+    *,
+    differing: Callable[[RunInfo], Sequence[Difference]] | None = None,
+) -> Iterator[RunFolder]:
+    """Lock the folder. Call `begin` on it; whatever ends the block, the run's files are then brought up to date.
+
+    A run that is there is resumed if `differing` finds nothing in it. Otherwise it is moved aside.
+    """
     with locked(path):
-        _check_same_kind(path, info)
+        earlier, aside = _run_in(path, info), None
+        found = differing(earlier) if earlier and differing else ()
+        if earlier and differing and not found:
+            info.created = earlier.created
+        elif earlier:
+            aside = _move_aside(path, earlier)
+            say(f"The run that was in {path} is now in {aside}" + (f". It differs in: {told(found)}" if found else ""))
         _remove_drafts(path)
-        folder = RunFolder(path, info)
+        folder = RunFolder(path, info, aside)
         try:
             yield folder
         finally:
-            if folder.run.trials:
+            if folder.begun:
                 folder.save()
 
 
-def _check_same_kind(path: Path, info: RunInfo) -> None:
+def copy_trial(source: Path, target: Path) -> None:
+    """trial.json goes last."""
+    files = (file for file in source.iterdir() if file.is_file() and not file.is_symlink())
+    for file in sorted(files, key=lambda file: file.name == TRIAL_FILE):
+        write_atomic(target / file.name, file.read_bytes())
+
+
+def _run_in(path: Path, info: RunInfo) -> RunInfo | None:
     if not (path / "run.json").exists():
         if any((path / name).exists() and (path / name).stat().st_size for name in _RUN_FILES):
             raise InputError(f"{path}: holds results, but no run.json. Give another --out")
-        return
+        return None
     earlier = load_info(path)
-    if earlier.kind != info.kind:
-        raise InputError(f"{path}: holds a run of `harness {earlier.kind}`. Give another --out")
-    if (earlier.set, earlier.arms) == (info.set, info.arms):
-        info.created = earlier.created
+    if earlier.kind == "bench" != info.kind:
+        raise InputError(f"{path}: is a night of `harness bench`. Give another --out")
+    return earlier
+
+
+def _move_aside(path: Path, earlier: RunInfo) -> Path:
+    """To RUN.1, RUN.2 and so on. Only the run's own files go, since the folder may hold the user's too."""
+    here = path.resolve()
+    aside = next(place for number in count(1) if not (place := here.with_name(f"{here.name}.{number}")).exists())
+    ids = [task.instance_id for task in earlier.set.tasks if re.fullmatch(ID_PATTERN, task.instance_id)]
+    arms = arm_folders(arm.name for arm in earlier.arms).values()
+    trials = [*(f"{arm}/{name}" for arm in arms for name in ids), *(f"eval-{name}" for name in ids)]
+    # The plan and the rows are copied first and removed last, so that no stop leaves a row in neither place.
+    plan = [name for name in ("trials.jsonl", "run.json") if (here / name).exists()]
+    for name in plan:
+        write_atomic(aside / name, (here / name).read_bytes())
+    for name in (*trials, *_MADE_FROM_A_RUN):
+        if (here / name).exists():
+            (aside / name).parent.mkdir(exist_ok=True)
+            shutil.move(here / name, aside / name)
+    for name in plan:
+        (here / name).unlink()
+    for arm in arms:
+        with suppress(OSError):
+            (here / arm).rmdir()
+    return aside
 
 
 def _remove_drafts(folder: Path) -> None:

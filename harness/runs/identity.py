@@ -40,14 +40,22 @@ class Difference(NamedTuple):
 
 
 def describe_run(
-    kind: Kind, tasks: TaskSet, arms: list[Arm], grading: GradingSettings, images: ImageSettings
+    kind: Kind,
+    tasks: TaskSet,
+    arms: list[Arm],
+    grading: GradingSettings,
+    images: ImageSettings,
+    rule: Rule | None = None,
 ) -> RunInfo:
-    """The run.json of a run that is about to start. Raises InputError for a task that cannot be graded."""
+    """The run.json of a run that is about to start. Raises InputError for a task that cannot be graded.
+
+    `rule` is for tasks that are not graded by their tests.
+    """
     names = Names(images)
 
     def described(task: Task) -> TaskInfo:
         fields = {
-            "parser": parser_of(task),
+            "parser": "" if rule else parser_of(task),
             "image": _BUILT + names.recipe(task) if task.recipe else names.listed(task),
             "network": grading.gives_network(task),
             "statement": digest(task.problem_statement) if kind == "bench" else None,
@@ -60,13 +68,13 @@ def describe_run(
         set=SetInfo.from_infos(tasks.name, [described(task) for task in tasks.tasks]),
         arms=arms,
         environment=Environment(limits=grading.limits, cpus_asked=grading.limits.cpus, network=grading.network),
-        rule=Rule(name=grading.rule, version=RULE_VERSION, fail_fast=grading.fail_fast),
+        rule=rule or Rule(name=grading.rule, version=RULE_VERSION, fail_fast=grading.fail_fast),
     )
 
 
 def parser_of(task: Task) -> str:
     """A hash of the user's code that reads the task's log. Empty where it is ours, which the rule's version covers."""
-    return parser_fingerprint(task.log_parser) if task.log_parser and not task.junit_xml else ""
+    return "" if task.junit_xml else parser_fingerprint(task.log_parser)
 
 
 def content(*parts: object) -> str:
@@ -118,6 +126,12 @@ def graded_alike(one: RunInfo, other: RunInfo) -> set[str]:
         if not (_changed(was.parser, now.parser) or _changed(was.image, now.image) or _tag_moved(one, other, now))
     }
     return alike & same_tasks(one, other)
+
+
+def moved_images(old: RunInfo, new: RunInfo) -> list[str]:
+    """The tasks whose image had the same name in both runs, and another content."""
+    pairs = _pairs(old, new)
+    return [now.instance_id for was, now in pairs if not _changed(was.image, now.image) and _tag_moved(old, new, now)]
 
 
 def is_built(task: TaskInfo) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from pathlib import PurePath
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
@@ -106,6 +107,7 @@ class SetInfo(BaseModel):
 
     @classmethod
     def from_infos(cls, name: str, infos: list[TaskInfo]) -> Self:
+        name = PurePath(name).name if PurePath(name).is_absolute() else name
         return cls(name=name, hash=digest(sorted(info.digest for info in infos)), tasks=infos)
 
 

@@ -22,11 +22,6 @@ class TrialResult:
     facts: Facts | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)
 
-    @property
-    def is_our_fault(self) -> bool:
-        """And worth another try."""
-        return self.row.status.policy.retried
-
     def with_row(self, **fields: object) -> "TrialResult":
         return replace(self, row=self.row.model_copy(update=fields))
 

@@ -36,8 +36,9 @@ class Run:
         return len(self.trials) < self.planned or any(row.status.policy.retried for row in self.trials)
 
     def save(self) -> None:
-        write_json(self.path / "run.json", self.info.model_dump(mode="json"))
+        # The rows go first, so that those of earlier conditions never stand beside the new run.json.
         write_atomic(self.path / "trials.jsonl", "".join(map(trial_line, self.trials)))
+        write_json(self.path / "run.json", self.info.model_dump(mode="json"))
         write_json(self.path / "summary.json", official_summary(self))
 
 

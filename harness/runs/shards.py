@@ -1,12 +1,13 @@
 """Splits a run by task, so that separate jobs can each grade a part, and joins the parts again."""
 
-import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.runs.folder import open_run
+from harness.files import digest
+from harness.runs.folder import copy_trial, open_run
+from harness.runs.identity import conditions, differences, is_built, told
 from harness.runs.records import RunInfo, SetInfo
 from harness.runs.run import Run, load_run
 from harness.tasks.task import TaskSet
@@ -20,11 +21,16 @@ def share(tasks: TaskSet, info: RunInfo, shard: tuple[int, int] | None) -> tuple
     if not 1 <= index <= count <= len(tasks.tasks):
         raise InputError(f"--shard I/N needs 1 <= I <= N, and N at most the {len(tasks.tasks)} tasks")
     part = TaskSet(tasks.name, tasks.tasks[index - 1 :: count])
-    own = {"set": SetInfo.of(part.name, part.tasks), "shard": shard, "whole_set": info.set.hash}
+    own = {
+        "set": SetInfo.from_infos(part.name, info.set.tasks[index - 1 :: count]),
+        "shard": shard,
+        "whole_set": info.set.hash,
+        "whole_conditions": digest(conditions(info)),
+    }
     return part, info.model_copy(update=own)
 
 
-def merge(paths: Sequence[Path], out: Path) -> Run:
+def merge(paths: Sequence[Path], out: Path, say: Callable[[str], None]) -> Run:
     """Refuses gaps, overlaps, and parts of different runs."""
     parts = _in_order([load_run(path) for path in paths])
     if out.resolve() in [path.resolve() for path in paths]:
@@ -36,8 +42,8 @@ def merge(paths: Sequence[Path], out: Path) -> Run:
     whole = SetInfo.from_infos(parts[0].info.set.name, tasks)
     if whole.hash != parts[0].info.whole_set:
         raise InputError("the parts' tasks do not add up to the set that was split")
-    info = parts[0].info.model_copy(update={"set": whole, "shard": None, "whole_set": None})
-    with open_run(out, info) as folder:
+    info = parts[0].info.model_copy(update={"set": whole, "shard": None, "whole_set": None, "whole_conditions": None})
+    with open_run(out, info, say) as folder:
         for part in parts:
             _copy_trials(part, out)
         folder.begin(row for part in parts for row in part.trials)
@@ -48,39 +54,35 @@ def _in_order(runs: list[Run]) -> list[Run]:
     for run in runs:
         if not run.info.shard:
             raise InputError(f"{run.path} was not made with --shard")
-        first, own = _identity(runs[0].info), _identity(run.info)
-        if differing := [name for name in first if first[name] != own[name]]:
-            raise InputError(f"{runs[0].path} and {run.path} are of different runs: they differ in {differing[0]}")
+        if found := [one for one in differences(runs[0].info, run.info) if one.name not in ("shard", "tasks")]:
+            raise InputError(f"{runs[0].path} and {run.path} are of different runs. They differ in: {told(found)}")
         if missing := run.planned - len(run.trials):
             raise InputError(f"{run.path} has a gap: {missing} trial(s) never ran. Run that part again")
     shards = [run.info.shard or (0, 0) for run in runs]
     given, count = Counter(index for index, _ in shards), shards[0][1]
+    if any(parts != count for _, parts in shards):
+        raise InputError("the parts are of different runs: they differ in the number of parts")
     if twice := [index for index, times in given.items() if times > 1]:
         raise InputError(f"the parts overlap: {twice[0]}/{count} is given twice")
     if len(given) < count:
         raise InputError(f"there is a gap: part {min(set(range(1, len(given) + 2)) - given.keys())}/{count} is missing")
+    _require_one_image_a_name(runs)
     return sorted(runs, key=lambda run: run.info.shard or (0, 0))
 
 
-def _identity(info: RunInfo) -> dict[str, object]:
-    limits = info.environment.limits
-    return {
-        "their kind": info.kind,
-        "the number of parts": info.shard and info.shard[1],
-        "the set": info.whole_set,
-        "the arms": info.arms,
-        "the grading rule": info.rule,
-        "the network": info.environment.network,
-        # Each machine gives the cores that it has.
-        "the limits": limits and limits.model_dump(exclude={"cpus"}),
-    }
+def _require_one_image_a_name(runs: list[Run]) -> None:
+    first: dict[str, tuple[str, Path]] = {}
+    for run in runs:
+        for task in run.info.set.tasks:
+            image = run.info.environment.images.get(task.instance_id)
+            if image and task.image and not is_built(task):
+                known, part = first.setdefault(task.image, (image, run.path))
+                if known != image and part != run.path:
+                    raise InputError(f"{part} and {run.path} are of different runs: {task.image} was another image")
 
 
 def _copy_trials(part: Run, out: Path) -> None:
     for folder in filter(None, (row.folder for row in part.trials)):
         if Path(folder).is_absolute() or ".." in Path(folder).parts:
             raise InputError(f"{part.path}: the trial folder {folder} lies outside the run")
-        (out / folder).mkdir(parents=True, exist_ok=True)
-        for file in (part.path / folder).iterdir():
-            if file.is_file() and not file.is_symlink():
-                shutil.copyfile(file, out / folder / file.name)
+        copy_trial(part.path / folder, out / folder)

@@ -9,10 +9,9 @@ from pydantic import BaseModel
 from harness.errors import Exit
 from harness.grading.status import Finding, Status
 from harness.grading.verdict import Verdict
-from harness.runs.plan import Grading
 from harness.runs.records import Trial
-from harness.runs.result import TrialResult, trial_result
 from harness.runs.run import Run
+from harness.runs.trial import PatchTrial, Progress
 from harness.runs.worker import Worker
 from harness.tasks.task import Task
 
@@ -35,19 +34,19 @@ def flaws(task: Task, verdict: Verdict, *, gold: bool) -> list[str]:
 
 
 @dataclass(frozen=True, slots=True)
-class Checking(Grading):
+class ValidationTrial(PatchTrial):
     """A trial whose flaws are kept as findings. It never takes a cached verdict."""
 
-    def at_once(self) -> TrialResult | None:
+    def at_once(self) -> Progress | None:
         return None
 
-    def perform(self, worker: Worker) -> TrialResult:
-        graded = worker.grade(self.task, self.patch or b"")
+    def perform(self, worker: Worker) -> Progress:
+        graded = worker.grade(self.task, self.patch or b"", self.key)
         if graded.verdict.status is not Status.INFRA_ERROR:
             found = flaws(self.task, graded.verdict, gold=self.arm == GOLD)
             findings = tuple(Finding(kind=_KIND, detail=flaw) for flaw in found)
             graded = replace(graded, verdict=replace(graded.verdict, findings=findings))
-        return self.placed(trial_result(self.task, self.patch, graded, arm=self.arm, trial=self.trial))
+        return self.ended(self.result_of(graded))
 
 
 class Validation(BaseModel):

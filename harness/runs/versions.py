@@ -1,22 +1,31 @@
 """What an arm runs: an agent, and perhaps a skill. An iteration keeps a copy, so that a later one can run it again."""
 
+import hashlib
+import os
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
-from harness.agents.settings import AgentSettings, MiniSettings, PythonSettings
+from harness.agents.settings import AgentSettings, CommandSettings, MiniSettings, PythonSettings
 from harness.agents.skill import Skill, load_skill
 from harness.errors import InputError
-from harness.files import digest, read_text, write_atomic, write_json
+from harness.files import digest, write_atomic, write_json
 from harness.runs.config import Config, read_document
+from harness.runs.identity import content
 from harness.runs.records import Arm
 from harness.runs.workspace import BASELINE, WITH_SKILL
+from harness.sources import program_digest
 
 PLAIN = "agent"
 """The arm under test, where there is no skill."""
+_ANY_COST = 1e9
+# These change no result, or go into the identity in another form.
+_NOT_SETTINGS = {"api_key_env", "retries", "type", "model", "limits", "price", "path", "config", "tools"}
 
 
 class _Stored(BaseModel):
@@ -30,14 +39,34 @@ class Version:
     agent: AgentSettings
     skill: Skill | None = None
 
-    @property
-    def digest(self) -> str:
-        own = [read_text(path) for path in self._own_files().values()]
-        return digest(self.agent.model_dump(mode="json"), own, self.skill and self.skill.digest)
+    def inputs(self) -> dict[str, str]:
+        """The arm's share of a run's identity, from the files as they are now."""
+        agent = self.agent
+        stated = agent.model_dump(mode="json", exclude=_NOT_SETTINGS, exclude_defaults=True)
+        inputs = {"type": agent.type, **{name: content(value) for name, value in stated.items()}}
+        limits = agent.limits.model_dump(exclude_none=True)
+        inputs |= {f"limits.{name}": f"{value:g}" for name, value in limits.items() if value != _ANY_COST}
+        if "limits.cost" in inputs:
+            inputs["price"] = content(agent.model_dump(include={"price"}))
+        if isinstance(agent, PythonSettings):
+            named = [value for value in agent.options.values() if isinstance(value, str)]
+            inputs["code"] = content(program_digest(agent.path, named))
+        if isinstance(agent, MiniSettings):
+            inputs["config"] = content(agent.config.read_bytes()) if isinstance(agent.config, Path) else agent.config
+            with suppress(PackageNotFoundError):  # with Ray, only the nodes need it
+                inputs["mini-swe-agent"] = version("mini-swe-agent")
+        if isinstance(agent, CommandSettings) and agent.tools:
+            inputs["tools"] = content(_folder_digest(agent.tools))
+        if self.skill:
+            inputs["skill"] = content(self.skill.name, self.skill.digest)
+        return inputs
 
     def arm(self, name: str, trials: int) -> Arm:
-        label = self.agent.label + (f" with skill {self.skill.name} ({self.skill.digest[:8]})" if self.skill else "")
-        return Arm(name=name, model=self.agent.model, agent=label, trials=trials, gold=self.agent.type == "gold")
+        agent = self.agent
+        label = agent.label + (f" with skill {self.skill.name} ({self.skill.digest[:8]})" if self.skill else "")
+        return Arm(
+            name=name, model=agent.model, agent=label, trials=trials, inputs=self.inputs(), gold=agent.type == "gold"
+        )
 
     def save(self, folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
@@ -45,6 +74,8 @@ class Version:
         for field, path in self._own_files().items():
             write_atomic(folder / "agent" / path.name, path.read_bytes())
             agent[field] = f"agent/{path.name}"
+        if agent.get("tools"):  # too large to copy each night
+            agent["tools"] = os.path.relpath(Path(agent["tools"]).resolve(), folder.resolve())
         skill = self.skill and f"skill/{self.skill.name}"
         for name, file in self.skill.files.items() if self.skill else ():
             write_atomic(copy := folder / str(skill) / name, file.content)
@@ -82,8 +113,23 @@ def versions_of(config: Config) -> dict[str, Version]:
     return versions
 
 
+def _folder_digest(folder: Path) -> str:
+    if not folder.is_dir():
+        raise InputError(f"agent.tools: {folder} is not a folder")
+    entries = []
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        if path.is_symlink():
+            entries.append((name.as_posix(), "link", digest(str(path.readlink()))))
+        elif path.is_file() and "__pycache__" not in name.parts:
+            with path.open("rb") as file:
+                kind = "program" if path.stat().st_mode & 0o100 else "file"
+                entries.append((name.as_posix(), kind, hashlib.file_digest(file, "sha256").hexdigest()))
+    return digest(entries)
+
+
 def _capped(agent: AgentSettings, config: Config) -> AgentSettings:
     """With a limit on cost, an agent stops at a call whose cost is unknown. A run's limit needs just that."""
     if config.max_cost is None or agent.limits.cost:
         return agent
-    return agent.model_copy(update={"limits": agent.limits.model_copy(update={"cost": float(10**9)})})
+    return agent.model_copy(update={"limits": agent.limits.model_copy(update={"cost": _ANY_COST})})

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from harness.errors import InfraError
 from harness.files import digest
 from harness.grading.grader import Graded, Grader, without_container
-from harness.grading.parsers.registry import parser_fingerprint
 from harness.grading.runner import Runner
 from harness.grading.settings import GradingSettings
 from harness.grading.status import Status
-from harness.grading.verdict import RULE_VERSION, without_tests
-from harness.images.names import Names
+from harness.grading.verdict import without_tests
 from harness.images.settings import ImageSettings
 from harness.images.supply import Supply
 from harness.runs.cache import VerdictCache
@@ -33,25 +30,6 @@ class WorkerSettings(BaseModel):
     images: ImageSettings = Field(default_factory=ImageSettings)
     workers: int | None = Field(None, ge=1, le=1024)
     """Trials that test at once on a machine. By default, from its engine's cores and memory."""
-
-
-class Keys:
-    """Hashes all that decides a verdict but the image's digest. Raises InputError for a task that cannot be graded."""
-
-    def __init__(self, settings: WorkerSettings) -> None:
-        self._grading, self._names = settings.grading, Names(settings.images)
-        self._tasks: dict[str, str] = {}
-
-    def of(self, task: Task, patch: bytes) -> str:
-        if task.instance_id not in self._tasks:
-            parser = "" if task.junit_xml else parser_fingerprint(task.log_parser)
-            image, network = self._names.of(task)[0], self._grading.gives_network(task)
-            self._tasks[task.instance_id] = digest(task.digest, parser, image, network, self._conditions)
-        return digest(self._tasks[task.instance_id], patch)
-
-    @cached_property
-    def _conditions(self) -> str:
-        return digest(self._grading.limits.model_dump(), self._grading.rule, RULE_VERSION, self._grading.fail_fast)
 
 
 class Worker:
@@ -73,16 +51,19 @@ class Worker:
         with self.supply.use(task) as image:
             yield image
 
-    def grade(self, task: Task, patch: bytes) -> Graded:
-        """Always in a container, where an empty patch tests the image as it is. A lasting fault is a result."""
+    def grade(self, task: Task, patch: bytes, key: str = "") -> Graded:
+        """Always in a container, where an empty patch tests the image as it is. A lasting fault is a result.
+
+        The cache learns the verdict of a trial that has a `key`.
+        """
         try:
             with self.image(task) as image:
-                return self._grader.grade(task, image, patch)
+                return self._grade(task, image, patch, key)
         except InfraError as error:
             return ungraded(error)
 
-    def result(self, task: Task, patch: bytes | None, *, cache_key: str | None = None) -> TrialResult:
-        """The caller fills in the row's arm, trial and folder. A key from `Keys` allows a cached verdict."""
+    def result(self, task: Task, patch: bytes | None, key: str, *, reuse: bool) -> TrialResult:
+        """The caller fills in the row's arm, trial and folder. `reuse` allows a cached verdict."""
 
         def of(graded: Graded) -> TrialResult:
             return trial_result(task, patch, graded, arm="", trial=1)
@@ -90,13 +71,23 @@ class Worker:
         if settled := without_container(patch):
             return of(settled)
         assert patch
-        if not cache_key or self.settings.grading.gives_network(task):
-            return of(self.grade(task, patch))
+        if not reuse or self.settings.grading.gives_network(task):
+            return of(self.grade(task, patch, key))
         try:
             with self.image(task) as image:
-                return self._cache.get(cache_key, image, lambda: of(self._grader.grade(task, image, patch)))
+                return self._cache.get(self._cached_as(key, image), lambda: of(self._grade(task, image, patch, key)))
         except InfraError as error:
             return of(ungraded(error))
+
+    def _grade(self, task: Task, image: str, patch: bytes, key: str) -> Graded:
+        graded = self._grader.grade(task, image, patch)
+        self.engine.refuse_if_stopping()  # a container that was being removed shows nothing
+        if key and not graded.network:
+            self._cache.note(self._cached_as(key, image), graded.verdict)
+        return graded
+
+    def _cached_as(self, key: str, image: str) -> str:
+        return digest(key, image, self.engine.within_reach(self.settings.grading.limits).cpus)
 
 
 def ungraded(cause: InfraError) -> Graded:

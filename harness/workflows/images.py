@@ -10,12 +10,9 @@ from harness.images.lock import Pin, read_lock, write_lock
 from harness.images.names import Names
 from harness.images.prune import removable
 from harness.images.pull import Puller
-from harness.images.reference import is_id, locate
 from harness.images.settings import ImageSettings
 from harness.images.supply import Supply
 from harness.sandbox.connect import connect
-from harness.sandbox.engine import Engine
-from harness.sandbox.faults import engine_call
 from harness.tasks.task import Task
 
 Say = Callable[[str], None]
@@ -59,7 +56,7 @@ def lock_images(tasks: Sequence[Task], settings: ImageSettings, out: Path, say: 
             if not supply.present(task) and not engine.name.startswith("Podman"):
                 return Pin(digest=puller.digest(supply.name(task)))
             with supply.use(task) as image:
-                return Pin(digest=_digest_here(engine, image, names.of(task)), id=image)
+                return supply.pin(task, image)
 
         write_lock(out, pins | dict(zip(images, pool.map(pin, images.values()), strict=True)))
     return len(images)
@@ -95,11 +92,3 @@ def _fetch(tasks: Sequence[Task], settings: ImageSettings, say: Say) -> Fetched:
         supply.expect(images)
         failures = supply.settle()
         return Fetched(len(images), sum(bool(supply.present(task)) for task in images), failures)
-
-
-def _digest_here(engine: Engine, image: str, names: Sequence[str]) -> str | None:
-    """The same image has another digest in a repository that it was pushed to again."""
-    with engine_call(f"inspect {image}"):
-        known = engine.api.inspect_image(image).get("RepoDigests") or ()
-    places = {locate(name) for name in names if not is_id(name)}
-    return next((str(name.partition("@")[2]) for name in known if locate(name) in places), None)

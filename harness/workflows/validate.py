@@ -1,20 +1,19 @@
 """Checks that each task of a set can be resolved, and is not resolved already."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from harness.files import write_json
 from harness.runs.durations import longest_first
 from harness.runs.folder import trial_folder
+from harness.runs.identity import conditions, describe_run
 from harness.runs.records import Arm
 from harness.runs.run import Run
 from harness.runs.shards import share
-from harness.runs.validity import GOLD, NO_PATCH, Checking, Validation, validation_of
-from harness.runs.worker import Keys
+from harness.runs.validity import GOLD, NO_PATCH, Validation, ValidationTrial, validation_of
+from harness.runs.watcher import Watcher
 from harness.tasks.predictions import Prediction
 from harness.tasks.task import TaskSet
-from harness.workflows.evaluate import EvalSettings, carry_out, describe
-from harness.workflows.watcher import Watcher
+from harness.workflows.evaluate import EvalSettings, carry_out
 
 
 def validate(
@@ -42,15 +41,18 @@ def save_validation(run: Run, need_network: Collection[str] = ()) -> Validation:
 
 
 def _run(tasks: TaskSet, settings: EvalSettings, watcher: Watcher) -> Run:
-    arms = [Arm(name=name, trials=settings.repeat, gold=name == GOLD) for name in (GOLD, NO_PATCH)]
-    tasks, info = share(tasks, describe("validate", tasks, arms, settings.worker.grading), settings.shard)
-    keys, jobs = Keys(settings.worker), []
+    repeat = settings.repeat
+    arms = [Arm(name=name, trials=repeat, repeat=repeat, gold=name == GOLD) for name in (GOLD, NO_PATCH)]
+    whole = describe_run("validate", tasks, arms, settings.worker.grading, settings.worker.images)
+    tasks, info = share(tasks, whole, settings.shard)
+    graded_under, trials = conditions(info), []
     for task in longest_first(tasks.tasks):
-        for arm, patch in ((GOLD, task.gold), (NO_PATCH, b"")):
-            first = Checking(task, arm, 1, Prediction(patch), "", keys.of(task, patch), may_be_cached=False)
-            for trial in range(1, settings.repeat + 1):
-                jobs.append(replace(first, trial=trial, folder=trial_folder(arm, task.instance_id, trial)))
-    return carry_out(info, jobs, settings.model_copy(update={"cache": False}), watcher)
+        name = task.instance_id
+        for arm, patch in ((GOLD, Prediction(task.gold)), (NO_PATCH, Prediction(b""))):
+            for number in range(1, repeat + 1):
+                folder = trial_folder(arm, name, number)
+                trials.append(ValidationTrial(task, arm, number, folder, graded_under[name], False, patch))
+    return carry_out(tasks, info, trials, settings.model_copy(update={"cache": False}), watcher)
 
 
 def _online(tasks: TaskSet, ids: Collection[str]) -> TaskSet:

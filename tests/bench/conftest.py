@@ -25,7 +25,7 @@ class Nightly:
     """A folder with a config, a set, a skill, and an agent that notes each call."""
 
     def __init__(self, folder, task):
-        self.folder, self._task = folder, task
+        self.folder, self.task = folder, task
         self.env = OFFLINE | {"SCRIPTED": KEY, "MSWEA_GLOBAL_CONFIG_DIR": str(folder / "mini")}
         self.line = "bench", folder / "config.json", "--workspace", folder / "workspace"
         (folder / "skill").mkdir()
@@ -37,7 +37,7 @@ class Nightly:
 
     def configure(self, tasks=2, **fields):
         named = [
-            t.model_copy(update={"problem_statement": f"{t.instance_id} is wrong"}) for t in copies(self._task, tasks)
+            t.model_copy(update={"problem_statement": f"{t.instance_id} is wrong"}) for t in copies(self.task, tasks)
         ]
         write_set(self.folder / "set.jsonl", named)
         usual = {"eval_set_path": "set.jsonl", "trials_per_eval": 1, "agent": {"type": "python", "path": "agent.py"}}
@@ -50,6 +50,15 @@ class Nightly:
 
     def iteration(self, number):
         return self.folder / f"workspace/iteration-{number}"
+
+    def write(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text)
+        return self.folder / name
+
+    @property
+    def nights(self):
+        return len(list(self.folder.glob("workspace/iteration-*")))
 
     def rows(self, number):
         return load_run(self.iteration(number)).trials

@@ -6,12 +6,12 @@ import tarfile
 
 import pytest
 
+from harness.bench.gate import gate_run
 from harness.errors import Exit, InputError
 from harness.runs.config import Config, Eval, EvalSet, read_document
 from harness.runs.run import load_run
 from harness.runs.workspace import write_eval, write_trial
 from harness.workflows.aggregate import aggregate
-from harness.workflows.gate import gate_run
 from tests.gates.made_up import limits, save_json, save_run, save_trial
 from tests.support import ROOT, harness, shared
 

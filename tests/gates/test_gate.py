@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.bench.gate import gate_run
 from harness.errors import Exit
 from harness.runs.config import Config
 from harness.workflows.arms import Arms
-from harness.workflows.gate import gate_run
 from tests.gates.made_up import limits, save_json, save_run
 from tests.support import harness
 

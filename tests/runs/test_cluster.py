@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.runs.dispatch import Dispatcher
+from harness.runs.pools.dispatch import Dispatcher
 from harness.runs.run import load_run
 from tests.engines import connected, eventually
 from tests.projects import copies, make_task, recorded, statuses, sums_patch, write_predictions, write_set
@@ -70,7 +70,9 @@ def test_a_cluster_that_is_not_there_is_our_fault(tmp_path):
 @given(st.lists(st.sampled_from("abcdef"), max_size=30), st.sets(st.sampled_from("abc")), st.integers(0, 9))
 def test_jobs_go_where_their_image_is_and_each_is_done_once(names, held, lasts):
     jobs = [SimpleNamespace(task=SimpleNamespace(instance_id=name), number=n) for n, name in enumerate(names)]
-    dispatcher, done = Dispatcher(jobs, {"steady": held, "frail": set("d")}), {"steady": [], "frail": []}
+    done = {"steady": [], "frail": []}
+    dispatcher = Dispatcher(done)
+    dispatcher.add(jobs, {"steady": held, "frail": set("d")})
 
     def work(node):
         while job := dispatcher.take(node, may_fetch=False):
@@ -78,11 +80,12 @@ def test_jobs_go_where_their_image_is_and_each_is_done_once(names, held, lasts):
                 dispatcher.lose(node, job)
             else:
                 done[node].append(job)
-                dispatcher.finish()
 
     threads = [threading.Thread(target=work, args=(node,), daemon=True) for node in done for _ in range(2)]
     for thread in threads:
         thread.start()
+    eventually(lambda: len(done["steady"] + done["frail"]) >= len(jobs))
+    dispatcher.close()
     for thread in threads:
         thread.join()
     assert sorted(job.number for job in done["steady"] + done["frail"]) == list(range(len(jobs)))

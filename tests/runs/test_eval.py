@@ -46,7 +46,7 @@ def test_a_verdict_is_reused_only_for_the_same_content(sums, tmp_path):
 
     first = run("a")
     assert first.resolved and not first.cached and run("a") == first
-    assert run("b").cached
+    assert not run("second").cached and run("b").cached
     for number, flags in enumerate([["--no-cache"], ["--repeat", 2], ["--timeout", 99], ["--strict"]]):
         assert not run(f"c{number}", *flags).cached
     assert not run("a", patch=sums_patch("# no fix\n", fixed=False)).resolved

@@ -92,7 +92,8 @@ def test_after_kill_9_no_finished_trial_is_lost_or_run_again(engine, sums, start
     assert not list((tmp_path / "run").rglob("*.tmp"))
 
 
-def test_ctrl_c_stops_a_run_and_leaves_its_neighbour_alone(engine, sums, started, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_stops_a_run_and_leaves_its_neighbour_alone(engine, sums, started, tmp_path, number):
     line = command(tmp_path, [sums], [sums_patch(SLOW.format(10_000))])
     first = started(*line)
     eventually(lambda: at_work(engine, first))
@@ -100,7 +101,7 @@ def test_ctrl_c_stops_a_run_and_leaves_its_neighbour_alone(engine, sums, started
     assert "another run is writing here" in finished(started(*line), engine, 2)
     finished(started(*command(tmp_path, [sums], [sums.patch], out="other")), engine)
     assert at_work(engine, first) == own
-    first.send_signal(signal.SIGINT)
+    first.send_signal(number)
     assert "Stopped" in finished(first, engine, 130)
     assert recorded(tmp_path / "run") == 0
 

@@ -18,6 +18,7 @@ from harness.files import digest, read_text
 from harness.grading.parsers.builtin import BUILT_IN
 from harness.grading.parsers.outcome import Outcome, Parser, Results
 from harness.grading.parsers.patterns import find
+from harness.sources import program_digest
 
 ENVIRONMENT_VARIABLE = "HARNESS_PARSERS"
 _PREFIX = "parse_log_"
@@ -51,15 +52,21 @@ def get_parser(name: str) -> Parser:
 
 
 def parser_fingerprint(name: str) -> str:
-    """Empty for ours. For a user's, a hash of the file that defines it, so that stored verdicts follow an edit."""
+    """Empty for ours. For a user's, a hash of its file and what that imports, so that verdicts follow an edit."""
     return _find(name).fingerprint
 
 
 def register_parser(name: str, parser: Parser) -> None:
     """Add a parser to this process, or replace one."""
     try:
-        fingerprint = digest(Path(inspect.getfile(parser)).read_bytes(), parser.__qualname__)
-    except (TypeError, OSError):  # with no source to compare, no earlier verdict can be trusted
+        bound = [repr(cell.cell_contents) for cell in parser.__closure__ or ()]
+        fingerprint = digest(program_digest(Path(inspect.getfile(parser))), parser.__qualname__, bound)
+    except (
+        TypeError,
+        OSError,
+        AttributeError,
+        ValueError,
+    ):  # with no source to compare, no earlier verdict can be trusted
         fingerprint = uuid.uuid4().hex
     _registered[_key(name)] = _Found(_checked(name, parser), fingerprint)
 
@@ -93,9 +100,12 @@ def _find(name: str) -> _Found:
 
 @cache
 def _from_file(path: Path) -> dict[str, _Found]:
-    fingerprint, origin = digest(read_text(path)), f"{path} (from {ENVIRONMENT_VARIABLE})"
+    origin = f"{path} (from {ENVIRONMENT_VARIABLE})"
+    read_text(path)  # for its plain words on a file that is missing or no text
     with _blame(origin):
         defined = runpy.run_path(str(path))
+    # Only now can its imports be found, since it may add to `sys.path`.
+    fingerprint = program_digest(path)
     found = {
         _key(name): _Found(_checked(name, value), fingerprint)
         for name, value in defined.items()

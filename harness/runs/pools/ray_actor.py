@@ -8,15 +8,16 @@ from pathlib import Path
 from harness import __version__
 from harness.errors import InfraError
 from harness.images.build_settings import BuildSettings
-from harness.runs.jobs import Job, T
+from harness.runs.pools.local import LocalNode
+from harness.runs.trial import PlannedTrial, Progress
 from harness.runs.worker import WorkerSettings, open_worker
 from harness.sandbox.limits import Limits
 from harness.tasks.task import Task
 
 
-class Node:
+class Actor:
     def open(self, settings: WorkerSettings, lock: bytes | None, version: str) -> tuple[int, Limits]:
-        """How many jobs it takes at once, and the limits that apply on it."""
+        """How many trials it takes at once, and the limits that apply on it."""
         if version != __version__:
             raise InfraError(f"it has swe-harness {__version__}, and the driver {version}")
         self._stack, self._said = ExitStack(), deque[str]()
@@ -30,25 +31,28 @@ class Node:
             images = images.model_copy(update={"build": build})
         own = settings.model_copy(update={"images": images})
         self._worker = self._stack.enter_context(open_worker(own, self._said.append))
-        return self._worker.threads, self._worker.engine.within_reach(settings.grading.limits)
+        self._node = LocalNode(self._worker)
+        return self._node.threads, self._node.limits
 
     def images(self, tasks: list[Task]) -> dict[str, str]:
-        found = self._worker.runner.retries.call(lambda: list(map(self._worker.supply.present, tasks)))
-        return {task.instance_id: image for task, image in zip(tasks, found, strict=True) if image}
+        return self._node.images(tasks)
 
     def fetch(self, task: Task) -> None:
-        with self._worker.image(task):
-            pass
+        self._node.fetch(task)
 
-    def perform(self, job: Job[T]) -> tuple[T, list[str]]:
+    def perform(self, trial: PlannedTrial) -> tuple[Progress, list[str]]:
         """With what the worker has said meanwhile. Raises InfraError if the engine is down, so another node can try."""
-        result = job.perform(self._worker)
-        self._worker.supply.done(job.task)
-        if result.is_our_fault:
+        progress = self._node.perform(trial)
+        self._node.done(trial)
+        # What an interrupted agent spent must reach the driver. The node's next trial will show that it is down.
+        if progress.is_our_fault and not progress.interrupted:
             self._worker.runner.retries.require_engine()
         said = list(self._said)
         self._said.clear()
-        return result, said
+        return progress, said
+
+    def cancel(self, folder: str) -> None:
+        self._node.cancel(folder)
 
     def close(self) -> None:
         self._stack.close()

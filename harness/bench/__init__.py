@@ -1,0 +1,1 @@
+"""Nights: agents run again and again in a workspace, and are held to a reference."""

@@ -1,0 +1,82 @@
+"""Fresh trials of the tasks that a night lost, which can confirm a regression or clear it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from harness.analysis.checks import Check, Outcome, Responsible, regression_check
+from harness.analysis.comparison import Comparison
+from harness.analysis.scores import ArmScores
+from harness.analysis.statistics.stopping import at_least
+from harness.analysis.wording import count, percent
+from harness.errors import InputError
+from harness.runs.identity import graded_alike
+from harness.runs.run import load_run
+from harness.runs.versions import Version, load_version
+from harness.runs.workspace import Results
+
+REFERENCE, CANDIDATE = "reference", "candidate"
+FOLDER = "confirm"
+
+
+def suspects(comparison: Comparison) -> list[str]:
+    """The tasks that lost much. If the rest would be a regression by themselves, every task that lost."""
+    if comparison.ungraded or comparison.new.results.run.info.stopped_early:
+        return []
+    chosen = {change.instance_id for change in comparison.lost if change.suspect}
+    rest = replace(comparison, ids=[name for name in comparison.ids if name not in chosen])
+    every = rest.regressed if chosen else regression_check(comparison).outcome is not Outcome.MET
+    return [change.instance_id for change in comparison.lost if every or change.suspect]
+
+
+def old_version(comparison: Comparison) -> Version | None:
+    """The version of the reference's latest night, unless its files are gone or have changed."""
+    side = comparison.old[-1]
+    try:
+        version = load_version(side.results.run.path / "versions" / side.arm.name)
+        inputs = version.inputs()
+    except (InputError, OSError):
+        return None
+    unchanged = inputs == side.arm.inputs if side.arm.inputs else "tools" not in inputs
+    return version if unchanged else None
+
+
+def confirmed(check: Check, comparison: Comparison) -> Check:
+    """The check, in the light of the night's reruns. The trials that made a task a suspect were picked for bad luck."""
+    ids, night = suspects(comparison), comparison.new.results.run
+    fresh = _reruns(night.path / FOLDER)
+    if not ids or CANDIDATE not in fresh:
+        return check
+    if not graded_alike(night.info, fresh[CANDIDATE].results.run.info).issuperset(ids):
+        return check
+    stored = Comparison(comparison.old, fresh[CANDIDATE], ids)
+    rerun = Comparison([fresh[REFERENCE]], fresh[CANDIDATE], ids) if REFERENCE in fresh else None
+    worse = [
+        Responsible(task.instance_id, f"{percent(task.old_rate)} → {percent(task.new_rate)} when rerun", task.note)
+        for task in (rerun.lost if rerun else ())
+        if task.confirmed
+    ]
+    level, (low, high) = stored.old_rates[1], stored.new_rates
+    found = f"{count(len(ids), 'suspect')} rerun: {percent(low)} against the reference's stored {percent(level)}"
+    if rerun:
+        found += f", and {percent(rerun.old_rates[0])} on its version now; {len(worse)} confirmed"
+    else:
+        found += "; its version cannot be run again, as its files have changed or are gone"
+
+    if check.outcome is Outcome.MET:
+        return replace(check, detail=f"{check.detail.rstrip('.')}. {found}", responsible=worse)
+    if at_least(low, level) and not (worse or (rerun and rerun.regressed)):
+        outcome, found = Outcome.MET, f"{found}. It is back at that level, so the regression is not confirmed"
+    elif at_least(high, level) and stored.ungraded:
+        outcome, found = Outcome.UNDECIDED, f"{found}, with {count(stored.ungraded, 'ungraded trial')}"
+    else:
+        outcome = Outcome.MISSED if stored.regressed else check.outcome
+    responsible = [] if outcome is Outcome.MET else worse or check.responsible
+    detail = f"{check.detail.rstrip('.')}. {found}"
+    return replace(check, outcome=outcome, detail=detail, responsible=responsible, next_step=None)
+
+
+def _reruns(folder: Path) -> dict[str, ArmScores]:
+    if not (folder / "run.json").exists():
+        return {}
+    results = Results(load_run(folder))
+    return {arm.name: ArmScores(results, arm) for arm in results.run.info.arms}

@@ -1,0 +1,163 @@
+"""Decides whether a stored run may pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from shlex import quote
+
+from harness.analysis.checks import (
+    NO_REGRESSION,
+    Check,
+    Outcome,
+    is_skill_benchmark,
+    open_check,
+    regression_check,
+    threshold_checks,
+)
+from harness.analysis.comparison import Comparison, pair_up
+from harness.analysis.gate import Gate
+from harness.analysis.scores import ArmScores
+from harness.analysis.statistics.paired import ALPHA
+from harness.analysis.statistics.stopping import FINAL_ALPHA
+from harness.bench import confirm
+from harness.bench.night import Night, load_night
+from harness.bench.reference import History, has_fallen, load_history
+from harness.files import write_atomic, write_json
+from harness.reports.blocks import as_markdown
+from harness.reports.gate import gate_blocks, gate_json
+from harness.runs.config import Config
+from harness.runs.identity import differences, moved_images, told
+from harness.runs.workspace import iteration_number
+from harness.workflows.arms import USUAL_ARMS, Arms
+from harness.workflows.compare import references
+
+SUMMARY_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What a run is watched against: pinned runs, or its workspace's history."""
+
+    pinned: Sequence[ArmScores] = ()
+    history: History | None = None
+    stated: bool = False
+    """Then even a first night cannot pass."""
+    shared_tasks: bool = False
+
+    @property
+    def has_nothing_to_check(self) -> bool:
+        return not (self.stated or (self.history and (self.history.seen or self.history.missing)))
+
+    def compare(self, candidate: ArmScores, alpha: float = ALPHA) -> Comparison | None:
+        if self.pinned:
+            return pair_up(self.pinned, candidate, self.shared_tasks, alpha)
+        return self.history.compare(candidate, alpha) if self.history else None
+
+
+def gate_run(
+    path: Path,
+    config: Config | None = None,
+    against: Sequence[Path] = (),
+    arms: Arms = USUAL_ARMS,
+    shared_tasks: bool = False,
+) -> Gate:
+    """With no config, a night is judged on its own checks. `against` takes the place of any other reference."""
+    night = load_night(path)
+    own = night.config(path) if night else Config(fail_on_regression=False)
+    if config is None:
+        config = own
+    elif config.fail_on_regression is None and own.fail_on_regression is False:
+        config = config.model_copy(update={"fail_on_regression": False})
+    candidate, baseline = arms.of(path, config)
+    watch = watch_of(candidate, config, against, arms.reference, shared_tasks=shared_tasks)
+    return judge(candidate, baseline, config, watch, night or Night())
+
+
+def watch_of(
+    candidate: ArmScores,
+    config: Config,
+    against: Sequence[Path] = (),
+    arm: str | None = None,
+    *,
+    shared_tasks: bool = False,
+) -> Watch:
+    if paths := against or config.reference:
+        return Watch(references(paths, candidate, arm, "--against-arm"), stated=True, shared_tasks=shared_tasks)
+    if config.fail_on_regression is False:
+        return Watch()
+    return Watch(history=load_history(candidate, arm), stated=bool(config.fail_on_regression))
+
+
+def judge(candidate: ArmScores, baseline: ArmScores | None, config: Config, watch: Watch, night: Night) -> Gate:
+    checks = list(threshold_checks(candidate, baseline, config))
+    comparison = watch.compare(candidate, FINAL_ALPHA if night.looked_early else ALPHA)
+    check = regression_check(comparison) if comparison else None
+    if check and comparison and night.confirm:
+        check = confirm.confirmed(check, comparison)
+    if not check or check.outcome is Outcome.MET:
+        doubt = _of_history(candidate, comparison, watch, watch.history) if watch.history else _of_images(comparison)
+        check = doubt or check
+    elif watch.history and not (comparison and comparison.ungraded):
+        check = replace(check, next_step=f"{check.next_step or ''} {_how_to_accept(candidate)}".strip())
+    if check:
+        checks.append(check)
+    if night.changed_meanwhile:
+        why = f"the agent's {night.changed_meanwhile} changed while the night ran"
+        checks.append(open_check("one_agent", why, "Run another night."))
+    return Gate(candidate, checks, is_skill_benchmark(candidate, config), comparison)
+
+
+def save_gate(gate: Gate, folder: Path) -> None:
+    """gate.json holds the targets for whatever improves the skill, and gate.md a summary for a review."""
+    forget_gate(folder)
+    write_json(folder / "gate.json", gate_json(gate))
+    write_atomic(folder / "gate.md", as_markdown(gate_blocks(gate, SUMMARY_ROWS)))
+
+
+def forget_gate(folder: Path) -> None:
+    """So that no stop or fault leaves an earlier decision standing for this one."""
+    for name in ("gate.json", "gate.md"):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _of_images(comparison: Comparison | None) -> Check | None:
+    """Why finding no regression against pinned runs shows nothing."""
+    for side in comparison.old if comparison else ():
+        assert comparison
+        if moved := moved_images(side.results.run.info, comparison.new.results.run.info):
+            why = f"{len(moved):,} task(s), such as {moved[0]}, ran on another image than in {side.results.run.path}"
+            return open_check(NO_REGRESSION, why, "Run both on the same images: see `harness images lock`.")
+    return None
+
+
+def _of_history(candidate: ArmScores, comparison: Comparison | None, watch: Watch, history: History) -> Check | None:
+    """Why finding no regression against the workspace's reference shows nothing."""
+    accept = _how_to_accept(candidate)
+    if history.missing:
+        gone = ", ".join(f"iteration-{number}" for number in history.missing)
+        return open_check(NO_REGRESSION, f"the reference is gone: {gone}", f"Put it back. {accept}")
+    tasks, compared = len(candidate.tasks), len(comparison.ids) if comparison else 0
+    by_id = history.compare_by_id(candidate)
+    if by_id and has_fallen(by_id):
+        why = f"{_lack(candidate, compared, history)}, and against earlier nights: {regression_check(by_id).detail}"
+        return open_check(NO_REGRESSION, why, accept)
+    if 2 * compared >= tasks or not (watch.stated or history.level):
+        return None
+    if iteration_number(candidate.results.run.path) is None:
+        return open_check(NO_REGRESSION, "there is no reference", "Name one with --against.")
+    next_step = "Unless another check fails, this night becomes the reference. Keep the workspace, and run the next."
+    return open_check(NO_REGRESSION, _lack(candidate, compared, history), next_step)
+
+
+def _lack(candidate: ArmScores, compared: int, history: History) -> str:
+    if not history.level:
+        return "there is no reference, as no earlier night was whole and did not fail"
+    last = history.level[-1]
+    found = differences(last.results.run.info, candidate.results.run.info, (last.arm, last.arm))
+    tasks = len(candidate.tasks)
+    lack = f"the reference does not cover {tasks - compared:,} of {tasks:,} tasks"
+    return f"{lack} (it differs in: {told(found)})" if found else lack
+
+
+def _how_to_accept(candidate: ArmScores) -> str:
+    return f"To accept this night's level on purpose: harness accept {quote(str(candidate.results.run.path))}"

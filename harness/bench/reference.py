@@ -1,0 +1,140 @@
+"""The level that a workspace's nights are held to. It rises with the agent, and falls only when a person says so."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.analysis.checks import Outcome, regression_check
+from harness.analysis.comparison import Comparison
+from harness.analysis.scores import ArmScores, choose_arm
+from harness.analysis.statistics.paired import ALPHA
+from harness.bench.night import load_night, may_be_reference
+from harness.bench.workspace import load_workspace
+from harness.runs.identity import graded_alike
+from harness.runs.run import load_run
+from harness.runs.workspace import Results, has_results, iteration_number, iterations, load_results
+
+POOLED_NIGHTS = 10
+MOST_BELOW = 0.02
+"""A night further than this below the level does not join the pool."""
+# A lucky night that set the level would fail those after it, so a rise must be beyond doubt, or else large.
+_SURE_RISE, _LARGE_RISE = 0.001, 0.1
+
+
+@dataclass
+class History:
+    """What earlier nights showed. Each entry is one night's arm, on some of its tasks."""
+
+    level: list[ArmScores] = field(default_factory=list)
+    """For each task, the night that set its level."""
+    pool: list[ArmScores] = field(default_factory=list)
+    """The reference: those, and later nights that kept up with them."""
+    seen: list[ArmScores] = field(default_factory=list)
+    """For each id, the level or else the best night, however that ended and whatever the task then was."""
+    missing: list[int] = field(default_factory=list)
+    """Nights that set the level, and whose folders are gone."""
+
+    def compare(self, night: ArmScores, alpha: float = ALPHA) -> Comparison | None:
+        """With the reference, on the tasks that both graded alike."""
+        return _compare(_alike(self.pool, night), night, alpha)
+
+    def compare_by_id(self, night: ArmScores) -> Comparison | None:
+        """The same, with what else is known of the tasks that the reference lacks. None if that is nothing."""
+        reference = _alike(self.pool, night)
+        others = _only(self.seen, night.tasks.keys() - _ids(reference))
+        return _compare([*reference, *others], night) if others else None
+
+    def add(self, night: ArmScores, *, passed: bool) -> None:
+        graded = [name for name, task in night.tasks.items() if not task.ungraded]
+        if not graded:
+            return
+        night = night.only(graded)
+        if not passed:
+            self._remember_if_higher(night)
+            return
+        held, by_id = self.compare(night), self.compare_by_id(night)
+        if held and _has_risen(held):
+            self._set_level(night.only(held.ids))
+        elif held:
+            self._pool_if_level(night.only(held.ids))
+        new = night.tasks.keys() - (held.ids if held else ())
+        if new and not (by_id and has_fallen(by_id)):
+            self._set_level(night.only(new))
+
+    def _set_level(self, night: ArmScores) -> None:
+        def replaced(sides: list[ArmScores]) -> list[ArmScores]:
+            return [*_only(sides, _ids(sides) - night.tasks.keys()), night]
+
+        self.level, self.pool, self.seen = replaced(self.level), replaced(self.pool), replaced(self.seen)
+
+    def _pool_if_level(self, night: ArmScores) -> None:
+        nights = Counter(name for side in self.pool for name in side.tasks)
+        thin = [name for name in night.tasks if nights[name] < POOLED_NIGHTS]
+        against = _compare(_only(self.level, night.tasks), night) if thin else None
+        if against and against.difference.change >= -MOST_BELOW:
+            self.pool.append(night.only(thin))
+
+    def _remember_if_higher(self, night: ArmScores) -> None:
+        without_level = night.tasks.keys() - _ids(self.level)
+        known = _compare(_only(self.seen, without_level), night)
+        if known and known.difference.change <= 0:
+            without_level -= set(known.ids)
+        self.seen = [*_only(self.seen, _ids(self.seen) - without_level), *_only([night], without_level)]
+
+
+def load_history(candidate: ArmScores, arm: str | None = None) -> History:
+    """From the iterations before the candidate's, back to the last that was accepted."""
+    path = candidate.results.run.path.resolve()
+    own = iteration_number(path) or 0
+    earlier = {number: folder for number, folder in iterations(path.parent).items() if number < own}
+    history, start, needed = History(), -1, []
+
+    def scores(folder: Path) -> ArmScores:
+        results = Results(load_run(folder)) if (folder / "run.json").exists() else load_results(folder)
+        return choose_arm(results, arm, "--against-arm", usual=candidate.arm.name)
+
+    accepted = [one for one in load_workspace(path.parent).accepted if one.latest < own] if own else []
+    if accepted:
+        start, needed = accepted[-1].latest, [accepted[-1].night]
+        if folder := earlier.get(accepted[-1].night):
+            history.add(scores(folder), passed=True)
+    for folder in (folder for number, folder in earlier.items() if number > start and has_results(folder)):
+        night, stored = scores(folder), load_night(folder)
+        partial = night.results.run.info.stopped_early or night.results.run.info.shard
+        history.add(night, passed=may_be_reference(folder) and not partial)
+        needed = stored.reference if stored and stored.verdict else needed
+    history.missing = [number for number in needed if number not in earlier or not has_results(earlier[number])]
+    return history
+
+
+def has_fallen(comparison: Comparison) -> bool:
+    return regression_check(comparison).outcome is not Outcome.MET
+
+
+def _has_risen(comparison: Comparison) -> bool:
+    gain = comparison.difference.change
+    return gain > 0 and comparison.p_rise <= (ALPHA if gain >= _LARGE_RISE else _SURE_RISE)
+
+
+def _compare(sides: Sequence[ArmScores], night: ArmScores, alpha: float = ALPHA) -> Comparison | None:
+    covered = _ids(sides)
+    return Comparison(sides, night, [name for name in night.tasks if name in covered], alpha) if sides else None
+
+
+def _alike(sides: Sequence[ArmScores], night: ArmScores) -> list[ArmScores]:
+    info = night.results.run.info
+    return _narrowed(sides, lambda side: graded_alike(side.results.run.info, info) & night.tasks.keys())
+
+
+def _only(sides: Sequence[ArmScores], ids: Collection[str]) -> list[ArmScores]:
+    return _narrowed(sides, lambda side: ids)
+
+
+def _narrowed(sides: Sequence[ArmScores], wanted: Callable[[ArmScores], Collection[str]]) -> list[ArmScores]:
+    kept = [(side, side.tasks.keys() & wanted(side)) for side in sides]
+    return [side if len(ids) == len(side.tasks) else side.only(sorted(ids)) for side, ids in kept if ids]
+
+
+def _ids(sides: Sequence[ArmScores]) -> set[str]:
+    return {name for side in sides for name in side.tasks}

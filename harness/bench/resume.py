@@ -1,0 +1,89 @@
+"""Whether a run goes on with the workspace's latest night, or starts the next."""
+
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+
+from harness.agents.settings import CommandSettings
+from harness.bench.night import Night, load_night
+from harness.bench.plan import Plan
+from harness.errors import InputError
+from harness.files import digest
+from harness.runs.config import Eval, Sample, read_document
+from harness.runs.identity import Difference, differences, told
+from harness.runs.records import RunInfo
+from harness.runs.run import load_info
+from harness.runs.versions import Version, load_version
+from harness.runs.workspace import iterations
+
+
+def choose_night(
+    workspace: Path, plan: Plan, info: RunInfo, say: Callable[[str], None], *, insist: bool
+) -> tuple[Path, Night]:
+    """With `insist`, the latest night or an InputError."""
+    nights = iterations(workspace)
+    latest = max(nights, default=0)
+    path, night = nights.get(latest), load_night(nights[latest]) if latest else None
+    following = workspace / f"iteration-{latest + 1}", Night()
+    if not (path and night and (path / "run.json").exists()):
+        if insist:
+            raise InputError(f"--resume: {workspace} has no night to go on with")
+        never_began = path and (night or not any(path.glob("[!.]*")))
+        return (path, Night()) if path and never_began else following
+    if night.finished and not insist:
+        return following
+
+    found = differences(_recorded(path, plan), info)
+    if blocking := agents_would_differ(found):
+        if insist:
+            raise InputError(f"--resume: {path} is of another run. It differs in: {told(blocking)}")
+        say(f"{path} stays unfinished, and a new night starts. It differs in: {told(blocking)}")
+        return following
+    if plan.config.max_cost is not None and night.spent >= plan.config.max_cost and not insist:
+        say(f"{path} stays unfinished, as it has spent its max_cost, and a new night starts")
+        return following
+    if found:
+        say(f"{path} keeps its patches, and grades them again. It differs in: {told(found)}")
+    return path, night
+
+
+def agents_would_differ(found: list[Difference]) -> list[Difference]:
+    return [difference for difference in found if not difference.grading_only]
+
+
+def drawn_before(workspace: Path, sample: Sample) -> list[str]:
+    """The tasks of the latest night, if it drew them with this seed."""
+    for path in reversed(iterations(workspace).values()):
+        if (night := load_night(path)) and (path / "run.json").exists():
+            ids = [task.instance_id for task in load_info(path).set.tasks]
+            # Version 1 did not record the seed.
+            same = len(ids) == sample.size if night.format_version == 1 else night.sample_seed == sample.seed
+            return ids if same else []
+    return []
+
+
+def _recorded(path: Path, plan: Plan) -> RunInfo:
+    """Version 1 kept only a hash of its plan, but its folder shows what the agents were given."""
+    info = load_info(path)
+    if info.format_version > 1:
+        return info
+    for task in info.set.tasks:
+        if (described := path / f"eval-{task.instance_id}" / "eval_metadata.json").exists():
+            task.statement = digest(read_document(described, Eval).prompt)
+    for arm in info.arms:
+        now = plan.versions.get(arm.name)
+        try:
+            arm.inputs = _with_tools(load_version(path / "versions" / arm.name), now, info.created).inputs()
+        except (InputError, OSError):
+            arm.inputs = {"type": "not recorded"}
+    return info
+
+
+def _with_tools(stored: Version, now: Version | None, began: str) -> Version:
+    """Version 1 kept no trace of the tools. They are today's if no file of theirs has changed since."""
+    if not (isinstance(stored.agent, CommandSettings) and stored.agent.tools):
+        return stored
+    tools = now.agent.tools if now and isinstance(now.agent, CommandSettings) else None
+    since = datetime.fromisoformat(began).timestamp() + 1
+    unchanged = tools and all(file.lstat().st_mtime < since for file in (tools, *tools.rglob("*")))
+    return Version(stored.agent.model_copy(update={"tools": tools if unchanged else None}), stored.skill)

@@ -1,0 +1,110 @@
+"""A workspace's own files: whose nights it holds, which were accepted, and the images that they run on."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from harness.bench.night import NIGHT_FILE, load_night
+from harness.errors import InputError
+from harness.files import write_json
+from harness.images.lock import Pin, read_lock, write_lock
+from harness.runs.config import Config, read_document
+from harness.runs.folder import locked
+from harness.runs.result import CONTROL_FILE, LOG_FILE
+from harness.runs.work import TRAJECTORY_FILE
+from harness.runs.workspace import iteration_number, iterations, load_results
+
+WORKSPACE_FILE, PINS_FILE = "workspace.json", "images.lock.json"
+DEMO = "demo"
+
+
+class Acceptance(BaseModel):
+    night: int
+    latest: int
+    """The last night that had been judged by then. It holds for those after."""
+
+
+class Workspace(BaseModel):
+    """workspace.json."""
+
+    format_version: Literal[1] = 1
+    config: str | None = None
+    """The config that ran last, from the workspace's folder."""
+    accepted: list[Acceptance] = []
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / WORKSPACE_FILE, self.model_dump())
+
+
+def load_workspace(folder: Path) -> Workspace:
+    return read_document(folder / WORKSPACE_FILE, Workspace) if (folder / WORKSPACE_FILE).exists() else Workspace()
+
+
+def default_workspace(file: Path, config: Config) -> Path:
+    """Two configs can have one name, and must not then share a history."""
+    folder = Path("runs", re.sub(r"[^\w-]+", "-", config.skill_name or file.stem))
+    owner = load_workspace(folder).config
+    if owner not in (None, _name_from(folder, file)):
+        shown = owner if owner == DEMO else os.path.normpath(folder / str(owner))
+        raise InputError(
+            f"{folder} holds the nights of {shown}. Give {file} a --workspace of its own, "
+            f"or give --workspace {folder} to go on from those nights"
+        )
+    return folder
+
+
+def claim(folder: Path, file: Path) -> None:
+    workspace = load_workspace(folder)
+    workspace.config = _name_from(folder, file)
+    workspace.save(folder)
+
+
+def accept(path: Path) -> Path:
+    """Makes a night, or a workspace's latest, the reference of those to come. Returns its folder."""
+    if iteration_number(path) is None and iterations(path):
+        path = iterations(path)[max(iterations(path))]
+    number, folder = iteration_number(path), path.resolve().parent
+    if number is None:
+        raise InputError(f"{path} is neither a workspace nor one of its iterations")
+    run = load_results(path).run
+    if run.info.stopped_early or run.info.shard or run.ungraded == run.planned:
+        raise InputError(f"{path} was stopped early, is one part of a run or graded nothing, so it sets no level")
+    with locked(folder):
+        latest = max(iterations(folder))
+        last = load_night(iterations(folder)[latest])
+        if last and not last.finished and latest != number:
+            latest -= 1
+        elif last and not last.finished:
+            last.finished = True
+            last.save(path)
+        workspace = load_workspace(folder)
+        workspace.accepted.append(Acceptance(night=number, latest=latest))
+        workspace.save(folder)
+    return path
+
+
+def read_pins(folder: Path) -> dict[str, Pin]:
+    return read_lock(folder / PINS_FILE) if (folder / PINS_FILE).exists() else {}
+
+
+def add_pins(folder: Path, pins: dict[str, Pin]) -> None:
+    known = read_pins(folder)
+    if known | pins != known:
+        write_lock(folder / PINS_FILE, known | pins)
+
+
+def drop_old_logs(folder: Path, keep: int) -> None:
+    """Verdicts, figures and patches stay. So does all of an iteration that another tool wrote."""
+    for night in list(iterations(folder).values())[:-keep]:
+        trials = ("eval-*/*", "eval-*/*/interrupted-*") if (night / NIGHT_FILE).exists() else ()
+        for place in (*trials, *(f"confirm*/{trial}" for trial in trials)):
+            for name in (LOG_FILE, CONTROL_FILE, TRAJECTORY_FILE):
+                for log in night.glob(f"{place}/{name}"):
+                    log.unlink()
+
+
+def _name_from(folder: Path, file: Path) -> str:
+    return DEMO if str(file) == DEMO else os.path.relpath(file.resolve(), folder.absolute())
