@@ -16,20 +16,17 @@ from harness.sandbox.archive import File, pack
 from harness.sandbox.engine import Engine
 from harness.sandbox.limits import Limits
 from harness.sandbox.output import CappedOutput
-from harness.sandbox.protocol import Result, Sandbox
+from harness.sandbox.protocol import DiskLimitPassed, Result, Sandbox
 from harness.tasks.task import Task
 
 __all__ = ["Box", "BoxWrecked", "open_box", "open_plain_box", "with_files"]
 
-_KILL_SECONDS = 30
 _MARK = "HARNESS_COMMAND"
 # Activating conda takes longer than most commands, so it is done once and its effect replayed.
 _CAPTURE = """exec 3>&1 &> /dev/null
 eval "$activation"; set +eux
 unset PWD OLDPWD SHLVL; export -p >&3; declare -f >&3
 """
-# The command comes on standard input, which has no limit of size and does not show in `ps`.
-_EVALUATE = """IFS= read -r -d '' _script; eval "unset _script; $_script" """
 # A child may leave the session or drop the mark from its environment, but hardly both. Needs no free process slot.
 _KILL = """
 declare -A sessions
@@ -60,16 +57,16 @@ class Box:
         lines = [
             *(f"export {shlex.quote(f'{name}={value}')}" for name, value in (env or {}).items()),
             f"cd {shlex.quote(self.workdir)}",
-            "" if stdin else "exec < /dev/null",
             f"eval {shlex.quote(command)}",
         ]
-        script = self._environment + "; ".join(filter(None, lines)).encode(errors="backslashreplace")
+        script = self._environment + "; ".join(lines).encode(errors="backslashreplace")
         if b"\0" in script:
             return Result(126, b"bash: a command cannot hold a NUL byte\n")
-        mark = uuid.uuid4().hex
-        result = self.sandbox.exec(_EVALUATE, timeout=timeout, stdin=script + b"\0" + stdin, env={_MARK: mark})
-        if result.timed_out:
-            self.sandbox.exec(f"mark={_MARK}={mark}{_KILL}", timeout=_KILL_SECONDS)
+        mark, text = uuid.uuid4().hex, script.decode(errors="surrogateescape")
+        with _charging_the_agent():
+            result = self.sandbox.exec(text, timeout=timeout, stdin=stdin, env={_MARK: mark})
+            if result.timed_out:
+                self.sandbox.signal(f"mark={_MARK}={mark}{_KILL}")
         if result.truncated and self._output_mb >= Limits().output_mb:
             return result
         output = CappedOutput(self._output_mb * 2**20)
@@ -77,8 +74,23 @@ class Box:
         return Result(result.exit_code, output.value(), output.truncated)
 
     def patch(self) -> bytes:
-        """The difference from the tree as the agent found it. Raises BoxWrecked if the agent made that impossible."""
-        return self._snapshot.patch(self.sandbox)
+        """The difference from the tree as the agent found it. Raises BoxWrecked if the agent made that impossible.
+
+        Raises InfraError if a fault of ours reached the agent, even one that it caught: its work is then no measure.
+        """
+        with _charging_the_agent(), self.sandbox.undisturbed():
+            self.sandbox.require_within_disk_limit()
+            patch = self._snapshot.patch(self.sandbox)
+            self.sandbox.require_disk_space()
+        return patch
+
+
+@contextmanager
+def _charging_the_agent() -> Iterator[None]:
+    try:
+        yield
+    except DiskLimitPassed as error:
+        raise BoxWrecked(str(error)) from error
 
 
 @contextmanager

@@ -83,7 +83,7 @@ def _kill_once_over(job: Job, ended: threading.Event) -> None:
     job.journal.over.wait()
     if job.journal.ending is not Ending.TIMEOUT and not ended.is_set():
         with suppress(InfraError):
-            job.box.sandbox.exec(f'kill -9 -- "-$(< {_PID})"', timeout=_COPY_SECONDS)
+            job.box.sandbox.signal(f'read -r group < {_PID} && kill -9 -- "-$group"')
 
 
 def _check_tools(folder: Path) -> None:

@@ -59,7 +59,7 @@ class Snapshot:
 
     def patch(self, box: Sandbox) -> bytes:
         # What the agent left running could change the tree as it is read, or hold all the memory.
-        box.exec("kill -9 -1", timeout=10)
+        box.signal("kill -9 -1")
         try:
             return self._patch(box)
         except OutputTooLarge as error:

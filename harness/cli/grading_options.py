@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _FLAGS = {
     "memory_mb": "memory",
+    "disk_mb": "disk",
     "output_mb": "max-output",
     "test_seconds": "timeout",
     "install_seconds": "install-timeout",
@@ -31,6 +32,7 @@ def _settings(
     cpus: Annotated[float | None, typer.Option(metavar="N", help="For each container. Default: 4.")] = None,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="For each container. Default: 16GiB.")] = None,
     processes: Annotated[int | None, typer.Option(metavar="N", help="For each container. Default: 4096.")] = None,
+    disk: Annotated[str | None, typer.Option(metavar="SIZE", help="Written by each container. Default: 20GiB.")] = None,
     max_output: Annotated[str | None, typer.Option(metavar="SIZE", help="Kept of a log. Default: 64MiB.")] = None,
     warm: Annotated[bool, typer.Option(help="Keep each image's bytecode in a layer of its own.")] = True,
 ) -> "GradingSettings":
@@ -44,6 +46,7 @@ def _settings(
         "cpus": cpus,
         "memory_mb": _mebibytes("--memory", memory),
         "processes": processes,
+        "disk_mb": _mebibytes("--disk", disk),
         "output_mb": _mebibytes("--max-output", max_output),
     }
     given = {name: value for name, value in limits.items() if value is not None}

@@ -16,6 +16,8 @@ class Ending(StrEnum):
     PATCH_FAILED = "patch_failed"
     SETUP_FAILED = "setup_failed"
     TIMEOUT = "timeout"
+    STOPPED = "stopped"
+    """The patch passed a limit on size, or made its container unusable."""
     BROKEN = "broken"
     """The image or the task failed before any patch was applied."""
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from shlex import quote
 
+from harness.errors import InfraError
 from harness.grading import install
 from harness.grading.apply import PATCH_FAILED, Edit
 from harness.grading.evidence import Ending, Evidence, Facts, join_log
@@ -14,11 +15,13 @@ from harness.grading.protected import protected_paths
 from harness.grading.shell import PRINT_STATE, REMEMBER_VARIABLES, SCRATCH, quietly
 from harness.sandbox.archive import File
 from harness.sandbox.limits import Limits
-from harness.sandbox.protocol import Result, Sandbox
+from harness.sandbox.protocol import DiskLimitPassed, Result, Sandbox, TooLarge
 from harness.tasks.task import Task
 
 _COMPLAINED, _INSTALL_FAILED = 11, 12
 _STATE = f"{SCRATCH}/state"
+_LEAST_REPORT_MB = 64
+_ARGUMENT_BYTES = 100_000
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 # With no network pip would only wait, and then fail all the same.
 _NO_WAITING = "export PIP_RETRIES=0 PIP_DISABLE_PIP_VERSION_CHECK=1"
@@ -45,6 +48,8 @@ class Execution:
     def __init__(self, box: Sandbox, task: Task, limits: Limits, *, network: bool, threads: int) -> None:
         self._box, self._task, self._limits, self._network = box, task, limits, network
         self._threads = "export " + " ".join(f"{name}=${{{name}:-{threads}}}" for name in _THREAD_COUNTS)
+        self.exposed = False
+        """Whether the patch is in place, and so may have had a hand in whatever happens next."""
         self._log = b""
         self._complaint = ""
         self._seconds: dict[str, float] = {}
@@ -55,9 +60,16 @@ class Execution:
         if attempt.patch:
             edit.apply(attempt.patch, {*protected_paths(self._task, attempt.patch), *attempt.protected})
         try:
-            return self._in_phases(edit, attempt, plan, preparation) if plan else self._as_written(edit)
+            evidence = self._in_phases(edit, attempt, plan, preparation) if plan else self._as_written(edit)
+            self._box.require_within_disk_limit()
+            return evidence
+        except DiskLimitPassed as error:
+            return self.stopped(error)
         except _Ended as ended:
             return Evidence(ended.facts, self._log, seconds=self._seconds)
+
+    def stopped(self, cause: DiskLimitPassed) -> Evidence:
+        return Evidence(Facts(ending=Ending.STOPPED, detail=str(cause)), self._log, seconds=self._seconds)
 
     def _in_phases(self, edit: Edit, attempt: Attempt, plan: Plan, preparation: Preparation) -> Evidence:
         shell, setup = quietly(f"{preparation.shell}\n{self._threads}"), plan.setup
@@ -75,7 +87,7 @@ class Execution:
         edit.place(plan.test_paths, {**preparation.tests, **attempt.tests}, modified)
         self._edit(edit)
         shell = self._steps("build", shell, plan.build, may_fail=False)
-        result = self._tests(f"{shell}\n{plan.tests}")
+        result = self._tests(_in_own_shell(f"{shell}\n{plan.tests}"))
         log, span = join_log(self._log, result.output, result.exit_code)
         return self._evidence(result, log, exit_code=result.exit_code, tests=span)
 
@@ -93,6 +105,7 @@ class Execution:
             raise _Ended(Ending.PATCH_FAILED, errors[0][:300] if errors else "the patch did not apply")
         if not result.ok:
             raise _Ended(Ending.SETUP_FAILED, "the files could not be put in place")
+        self.exposed = True
 
     def _steps(self, phase: str, shell: str, steps: tuple[str, ...], *, may_fail: bool) -> str:
         """Runs the steps, and returns the script that takes up the shell where they left it."""
@@ -111,7 +124,7 @@ class Execution:
             quietly("trap - ERR" + ("" if self._network else "; unset PIP_RETRIES PIP_DISABLE_PIP_VERSION_CHECK")),
             quietly(f"{PRINT_STATE} > {_STATE}.new && mv {_STATE}.new {_STATE} && exit $_harness_status; exit 1"),
         ]
-        result = self._phase(phase, "\n".join(script), self._limits.install_seconds)
+        result = self._phase(phase, _in_own_shell("\n".join(script)), self._limits.install_seconds)
         if result.exit_code == _COMPLAINED:
             self._complaint = f"a step of the {phase} failed"
         elif not result.ok:
@@ -135,6 +148,8 @@ class Execution:
         start = time.monotonic()
         result = self._box.exec(script, timeout=seconds, stdin=stdin)
         self._seconds[phase] = self._seconds.get(phase, 0) + time.monotonic() - start
+        if not result.began:
+            raise InfraError(result.text.strip())
         return result
 
     def _evidence(self, result: Result, log: bytes, exit_code: int | None, tests: tuple[int, int] | None) -> Evidence:
@@ -146,8 +161,22 @@ class Execution:
             truncated=result.truncated,
             setup_complained=bool(self._complaint),
         )
-        report = None if result.timed_out else self._report_path()
-        return Evidence(facts, log, self._box.get(report) if report else None, self._seconds)
+        path = self._report_path()
+        if result.timed_out or not path:
+            return Evidence(facts, log, None, self._seconds)
+        # A runner copies what the tests print into its report, and a report cannot be cut as a log can.
+        most = max(self._limits.output_mb, _LEAST_REPORT_MB)
+        try:
+            return Evidence(facts, log, self._box.get(path, limit=most * 2**20), self._seconds)
+        except TooLarge:
+            cause = f"the JUnit report is larger than the limit of {most:,} MiB (--max-output)"
+            return Evidence(facts, log, None, self._seconds).with_facts(ending=Ending.STOPPED, detail=cause)
 
     def _report_path(self) -> str | None:
         return f"{self._task.workdir}/{self._task.junit_xml}" if self._task.junit_xml else None
+
+
+def _in_own_shell(script: str) -> str:
+    """So that traced lines begin with one `+`, as in an official log. A script too long for an argument gets more."""
+    fits = len(script.encode(errors="backslashreplace")) <= _ARGUMENT_BYTES
+    return f"exec bash -c {quote(script)}" if fits else script

@@ -10,16 +10,17 @@ from shlex import quote
 from tarfile import TarError
 from typing import Any
 
-from harness.files import cache_dir, digest, write_atomic
+from harness.errors import InfraError
+from harness.files import cache_dir, digest, read_checked, write_checked
 from harness.grading import conda, probe
 from harness.grading.plan import Plan
 from harness.grading.shell import PRINT_STATE, REMEMBER_VARIABLES, SCRATCH, null_list, trust
 from harness.sandbox.archive import File, pack, unpack
-from harness.sandbox.protocol import Sandbox
+from harness.sandbox.protocol import DiskLimitPassed, Sandbox
 from harness.tasks.changes import changes
 from harness.tasks.task import Task
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _CHECK = """
 cd {workdir} || exit
@@ -99,24 +100,36 @@ def prepare(
         "changed": null_list(change.old for change in changes(plan.test_patch if plan else "") if change.old),
     }
     files = {name: File(content) for name, content in inputs.items()}
-    result = box.exec(_script(task, plan), timeout=timeout, stdin=pack({**answers, **files}))
+    try:
+        result = box.exec(_script(task, plan), timeout=timeout, stdin=pack({**answers, **files}))
+        # Some steps may fail unseen, so what was learned on a full disk or in too little memory may lack a part.
+        box.require_disk_space()
+    except DiskLimitPassed as error:
+        raise BrokenEnvironment(f"the task could not be prepared: {error}", b"") from error
+    if not result.began:
+        raise InfraError(result.text.strip())
     if not result.ok or result.truncated:
         cause = (result.text.strip() or "no output").splitlines()[-1][:300]
         cause = "it timed out" if result.timed_out else "its tests pass the output limit" if result.truncated else cause
         raise BrokenEnvironment(f"the task could not be prepared: {cause}", result.output)
+    if box.ran_out_of_memory():
+        raise BrokenEnvironment("the task could not be prepared: a process was killed at the memory limit", b"")
+    try:
+        made = Preparation(unpack(result.output))
+    except TarError as error:
+        raise BrokenEnvironment(f"the task could not be prepared: {error}", result.output) from error
     with suppress(OSError):
-        write_atomic(_cache_file(task, image), result.output)
-    return Preparation(unpack(result.output))
+        write_checked(_cache_file(task, image), result.output)
+    return made
 
 
 def stored_preparation(task: Task, image: str) -> Preparation | None:
-    with suppress(OSError, TarError):
-        return Preparation(unpack(_cache_file(task, image).read_bytes()))
-    return None
+    stored = read_checked(_cache_file(task, image))
+    return Preparation(unpack(stored)) if stored else None
 
 
 def _cache_file(task: Task, image: str) -> Path:
-    return cache_dir() / f"preparations-v{FORMAT_VERSION}" / f"{digest(task.digest, image)}.tar"
+    return cache_dir() / f"preparations-v{FORMAT_VERSION}" / f"{digest(task.digest, image)}.entry"
 
 
 def _script(task: Task, plan: Plan | None) -> str:

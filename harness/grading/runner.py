@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from harness.errors import InfraError
 from harness.grading import fail_fast, warming
+from harness.grading.blame import Wrecked, retry_or_blame, suspecting
 from harness.grading.evidence import Ending, Evidence, Facts
 from harness.grading.execution import Attempt, Execution
 from harness.grading.once import Turns
@@ -17,11 +19,11 @@ from harness.grading.settings import GradingSettings
 from harness.grading.verdict import judge
 from harness.sandbox.archive import File
 from harness.sandbox.engine import Engine
-from harness.sandbox.protocol import Sandbox
+from harness.sandbox.protocol import DiskLimitPassed, Sandbox
 from harness.sandbox.retries import Retries
 from harness.tasks.task import Task
 
-_FULL_DISK_KB = 20_000
+_SPARE_SECONDS = 900
 
 
 class Runner:
@@ -45,10 +47,7 @@ class Runner:
 
     def run(self, task: Task, image: str, attempt: Attempt, *, may_stop_early: bool = False) -> Evidence:
         """Raises InfraError if the engine's faults last."""
-
-        def by(plan: Plan | None) -> Evidence:
-            return self.retries.call(lambda: self._run_once(task, image, attempt, plan))
-
+        by = partial(self._run_blaming, task, image, attempt)
         plan = read_plan(task)
         if attempt.tests and plan:
             # Most of a control's time would go into tracebacks.
@@ -67,35 +66,60 @@ class Runner:
 
         return (stored_preparation(task, image) or self.retries.call(afresh)).tests
 
+    def _run_blaming(self, task: Task, image: str, attempt: Attempt, plan: Plan | None) -> Evidence:
+        own = partial(self._run_once, task, image, attempt, plan)
+        if attempt.patch in (task.gold, b""):
+            return self.retries.call(own)
+        gold = partial(self._run_once, task, image, Attempt(task.gold if task.gold.strip() else b""), plan)
+        try:
+            return retry_or_blame(self.retries, own, gold)
+        except Wrecked as error:
+            return Evidence(Facts(ending=Ending.STOPPED, detail=str(error)), b"")
+
     def _run_once(self, task: Task, image: str, attempt: Attempt, plan: Plan | None) -> Evidence:
+        """On the warm layer, unless it turns out to be damaged."""
+        warm = self._layers.find(task, image) if self._may_be_warm(attempt) else None
+        if not warm:
+            return self._run_on(None, task, image, attempt, plan)[0]
+        try:
+            evidence, in_doubt = self._run_on(warm, task, image, attempt, plan)
+        except InfraError:
+            self._layers.drop_if_damaged(task, image, warm)
+            raise
+        if (in_doubt or warming.shows_damage(evidence.log)) and self._layers.drop_if_damaged(task, image, warm):
+            return self._run_on(None, task, image, attempt, plan)[0]
+        return evidence
+
+    def _run_on(
+        self, warm: str | None, task: Task, image: str, attempt: Attempt, plan: Plan | None
+    ) -> tuple[Evidence, bool]:
+        """The evidence, and whether a broken environment would look the same."""
         limits, network = self.settings.limits, self.settings.gives_network(task)
         # Twice every deadline, since a container may wait as long for its turn as it then works.
-        lifetime = 2 * (3 * limits.apply_seconds + 2 * limits.install_seconds + limits.test_seconds) + 60
-        may_be_warm = self.settings.warm and warming.suits(attempt.patch)
-        warm = self._layers.find(task, image) if may_be_warm else None
+        lifetime = 2 * (3 * limits.apply_seconds + 2 * limits.install_seconds + limits.test_seconds) + _SPARE_SECONDS
         seconds: dict[str, float] = {}
         with _timed(seconds, "start"):
             box = self.engine.start(warm or image, limits, lifetime=lifetime, network=network)
-        with box:
+        execution = Execution(box, task, limits, network=network, threads=self._threads)
+        with box, suspecting(lambda: execution.exposed):
             with self._slots:
                 try:
                     with _timed(seconds, "prepare"):
                         preparation = self._prepared(box, task, plan, image)
                 except BrokenEnvironment as error:
-                    _require_disk_space(box)
-                    return Evidence(Facts(ending=Ending.BROKEN, detail=str(error)), error.log)
-                execution = Execution(box, task, limits, network=network, threads=self._threads)
+                    return Evidence(Facts(ending=Ending.BROKEN, detail=str(error)), error.log), True
                 evidence = execution.run(attempt, plan, preparation)
-            if attempt.tests:  # a control is meant to fail
-                return replace(evidence, seconds=seconds | evidence.seconds)
             verdict = judge(task, evidence)
-            if task.eval_type == "fail_only" or not verdict.resolved:
-                _require_disk_space(box)
-                evidence = evidence.with_facts(out_of_memory=box.ran_out_of_memory())
-            if may_be_warm and not warm and plan and preparation.import_path and verdict.outcomes:
+            if evidence.facts.ending is not Ending.STOPPED and (task.eval_type == "fail_only" or not verdict.resolved):
+                evidence = _with_causes(evidence, box, execution)
+            worth_warming = not (warm or attempt.tests) and preparation.import_path and verdict.outcomes
+            if plan and worth_warming and self._may_be_warm(attempt):
                 with _timed(seconds, "warm"):
                     self._layers.make(box, task, image, plan, preparation, gold=attempt == Attempt(task.gold))
-        return replace(evidence, seconds=seconds | evidence.seconds)
+        return replace(evidence, seconds=seconds | evidence.seconds), verdict.in_doubt
+
+    def _may_be_warm(self, attempt: Attempt) -> bool:
+        return self.settings.warm and warming.suits(attempt.patch)
 
     def _prepared(self, box: Sandbox, task: Task, plan: Plan | None, image: str) -> Preparation:
         with self._preparing.take((task.instance_id, image)):
@@ -106,11 +130,13 @@ class Runner:
             return made
 
 
-def _require_disk_space(box: Sandbox) -> None:
-    """Containers share the engine's disk, so a failure on a full one says nothing of the patch."""
-    columns = box.exec("exec df -Pk /", timeout=5).text.split()
-    if len(columns) > 4 and columns[-3].isdecimal() and int(columns[-3]) < _FULL_DISK_KB:
-        raise InfraError("the engine's disk is full")
+def _with_causes(evidence: Evidence, box: Sandbox, execution: Execution) -> Evidence:
+    """Containers share the engine's disk, so a failure on a full one says nothing of the patch, and raises."""
+    try:
+        box.require_disk_space()
+        return evidence.with_facts(out_of_memory=box.ran_out_of_memory())
+    except DiskLimitPassed as error:
+        return execution.stopped(error)
 
 
 @contextmanager

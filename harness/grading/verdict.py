@@ -36,8 +36,9 @@ class Verdict:
     """A broken environment would look the same, so the gold patch must tell whose fault it was."""
 
     @property
-    def resolved(self) -> bool:
-        return self.status is Status.RESOLVED
+    def resolved(self) -> bool | None:
+        """None if the trial is ungraded: our fault is not the patch's failure."""
+        return self.status is Status.RESOLVED if self.status.policy.graded else None
 
     def failing(self, task: Task, unfixed: tuple[str, ...], broken: tuple[str, ...]) -> "Verdict":
         """With the status, stage and credit that follow if just these tests fail."""

@@ -1,13 +1,11 @@
 """The room that is left where the engine keeps its images."""
 
-import shutil
-import socket
 from collections.abc import Callable
-from contextlib import suppress
 
 from pydantic import ByteSize
 
 from harness.errors import InfraError
+from harness.sandbox import host
 from harness.sandbox.engine import Engine
 
 LEAST_FREE = 10**9
@@ -18,10 +16,8 @@ _ASSUMED_IMAGE = 10**9
 
 def free_space(engine: Engine) -> int | None:
     """None if the engine is on another machine, or in a virtual one."""
-    if engine.info.get("Name") == socket.gethostname():
-        with suppress(OSError):
-            return shutil.disk_usage(engine.info["DockerRootDir"]).free
-    return None
+    root = host.engine_root(engine.info)
+    return host.free_space(root) if root else None
 
 
 def require_room(engine: Engine) -> None:

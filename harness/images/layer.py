@@ -125,17 +125,18 @@ def on_closing(engine: Engine, stop: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def _container(engine: Engine, layer: Layer, parent: str, settings: BuildSettings) -> Iterator[Container]:
-    with engine_call("create a build container"):
-        created = engine.api.create_container(
-            parent,
-            command=["bash", "-c", f"trap exit TERM; sleep {2 * settings.timeout_seconds + 600} & wait"],
-            environment=layer.all_variables(),
-            working_dir=layer.workdir,
-            labels={BUILT_LABEL: "1"},
-            host_config=engine.api.create_host_config(auto_remove=True, network_mode=settings.network),
-            use_config_proxy=False,
-        )
-    with Container(engine.api, created["Id"], Limits(output_mb=1)) as container:
+    with engine.unlabelled(Limits(output_mb=1)) as container:
+        with engine_call("create a build container"):
+            engine.api.create_container(
+                parent,
+                name=container.id,
+                command=["bash", "-c", f"trap exit TERM; sleep {2 * settings.timeout_seconds + 600} & wait"],
+                environment=layer.all_variables(),
+                working_dir=layer.workdir,
+                labels={BUILT_LABEL: "1"},
+                host_config=engine.api.create_host_config(auto_remove=True, network_mode=settings.network),
+                use_config_proxy=False,
+            )
         with engine_call("start a build container"):
             engine.api.start(container.id)
         # However this process ends, its connection closes, and the container then stops itself.

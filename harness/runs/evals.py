@@ -2,9 +2,9 @@
 
 import json
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from harness.agents.box import with_files
@@ -12,6 +12,7 @@ from harness.agents.judge import Judge
 from harness.agents.record import AgentRecord
 from harness.errors import InfraError, InputError
 from harness.files import digest
+from harness.grading.blame import Wrecked, retry_or_blame, suspecting
 from harness.grading.grader import Graded
 from harness.grading.status import Stage, Status
 from harness.grading.verdict import Verdict
@@ -19,6 +20,7 @@ from harness.runs.config import Assertion, Config, Eval, EvalSet, read_document
 from harness.runs.worker import Worker
 from harness.runs.workspace import Graded as Checked
 from harness.sandbox.archive import File
+from harness.sandbox.protocol import DiskLimitPassed, Sandbox
 from harness.tasks.recipe import Environment, Recipe, load_environment
 from harness.tasks.task import ID_PATTERN, Task
 
@@ -53,7 +55,7 @@ class EvalCase:
 
     def _check(self, assertion: Assertion, worker: Worker, image: str, patch: bytes, record: AgentRecord) -> Checked:
         if command := assertion.command:
-            passed, evidence = worker.runner.retries.call(lambda: self._run(command, worker, image, patch, record.text))
+            passed, evidence = self._run(command, worker, image, patch, record.text)
             return Checked(name=assertion.name, passed=passed, evidence=evidence)
         assert self.judge
         diff = patch.decode(errors="replace")
@@ -61,18 +63,38 @@ class EvalCase:
         return Checked(name=assertion.name, **ruling.model_dump())
 
     def _run(self, command: str, worker: Worker, image: str, patch: bytes, response: str) -> tuple[bool, str]:
+        run = partial(self._run_once, command, worker, image)
+        try:
+            return retry_or_blame(worker.runner.retries, partial(run, patch, response), partial(run, b"", ""))
+        except Wrecked as error:
+            return False, str(error)
+
+    def _run_once(self, command: str, worker: Worker, image: str, patch: bytes, response: str) -> tuple[bool, str]:
         """A container for each, since one command may run the agent's code, and that could rig the next."""
         limits = worker.settings.grading.limits
         lifetime = limits.test_seconds + 3 * limits.apply_seconds
         with with_files(worker.engine.start(image, limits, lifetime=lifetime), WORKDIR, self.inputs) as box:
-            box.put({_RESPONSE: response.encode()})
+            box.put({_RESPONSE: response.encode(errors="backslashreplace")})
             apply = f"cd {WORKDIR} && git apply --whitespace=nowarn"
-            if patch and not (applied := box.exec(apply, timeout=limits.apply_seconds, stdin=patch)).ok:
-                raise InfraError(f"could not put the agent's files in place: {applied.text[-300:]}")
-            script = f"cd {WORKDIR} && exec bash -c {shlex.quote(command)}"
-            result = box.exec(script, timeout=limits.test_seconds, env={"HARNESS_RESPONSE": _RESPONSE})
-        ending = "timed out" if result.timed_out else f"exit status {result.exit_code}"
-        return result.ok, f"{ending}: {result.text[-1000:]}".strip().removesuffix(":")
+            try:
+                if patch and not (applied := box.exec(apply, timeout=limits.apply_seconds, stdin=patch)).ok:
+                    raise InfraError(f"could not put the agent's files in place: {applied.text[-300:]}")
+                with suspecting():
+                    return _assert(box, command, limits.test_seconds)
+            except DiskLimitPassed as error:
+                return False, str(error)
+
+
+def _assert(box: Sandbox, command: str, seconds: float) -> tuple[bool, str]:
+    script = f"cd {WORKDIR} || exit\n{command}"
+    result = box.exec(script, timeout=seconds, env={"HARNESS_RESPONSE": _RESPONSE})
+    if not result.began:
+        raise InfraError(result.text.strip())
+    box.require_within_disk_limit()
+    if not result.ok:
+        box.require_disk_space()
+    ending = "timed out" if result.timed_out else f"exit status {result.exit_code}"
+    return result.ok, f"{ending}: {result.text[-1000:]}".strip().removesuffix(":")
 
 
 def is_evals_file(spec: str) -> bool:

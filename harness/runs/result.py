@@ -59,7 +59,7 @@ def _official_report(task: Task, patch: bytes | None, verdict: Verdict) -> dict[
         "patch_exists": patch is not None and verdict.status is not Status.EMPTY_PATCH,
         # Officially this means that the log held results.
         "patch_successfully_applied": bool(verdict.outcomes),
-        "resolved": verdict.resolved,
+        "resolved": bool(verdict.resolved),
         "infra_failure": not verdict.status.policy.graded,
     }
     if verdict.outcomes:

@@ -1,49 +1,68 @@
 """A sandbox that is one container, reached through the Docker API."""
 
 import re
-import threading
+import secrets
 import time
-from collections.abc import Mapping
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from shlex import quote
 from typing import Any, Self
 
 from docker import APIClient
-from docker.errors import NotFound
+from docker.errors import APIError
 
 from harness.errors import InfraError
+from harness.sandbox import host
 from harness.sandbox.archive import File, pack
-from harness.sandbox.faults import engine_call
+from harness.sandbox.command import Command, NeverBegan
+from harness.sandbox.dialogue import Dialogue
+from harness.sandbox.disk import FULL_BYTES, DiskWatch
+from harness.sandbox.disturbances import Disturbances
+from harness.sandbox.execs import Execs
+from harness.sandbox.faults import FromOutside, engine_call
 from harness.sandbox.limits import Limits
 from harness.sandbox.output import CappedOutput
-from harness.sandbox.protocol import Result, Stream
-from harness.sandbox.stream import ExecStream
+from harness.sandbox.protocol import Result, Stream, TooLarge
 
 _FILE_SECONDS = 300
 _DYING_SECONDS = 5
+_KILLED, _CANNOT_RUN = 137, 126
+# The runtime needs some threads of its own to start a command.
+_SPARE_PROCESSES = 8
+_SOME_KILLS = 43
 _OOM_COUNTERS = "/sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control"
-# What engines report for a command that was killed, or that they could not start.
-_SUSPECT_EXITS = {-1, 125, 126, 128, 137, 143, 255}
+_COUNT_KILLS = f"""for file in {_OOM_COUNTERS}; do
+  while read -r name count; do [ "$name" != oom_kill ] || exit $(( count ? {_SOME_KILLS} : 0 )); done < $file
+done"""
 
 
 class Container:
-    def __init__(self, api: APIClient, container_id: str, limits: Limits) -> None:
+    def __init__(
+        self, api: APIClient, container_id: str, limits: Limits, twin: Callable[[], "Container"] | None = None
+    ) -> None:
+        """`twin` starts a fresh container like this one, to tell a damaged container from a failing engine."""
         self.id = container_id
-        self._api = api
-        self._output_limit = limits.output_mb * 2**20
+        self._api, self._limits, self._twin = api, limits, twin
+        self._execs = Execs(api, container_id)
         self._started = time.time()
+        self._disk: DiskWatch | None = None
+        self._disturbances = Disturbances()
+        self._closed = self._died_of_memory = False
+
+    def watch_disk(self, root: str | None) -> None:
+        """From now on the container is removed if it passes its limit. `root` is the engine's folder, if it is here."""
+        self._disk = DiskWatch(self._api, self.id, self._limits.disk_mb * 2**20, root, lambda: self._record, self.close)
 
     def exec(self, script: str, *, timeout: float, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> Result:
-        try:
-            result = self._run(script, timeout, stdin, env)
-            if result.timed_out or result.exit_code in _SUSPECT_EXITS:
-                self._require_alive()
-        except InfraError:
-            # The kernel may have chosen the container's first process as its victim.
-            if self._oom_event():
-                return Result(137, b"")
-            raise
-        return result
+        return self._exec(script, timeout, self._limits.output_mb * 2**20, stdin, env)
+
+    def signal(self, script: str) -> None:
+        with self._minding_the_disk(), self._disturbances.noting():
+            try:
+                self._execs.status_of(script)
+            except InfraError as error:
+                self._own_failure(error)
 
     def put(self, files: Mapping[str, bytes], *, mode: int = 0o644) -> None:
         archive = pack({path: File(content, mode) for path, content in files.items()})
@@ -51,25 +70,57 @@ class Container:
         if not result.ok:
             raise InfraError(f"could not write files in the container: {result.text[-500:]}")
 
-    def get(self, path: str) -> bytes | None:
-        result = self.exec(f"[ -f {quote(path)} ] && exec cat < {quote(path)}", timeout=_FILE_SECONDS)
+    def get(self, path: str, *, limit: int | None = None) -> bytes | None:
+        most = limit or self._limits.output_mb * 2**20
+        result = self._exec(f"[ -f {quote(path)} ] && exec head -c {most + 1} < {quote(path)}", _FILE_SECONDS, most)
+        if result.truncated and limit:
+            raise TooLarge(path)
         return result.output if result.ok and not result.truncated else None
 
-    def stream(self, script: str) -> Stream:
-        return ExecStream(self._api, self.id, f"exec 2>/dev/null\n{script}")
+    def stream(self, script: str, *, ping: bytes = b"") -> Stream:
+        with self._disturbances.noting():
+            self._disturbances.dialogues.append(dialogue := Dialogue(self._execs, script, ping))
+        return dialogue
+
+    @contextmanager
+    def undisturbed(self) -> Iterator[None]:
+        with self._minding_the_disk(), self._disturbances.none_so_far():
+            yield
+
+    def require_within_disk_limit(self) -> None:
+        with self._minding_the_disk():
+            if self._disk and not self._died_of_memory:
+                self._disk.look(last=True)
+
+    def require_disk_space(self) -> None:
+        if self._disk and self._disk.sees_the_host:
+            with self._minding_the_disk():
+                full = self._disk.has_been_full()
+        else:
+            # A command may have replaced `df`, so only a fresh container is believed.
+            full = self._says_disk_is_full() and self._in_twin(Container._says_disk_is_full)
+        if full:
+            raise FromOutside("the engine's disk is full")
 
     def ran_out_of_memory(self) -> bool:
         # Podman sends no event for a kill inside exec, and Docker's can come late; the kernel's counter is exact.
-        with suppress(InfraError):
-            counters = self._run(f"cat {_OOM_COUNTERS}", _DYING_SECONDS).output
-            if kills := re.search(rb"^oom_kill (\d+)$", counters, re.MULTILINE):
-                return kills[1] != b"0"
-        return self._oom_event()
+        with self._minding_the_disk():
+            if self._died_of_memory:
+                return True
+            kills = host.oom_kills(self.id, self._record["State"]["Pid"])
+            if kills is not None:
+                return kills > 0
+            return self._oom_event() or self._execs.status_of(_COUNT_KILLS) == _SOME_KILLS
 
     def close(self) -> None:
         """If the engine does not answer, the container is left to `Engine.close`, a later sweep or its own expiry."""
-        with suppress(InfraError), engine_call("remove a container"):
-            self._api.remove_container(self.id, force=True, v=True)
+        self._closed = True
+        if self._disk:
+            self._disk.stop()
+        for _ in range(2):
+            with suppress(InfraError), engine_call("remove a container"):
+                self._remove()
+                return
 
     def __enter__(self) -> Self:
         return self
@@ -77,58 +128,92 @@ class Container:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _run(self, script: str, timeout: float, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> Result:
-        # Counting the bytes gives an end of input without half-closing the connection, which TLS cannot do.
-        source = f"<(head -c {len(stdin)})" if stdin else "/dev/null"
-        output = CappedOutput(self._output_limit)
-        with closing(ExecStream(self._api, self.id, f"exec 2>&1 < {source}\n{script}", env)) as stream:
-            deadline = time.monotonic() + timeout
-            if stdin:
-                threading.Thread(target=stream.write, args=(stdin,), daemon=True).start()
-            exit_code = self._exit_code(stream, deadline) if self._drain(stream, output, deadline) else None
-        return Result(exit_code, output.value(), output.truncated)
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        """For what does not change while the container runs."""
+        return self._execs.inspect()
 
-    def _drain(self, stream: ExecStream, output: CappedOutput, deadline: float) -> bool:
-        """Whether the output ended in time."""
-        heard = time.monotonic()
-        while (now := time.monotonic()) < deadline:
-            chunk = stream.poll()
-            if chunk == b"":
-                return True
-            if chunk:
-                output.add(chunk)
-                heard = now
-            elif now - heard > self._api.timeout / 2:
-                # A quiet test and a hung engine look alike until the engine is asked.
-                self._require_running()
-                heard = time.monotonic()
-        return False
+    def _remove(self) -> None:
+        try:
+            self._api.remove_container(self.id, force=True, v=True)
+        except APIError as error:
+            # It is gone already, or on its way.
+            if error.is_server_error():
+                raise
 
-    def _exit_code(self, stream: ExecStream, deadline: float) -> int:
-        give_up = min(deadline, time.monotonic()) + _DYING_SECONDS
-        while time.monotonic() < give_up:
-            with engine_call("tell how a command ended"):
-                state = self._api.exec_inspect(stream.id)
-            if not state["Running"] and state["ExitCode"] is not None:
-                return int(state["ExitCode"])
-            time.sleep(0.01)
-        raise InfraError("the connection to the engine was cut while a command ran")
+    def _exec(
+        self, script: str, timeout: float, limit: int, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    ) -> Result:
+        output = CappedOutput(limit)
+        with self._minding_the_disk(), self._disturbances.noting() as call:
+            try:
+                call.command = Command(self._execs, script, output.add, stdin=stdin, env=env)
+                with closing(call.command):
+                    status = call.command.wait(timeout)
+                if status == _KILLED:
+                    self._require_alive()
+            except InfraError as error:
+                return self._own_failure(error)
+            if self._closed:
+                raise InfraError("the container was removed while a command ran")
+        return Result(status, output.value(), output.truncated)
+
+    @contextmanager
+    def _minding_the_disk(self) -> Iterator[None]:
+        """Whatever came of the block means nothing once the container has been removed for its size."""
+        try:
+            yield
+        except InfraError:
+            if not (self._disk and self._disk.excess):
+                raise
+        if self._disk and self._disk.excess:
+            raise self._disk.excess
+
+    def _own_failure(self, error: InfraError) -> Result:
+        """Raises `error`, unless the engine shows that what ran in the container is the cause."""
+        with suppress(InfraError):
+            # The kernel may have chosen the container's first process as its victim.
+            if not self._closed and not self._execs.is_running() and self._oom_event():
+                self._died_of_memory = True
+                return Result(_KILLED, b"")
+            if isinstance(error, NeverBegan) and (self._is_full() or self._is_damaged()):
+                return Result(_CANNOT_RUN, f"{error}\n".encode(), began=False)
+        raise error
 
     def _require_alive(self) -> None:
         """The engine's record of a killed container lags, so only a fresh command proves that it lives."""
-        self._require_running()
-        if self._run("true", _DYING_SECONDS).exit_code in _SUSPECT_EXITS:
+        self._execs.inspect()
+        if not self._runs_bash():
             # Either it is dying, or it is so full of processes that no more can start.
             for _ in range(_DYING_SECONDS * 5):
                 time.sleep(0.2)
-                self._require_running()
+                self._execs.inspect()
 
-    def _require_running(self) -> None:
-        state: dict[str, Any] = {}
-        with engine_call("inspect a container"), suppress(NotFound):
-            state = self._api.inspect_container(self.id)["State"]
-        if state.get("Status") != "running":
-            raise InfraError(f"the container was stopped from outside (it is {state.get('Status', 'gone')})")
+    def _runs_bash(self) -> bool:
+        status = 2 + secrets.randbelow(100)
+        # Another shell in its place knows no `-d`.
+        return self._execs.status_of(f"read -d '' _ < /dev/null; [ $? = 1 ] && exit {status}") == status
+
+    def _is_full(self) -> bool:
+        self._execs.inspect()
+        with engine_call("count a container's processes"):
+            counts = self._api.stats(self.id, stream=False).get("pids_stats") or {}
+        return int(counts.get("current", 0)) > self._limits.processes - _SPARE_PROCESSES
+
+    def _is_damaged(self) -> bool:
+        if self._runs_bash() or not self._in_twin(Container._runs_bash):
+            return False
+        return not self._runs_bash() and self._execs.is_running()
+
+    def _in_twin(self, question: Callable[["Container"], bool]) -> bool:
+        if not self._twin:
+            return False
+        with self._twin() as twin:
+            return question(twin)
+
+    def _says_disk_is_full(self) -> bool:
+        free = re.search(r"(\d{1,18}) +\d+% +/$", self.exec("exec df -Pk /", timeout=_DYING_SECONDS).text)
+        return bool(free and int(free[1]) * 1024 < FULL_BYTES)
 
     def _oom_event(self) -> bool:
         query = {
@@ -137,7 +222,9 @@ class Container:
             "filters": f'{{"container": ["{self.id}"], "event": ["oom"]}}',
         }
         # The SDK's own `events` takes no timeout.
-        with suppress(InfraError), engine_call("list events"):
-            reply = self._api.get(f"{self._api.base_url}/events", params=query, timeout=_DYING_SECONDS)
-            return reply.ok and b'"oom"' in reply.content
-        return False
+        with engine_call("list events"):
+            reply = self._api.get(f"{self._api.base_url}/events", params=query, timeout=self._api.timeout)
+        # A reply that was cut among its headers would read as an empty list.
+        if not reply.ok or not {"transfer-encoding", "content-length"} & set(map(str.lower, reply.headers)):
+            raise InfraError("the engine could not list events")
+        return b'"oom"' in reply.content

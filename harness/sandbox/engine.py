@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from docker import APIClient
@@ -15,7 +15,7 @@ from docker.errors import NotFound
 from docker.types import LogConfig, Ulimit
 
 from harness.errors import InfraError
-from harness.sandbox import owner
+from harness.sandbox import host, owner
 from harness.sandbox.container import Container
 from harness.sandbox.faults import engine_call
 from harness.sandbox.limits import Limits
@@ -24,6 +24,7 @@ from harness.sandbox.limits import Limits
 CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"]
 HOSTNAME = "sandbox"
 _CLOSING_SECONDS = 8
+_TWIN_SECONDS = 300
 
 
 @dataclass
@@ -70,7 +71,8 @@ class Engine:
 
     def start(self, image: str, limits: Limits, *, lifetime: float, network: bool = False) -> Container:
         """A fresh container that removes itself after `lifetime` seconds, whatever becomes of this process."""
-        container = Container(self.api, self._create(image, limits, lifetime, network), limits)
+        twin = partial(self.start, image, limits, lifetime=_TWIN_SECONDS)
+        container = Container(self.api, self._create(image, limits, lifetime, network), limits, twin)
         try:
             self._mark(container)
             with engine_call("start a container"):
@@ -78,7 +80,15 @@ class Engine:
         except InfraError:
             container.close()
             raise
+        container.watch_disk(host.engine_root(self.info))
         return container
+
+    def unlabelled(self, limits: Limits) -> Container:
+        """For a container that is to be committed, labels and all. The caller creates it under the name `id`.
+
+        So it can be removed even if the engine's reply to that is lost.
+        """
+        return Container(self.api, f"{owner.LABEL}-{uuid.uuid4().hex}", limits)
 
     @contextmanager
     def cancellable(self, stop: threading.Event) -> Iterator[None]:

@@ -10,6 +10,14 @@ from urllib3.exceptions import HTTPError
 from harness.errors import InfraError
 
 
+class FromOutside(InfraError):
+    """A fault that nothing in the container can have brought about, such as a connection that was cut."""
+
+
+class Lasting(InfraError):
+    """A fault that another try cannot mend."""
+
+
 @contextmanager
 def engine_call(doing: str) -> Iterator[None]:
     try:
@@ -17,7 +25,9 @@ def engine_call(doing: str) -> Iterator[None]:
     except APIError as error:
         raise InfraError(f"the engine could not {doing}: {error.explanation or error}") from error
     except (DockerException, OSError, HTTPError, HTTPException) as error:
-        raise InfraError(f"the engine did not answer when asked to {doing}: {root_cause(error)}") from error
+        cause = root_cause(error)
+        kind = FromOutside if isinstance(cause, ConnectionError | FileNotFoundError | HTTPException) else InfraError
+        raise kind(f"the engine did not answer when asked to {doing}: {cause}") from error
 
 
 def root_cause(error: BaseException) -> BaseException:

@@ -10,6 +10,8 @@ class Limits(BaseModel):
     """An engine with fewer gives what it has."""
     memory_mb: int = Field(16 * 1024, ge=16)
     processes: int = Field(4096, ge=16)
+    disk_mb: int = Field(20 * 1024, ge=16)
+    """What it may write, on top of its image."""
     output_mb: int = Field(64, ge=1)
     """Of one command's output, the first and last halves of this much are kept."""
     apply_seconds: float = Field(300, gt=0)

@@ -1,8 +1,19 @@
 """What the rest of the harness knows of a container. A failed command is a result; a dead sandbox is an InfraError."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol, Self
+
+from harness.errors import InfraError
+
+
+class DiskLimitPassed(InfraError):
+    """The sandbox wrote more than it may, and is gone. Whoever ran an arm's code in it charges this to the arm."""
+
+
+class TooLarge(Exception):
+    """A file is past the limit that was given for it."""
 
 
 @dataclass(frozen=True)
@@ -12,6 +23,8 @@ class Result:
     output: bytes
     """Standard output and error, merged inside the container."""
     truncated: bool = False
+    began: bool = True
+    """False if the sandbox is too full of processes, or too damaged, to start a shell."""
 
     @property
     def timed_out(self) -> bool:
@@ -39,16 +52,34 @@ class Stream(Protocol):
 
 class Sandbox(Protocol):
     def exec(self, script: str, *, timeout: float, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> Result:
-        """Run a bash script of up to 100 kB. Past its deadline it may go on running until the sandbox is closed."""
+        """Run a bash script of any length. Past its deadline it may go on running until the sandbox is closed.
+
+        Raises InfraError unless the input and the output are known to have arrived whole.
+        """
+
+    def signal(self, script: str) -> None:
+        """Run a short script of builtins, such as `kill`, even where no process can fork. Nothing comes back."""
 
     def put(self, files: Mapping[str, bytes], *, mode: int = 0o644) -> None:
         """Write files by absolute path, making their folders."""
 
-    def get(self, path: str) -> bytes | None:
-        """A regular file's content. None if there is none, or if it is larger than the output limit."""
+    def get(self, path: str, *, limit: int | None = None) -> bytes | None:
+        """A regular file's content, or None. Past `limit` it raises TooLarge; past the output limit it is None."""
 
-    def stream(self, script: str) -> Stream:
-        """Start a bash script and talk to it. Its standard error is dropped."""
+    def stream(self, script: str, *, ping: bytes = b"") -> Stream:
+        """Start a bash script and talk to it. Its standard error is dropped.
+
+        A stall is noticed only with a `ping`: input that the script answers with the byte 6 on its descriptor 3.
+        """
+
+    def undisturbed(self) -> AbstractContextManager[None]:
+        """Raises InfraError if any command or stream has met a fault, caught or not, outside such a block."""
+
+    def require_within_disk_limit(self) -> None:
+        """Raises DiskLimitPassed."""
+
+    def require_disk_space(self) -> None:
+        """Raises InfraError if the engine's disk has been full."""
 
     def ran_out_of_memory(self) -> bool:
         """Whether the kernel has killed a process here for passing the memory limit."""

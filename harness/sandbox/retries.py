@@ -5,14 +5,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, stop_when_event_set, wait_exponential
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, stop_when_event_set, wait_exponential
 
 from harness.errors import InfraError
 from harness.sandbox.engine import Engine
-from harness.sandbox.faults import engine_call
+from harness.sandbox.faults import Lasting, engine_call
 
 T = TypeVar("T")
 ATTEMPTS = 4
+FIRST_WAIT_SECONDS = 1.0
 _DOWN_SECONDS = 30
 
 
@@ -26,9 +27,9 @@ class Retries:
         self._engine.refuse_if_stopping()
         self._refuse_while_down()
         retrying = Retrying(
-            retry=retry_if_exception_type(InfraError),
+            retry=retry_if_exception(lambda error: isinstance(error, InfraError) and not isinstance(error, Lasting)),
             stop=stop_after_attempt(ATTEMPTS) | stop_when_event_set(self._engine.stopping),
-            wait=wait_exponential(),
+            wait=wait_exponential(FIRST_WAIT_SECONDS),
             sleep=self._wait,
             reraise=True,
         )

@@ -5,6 +5,7 @@ The host imports this file, and the box runs it as a script. So it keeps to Pyth
 
 import contextlib
 import itertools
+import os
 import socket
 import struct
 import sys
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
 FRAME = struct.Struct(">BIH")  # kind, connection, length
-READY, OPEN, DATA, END = range(4)
+READY, OPEN, DATA, END, PING = range(5)
 MAX_CONNECTIONS = 128
 
 
@@ -43,7 +44,7 @@ class Switch:
         threading.Thread(target=self._pump, args=(number, connection), daemon=True).start()
 
     def receive(self, chunks: "Iterable[bytes]", on_other: "Callable[[int, int], None]") -> None:
-        """Deliver data until the pipe ends. READY and OPEN go to `on_other`."""
+        """Deliver data until the pipe ends. Other frames go to `on_other`."""
         pending = bytearray()
         for chunk in chunks:
             pending += chunk
@@ -89,6 +90,10 @@ def main() -> None:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             switch.attach(number, connection, announce=True)
 
+    def answer(kind: int, number: int) -> None:
+        if kind == PING:
+            os.write(3, b"\x06")
+
     switch = Switch(write)
     listener = socket.socket()
     listener.bind(("127.0.0.1", 0))
@@ -96,7 +101,7 @@ def main() -> None:
     switch.send(READY, listener.getsockname()[1])
     threading.Thread(target=accept, daemon=True).start()
     with open(0, "rb", buffering=0) as source:
-        switch.receive(iter(lambda: source.read(2**16), b""), lambda kind, number: None)
+        switch.receive(iter(lambda: source.read(2**16), b""), answer)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ _QUIET = logging.Logger("gateway", logging.CRITICAL)
 
 def start_relay(sandbox: Sandbox) -> Stream:
     sandbox.put({"/opt/harness/relay.py": Path(relay.__file__).read_bytes()})
-    return sandbox.stream(_START_RELAY)
+    return sandbox.stream(_START_RELAY, ping=relay.FRAME.pack(relay.PING, 0, 0))
 
 
 @contextmanager

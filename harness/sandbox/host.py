@@ -1,0 +1,84 @@
+"""What this machine sees of the containers that run on it. Nothing inside one can alter that."""
+
+import os
+import re
+import socket
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_BLOCK = 512
+_FEWEST_INODES = 100
+_DU_SECONDS = 120
+
+
+def engine_root(info: Mapping[str, Any]) -> str | None:
+    """The engine's folder. None if the engine is on another machine, or in a virtual one."""
+    root = info.get("DockerRootDir", "")
+    return root if info.get("Name") == socket.gethostname() and free_space(root) is not None else None
+
+
+def free_space(folder: str) -> int | None:
+    try:
+        disk = os.statvfs(folder)
+    except OSError:
+        return None
+    out_of_inodes = disk.f_files and disk.f_favail < _FEWEST_INODES
+    return 0 if out_of_inodes else disk.f_bavail * disk.f_frsize
+
+
+def oom_kills(container: str, pid: int) -> int | None:
+    """The kernel's count. None if it cannot be read from here."""
+    for group in _cgroups(container, pid):
+        for name in ("memory.events", "memory.oom_control"):
+            with suppress(OSError):
+                if found := re.search(r"^oom_kill (\d+)$", (group / name).read_text(), re.MULTILINE):
+                    return int(found[1])
+    return None
+
+
+def size_of(folders: list[str]) -> int | None:
+    """The room that they take. None if they cannot be read from here."""
+    if not folders or not all(os.access(folder, os.R_OK | os.X_OK) for folder in folders):
+        return None
+    try:
+        # Its status is no guide: it fails whenever a file goes while it counts.
+        done = subprocess.run(["du", "-skx", *folders], capture_output=True, timeout=_DU_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    sizes = re.findall(rb"^(\d+)\t", done.stdout, re.MULTILINE)
+    return 1024 * sum(map(int, sizes)) if sizes else None
+
+
+def size_of_unlinked(container: str, pid: int) -> int:
+    """The room taken by files that the container has deleted but holds open, which no folder shows."""
+    sizes = {}
+    with suppress(OSError):
+        disk = Path(f"/proc/{pid}/root").stat().st_dev
+        for descriptor in _descriptors(container, pid):
+            with suppress(OSError):
+                if (file := descriptor.stat()).st_dev == disk and str(descriptor.readlink()).endswith(" (deleted)"):
+                    sizes[file.st_ino] = file.st_blocks * _BLOCK
+    return sum(sizes.values())
+
+
+def _descriptors(container: str, pid: int) -> Iterator[Path]:
+    for group in _cgroups(container, pid):
+        for member in (group / "cgroup.procs").read_text().split():
+            with suppress(OSError):
+                yield from Path(f"/proc/{member}/fd").iterdir()
+
+
+def _cgroups(container: str, pid: int) -> list[Path]:
+    """The container's group for memory. Its id in the path shows that `pid` means the same here as to the engine."""
+    try:
+        lines = Path(f"/proc/{pid}/cgroup").read_text().splitlines()
+    except OSError:
+        return []
+    paths = {line.split(":")[1]: line.split(":", 2)[2].lstrip("/") for line in lines if container in line}
+    if "memory" in paths:
+        return [_CGROUPS / "memory" / paths["memory"]]
+    return [_CGROUPS / paths[""]] if "" in paths else []

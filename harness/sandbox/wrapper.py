@@ -1,0 +1,95 @@
+"""The shell that runs a script for us, and marks where the script's output begins and ends.
+
+It uses builtins alone, and gets the script on standard input, which has no limit of size and does not show in `ps`.
+Its own standard error is a side channel: the script's is merged into the output, or dropped.
+"""
+
+import re
+import secrets
+
+BASH = ["bash", "-c", """LC_ALL=C IFS= read -rd '' _harness_text && eval "$_harness_text\""""]
+HIGH_STATUS = 128
+"""The wrapper exits with no more than this, so a higher status from the engine means that the wrapper was killed."""
+KNOCK, ANSWER = b"\x05", b"\x06"
+"""On the side channel: from `knock`, and from a script that answers a ping on its descriptor 3."""
+INPUT_WAITS, NO_INPUT_WAITS, GONE = 41, 42, 43
+
+# The trap also runs when no process can be forked, which bash takes for fatal.
+# It tries again because some programs leave their output non-blocking, and a write to a full pipe then fails.
+_TEXT = """
+_harness_end() {{
+  local status=$?
+  {check_input}
+  SECONDS=0
+  until printf '{mark}%03d' $status >&{channel} 2>&- || [ $SECONDS -gt 20 ]; do :; done
+  [ $status -le {high} ] || exit {high}
+}}
+trap _harness_end EXIT
+printf '{mark}:%d:' $$ >&2
+( unset -f _harness_end; unset _harness_text; exec {redirections}; eval {script} )
+"""
+# We never end the input, so its end means that some of it may be missing.
+_CHECK_INPUT = "if read -t 0; then read -rn 1 -t 1; [ $? != 1 ] || exit 1; fi"
+# Podman calls a command running until its output is passed on, even if its process has gone.
+_KNOCK = f"""
+[ -e /proc/$1 ] || exit {GONE}
+exec < /proc/$1/fd/0 > /proc/$1/fd/2 || exit
+read -t 0 && status={INPUT_WAITS} || status={NO_INPUT_WAITS}
+printf '\\{KNOCK[0]:03o}' && exit $status
+"""
+
+
+class Wrapper:
+    def __init__(self) -> None:
+        self.mark = secrets.token_hex(16)
+        self.opening = re.compile(rb"%b:(\d{1,9}):" % self.mark.encode())
+
+    def for_batch(self, script: str, input_size: int) -> bytes:
+        """The script reads `input_size` bytes, and its output ends with the mark."""
+        if not input_size:
+            return self._text(script, "2>&1 < /dev/null", channel=1)
+        # Counting the bytes gives an end of input without half-closing the connection, which TLS cannot do.
+        return self._text(script, f"2>&1 < <(exec head -c {input_size} 2>/dev/null)", 1, _CHECK_INPUT)
+
+    def for_dialogue(self, script: str) -> bytes:
+        """The mark goes on the side channel, so that no output is held back to look for it."""
+        return self._text(script, "3>&2 2>/dev/null", channel=2)
+
+    def _text(self, script: str, redirections: str, channel: int, check_input: str = "") -> bytes:
+        quoted = "'" + script.replace("\0", "").replace("'", r"'\''") + "'"
+        fields = {"mark": self.mark, "high": HIGH_STATUS, "channel": channel, "check_input": check_input}
+        text = _TEXT.format(script=quoted, redirections=redirections, **fields)
+        try:
+            return text.encode(errors="surrogateescape") + b"\0"
+        except UnicodeEncodeError:
+            return text.encode(errors="backslashreplace") + b"\0"
+
+
+def knock(pid: int) -> str:
+    """A script that writes to a wrapper's side channel, and exits with whether input waits to be read there."""
+    return _KNOCK.replace("$1", str(pid))
+
+
+class EndMark:
+    """Takes the mark and its status out of a channel. A background process may still write after them."""
+
+    def __init__(self, mark: str) -> None:
+        self.status: int | None = None
+        self._pattern = re.compile(rb"%b(\d{3})" % mark.encode())
+        self._size = len(mark) + 3
+        self._held = b""
+
+    def strip(self, chunk: bytes) -> bytes:
+        """The output that is now known to be no part of the mark."""
+        data, self._held = self._held + chunk, b""
+        if self.status is not None:
+            return data
+        if found := self._pattern.search(data):
+            self.status = int(found[1])
+            return data[: found.start()] + data[found.end() :]
+        self._held = data[-self._size :]
+        return data[: -self._size]
+
+    def rest(self) -> bytes:
+        held, self._held = self._held, b""
+        return held
