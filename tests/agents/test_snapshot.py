@@ -79,7 +79,7 @@ def test_the_agents_own_rules_leave_out_what_git_would(working):
         sh(box, IGNORING)
         paths = touched_paths(snapshot.patch(box))
         assert paths == [".gitignore", "new.py", "shop/prices.py", "staged.py", "wanted.log"]
-        assert paths == sh(box, "git add -A . ':!inner'; git diff --cached --name-only").split()
+        assert paths == sh(box, "git add -A . ':!inner' 2>/dev/null; git diff --cached --name-only").split()
 
 
 def test_dropping_a_rule_deletes_nothing_that_the_image_built(working):
