@@ -37,6 +37,8 @@ class Raw:
 
     body: str | dict | list
     status: int = 200
+    hold: threading.Event | None = None
+    """Until it is set, a stream sends only pings and comments."""
 
 
 def completion(text="Done.", usage=None, **choice):
@@ -152,7 +154,9 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(raw.body, list):
             events = (event if isinstance(event, str) else f"data: {json.dumps(event)}" for event in raw.body)
             text, kind = "".join(f"{event}\n\n" for event in events), "text/event-stream"
-        self._start(raw.status, {"content-type": kind, "content-length": len(text.encode())})
+        self._start(raw.status, {"content-type": kind} | ({} if raw.hold else {"content-length": len(text.encode())}))
+        while raw.hold and not raw.hold.wait(0.05):
+            self.wfile.write(b': working\n\nevent: ping\ndata: {"type": "ping"}\n\n')
         return self.wfile.write(text.encode())
 
     def _stream(self, events, say):

@@ -414,6 +414,18 @@ def test_a_call_that_a_stop_cuts_off_keeps_what_it_reported(link):
     assert record.known_cost > 0 and record.trajectory[-1].text == "Half "
 
 
+def test_pings_do_not_hide_that_a_provider_is_silent(link):
+    gate, hold = link(), threading.Event()
+    gate.server.script = lambda call: Raw([], hold=hold)
+    with urllib.request.urlopen(gate.url + CHAT, b'{"messages": [], "stream": true}', timeout=30) as stream:
+        stream.read(1000)  # About a second of pings.
+        gate.journal.limits = AgentLimits(seconds=1)
+        gate.journal.end(Ending.TIMEOUT)
+    hold.set()
+    with pytest.raises(InfraError, match="unanswered"):
+        gate.journal.raise_for_outage()
+
+
 def test_a_relay_that_cannot_start_says_what_the_image_needs():
     upstream = Upstream("openai", "http://unused.invalid", "pinned", KEY)
     with pytest.raises(InfraError, match=r"Python 3\.5"), open_gateway(Pipes("true"), upstream, Journal(AgentLimits())):

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -135,14 +135,17 @@ class Gateway:
     ) -> None:
         with suppress(ConnectionError):
             await stream.prepare(request)
-        events, passing_on = Events(), True
+        events, passing_on, silence = Events(), True, ExitStack()
         try:
+            silence.enter_context(self._journal.waiting())
             while True:
-                with self._journal.waiting():
-                    line = await answer.content.readline()
+                line = await answer.content.readline()
                 event = events.read(line)
-                if event:
+                # Comments and pings only keep the connection open, so they do not end a silence.
+                if event and event.get("type") != "ping":
                     reply.add(event)
+                    silence.close()
+                    silence.enter_context(self._journal.waiting())
                 if not line:
                     break
                 # A client that did not ask for this chunk may not expect one without choices.
@@ -155,6 +158,8 @@ class Gateway:
                     passing_on = False
         except _UPSTREAM_FAULTS as error:
             reply.finish(f"{type(error).__name__}: {error}")
+        finally:
+            silence.close()
         reply.finish("the stream ended early")
         if _is_outage(reply) and request.transport:
             # Ending it cleanly would pass half an answer off as a whole one.
