@@ -36,7 +36,7 @@ class EngineProxy:
         """Open connections are dropped, and so is each new one."""
         self._refusing = True
         for end in list(self._open):
-            _shut(end)
+            shut(end)
         self._flowing.set()
 
     def resume(self):
@@ -48,7 +48,7 @@ class EngineProxy:
 
     def __exit__(self, *error):
         self.cut()
-        _shut(self._listener)
+        shut(self._listener)
         self._listener.close()
         self._folder.cleanup()
 
@@ -75,9 +75,9 @@ class EngineProxy:
                 self._flowing.wait()
                 target.sendall(data)
         self._flowing.wait()
-        _shut(target)
+        shut(target)
 
 
-def _shut(end):
+def shut(end):
     with suppress(OSError):
         end.shutdown(socket.SHUT_RDWR)

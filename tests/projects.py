@@ -103,3 +103,22 @@ def recorded(run):
 
 def containers(engine, pid):
     return engine.api.containers(all=True, filters={"label": f"swe-harness.pid={pid}"})
+
+
+QUICK_TESTS = """import sys
+sys.path.insert(0, ".")
+import sums
+results = {"one": sums.add(1, 0) == 1, "add": sums.add(1, 2) == 3, "double": sums.double(2) == 4}
+for name, passed in results.items():
+    print("PASSED" if passed else "FAILED", "quick::" + name)
+cases = (f'<testcase classname="quick" name="{n}">{"" if p else "<failure/>"}</testcase>' for n, p in results.items())
+open("report.xml", "w").write("<testsuite>" + "".join(cases) + "</testsuite>")
+sys.exit(not all(results.values()))
+"""
+
+
+def quick_task(sums, junit=False, command="python -S tests/quick.py", **fields):
+    """The same task with no test runner to start. A patch that fixes nothing gets half the credit."""
+    lists = {"fail_to_pass": ("quick::one", "quick::add"), "pass_to_pass": ("quick::double",)}
+    report = {"junit_xml": "report.xml"} if junit else {}
+    return with_tests(sums, {"tests/quick.py": QUICK_TESTS}, command=command, **lists, **report, **fields)

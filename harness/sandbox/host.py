@@ -61,7 +61,8 @@ def size_of_unlinked(container: str, pid: int) -> int:
         for descriptor in _descriptors(container, pid):
             with suppress(OSError):
                 if (file := descriptor.stat()).st_dev == disk and str(descriptor.readlink()).endswith(" (deleted)"):
-                    sizes[file.st_ino] = file.st_blocks * _BLOCK
+                    # FUSE gives no blocks for such a file.
+                    sizes[file.st_ino] = max(file.st_size, file.st_blocks * _BLOCK)
     return sum(sizes.values())
 
 

@@ -15,12 +15,14 @@ import pytest
 from docker import APIClient
 
 from harness.errors import InfraError
+from harness.sandbox import host
 from harness.sandbox.engine import Engine
 from harness.sandbox.limits import Limits
-from harness.sandbox.protocol import Result
+from harness.sandbox.protocol import DiskLimitPassed, Result
 from harness.sandbox.retries import Retries
 from tests.engine_proxy import EngineProxy
 from tests.engines import connected, eventually
+from tests.fault_proxy import Fault, FaultProxy
 
 NOISE = random.Random(0).randbytes(700_000)
 
@@ -256,3 +258,58 @@ def test_an_engine_that_stops_answering_is_our_fault_and_not_a_timeout(on, fault
         with pytest.raises(InfraError, match="did not answer"):
             box.exec("touch /begun; sleep 200", timeout=200)
     eventually(lambda: not on.exists(box.id))
+
+
+@pytest.mark.parametrize(
+    ("kind", "side", "place", "script"),
+    [
+        ("cut", "output", rb"one\n", "echo one; echo two"),
+        ("cut", "output", rb"two\n", "echo two; exit 137"),
+        ("stall", "output", rb"two\n", "echo two"),
+        ("stall", "output", rb"one\n", "echo one; head -c 300000 /dev/zero"),
+        ("stall", "output", rb"one\n", "echo one; yes"),
+        ("stall", "input", 10, "wc -c"),
+        ("stall", "input", 50_000, "wc -c"),
+        ("half cut", "input", 50_000, "wc -c"),
+    ],
+)
+def test_a_stream_that_is_cut_or_stalls_is_our_fault(on, kind, side, place, script):
+    with (
+        FaultProxy(on.engine, Fault(None, kind, side, place)) as proxy,
+        closing(Engine(APIClient(proxy.address))) as engine,
+        engine.start(on.image, Limits(), lifetime=600) as box,
+    ):
+        engine.api.timeout = 3
+        with pytest.raises(InfraError):
+            box.exec(script, timeout=10_000, stdin=NOISE if side == "input" else b"")
+        engine.api.timeout = 60
+        assert proxy.fired
+
+
+def test_a_quiet_command_is_not_taken_for_a_stall(on, monkeypatch):
+    with on.start() as box:
+        monkeypatch.setattr(on.engine.api, "timeout", 8)
+        assert box.exec("sleep 4; wc -c; exec >&- 2>&-; sleep 3", timeout=200, stdin=NOISE) == Result(0, b"700000\n")
+
+
+def test_a_script_may_be_long_and_leave_its_output_non_blocking(box):
+    assert box.exec(f"wc -c <<< {'x' * 3_000_000}", timeout=100).text == "3000001\n"
+    fill = "import os\nos.set_blocking(1, False)\nwhile True: os.write(1, bytes(2**16))"
+    assert box.exec("exec python3 2>&-", timeout=100, stdin=fill.encode()).exit_code == 1
+
+
+def test_a_box_without_its_shell_gives_a_result(on):
+    with on.start() as box:
+        assert box.exec("kill -9 -1", timeout=30).exit_code == 137
+        assert box.exec("rm /usr/bin/bash", timeout=30).ok
+        assert not box.exec("true", timeout=30).began
+
+
+@pytest.mark.parametrize("measured_by", ["host", "engine"])
+def test_a_container_that_passes_its_disk_limit_is_removed(on, measured_by, monkeypatch):
+    if measured_by == "engine":
+        monkeypatch.setattr(host, "size_of", lambda folders: None)
+    with on.start(disk_mb=32) as box:
+        with pytest.raises(DiskLimitPassed, match="32 MiB"):
+            box.exec("head -c 100M /dev/zero > /big; sleep 300", timeout=300)
+        eventually(lambda: not on.exists(box.id))

@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 
 from harness.sandbox import owner
 from harness.sandbox.archive import File, pack, unpack
+from harness.sandbox.limits import Limits
 from harness.sandbox.output import CappedOutput
+from harness.sandbox.wrapper import EndMark
 
 
 @given(st.lists(st.integers(0, 10**6), max_size=40), st.integers(1, 50), st.integers(1, 100))
@@ -23,6 +25,19 @@ def test_capped_output_keeps_only_whole_lines_however_they_arrive(numbers, step,
         assert len(head) <= half and len(tail) <= half
     else:
         assert output.value() == data
+
+
+@given(st.binary(), st.binary(), st.integers(1, 50), st.integers(0, 35))
+def test_the_end_mark_is_found_however_it_arrives_and_only_if_it_is_whole(before, after, step, kept):
+    mark = "0123456789abcdef" * 2
+    data = before + f"{mark}137".encode()[:kept] + (after if kept == 35 else b"")
+    end = EndMark(mark)
+    output = b"".join(end.strip(data[start : start + step]) for start in range(0, len(data), step)) + end.rest()
+    assert (end.status, output) == ((137, before + after) if kept == 35 else (None, data))
+
+
+def test_limits_that_were_stored_with_no_disk_still_load():
+    assert Limits.model_validate({"cpus": 2.0, "memory_mb": 512}).disk_mb == 20 * 1024
 
 
 def test_an_archive_keeps_contents_modes_and_links():

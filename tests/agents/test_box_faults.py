@@ -1,0 +1,75 @@
+"""Whose fault it is when an agent's box fails."""
+
+import json
+
+import pytest
+
+from harness.agents.box import BoxWrecked, open_plain_box
+from harness.agents.record import AgentRecord, Ending
+from harness.errors import InfraError
+from harness.grading.settings import GradingSettings
+from harness.runs.config import Assertion, Eval
+from harness.runs.evals import EvalCase
+from harness.runs.run import load_run
+from harness.runs.worker import WorkerSettings, open_worker
+from harness.sandbox.limits import Limits
+from tests.fault_proxy import Fault, FaultProxy
+from tests.projects import diff, write_set
+from tests.support import harness
+
+CARELESS = """
+class Agent:
+    def run(self, job):
+        try:
+            job.box.exec("sed -i 's/a - b/a + b/' sums.py", timeout=60)
+        except Exception:
+            pass
+        return "Done."
+"""
+
+
+def test_an_agent_that_swallows_our_fault_is_not_scored_on_it(engine, sums, tmp_path):
+    (tmp_path / "agent.py").write_text(CARELESS)
+    write_set(tmp_path / "set.jsonl", [sums])
+    config = {"eval_set_path": "set.jsonl", "trials_per_eval": 1, "agent": {"type": "python", "path": "agent.py"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with FaultProxy(engine, Fault(None, "cut", "input", rb"s/a - b/", times=100)) as proxy:
+        done = harness("bench", tmp_path / "config.json", "--workspace", tmp_path / "work", env=proxy.env)
+    assert proxy.fired and done.returncode == 3
+    assert [row.status for row in load_run(tmp_path / "work/iteration-1").trials] == ["infra_error"]
+
+
+@pytest.mark.parametrize(
+    "command", ["ln -sf dash /usr/bin/bash", "rm -rf /usr/bin", "head -c 100M /dev/zero > /big; sleep 300"]
+)
+def test_an_agent_cannot_make_its_failure_ours(engine, sums, command):
+    with (
+        open_plain_box(engine, sums.image, sums, {}, Limits(disk_mb=32), lifetime=600) as box,
+        pytest.raises(BoxWrecked),
+    ):
+        box.exec(command, timeout=300)
+        box.exec("true", timeout=60)
+        box.patch()
+
+
+def test_a_box_that_is_removed_from_outside_is_ours(engine, sums):
+    with open_plain_box(engine, sums.image, sums, {}, Limits(), lifetime=600) as box, pytest.raises(InfraError):
+        engine.api.remove_container(box.sandbox.id, force=True)
+        box.patch()
+
+
+@pytest.mark.parametrize(
+    ("code", "command", "status"),
+    [
+        ("true", "sh run.sh # " + "long " * 40_000, "resolved"),
+        ("kill -9 -1", "sh run.sh", "unresolved"),
+        ("head -c 100M /dev/zero > /big", "sh run.sh", "unresolved"),
+    ],
+    ids=["long", "kills", "disk"],
+)
+def test_an_assertion_runs_the_agents_code_at_the_agents_risk(sums, code, command, status):
+    case = EvalCase(sums, Eval(eval_id=0, prompt="Do", assertions=[Assertion(name="it", command=command)]), {}, None)
+    record = AgentRecord(ending=Ending.FINISHED, text="", seconds=1)
+    with open_worker(WorkerSettings(grading=GradingSettings(limits=Limits(disk_mb=32)))) as worker:
+        graded, _ = case.grade(worker, diff({}, {"run.sh": code + "\n"}).encode(), record)
+    assert graded.verdict.status == status

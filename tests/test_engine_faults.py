@@ -1,0 +1,241 @@
+"""Each call that a trial makes to the engine is cut, stalled or failed in turn. No fault may change a verdict.
+
+A scene is first played with no fault, to list its calls. In the first scene every call meets every kind of fault, and
+in the others a seeded choice of them. Setting `HARNESS_FAULT_SEED` draws anew, and tries every kind everywhere.
+"""
+
+import os
+import random
+import re
+import uuid
+from contextlib import contextmanager, suppress
+
+import pytest
+from docker import APIClient
+
+from harness.agents.box import open_box
+from harness.agents.make import make_agent
+from harness.agents.record import AgentRecord, Ending
+from harness.agents.run import run_agent
+from harness.errors import InfraError
+from harness.grading.settings import GradingSettings
+from harness.grading.warming import layer_name
+from harness.runs.config import Assertion, Eval
+from harness.runs.evals import EvalCase
+from harness.runs.worker import WorkerSettings, open_worker
+from harness.sandbox import retries
+from harness.sandbox.limits import Limits
+from tests.agents.working import settings
+from tests.engines import eventually
+from tests.fault_proxy import Fault, FaultProxy
+from tests.model_server import KEY, ModelServer, Say
+from tests.projects import diff, quick_task, sums_patch
+
+pytestmark = pytest.mark.slow
+
+SEED = os.environ.get("HARNESS_FAULT_SEED", "0")
+THOROUGH = "HARNESS_FAULT_SEED" in os.environ
+UNGRADED = "ungraded"
+SHORT_TIMEOUT = 0.4
+RIGHT, WRONG = sums_patch("# another way\n"), sums_patch("# no fix\n", fixed=False)
+# A model's reply becomes the patch, so a reply that was lost shows.
+ASK = r"""body='{"messages": [{"role": "user", "content": "Say a word."}]}'
+exec 3<> /dev/tcp/127.0.0.1/${ANTHROPIC_BASE_URL##*:}
+printf 'POST /v1/messages HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s' ${#body} "$body" >&3
+timeout 30 grep -o plus <&3 > word.txt; cat >> word.txt"""
+
+
+class Scene:
+    """`play` gives the outcome of one trial, and `expected` is the right one."""
+
+    parts = 1
+    grading = GradingSettings(warm=False)
+    fills_a_cache = False
+
+    def __init__(self, sums):
+        self.task = quick_task(sums)
+
+    def own(self, calls):
+        """The calls to strike at. Those that every worker begins with are the first scene's."""
+        return _from(calls, "POST /containers/create")
+
+    def prepare(self, worker):
+        pass
+
+    @contextmanager
+    def afresh(self, engine):
+        yield
+
+
+class Cold(Scene):
+    """A correct patch, from the first word to the engine, with nothing in the cache."""
+
+    parts = 3
+    patch, expected, fills_a_cache = RIGHT, ("resolved", 1), True
+
+    def own(self, calls):
+        return calls
+
+    def play(self, worker):
+        verdict = worker.grade(self.task, self.patch.encode()).verdict
+        return UNGRADED if verdict.status == "infra_error" else (verdict.status, verdict.credit)
+
+    @contextmanager
+    def afresh(self, engine):
+        self.task = self.task.model_copy(update={"instance_id": uuid.uuid4().hex})
+        yield
+
+
+class Wrong(Scene):
+    """Half a fix, read from a JUnit report: losing the report or the log's end would change its credit."""
+
+    patch, expected, play = WRONG, ("unresolved", 0.5), Cold.play
+
+    def __init__(self, sums):
+        self.task = quick_task(sums, junit=True)
+
+    prepare = play
+
+
+class Endless(Scene):
+    """A real timeout: the questions that are asked at the deadline, and the gold patch's turn."""
+
+    patch, expected, play = sums_patch("__import__('time').sleep(600)\n"), ("timeout", 0), Cold.play
+    grading = GradingSettings(warm=False, limits=Limits(test_seconds=1))
+    prepare = play
+
+    def own(self, calls):
+        return _from(calls, "GET /containers/ID/json")
+
+
+class Warming(Cold):
+    """A fault may cost the layer, but no later trial may be misled by one."""
+
+    parts = 2
+    grading = GradingSettings()
+
+    def own(self, calls):
+        looking = [call for call in calls if call.route == "GET /images/NAME/json"][2:3]
+        after_the_tests = _from(calls, "POST /containers/ID/exec", 3)
+        return looking + after_the_tests
+
+    @contextmanager
+    def afresh(self, engine):
+        with super().afresh(engine):
+            try:
+                yield
+            finally:
+                if engine.image_id(layer := layer_name(self.task, engine.image_id(self.task.image))):
+                    engine.api.remove_image(layer, force=True)
+
+
+class AgentBox(Scene):
+    """Opening the box, a command that asks a model through the relay, and taking the patch."""
+
+    parts = 6
+    expected = (Ending.FINISHED, b"+plus\n+add() subtracts")
+
+    def play(self, worker):
+        with ModelServer(lambda call: Say("plus")) as server:
+            chosen = settings(type="command", command=ASK, api="anthropic", model="scripted", base_url=server.url)
+            with open_box(worker.engine, self.task.image, self.task, Limits(), lifetime=300) as box:
+                record = run_agent(make_agent(chosen, self.task), box, chosen.limits)
+                patch = worker.runner.retries.call(box.patch)
+        return record.ending, b"\n".join(re.findall(rb"(?m)^\+\w.*", patch))
+
+
+class Asserting(Scene):
+    """An assertion of evals.json, which reads the agent's file and its response."""
+
+    expected = "resolved"
+    patch = diff({}, {"out.txt": "42\n"}).encode()
+
+    def play(self, worker):
+        check = Assertion(name="answer", command='grep -x 42 out.txt && grep -x Done "$HARNESS_RESPONSE"')
+        case = EvalCase(self.task, Eval(eval_id=0, prompt="Answer", assertions=[check]), {}, None)
+        record = AgentRecord(ending=Ending.FINISHED, text="Done", seconds=1)
+        return case.grade(worker, self.patch, record)[0].verdict.status
+
+
+def _from(calls, route, number=0):
+    return calls[next(place for place, call in enumerate(calls) if (call.route, call.number) == (route, number)) :]
+
+
+def faults_of(call, sizes, draw, every_kind):
+    """For the request or the reply, and for a command's stream a cut and a stall, which go opposite ways."""
+    kinds = ["cut", "stall", "fail"]
+    for kind in kinds if every_kind else [draw.choice(kinds)]:
+        yield Fault(call, kind, draw.choice(["request", "reply"]), draw.random())
+    if not sizes["input"]:
+        return
+    ways = [("input", "output"), ("output", "input")]
+    for cut, stall in ways if every_kind else [draw.choice(ways)]:
+        half = cut == "input" and draw.random() < 0.5
+        # Sizes differ by a few bytes from one play to the next.
+        yield Fault(call, "half cut" if half else "cut", cut, draw.randrange(sizes[cut] - 16))
+        yield Fault(call, "stall", stall, draw.randrange(sizes[stall] - 16))
+
+
+@contextmanager
+def impatient(proxy):
+    """The harness waits briefly for the call that is to stall, and as long as ever for the others."""
+    send = APIClient.send
+
+    def sending(api, request, **options):
+        body = request.body.encode() if isinstance(request.body, str) else b""
+        if proxy.is_next(request.method, request.path_url, body) and proxy.fault.kind == "stall":
+            assert options["timeout"], f"nothing would end a stall of {request.path_url}"
+            usual, api.timeout = api.timeout, SHORT_TIMEOUT
+            proxy.on_release = lambda: setattr(api, "timeout", usual)
+            if proxy.fault.side in ("request", "reply"):
+                options["timeout"] = SHORT_TIMEOUT
+        return send(api, request, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(APIClient, "send", sending)
+        for name, value in proxy.env.items():
+            patch.setenv(name, value)
+        yield
+
+
+def outcome(scene):
+    with suppress(InfraError), open_worker(WorkerSettings(grading=scene.grading)) as worker:
+        return scene.play(worker)
+    return UNGRADED
+
+
+def play(engine, scene, fault):
+    with scene.afresh(engine), FaultProxy(engine, fault) as proxy:
+        with impatient(proxy):
+            found = outcome(scene)
+        assert found in (scene.expected, UNGRADED), fault
+        if fault and scene.fills_a_cache:
+            assert outcome(scene) == scene.expected, f"after {fault}"
+        eventually(lambda: not any(engine.api.containers(all=True, filters={"id": made}) for made in proxy.created))
+    return found, proxy
+
+
+@pytest.mark.parametrize(
+    ("kind", "part"),
+    [(kind, part) for kind in (Cold, Wrong, Endless, Warming, AgentBox, Asserting) for part in range(kind.parts)],
+)
+def test_no_fault_changes_a_verdict(engine, sums, kind, part, monkeypatch, record_property):
+    monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.01)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    scene = kind(sums)
+    with open_worker(WorkerSettings(grading=scene.grading)) as worker:
+        scene.prepare(worker)
+    found, counted = play(engine, scene, None)
+    assert found == scene.expected
+    calls = scene.own(list(counted.calls))[part :: kind.parts]
+    outcomes = []
+    for call in calls:
+        draw = random.Random(f"{SEED} {kind.__name__} {call}")
+        for fault in faults_of(call, counted.calls[call], draw, every_kind=THOROUGH or kind is Cold):
+            found, proxy = play(engine, scene, fault)
+            assert proxy.fired, fault
+            outcomes.append(found)
+    assert scene.expected in outcomes or kind is AgentBox, "no fault was retried"
+    record_property("calls", len(calls))
+    record_property("faults", len(outcomes))
+    record_property("ungraded", outcomes.count(UNGRADED))
