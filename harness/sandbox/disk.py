@@ -50,7 +50,7 @@ class DiskWatch:
         with self._looking:
             free = self._free() or 0
             self._most_free = max(self._most_free, free)
-            due = self._is_filling(free) or time.monotonic() >= self._due
+            due = self._is_filling(free) or (not last and time.monotonic() >= self._due)
             if self.excess or not (due or last):
                 return
             began = time.monotonic()

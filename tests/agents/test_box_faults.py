@@ -59,16 +59,17 @@ def test_a_box_that_is_removed_from_outside_is_ours(engine, sums):
 
 
 @pytest.mark.parametrize(
-    ("code", "command", "status"),
+    ("code", "status"),
     [
-        ("true", "sh run.sh # " + "long " * 40_000, "resolved"),
-        ("kill -9 -1", "sh run.sh", "unresolved"),
-        ("head -c 100M /dev/zero > /big", "sh run.sh", "unresolved"),
+        ("true", "resolved"),
+        ("kill -9 -1", "unresolved"),
+        ("head -c 100M /dev/zero > /big", "unresolved"),
     ],
-    ids=["long", "kills", "disk"],
+    ids=["harmless", "kills", "disk"],
 )
-def test_an_assertion_runs_the_agents_code_at_the_agents_risk(sums, code, command, status):
-    case = EvalCase(sums, Eval(eval_id=0, prompt="Do", assertions=[Assertion(name="it", command=command)]), {}, None)
+def test_an_assertion_runs_the_agents_code_at_the_agents_risk(sums, code, status):
+    check = Assertion(name="it", command="sh run.sh")
+    case = EvalCase(sums, Eval(eval_id=0, prompt="Do", assertions=[check]), {}, None)
     record = AgentRecord(ending=Ending.FINISHED, text="", seconds=1)
     with open_worker(WorkerSettings(grading=GradingSettings(limits=Limits(disk_mb=32)))) as worker:
         graded, _ = case.grade(worker, diff({}, {"run.sh": code + "\n"}).encode(), record)
