@@ -30,9 +30,9 @@ printf '{mark}:%d:' $$ >&2
 """
 # We never end the input, so its end means that some of it may be missing.
 _CHECK_INPUT = "if read -t 0; then read -rn 1 -t 1; [ $? != 1 ] || exit 1; fi"
-# Podman calls a command running until its output is passed on, even if its process has gone.
+# Podman calls a command running until its output is passed on, even if its process has gone or is a zombie.
 _KNOCK = f"""
-[ -e /proc/$1 ] || exit {GONE}
+[ -L /proc/$1/fd/2 ] || exit {GONE}
 exec < /proc/$1/fd/0 > /proc/$1/fd/2 || exit
 read -t 0 && status={INPUT_WAITS} || status={NO_INPUT_WAITS}
 printf '\\{KNOCK[0]:03o}' && exit $status
