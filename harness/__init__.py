@@ -1,3 +1,3 @@
 """Grade coding agents the SWE-bench way."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -36,7 +36,7 @@ class Names:
         assert task.recipe
         if task.recipe.dockerfile:
             return self.of(task)[0].rpartition(":")[2]
-        return digest(task.recipe.environment.model_dump(), bool(task.recipe.source))[:20]
+        return digest(task.recipe.environment.model_dump(exclude_defaults=True), bool(task.recipe.source))[:20]
 
     def _find(self, task: Task) -> tuple[str, ...]:
         if task.recipe:

@@ -56,6 +56,12 @@ class Thresholds(Settings):
     max_avg_duration_seconds: Amount | None = None
     min_improvement_ratio: Amount | None = None
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _none_is_null(cls, value: Any) -> Any:
+        """TOML has no null."""
+        return None if isinstance(value, str) and value.strip().lower() == "none" else value
+
     @property
     def stated(self) -> dict[str, float]:
         return {name: limit for name, limit in self if limit is not None}

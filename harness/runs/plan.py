@@ -1,5 +1,6 @@
 """The grid of tasks, arms and trials that grades a set of predictions."""
 
+import os
 from collections.abc import Sequence
 
 from harness.files import digest
@@ -19,7 +20,8 @@ def plan_arms(tasks: TaskSet, submissions: Sequence[Submission], repeat: int) ->
             model=None if files[0].gold else name,
             agent=files[0].agent,
             trials=len(files) * repeat,
-            repeat=repeat,
+            # One file named several times is one attempt too.
+            repeat=repeat if len({os.path.realpath(file.source) for file in files}) > 1 else len(files) * repeat,
             inputs={"predictions": content(*(_digest(tasks, file) for file in files))},
             gold=all(file.gold for file in files),
             warnings=[warning for file in files if (warning := _copy_warning(tasks, file))],

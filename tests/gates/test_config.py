@@ -80,3 +80,9 @@ def test_evals_weigh_their_assertions_and_have_distinct_ids(tmp_path):
     assert loaded.weighted_share({"a": True}) is None
     with pytest.raises(InputError, match="eval_id '0' is given twice"):
         read_document(save_json(tmp_path / "evals.json", {"evals": [entry, entry]}), EvalSet)
+
+
+def test_toml_can_turn_a_default_threshold_off(tmp_path):
+    (tmp_path / "config.toml").write_text('[thresholds]\nmax_avg_tokens = "none"\n')
+    limits = load_config(tmp_path / "config.toml").thresholds.for_a_skill
+    assert "max_avg_tokens" not in limits and limits["min_pass_rate"] == 0.8

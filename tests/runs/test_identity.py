@@ -184,3 +184,11 @@ def test_a_closed_pipe_changes_no_status_and_no_file(grade, tmp_path, floor, sta
     )
     os.close(writer)
     assert done.returncode == json.loads((tmp_path / "run/gate.json").read_text())["exit_status"] == status
+
+
+def test_one_file_named_twice_is_one_attempt_and_two_files_are_two(grade, tmp_path):
+    grade(["", ""], "--predictions", "./p.jsonl", out="twice")
+    shutil.copy(tmp_path / "p.jsonl", tmp_path / "q.jsonl")
+    grade(["", ""], "--predictions", "q.jsonl", out="two")
+    arms = [load_run(tmp_path / name).info.arms[0] for name in ("twice", "two")]
+    assert [(arm.trials, arm.repeat) for arm in arms] == [(2, 2), (2, 1)]
