@@ -1,11 +1,12 @@
-"""A hash of a user's Python program: its file, the modules that it imports, and the prompts that they name."""
+"""What a user's Python program is made of: its file, the modules that it imports, and the prompts that they name."""
 
 import ast
 import importlib.metadata
 import importlib.util
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -16,30 +17,57 @@ from harness.files import digest
 MAX_FILES = 20_000
 # Other files that a program names may be its output, and would make it another program each time that it ran.
 _PROMPTS = (".md", ".yaml", ".yml", ".toml", ".j2", ".jinja", ".jinja2")
+_LOGS = (".log", ".jsonl")
 _INSTALLED = {"site-packages", "dist-packages"}
+_FOLDERS_DEEP = 3
 
 
-def program_digest(main: Path, named: Iterable[str] = ()) -> str:
-    """The same wherever the program lies. `named` are further strings that may name a prompt beside it."""
-    files = {main.resolve(): "", **_prompts(main.parent, named)}
-    modules: dict[str, str] = {}
-    pending = [main]
+@dataclass
+class Program:
+    """Each file comes with a name that does not depend on where the program lies."""
+
+    code: dict[Path, str] = field(default_factory=dict)
+    prompts: dict[Path, str] = field(default_factory=dict)
+    modules: dict[str, str] = field(default_factory=dict)
+    """All that it imports. An installed one comes with a hash."""
+
+    @property
+    def code_digest(self) -> str:
+        return digest(_contents(self.code), self.modules)
+
+    @property
+    def digest(self) -> str:
+        return digest(self.code_digest, _contents(self.prompts))
+
+
+def read_program(main: Path, named: Collection[str] = ()) -> Program:
+    """Nothing is run. `named` are further strings that may name a prompt."""
+    program, pending = Program(code={main.resolve(): ""}), [main]
     while pending:
         source = pending.pop()
         imported, strings = _read(source)
-        files |= _prompts(source.parent, strings)
-        for module in imported - modules.keys() - sys.stdlib_module_names - {"harness"}:
-            modules[module] = ""
+        program.prompts |= _prompts(source.parent, {*strings, *named})
+        for module in imported - program.modules.keys() - sys.stdlib_module_names - {"harness"}:
+            program.modules[module] = ""
             for place in _places(module, main.parent):
                 if _INSTALLED.intersection(place.parts):
-                    modules[module] = _installed(module)
+                    program.modules[module] = _installed(module)
                     continue
-                found = {path: name for path, name in _files(place) if path not in files}
-                files |= found
+                found = {path: name for path, name in _files(place) if path not in program.code}
+                program.code |= found
                 pending += [path for path in found if path.suffix == ".py"]
-        if len(files) > MAX_FILES:
-            raise InputError(f"{main}: its own modules have more than {MAX_FILES:,} files")
-    return digest(sorted((name, digest(path.read_bytes())) for path, name in files.items()), modules)
+        if len(program.code) + len(program.prompts) > MAX_FILES:
+            raise InputError(f"{main}: its own modules and prompts are more than {MAX_FILES:,} files")
+    return program
+
+
+def module_beside(module: str, folder: Path) -> Path | None:
+    spec = PathFinder.find_spec(module, [str(folder)])
+    return next(_places_of(spec), None) if spec else None
+
+
+def _contents(files: dict[Path, str]) -> list[tuple[str, str]]:
+    return sorted((name, digest(path.read_bytes())) for path, name in files.items())
 
 
 def _read(source: Path) -> tuple[set[str], set[str]]:
@@ -54,24 +82,40 @@ def _read(source: Path) -> tuple[set[str], set[str]]:
     return {name.partition(".")[0] for name in imported}, strings
 
 
-def _prompts(folder: Path, strings: Iterable[str]) -> dict[Path, str]:
-    found = {}
-    for text in strings:
-        if text.endswith(_PROMPTS) or "prompt" in text.rpartition("/")[2].lower():
-            with suppress(OSError, ValueError):
-                if (folder / text).is_file():
-                    found[(folder / text).resolve()] = Path(text).name
-    return found
+def _prompts(beside: Path, strings: Collection[str]) -> dict[Path, str]:
+    """A path is often put together from several strings, so each is tried in every folder that another names."""
+    names = [text for text in strings if text.strip("./") and len(text) < 256 and not {"\0", "\n"} & set(text)]
+    folders = {beside.resolve(), beside.resolve().parent, Path.cwd()}
+    found: set[Path] = set()
+    for _ in range(_FOLDERS_DEEP):
+        paths = {folder / name for folder in folders for name in names}
+        folders = set()
+        for path in paths:
+            with suppress(OSError, UnicodeError):
+                if path.is_dir():
+                    folders.add(path)
+                    found.update(file for file in path.iterdir() if _is_prompt_folder(path) and file.is_file())
+                elif (path.suffix in _PROMPTS or "prompt" in path.name.lower()) and path.is_file():
+                    found.add(path)
+    return {path.resolve(): path.name for path in found if path.suffix not in _LOGS and not path.name.startswith(".")}
+
+
+def _is_prompt_folder(folder: Path) -> bool:
+    return folder.name.lower() in ("prompt", "prompts", "templates")
 
 
 def _places(module: str, beside: Path) -> Iterator[Path]:
-    """Its file or its folders. Nothing is imported."""
-    specs: list[ModuleSpec | None] = [PathFinder.find_spec(module, [str(beside)])]
+    """Its file or its folders."""
+    if own := module_beside(module, beside):
+        yield own
     with suppress(ImportError, ValueError):
-        specs.append(importlib.util.find_spec(module))
-    for spec in filter(None, specs):
-        places = spec.submodule_search_locations or [spec.origin or ""]
-        yield from (Path(place).resolve() for place in places if place and Path(place).exists())
+        spec = importlib.util.find_spec(module)
+        yield from _places_of(spec) if spec else ()
+
+
+def _places_of(spec: ModuleSpec) -> Iterator[Path]:
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    return (Path(place).resolve() for place in places if place and Path(place).exists())
 
 
 def _files(place: Path) -> Iterator[tuple[Path, str]]:

@@ -87,11 +87,16 @@ def _read_files(folder: Path) -> dict[str, File]:
         if seen >= MAX_FILES or size > MAX_BYTES:
             raise InputError(f"{folder}: a skill may have at most {MAX_FILES:,} files and {MAX_BYTES:,} bytes")
         if entry.is_dir():
-            pending += entry.iterdir()
+            pending += [] if _holds_results(entry) else entry.iterdir()
         elif entry.is_file():
             mode = 0o755 if status.st_mode & 0o100 else 0o644
             files[entry.relative_to(folder).as_posix()] = File(entry.read_bytes(), mode)
     return files
+
+
+def _holds_results(folder: Path) -> bool:
+    """A workspace or a run holds assertions and earlier answers, and grows with every night."""
+    return any(any(folder.glob(sign)) for sign in ("trials.jsonl", "iteration-*/eval-*", "iteration-*/bench.json"))
 
 
 def _description(front_matter: str) -> str:

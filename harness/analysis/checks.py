@@ -103,7 +103,7 @@ def regression_check(comparison: Comparison) -> Check:
         why = f"the reference shares {shared}, which is too little to judge it: {detail}"
         return replace(check, detail=why, next_step="Compare with a reference that ran the same tasks.")
     if comparison.fell and not comparison.testable:
-        why = f"too small to test, as no fall could be significant against this reference: {detail}"
+        why = f"too small to test, as no fall would be found reliably against this reference: {detail}"
         step = GRADE_THE_REST if comparison.ungraded else "Add tasks or trials, or pool more runs as the reference."
         return replace(check, detail=why, responsible=_lost(comparison), next_step=step)
     return replace(check, outcome=Outcome.MET, detail=f"no regression found: {detail}. {comparison.detectable_line}")

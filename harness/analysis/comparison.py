@@ -86,9 +86,10 @@ class Comparison:
 
     @cached_property
     def testable(self) -> bool:
-        """It would be a regression if every new trial failed."""
+        """It would be a regression if every new trial failed, and some drop would be found four times in five."""
         worst = [(old.if_ungraded_score(0), [0.0] * len(new.attempts)) for old, new in self.tasks.values()]
-        return scores_p(worst) <= self.alpha
+        lowest = [(old.if_ungraded_score(1), new.if_ungraded_score(0)) for old, new in self.tasks.values()]
+        return scores_p(worst) <= self.alpha and detectable_drop(lowest, self.alpha) is not None
 
     @cached_property
     def difference(self) -> Difference:

@@ -1,4 +1,4 @@
-"""A gate's decision. A pass needs evidence: a graded trial, a check that is met, and none missed or open."""
+"""A gate's decision. A pass needs evidence: a completed trial, a check that is met, and none missed or open."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ class Gate:
     """Nobody asked for a decision, so a whole run with no checks ends well, though it does not pass."""
     notes: Sequence[str] = ()
     """Further lines to show."""
+    level_nights: Sequence[int] = ()
+    """The iterations of its workspace that set the level which it was held to."""
 
     @property
     def verdict(self) -> str:
@@ -33,7 +35,7 @@ class Gate:
             return INCOMPLETE
         if self.only_measures and not self.checks and not self.candidate.ungraded:
             return MEASURED
-        return PASS if self._any_met and self.candidate.graded else INCOMPLETE
+        return PASS if self._any_met and self.candidate.completed else INCOMPLETE
 
     @property
     def exit_status(self) -> Exit:
@@ -83,6 +85,8 @@ class Gate:
             lines.append("The rate of the gold patches is a check of the environment, not a score.")
         if not candidate.graded:
             lines.append("No trial was graded, so nothing was measured.")
+        elif not candidate.completed:
+            lines.append("Every graded trial crashed or hit a limit, so nothing can be approved.")
         if candidate.ungraded and self.approved:
             lines.append(f"It passes even if {count(candidate.ungraded, 'ungraded trial')} should fail.")
         if candidate.at_limit:

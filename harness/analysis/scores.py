@@ -56,6 +56,13 @@ class TaskScore:
             return self.scores
         return tuple(fmean(score if own is None else own for own in attempt) for attempt in self.attempts)
 
+    def without_gaps(self) -> "TaskScore":
+        if not self.ungraded:
+            return self
+        numbered = [trial.model_copy(update={"trial": place}) for place, trial in enumerate(self.graded_trials, 1)]
+        graded = (tuple(score for score in attempt if score is not None) for attempt in self.attempts)
+        return TaskScore([attempt for attempt in graded if attempt], numbered)
+
     @cached_property
     def completed_scores(self) -> dict[int, float]:
         """By the attempt's place, counting only the trials that reached their end."""
@@ -142,6 +149,11 @@ class ArmScores:
     def only(self, ids: Iterable[str]) -> "ArmScores":
         """The same arm, on those of these tasks that it has."""
         return replace(self, chosen={name: self.tasks[name] for name in ids if name in self.tasks})
+
+    def without_gaps(self) -> "ArmScores":
+        """The same arm, as if only its graded trials had been planned."""
+        chosen = {name: task.without_gaps() for name, task in self.tasks.items() if task.scores}
+        return replace(self, chosen=chosen)
 
     @property
     def source(self) -> tuple[Path, str]:

@@ -22,6 +22,7 @@ from harness.analysis.statistics.stopping import FINAL_ALPHA
 from harness.bench import confirm
 from harness.bench.night import Night, load_night
 from harness.bench.reference import History, has_fallen, load_history
+from harness.bench.standing import keep_standing
 from harness.files import write_atomic, write_json
 from harness.reports.blocks import as_markdown
 from harness.reports.gate import gate_blocks, gate_json
@@ -104,11 +105,14 @@ def judge(candidate: ArmScores, baseline: ArmScores | None, config: Config, watc
     if night.changed_meanwhile:
         why = f"the agent's {night.changed_meanwhile} changed while the night ran"
         checks.append(open_check("one_agent", why, "Run another night."))
-    return Gate(candidate, checks, is_skill_benchmark(candidate, config), comparison)
+    level_nights = watch.history.level_nights if watch.history else []
+    return Gate(candidate, checks, is_skill_benchmark(candidate, config), comparison, level_nights=level_nights)
 
 
 def save_gate(gate: Gate, folder: Path) -> None:
     """gate.json holds the targets for whatever improves the skill, and gate.md a summary for a review."""
+    if folder.resolve() == gate.candidate.results.run.path.resolve():
+        keep_standing(gate, folder)
     forget_gate(folder)
     write_json(folder / "gate.json", gate_json(gate))
     write_atomic(folder / "gate.md", as_markdown(gate_blocks(gate, SUMMARY_ROWS)))

@@ -1,15 +1,17 @@
 """bench.json: what a night checks, what it has spent, and how it ended."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from harness.analysis.gate import FAIL, PASS
 from harness.errors import InputError, first_problem
 from harness.files import write_json
 from harness.runs.config import Config, Thresholds, read_document
+from harness.runs.workspace import has_results
 
 NIGHT_FILE = "bench.json"
 
@@ -49,7 +51,14 @@ class _StoredCheck(BaseModel):
     outcome: str = ""
 
 
-class _StoredGate(BaseModel):
+class _StoredRun(BaseModel):
+    path: Path
+
+
+class StoredGate(BaseModel):
+    """What is read back from gate.json."""
+
+    reference: list[_StoredRun] = Field([], validation_alias=AliasPath("comparison", "old", "runs"))
     verdict: str
     checks: list[_StoredCheck] = []
 
@@ -62,28 +71,30 @@ def load_night(folder: Path) -> Night | None:
     return _from_version_1(night, folder) if night.format_version == 1 else night
 
 
-def may_be_reference(folder: Path) -> bool:
-    """Not a night that failed, nor one that was stopped before it was judged."""
-    if night := load_night(folder):
-        return night.verdict not in (None, FAIL) and not night.changed_meanwhile
-    gate = _stored_gate(folder)
-    return not (gate and gate.verdict == FAIL)
-
-
 def _from_version_1(night: Night, folder: Path) -> Night:
     """Version 1 left its checks and its verdict to gate.json."""
-    gate = _stored_gate(folder)
+    gate = stored_gate(folder)
     if not gate:
         return night.model_copy(update={"verdict": PASS if night.finished else None})
     # A figure that was not measured did not fail that gate only if its threshold was a default.
     stated = [check for check in gate.checks if check.outcome != "not_measured" or gate.verdict == FAIL]
     thresholds = {check.name: check.threshold for check in stated if check.name in Thresholds.model_fields}
     unchecked = Thresholds.model_fields.keys() - {check.name for check in gate.checks}
-    checks = {"thresholds": dict.fromkeys(unchecked) | thresholds}
+    reference = [_found_from(folder, run.path) for run in gate.reference]
+    checks = {"thresholds": dict.fromkeys(unchecked) | thresholds, "reference": reference}
     return night.model_copy(update={"checks": checks, "verdict": gate.verdict})
 
 
-def _stored_gate(folder: Path) -> _StoredGate | None:
+def _found_from(folder: Path, stored: Path) -> str:
+    """A path of version 1 starts at a folder that it did not record, and the project may have moved since."""
+    here = folder.resolve()
+    # The last part alone would not do: every workspace has an iteration-1.
+    tails = [Path(*stored.parts[start:]) for start in range(stored.is_absolute(), max(1, len(stored.parts) - 1))]
+    places = (above / tail for above in here.parents for tail in tails)
+    return os.path.relpath(next((place for place in places if place != here and has_results(place)), stored), here)
+
+
+def stored_gate(folder: Path) -> StoredGate | None:
     with suppress(InputError):
-        return read_document(folder / "gate.json", _StoredGate)
+        return read_document(folder / "gate.json", StoredGate)
     return None

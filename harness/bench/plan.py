@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from harness.agents.judge import Judge
@@ -19,7 +20,7 @@ from harness.runs.trial import AgentTrial
 from harness.runs.versions import Version, versions_of
 from harness.runs.worker import WorkerSettings
 from harness.runs.workspace import ASSERTIONS
-from harness.sources import program_digest
+from harness.sources import module_beside, read_program
 from harness.tasks.sets import load_set
 from harness.tasks.task import TaskSet
 
@@ -102,15 +103,21 @@ def _judge_digest(judge: Judge | None) -> str:
     words = [judge.command or ""]
     with suppress(ValueError):
         words = shlex.split(judge.command or "")
-    return content(judge.model_dump(include={"api", "model", "base_url"}), [_word_digest(word) for word in words])
+    parts = [_word_digest(word, before) for before, word in pairwise(["", *words])]
+    return content(judge.model_dump(include={"api", "model", "base_url"}), parts)
 
 
-def _word_digest(word: str) -> str:
-    """A script counts by its content, and an interpreter by its name: neither by where it lies."""
+def _word_digest(word: str, before: str) -> str:
+    """A script counts by its content, and an interpreter by its name: neither by where it lies. Output is no input."""
     path = Path(word)
+    if before.endswith(">") or path.suffix == ".log":
+        return ""
     with suppress(OSError):
+        if before == "-m" and (module := module_beside(word.partition(".")[0], Path.cwd())):
+            sources = sorted(module.rglob("*.py")) if module.is_dir() else [module]
+            return digest([read_program(source).digest for source in sources])
         if path.is_file() and path.suffix == ".py":
-            return program_digest(path)
+            return read_program(path).digest
         if path.is_file():
             with path.open("rb") as file:
                 is_binary = b"\0" in file.read(1024)

@@ -9,8 +9,9 @@ from harness.analysis.checks import Outcome, regression_check
 from harness.analysis.comparison import Comparison
 from harness.analysis.scores import ArmScores, choose_arm
 from harness.analysis.statistics.paired import ALPHA
-from harness.bench.night import load_night, may_be_reference
-from harness.bench.workspace import load_workspace
+from harness.bench.standing import load_standing
+from harness.bench.workspace import Acceptance, created, load_workspace
+from harness.errors import InputError
 from harness.runs.identity import graded_alike
 from harness.runs.run import load_run
 from harness.runs.workspace import Results, has_results, iteration_number, iterations, load_results
@@ -33,7 +34,12 @@ class History:
     seen: list[ArmScores] = field(default_factory=list)
     """For each id, the level or else the best night, however that ended and whatever the task then was."""
     missing: list[int] = field(default_factory=list)
-    """Nights that set the level, and whose folders are gone."""
+    """Nights that set the level, and whose results are gone."""
+
+    @property
+    def level_nights(self) -> list[int]:
+        numbers = {iteration_number(side.results.run.path) or 0 for side in self.level}
+        return sorted(numbers.union(self.missing))
 
     def compare(self, night: ArmScores, alpha: float = ALPHA) -> Comparison | None:
         """With the reference, on the tasks that both graded alike."""
@@ -46,10 +52,9 @@ class History:
         return _compare([*reference, *others], night) if others else None
 
     def add(self, night: ArmScores, *, passed: bool) -> None:
-        graded = [name for name, task in night.tasks.items() if not task.ungraded]
-        if not graded:
+        night = night.without_gaps()
+        if not night.tasks:
             return
-        night = night.only(graded)
         if not passed:
             self._remember_if_higher(night)
             return
@@ -88,24 +93,42 @@ def load_history(candidate: ArmScores, arm: str | None = None) -> History:
     path = candidate.results.run.path.resolve()
     own = iteration_number(path) or 0
     earlier = {number: folder for number, folder in iterations(path.parent).items() if number < own}
-    history, start, needed = History(), -1, []
+    history, start, needed = History(), -1, list[int]()
 
     def scores(folder: Path) -> ArmScores:
         results = Results(load_run(folder)) if (folder / "run.json").exists() else load_results(folder)
         return choose_arm(results, arm, "--against-arm", usual=candidate.arm.name)
 
-    accepted = [one for one in load_workspace(path.parent).accepted if one.latest < own] if own else []
-    if accepted:
-        start, needed = accepted[-1].latest, [accepted[-1].night]
-        if folder := earlier.get(accepted[-1].night):
-            history.add(scores(folder), passed=True)
-    for folder in (folder for number, folder in earlier.items() if number > start and has_results(folder)):
-        night, stored = scores(folder), load_night(folder)
-        partial = night.results.run.info.stopped_early or night.results.run.info.shard
-        history.add(night, passed=may_be_reference(folder) and not partial)
-        needed = stored.reference if stored and stored.verdict else needed
-    history.missing = [number for number in needed if number not in earlier or not has_results(earlier[number])]
+    if own and (accepted := _last_acceptance(path.parent, earlier, own)):
+        start, needed = accepted.latest, [accepted.night]
+        if accepted.night in earlier:
+            history.add(scores(earlier[accepted.night]), passed=True)
+    for number, folder in earlier.items():
+        if number <= start or not has_results(folder):
+            continue
+        standing = load_standing(folder)
+        try:
+            night = scores(folder)
+        except InputError as error:
+            if not standing.may_be_reference:
+                continue
+            raise InputError(f"{error}. It may be the reference: mend it, or `harness accept` a later night") from error
+        run = night.results.run
+        sound = standing.may_be_reference and not (run.info.stopped_early or run.info.shard)
+        history.add(night, passed=sound)
+        needed = standing.reference or needed
+        if sound and not run.trials and not history.level:
+            history.missing.append(number)
+    history.missing += [number for number in needed if number not in earlier or not has_results(earlier[number])]
     return history
+
+
+def _last_acceptance(workspace: Path, earlier: dict[int, Path], own: int) -> Acceptance | None:
+    for accepted in reversed(load_workspace(workspace).accepted):
+        folder = earlier.get(accepted.night)
+        if accepted.latest < own and (not folder or created(folder) == accepted.created):
+            return accepted
+    return None
 
 
 def has_fallen(comparison: Comparison) -> bool:

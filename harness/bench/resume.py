@@ -4,16 +4,18 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-from harness.agents.settings import CommandSettings
+from harness.agents.settings import CommandSettings, PythonSettings
 from harness.bench.night import Night, load_night
 from harness.bench.plan import Plan
 from harness.errors import InputError
 from harness.files import digest
 from harness.runs.config import Eval, Sample, read_document
+from harness.runs.folder import stored_trial
 from harness.runs.identity import Difference, differences, told
 from harness.runs.records import RunInfo
 from harness.runs.run import load_info
 from harness.runs.versions import Version, load_version
+from harness.runs.work import AGENT_FILE
 from harness.runs.workspace import iterations
 
 
@@ -39,7 +41,8 @@ def choose_night(
             raise InputError(f"--resume: {path} is of another run. It differs in: {told(blocking)}")
         say(f"{path} stays unfinished, and a new night starts. It differs in: {told(blocking)}")
         return following
-    if plan.config.max_cost is not None and night.spent >= plan.config.max_cost and not insist:
+    is_spent = plan.config.max_cost is not None and night.spent >= plan.config.max_cost
+    if is_spent and not (insist or found or _has_patches_to_grade(path)):
         say(f"{path} stays unfinished, as it has spent its max_cost, and a new night starts")
         return following
     if found:
@@ -55,9 +58,10 @@ def drawn_before(workspace: Path, sample: Sample) -> list[str]:
     """The tasks of the latest night, if it drew them with this seed."""
     for path in reversed(iterations(workspace).values()):
         if (night := load_night(path)) and (path / "run.json").exists():
-            ids = [task.instance_id for task in load_info(path).set.tasks]
+            info = load_info(path)
+            ids = [task.instance_id for task in info.set.tasks]
             # Version 1 did not record the seed.
-            same = len(ids) == sample.size if night.format_version == 1 else night.sample_seed == sample.seed
+            same = len(ids) == sample.size if info.format_version == 1 else night.sample_seed == sample.seed
             return ids if same else []
     return []
 
@@ -71,19 +75,29 @@ def _recorded(path: Path, plan: Plan) -> RunInfo:
         if (described := path / f"eval-{task.instance_id}" / "eval_metadata.json").exists():
             task.statement = digest(read_document(described, Eval).prompt)
     for arm in info.arms:
-        now = plan.versions.get(arm.name)
         try:
-            arm.inputs = _with_tools(load_version(path / "versions" / arm.name), now, info.created).inputs()
+            arm.inputs = _inputs_of_version_1(path / "versions" / arm.name, plan.versions.get(arm.name), info.created)
         except (InputError, OSError):
             arm.inputs = {"type": "not recorded"}
     return info
 
 
-def _with_tools(stored: Version, now: Version | None, began: str) -> Version:
-    """Version 1 kept no trace of the tools. They are today's if no file of theirs has changed since."""
-    if not (isinstance(stored.agent, CommandSettings) and stored.agent.tools):
-        return stored
-    tools = now.agent.tools if now and isinstance(now.agent, CommandSettings) else None
-    since = datetime.fromisoformat(began).timestamp() + 1
-    unchanged = tools and all(file.lstat().st_mtime < since for file in (tools, *tools.rglob("*")))
-    return Version(stored.agent.model_copy(update={"tools": tools if unchanged else None}), stored.skill)
+def _inputs_of_version_1(folder: Path, now: Version | None, began: str) -> dict[str, str]:
+    """It kept only the agent's main file. The others are today's if none is newer than the night."""
+    stored, since = load_version(folder), datetime.fromisoformat(began).timestamp() + 1
+    agent, others = stored.agent, list[Path]()
+    if now and isinstance(agent, CommandSettings) and isinstance(now.agent, CommandSettings) and now.agent.tools:
+        agent = agent.model_copy(update={"tools": agent.tools and now.agent.tools})
+        others = [now.agent.tools, *now.agent.tools.rglob("*")]
+    if now and isinstance(agent, PythonSettings) and isinstance(now.agent, PythonSettings):
+        program = now.program()
+        if program and agent.path.read_bytes() == now.agent.path.read_bytes():
+            agent = agent.model_copy(update={"path": now.agent.path})
+            others = [file for file in (*program.code, *program.prompts) if file != now.agent.path.resolve()]
+    newer = {f"file {file.name}": "changed" for file in others if file.lstat().st_mtime >= since}
+    return Version(agent, stored.skill).inputs() | dict(list(newer.items())[:1])
+
+
+def _has_patches_to_grade(path: Path) -> bool:
+    trials = (stored_trial(work.parent) for work in path.glob(f"eval-*/*/{AGENT_FILE}"))
+    return any(not trial or trial.row.status.policy.retried for trial in trials)

@@ -14,6 +14,7 @@ from harness.images.lock import Pin, read_lock, write_lock
 from harness.runs.config import Config, read_document
 from harness.runs.folder import locked
 from harness.runs.result import CONTROL_FILE, LOG_FILE
+from harness.runs.run import load_info
 from harness.runs.work import TRAJECTORY_FILE
 from harness.runs.workspace import iteration_number, iterations, load_results
 
@@ -23,6 +24,8 @@ DEMO = "demo"
 
 class Acceptance(BaseModel):
     night: int
+    created: str | None = None
+    """When that night began, which tells it from a later one of the same number."""
     latest: int
     """The last night that had been judged by then. It holds for those after."""
 
@@ -81,9 +84,13 @@ def accept(path: Path) -> Path:
             last.finished = True
             last.save(path)
         workspace = load_workspace(folder)
-        workspace.accepted.append(Acceptance(night=number, latest=latest))
+        workspace.accepted.append(Acceptance(night=number, created=created(path), latest=latest))
         workspace.save(folder)
     return path
+
+
+def created(night: Path) -> str | None:
+    return load_info(night).created if (night / "run.json").exists() else None
 
 
 def read_pins(folder: Path) -> dict[str, Pin]:

@@ -60,8 +60,12 @@ def bench(
     if config.agent and config.agent.type == "scripted":
         print("This is a scripted demo agent with no model. Its scores measure nothing.\n")
     print(*closing_lines(done.run), "", sep="\n")
-    print(as_text([*overview_blocks(done.aggregate.benchmark, done.aggregate.checks), *gate_blocks(done.gate)]))
-    print(printable(f"benchmark.md, report.html and gate.json are in {done.run.path}"))
+    overview = overview_blocks(done.aggregate.benchmark, done.aggregate.checks) if done.aggregate else []
+    print(as_text([*overview, *gate_blocks(done.gate)]))
+    if done.spent:
+        print(f"This night has cost ${done.spent:,.2f}, with any reruns and interrupted attempts")
+    if done.aggregate:
+        print(printable(f"benchmark.md, report.html and gate.json are in {done.run.path}"))
     raise typer.Exit(done.gate.exit_status)
 
 

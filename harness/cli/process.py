@@ -4,11 +4,12 @@ import errno
 import io
 import signal
 import sys
+import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, TextIO
 
-_STOPS = (signal.SIGTERM, signal.SIGHUP)
+_CLEANING_SECONDS = 10
 
 
 class _Output(io.FileIO):
@@ -37,14 +38,16 @@ def outlive_the_reader() -> None:
 
 def stop_cleanly_on_signals() -> None:
     """A scheduler's SIGTERM and a closed terminal's SIGHUP act as Ctrl-C. Under nohup, SIGHUP stays ignored."""
+    deaf_until = 0.0
 
     def stop(number: int, frame: FrameType | None) -> None:
-        # A terminal that closes sends two, and the second must not cut the clean-up short.
-        for each in _STOPS:
-            signal.signal(each, lambda number, frame: None)
-        raise KeyboardInterrupt
+        nonlocal deaf_until
+        # Terminals and wrappers often send two, and the second must not cut the clean-up short.
+        if time.monotonic() >= deaf_until:
+            deaf_until = time.monotonic() + _CLEANING_SECONDS
+            raise KeyboardInterrupt
 
-    for number in _STOPS:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, stop)
 

@@ -39,20 +39,18 @@ class VerdictCache:
     def __init__(self) -> None:
         self._folder = cache_dir() / f"verdicts-v{FORMAT_VERSION}"
         self._run = uuid.uuid4().hex
-        self._grading, self._noting = Turns(), Turns()
+        self._noting = Turns()
 
     def get(self, key: str, grade: Callable[[], TrialResult]) -> TrialResult:
         """The trusted result, or else a fresh one. `grade` must `note` its verdict."""
-        # Trials with the same patch wait for the first of them.
-        with self._grading.take(key):
-            if found := self._trusted(key):
-                return found.with_row(cached=True, seconds={})
-            result = grade()
-            # A failed install may be a passing fault of this machine.
-            if result.row.status.policy.cached and not (result.facts and result.facts.setup_went_wrong):
-                with suppress(OSError):
-                    write_checked(self._path(key, "result"), _packed(result))
-            return result
+        if found := self._trusted(key):
+            return found.with_row(cached=True, seconds={})
+        result = grade()
+        # A failed install may be a passing fault of this machine.
+        if result.row.status.policy.cached and not (result.facts and result.facts.setup_went_wrong):
+            with suppress(OSError):
+                write_checked(self._path(key, "result"), _packed(result))
+        return result
 
     def note(self, key: str, verdict: Verdict) -> None:
         """Records a verdict that a container gave, also in a run that takes none from here."""
@@ -73,8 +71,7 @@ class VerdictCache:
         seen = self._seen(key)
         if not seen or self._path(key, "varies").exists():
             return None
-        agreed = seen.runs >= AGREEING_RUNS or seen.last_run == self._run
-        if not agreed or abs(time.time() - seen.last_time) > MAX_AGE_SECONDS:
+        if seen.runs < AGREEING_RUNS or abs(time.time() - seen.last_time) > MAX_AGE_SECONDS:
             return None
         packed = read_checked(self._path(key, "result"))
         result = _unpacked(packed) if packed else None

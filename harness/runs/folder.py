@@ -28,6 +28,7 @@ TRIAL_FILE = "trial.json"
 _RUN_FILES = ("run.json", "trials.jsonl", "summary.json")
 _MADE_FROM_A_RUN = (
     "summary.json", "validation.json", "report.html", "gate.json", "gate.md", "benchmark.json", "benchmark.md",
+    "standing.json",
 )  # fmt: skip
 
 

@@ -19,7 +19,7 @@ from harness.runs.config import Config, read_document
 from harness.runs.identity import content
 from harness.runs.records import Arm
 from harness.runs.workspace import BASELINE, WITH_SKILL
-from harness.sources import program_digest
+from harness.sources import Program, module_beside, read_program
 
 PLAIN = "agent"
 """The arm under test, where there is no skill."""
@@ -48,9 +48,10 @@ class Version:
         inputs |= {f"limits.{name}": f"{value:g}" for name, value in limits.items() if value != _ANY_COST}
         if "limits.cost" in inputs:
             inputs["price"] = content(agent.model_dump(include={"price"}))
-        if isinstance(agent, PythonSettings):
-            named = [value for value in agent.options.values() if isinstance(value, str)]
-            inputs["code"] = content(program_digest(agent.path, named))
+        if program := self.program():
+            inputs["code"] = content(program.code_digest)
+            for path, name in sorted(program.prompts.items()):
+                inputs[f"file {name}"] = content(inputs.get(f"file {name}"), path.read_bytes())
         if isinstance(agent, MiniSettings):
             inputs["config"] = content(agent.config.read_bytes()) if isinstance(agent.config, Path) else agent.config
             with suppress(PackageNotFoundError):  # with Ray, only the nodes need it
@@ -60,6 +61,11 @@ class Version:
         if self.skill:
             inputs["skill"] = content(self.skill.name, self.skill.digest)
         return inputs
+
+    def program(self) -> Program | None:
+        if not isinstance(self.agent, PythonSettings):
+            return None
+        return read_program(self.agent.path, [value for value in self.agent.options.values() if isinstance(value, str)])
 
     def arm(self, name: str, trials: int) -> Arm:
         agent = self.agent
@@ -107,10 +113,24 @@ def versions_of(config: Config) -> dict[str, Version]:
     versions = {WITH_SKILL if skill else PLAIN: Version(_capped(config.agent, config), skill)}
     if config.baseline_agent:
         versions[BASELINE] = Version(_capped(config.baseline_agent, config))
+        _refuse_modules_of_one_name(config.agent, config.baseline_agent)
     elif config.baseline_skill_path or (skill and config.baseline_type == "no_skill"):
         older = load_skill(config.baseline_skill_path) if config.baseline_skill_path else None
         versions[BASELINE] = Version(_capped(config.agent, config), older)
     return versions
+
+
+def _refuse_modules_of_one_name(one: AgentSettings, other: AgentSettings) -> None:
+    """Both agents run in this process, where a module's name stands for the first file that was imported under it."""
+    if not (isinstance(one, PythonSettings) and isinstance(other, PythonSettings)):
+        return
+    for module in sorted(read_program(one.path).modules | read_program(other.path).modules):
+        first, second = (module_beside(module, agent.path.parent) for agent in (one, other))
+        if first and second and first != second:
+            raise InputError(
+                f"the agent and the baseline's would both get {first} for `import {module}`, and not {second}. "
+                "Give the two modules different names, or run the agents on separate nights and compare those"
+            )
 
 
 def _folder_digest(folder: Path) -> str:

@@ -1,8 +1,11 @@
 """Which night a run goes on with, what it pays for, and what it is held to."""
 
 import json
+import resource
 import shutil
 import signal
+import subprocess
+import time
 import uuid
 
 import pytest
@@ -13,7 +16,7 @@ from harness.runs.run import load_run
 from harness.tasks.task import TaskSet
 from tests.engines import eventually
 from tests.projects import containers, copies, write_set
-from tests.support import ROOT, harness
+from tests.support import HARNESS, ROOT, harness
 
 OUTAGE = "if job.prompt.startswith('sums-1') and 'OUTAGE' in __import__('os').environ: raise {}('down')".format(
     "__import__('harness.errors').errors.InfraError"
@@ -77,6 +80,8 @@ def test_a_stopped_agent_keeps_its_trajectory_and_its_cost(engine, nightly, star
     process = started(*nightly.line)
     eventually(lambda: nightly.calls)
     process.send_signal(number)
+    time.sleep(0.05)
+    process.send_signal(signal.SIGINT)
     assert process.wait() == 130 and containers(engine, process.pid) == []
     events = nightly.read(1, "eval-sums-0/agent/interrupted-1/trajectory.json")["events"]
     assert "a long think" in [event["text"] for event in events] and nightly.read(1, "bench.json")["spent"] == 1.0
@@ -109,7 +114,7 @@ def test_an_agent_that_changes_while_it_runs_is_not_approved(nightly):
     nightly.write("prompt.md", "")
     nightly.agent(extra="__import__('pathlib').Path(__file__).with_name('prompt.md').write_text('new')")
     nightly.configure(tasks=1, thresholds={"min_pass_rate": 1})
-    assert "changed while the night ran" in nightly.run(status=3)
+    assert "file prompt.md changed while the night ran" in nightly.run(status=3)
     assert harness("gate", nightly.iteration(1)).returncode == 3
 
 
@@ -249,3 +254,46 @@ def test_an_edited_dockerfile_starts_a_new_night(engine, nightly, sums):
     rows(2)
     assert "the image of 2 tasks" in nightly.run()
     assert nightly.rows(1)[0].image not in {row.image for row in nightly.rows(2)}
+
+
+def test_two_agents_whose_modules_clash_are_refused(nightly):
+    for side in ("new", "old"):
+        nightly.write(f"{side}/agent.py", "import helper\nclass Agent:\n    def run(self, job): ...\n")
+        nightly.write(f"{side}/helper.py", f"SIDE = {side!r}\n")
+    new, old = ({"type": "python", "path": f"{side}/agent.py"} for side in ("new", "old"))
+    nightly.configure(agent=new, baseline_type="agent", baseline_agent=old)
+    assert "import helper" in nightly.run(status=2)
+
+
+def test_a_stop_does_not_hide_that_the_agent_changed(nightly, started):
+    prompt = nightly.write("prompt.md", "first")
+    nightly.agent(extra="'prompt.md'; job.box.exec('sleep 500', timeout=500)")
+    nightly.configure(tasks=1)
+    process = started(*nightly.line)
+    eventually(lambda: nightly.calls)
+    prompt.write_text("second")
+    process.terminate()
+    assert process.wait() == 130
+    assert (
+        nightly.read(1, "bench.json")["finished"] and "prompt.md" in nightly.read(1, "bench.json")["changed_meanwhile"]
+    )
+
+
+def test_paid_patches_are_graded_after_the_budget_is_spent(nightly):
+    nightly.configure(max_cost=2)
+    nightly.run()
+    for name in ("eval-sums-0/agent/trial.json", "gate.json"):  # as if it was killed before the last grading
+        (nightly.iteration(1) / name).unlink()
+    nightly.write("workspace/iteration-1/bench.json", json.dumps(nightly.read(1, "bench.json") | {"finished": False}))
+    nightly.run()
+    assert nightly.nights == 1 and len(nightly.calls) == 2
+
+
+def test_a_disk_too_full_for_the_reports_changes_no_verdict(nightly):
+    nightly.configure(tasks=1, agent={"type": "nothing"}, thresholds={"min_pass_rate": 1})
+
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
+
+    done = subprocess.run([*HARNESS, *nightly.line], capture_output=True, text=True, preexec_fn=little_room)
+    assert done.returncode == 1 and "not every report was written" in done.stderr

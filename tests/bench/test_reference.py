@@ -14,7 +14,7 @@ from harness.runs.config import Config
 from harness.runs.records import Environment, Rule
 from harness.runs.run import load_run
 from tests.gates.made_up import save_run
-from tests.support import harness
+from tests.support import ROOT, harness
 
 PASS, FAIL, OPEN = 0, 1, 3
 WATCHED = Config(fail_on_regression=True)
@@ -188,3 +188,58 @@ def test_whatever_the_nights_do_the_reference_does_not_sink(ws, seed):
             assert level >= min(side.low for side in found.old[:1]) - MOST_BELOW >= best_level - MOST_BELOW
             best_level = found.old[0].low
             assert status != PASS or passes / 40 > best_level - 0.25
+
+
+def test_a_task_with_a_gap_keeps_the_level_of_its_graded_trials(ws):
+    ws.night("?PPP ?PPP", Config())
+    assert [ws.night("FFFF FFFF", Config()) for _ in range(2)] == [FAIL, FAIL]
+
+
+def test_an_acceptance_does_not_pass_to_another_night_of_the_same_number(ws):
+    ws.night(passing(40), created="2026-01-01T00:00:00Z")
+    ws.night(passing(20), created="2026-01-02T00:00:00Z")
+    accept(ws.folder)
+    ws.count = 0
+    assert [ws.night(passing(passes)) for passes in (40, 0, 0)] == [OPEN, FAIL, FAIL]
+
+
+def test_a_damaged_night_matters_only_if_it_may_be_the_reference(ws):
+    assert [ws.night(passing(passes)) for passes in (40, 0)] == [OPEN, FAIL]
+    (ws.folder / "iteration-2/run.json").write_text("")
+    assert ws.night(passing(0)) == FAIL
+    (ws.folder / "iteration-1/trials.jsonl").write_text("")
+    assert [ws.night(passing(0)) for _ in range(2)] == [OPEN, OPEN]
+    (ws.folder / "iteration-1/run.json").write_text("")
+    with pytest.raises(InputError, match="harness accept"):
+        ws.night(passing(0))
+
+
+def test_a_later_gate_changes_no_imported_nights_standing(tmp_path):
+    def gate(number, config=WATCHED):
+        save_gate(found := gate_run(tmp_path / f"iteration-{number}", config), tmp_path / f"iteration-{number}")
+        return found.exit_status
+
+    for number, passes in enumerate((20, 36, 20, 20), 1):
+        save_run(tmp_path / f"iteration-{number}", passing(passes))
+    assert [gate(1), gate(2), gate(3)] == [OPEN, PASS, FAIL]
+    assert [gate(2, Config(thresholds={"min_pass_rate": 1})), gate(3)] == [FAIL, FAIL]
+    shutil.rmtree(tmp_path / "iteration-2")
+    assert gate(4) == OPEN
+
+
+def test_a_night_of_the_first_release_is_still_held_to_its_own_reference(tmp_path):
+    workspace = shutil.copytree(ROOT / "tests/fixtures/v1/project/workspace", tmp_path / "workspace")
+    night = workspace / "iteration-2"
+    for config in (None, Config(thresholds={"min_pass_rate": 0}, fail_on_regression=False)):
+        save_gate(gate_run(night, config), night)
+    own = gate_run(night)
+    assert [check.name for check in own.checks] == ["min_pass_rate", "no_regression"]
+    assert own.comparison.old[0].results.run.path.resolve() == workspace / "iteration-1"
+
+
+def test_a_fall_that_no_test_would_find_reliably_is_open(ws):
+    assert [ws.night(passing(passes, 5)) for passes in (5, 1, 5)] == [OPEN, OPEN, PASS]
+
+
+def test_an_agent_that_always_crashed_is_not_approved(ws):
+    assert ws.night("C T", Config(thresholds={"min_pass_rate": 0})) == OPEN

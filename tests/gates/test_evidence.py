@@ -105,7 +105,7 @@ def test_a_ceiling_is_met_only_if_every_trial_is_known(tmp_path, words, tokens, 
         ("P P P P", "P P P P", "PASS"),
         ("P P P F", "F P P P", "PASS"),
         ("P P P P" + " F" * 50, "F " * 54, "INCOMPLETE"),
-        ("P P P P P", "P P P P F", "PASS"),
+        ("P P P P P", "P P P P F", "INCOMPLETE"),
         ("P P P P P", "F F F F F", "FAIL"),
     ],
 )

@@ -95,11 +95,12 @@ def test_improvement_over_the_baseline(tmp_path, skill, baseline, outcome):
 @pytest.mark.parametrize(
     ("old", "new", "status"),
     [
-        ("PPPPPP", "FFFFPP", PASS),
+        ("PPPPPP", "FFFFPP", INCOMPLETE),
         ("PPPPPP", "FFFFFP", FAIL),
         ("PPPPPP", "FFFF?P", INCOMPLETE),
         ("PPPP?P", "FFFFFP", INCOMPLETE),
-        ("PPPPPP", "FFF?PP", PASS),
+        ("PPPPPPPP", "FFFFPPPP", PASS),
+        ("PPPPPPPP", "FFF?PPPP", PASS),
         ("PPPPPP", "FFFFF?", FAIL),
     ],
 )

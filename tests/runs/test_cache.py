@@ -37,9 +37,9 @@ def test_a_verdict_is_served_once_two_runs_agree(status):
     assert [run(status).cached for _ in range(4)] == [False, False, True, True]
 
 
-def test_one_run_grades_equal_patches_once_and_is_one_witness():
+def test_one_run_is_one_witness_however_often_it_meets_a_patch():
     verdicts = cache.VerdictCache()
-    assert [run(FAILED, verdicts).cached for _ in range(3)] == [False, True, True]
+    assert [run(FAILED, verdicts).cached for _ in range(3)] == [False] * 3
     assert run(PASSED).status is PASSED
 
 

@@ -17,7 +17,12 @@ from tests.projects import copies, recorded, statuses, write_predictions, write_
 from tests.support import HARNESS, ROOT, harness
 
 FILES = {
-    "agent.py": "def run():\n    from parts import loop\n    open('system.md'), open('calls.txt')\n",
+    "agent.py": "def run():\n    from parts import loop\n    open('system.md'), open('calls.txt')\n"
+    "open('prompts.log'), HERE / 'texts' / 'deep' / 'task.j2', HERE / 'prompts'\n",
+    "texts/deep/task.j2": "",
+    "prompts/first.txt": "",
+    "prompts.log": "",
+    "rulings.txt": "",
     "parts/__init__.py": "",
     "parts/loop.py": "import shared\n",
     "shared.py": "",
@@ -49,7 +54,7 @@ def described(folder, agent=None, **fields):
     command = {"type": "command", "command": "solve", "tools": "tools", "api": "openai", "model": "m"} | (agent or {})
     config = {"eval_set_path": "evals.json", "skill_path": "skill", "environment": "environment.toml", "agent": command}
     config |= {"baseline_type": "agent", "baseline_agent": {"type": "python", "path": "agent.py"}}
-    config |= {"judge": {"command": f"python {folder / 'judge.py'}"}, **fields}
+    config |= {"judge": {"command": f"python {folder / 'judge.py'} 2>> {folder / 'rulings.txt'}"}, **fields}
     (folder / "config.json").write_text(json.dumps(config))
     return make_plan(
         load_config(folder / "config.json"), WorkerSettings(), cache=True, agents_run_here=False
@@ -67,7 +72,13 @@ def project(tmp_path):
 @pytest.mark.parametrize(
     ("file", "named"),
     [
-        *((name, "code") for name in ("agent.py", "parts/loop.py", "shared.py", "system.md")),
+        *((name, "code") for name in ("agent.py", "parts/loop.py", "shared.py")),
+        *(
+            (name, f"file {name.rpartition('/')[2]}")
+            for name in ("system.md", "texts/deep/task.j2", "prompts/first.txt")
+        ),
+        ("prompts.log", None),
+        ("rulings.txt", None),
         ("tools/bin/solve", "tools"),
         ("skill/notes/more.md", "skill"),
         ("input.txt", "content"),
@@ -192,3 +203,17 @@ def test_one_file_named_twice_is_one_attempt_and_two_files_are_two(grade, tmp_pa
     grade(["", ""], "--predictions", "q.jsonl", out="two")
     arms = [load_run(tmp_path / name).info.arms[0] for name in ("twice", "two")]
     assert [(arm.trials, arm.repeat) for arm in arms] == [(2, 2), (2, 1)]
+
+
+def test_a_judge_that_is_run_as_a_module_counts_by_its_code(project, monkeypatch):
+    monkeypatch.chdir(project)
+    before = described(project, judge={"command": "python -m judge"})
+    (project / "judge.py").write_text("import shared\n")
+    assert differences(before, described(project, judge={"command": "python -m judge"}))
+
+
+def test_a_workspace_inside_a_skill_is_no_part_of_it(project):
+    before = described(project)
+    (project / "skill/runs/night/iteration-1/eval-0").mkdir(parents=True)
+    (project / "skill/runs/night/iteration-1/eval-0/eval_metadata.json").write_text("the assertions")
+    assert differences(before, described(project)) == []

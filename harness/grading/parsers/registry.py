@@ -18,7 +18,7 @@ from harness.files import digest, read_text
 from harness.grading.parsers.builtin import BUILT_IN
 from harness.grading.parsers.outcome import Outcome, Parser, Results
 from harness.grading.parsers.patterns import find
-from harness.sources import program_digest
+from harness.sources import read_program
 
 ENVIRONMENT_VARIABLE = "HARNESS_PARSERS"
 _PREFIX = "parse_log_"
@@ -60,7 +60,7 @@ def register_parser(name: str, parser: Parser) -> None:
     """Add a parser to this process, or replace one."""
     try:
         bound = [repr(cell.cell_contents) for cell in parser.__closure__ or ()]
-        fingerprint = digest(program_digest(Path(inspect.getfile(parser))), parser.__qualname__, bound)
+        fingerprint = digest(read_program(Path(inspect.getfile(parser))).digest, parser.__qualname__, bound)
     except (
         TypeError,
         OSError,
@@ -105,7 +105,7 @@ def _from_file(path: Path) -> dict[str, _Found]:
     with _blame(origin):
         defined = runpy.run_path(str(path))
     # Only now can its imports be found, since it may add to `sys.path`.
-    fingerprint = program_digest(path)
+    fingerprint = read_program(path).digest
     found = {
         _key(name): _Found(_checked(name, value), fingerprint)
         for name, value in defined.items()
