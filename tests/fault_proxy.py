@@ -98,11 +98,12 @@ class FaultProxy(EngineProxy):
         client.sendall(reply)
         if not (call and re.fullmatch(r"POST /exec/\w+/start", call.route)):
             return bool(reply)
-        ends = (client, server)
-        upload = threading.Thread(target=self._stream, args=(call, fault, "input", asking, server, ends), daemon=True)
+        upload = threading.Thread(target=self._stream, args=(call, fault, "input", asking, server, client), daemon=True)
         upload.start()
-        self._stream(call, fault, "output", answering, client, ends)
+        self._stream(call, fault, "output", answering, client, client)
         upload.join()
+        if fault:
+            self.on_release()
         return False
 
     def _disturb(self, fault, message, target, client):
@@ -117,7 +118,7 @@ class FaultProxy(EngineProxy):
         self.on_release()
         return False
 
-    def _stream(self, call, fault, side, source, target, ends):
+    def _stream(self, call, fault, side, source, target, client):
         passed = b""
         with suppress(OSError):
             while data := source.read1(2**16):
@@ -126,17 +127,15 @@ class FaultProxy(EngineProxy):
                 if aimed and (end := _end(fault.place, passed + data)) is not None:
                     self.fired += 1
                     target.sendall((passed + data)[len(passed) : end])
-                    self._break(fault.kind, source, target, ends, side)
+                    self._break(fault.kind, source, target, client, side)
                     return
                 target.sendall(data)
                 passed += data if aimed else b""
-        if side == "input":
-            self._gone(ends)
         shut(target)
 
-    def _break(self, kind, source, target, ends, side):
+    def _break(self, kind, source, target, client, side):
         if kind == "cut":
-            shut(ends[0])
+            shut(client)
         elif kind == "half cut":
             target.shutdown(socket.SHUT_WR)
         # A stalled output is not read, so a command that has more to say blocks.
@@ -144,13 +143,7 @@ class FaultProxy(EngineProxy):
             with suppress(OSError):
                 while source.read1(2**16):
                     pass
-            self._gone(ends)
-
-    def _gone(self, ends):
-        """The harness has let go of the connection."""
-        shut(ends[1])
-        if self.fired:
-            self.on_release()
+            shut(target)
 
 
 def _end(place, data):
