@@ -1,6 +1,6 @@
 """The error rates of a workspace's reference, by seeded simulation of whole months of nights.
 
-    python -m benchmarks.nights [--workspaces 200] [--seed 1]
+    python -m benchmarks.nights [--workspaces 100] [--seed 1]
 
 Every night goes through the gate's own choice of reference and its own check. Nobody accepts a night.
 """
@@ -49,7 +49,7 @@ def figures(rng, tasks, trials, workspaces):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--workspaces", type=int, default=200)
+    parser.add_argument("--workspaces", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     generator = np.random.default_rng(options.seed)

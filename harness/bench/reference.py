@@ -9,6 +9,7 @@ from harness.analysis.checks import Outcome, regression_check
 from harness.analysis.comparison import Comparison
 from harness.analysis.scores import ArmScores, choose_arm
 from harness.analysis.statistics.paired import ALPHA
+from harness.analysis.statistics.stopping import at_least
 from harness.bench.standing import load_standing
 from harness.bench.workspace import Acceptance, created, load_workspace
 from harness.errors import InputError
@@ -17,10 +18,11 @@ from harness.runs.run import load_run
 from harness.runs.workspace import Results, has_results, iteration_number, iterations, load_results
 
 POOLED_NIGHTS = 10
-MOST_BELOW = 0.02
-"""A night further than this below the level does not join the pool."""
+LARGE_CHANGE = 0.1
 # A lucky night that set the level would fail those after it, so a rise must be beyond doubt, or else large.
-_SURE_RISE, _LARGE_RISE = 0.001, 0.1
+_SURE_RISE = 0.001
+# Likewise, leaving every lower night out of the pool would keep just the lucky ones, and double the false alarms.
+_SIGN_OF_A_FALL = 0.15
 
 
 @dataclass
@@ -77,7 +79,7 @@ class History:
         nights = Counter(name for side in self.pool for name in side.tasks)
         thin = [name for name in night.tasks if nights[name] < POOLED_NIGHTS]
         against = _compare(_only(self.level, night.tasks), night) if thin else None
-        if against and against.difference.change >= -MOST_BELOW:
+        if against and _keeps_up(against):
             self.pool.append(night.only(thin))
 
     def _remember_if_higher(self, night: ArmScores) -> None:
@@ -137,7 +139,11 @@ def has_fallen(comparison: Comparison) -> bool:
 
 def _has_risen(comparison: Comparison) -> bool:
     gain = comparison.difference.change
-    return gain > 0 and comparison.p_rise <= (ALPHA if gain >= _LARGE_RISE else _SURE_RISE)
+    return gain > 0 and comparison.p_rise <= (ALPHA if at_least(gain, LARGE_CHANGE) else _SURE_RISE)
+
+
+def _keeps_up(comparison: Comparison) -> bool:
+    return comparison.p_value > _SIGN_OF_A_FALL and not at_least(-comparison.difference.change, LARGE_CHANGE)
 
 
 def _compare(sides: Sequence[ArmScores], night: ArmScores, alpha: float = ALPHA) -> Comparison | None:

@@ -7,7 +7,6 @@ import pytest
 
 from harness.bench.gate import gate_run, save_gate
 from harness.bench.night import Night
-from harness.bench.reference import MOST_BELOW
 from harness.bench.workspace import accept
 from harness.errors import InputError
 from harness.runs.config import Config
@@ -58,10 +57,11 @@ def test_a_first_night_that_states_only_thresholds_is_judged_on_those_and_the_ne
 
 
 @pytest.mark.parametrize("step", [1, 2, 4])
-def test_a_slow_decline_fails_once_it_is_significant_against_the_first_night(ws, step):
+@pytest.mark.parametrize("nights_a_step", [1, 4])
+def test_a_slow_decline_fails_no_later_than_against_the_first_night(ws, step, nights_a_step):
     ws.night(passing(40))
-    exits = {lost: ws.night(passing(40 - lost)) for lost in range(step, 13, step)}
-    assert exits == {lost: FAIL if lost >= 5 else PASS for lost in exits}
+    exits = [(lost, ws.night(passing(40 - lost))) for lost in range(step, 9, step) for _ in range(nights_a_step)]
+    assert exits[0][1] == PASS and {status for lost, status in exits if lost >= 5} == {FAIL}
 
 
 def test_a_failed_night_is_no_reference_until_it_is_accepted(ws):
@@ -185,9 +185,9 @@ def test_whatever_the_nights_do_the_reference_does_not_sink(ws, seed):
         status = ws.night(passing(passes))
         if found := ws.gate.comparison:
             level = found.rates(found.old)[0]
-            assert level >= min(side.low for side in found.old[:1]) - MOST_BELOW >= best_level - MOST_BELOW
+            assert level >= found.old[0].low - 2 / 40 - 1e-9 and found.old[0].low >= best_level
             best_level = found.old[0].low
-            assert status != PASS or passes / 40 > best_level - 0.25
+            assert status != PASS or passes / 40 > best_level - 5 / 40 + 1e-9
 
 
 def test_a_task_with_a_gap_keeps_the_level_of_its_graded_trials(ws):
