@@ -11,8 +11,13 @@ _TOO_LARGE = 413
 _BAD_REQUEST_CODES = {"invalid_request_error", "invalid_prompt", "invalid_argument", *map(str, _BAD_REQUEST)}
 _PROVIDERS_CODE = re.compile(r"^\d+$|server|internal|limit|overload|timeout|unavailable|auth|permission")
 # Providers send these with status 400, though no request of the agent's could have succeeded.
+# They are phrases, since an error may also quote the request.
 _ACCOUNT_TROUBLE = re.compile(
-    r"credit balance|billing|usage limits|quota|api.key.(not valid|invalid)|(invalid|incorrect).api.key"
+    r"credit balance|billing.(hard.limit|not.active|details|account|error)|(enable|check|plans? (and|&)) billing"
+    r"|usage limits|insufficient.(quota|funds|credits?|balance)|exceeded [\w ]{0,30}(quota|budget)\b"
+    r"|\b(quota|budget)[\w ]{0,30}(exceeded|exhausted|reached)|rate.limit.(exceeded|reached|error)"
+    r"|api.key.(not valid|invalid|(has )?expired)|(invalid|incorrect|expired).api.key"
+    r"|(organi[sz]ation|account|project|key) (has been|is|was) (disabled|deactivated|suspended|revoked)"
     r"|model_not_found|not a valid model|(invalid|unknown) model",
     re.IGNORECASE,
 )

@@ -52,7 +52,7 @@ class Journal:
         self._charges: list[tuple[int | None, float | None]] = []
         self._failure: str | None = None
         self._failing_since = 0.0
-        self._last_failed_call = 0.0
+        self._last_failed_call = self._last_answered_call = 0.0
         self._model: str | None = None
         self._advice = ""
         self._calls_are_seen = False
@@ -151,6 +151,7 @@ class Journal:
             if failure and failure.cause is Cause.OUTAGE:
                 self._begin_outage(failure.text, began)
                 return
+            self._last_answered_call = max(began, self._last_answered_call)
             # An earlier call that ran beside the failed one is not its retry.
             if self._failure and began >= self._last_failed_call:
                 self._lost_seconds += max(0.0, began - self._failing_since)
@@ -217,6 +218,9 @@ class Journal:
 
     def _begin_outage(self, reason: str, began: float) -> None:
         self.steps = (self.steps or 1) - 1
+        # A client gives up on a hung call and tries again, so the failure can be known only after its retry.
+        if began < self._last_answered_call:
+            return
         if not self._failure:
             self._failing_since = began
         self._last_failed_call = max(began, self._last_failed_call)

@@ -19,7 +19,7 @@ class _Entry(NamedTuple):
     path: str
     weight: int
     groups: tuple[str, ...]
-    """From the widest to the narrowest: its folders, its suffix, and its name without numbers."""
+    """From the widest to the narrowest: its folders, its suffix, its name's length, and its name without numbers."""
 
 
 def fitting(weights: Mapping[str, int], budget: int, old_folders: Collection[str]) -> set[str]:
@@ -53,7 +53,8 @@ def _groups(path: str, old_folders: Collection[str]) -> tuple[str, ...]:
             groups.append(_NEW_FOLDERS)
         groups.append(_DIGITS.sub("#", folder) + "/")
     suffix = _DIGITS.sub("#", PurePosixPath(name).suffix)
-    return (*groups, f"*{suffix}", _DIGITS.sub("#", name))
+    # Generated names follow no pattern that we know, but they are as long as one another.
+    return (*groups, f"*{suffix}", str(len(name)), _DIGITS.sub("#", name))
 
 
 def _share(entries: list[_Entry], budget: float, depth: int) -> list[_Entry]:

@@ -148,6 +148,9 @@ class Execution:
         start = time.monotonic()
         result = self._box.exec(script, timeout=seconds, stdin=stdin)
         self._seconds[phase] = self._seconds.get(phase, 0) + time.monotonic() - start
+        # The engine has shown that the container itself is spoilt. Another try would be another throw of the dice.
+        if not result.began and self.exposed:
+            raise _Ended(Ending.STOPPED, "it left its container unable to run another command")
         if not result.began:
             raise InfraError(result.text.strip())
         return result

@@ -40,7 +40,8 @@ def merge(paths: Sequence[Path], out: Path, say: Callable[[str], None]) -> Run:
     if len({task.instance_id for task in tasks}) < len(tasks):
         raise InputError("the parts overlap: their sets were in different orders")
     whole = SetInfo.from_infos(parts[0].info.set.name, tasks)
-    if whole.hash != parts[0].info.whole_set:
+    # A regrade may have corrected the tasks since the set was split.
+    if whole.hash != parts[0].info.whole_set and parts[0].info.kind != "regrade":
         raise InputError("the parts' tasks do not add up to the set that was split")
     info = parts[0].info.model_copy(update={"set": whole, "shard": None, "whole_set": None, "whole_conditions": None})
     with open_run(out, info, say) as folder:

@@ -107,7 +107,9 @@ class DiskWatch:
             return None
         # An image may declare volumes.
         volumes = host.size_of([mount["Source"] for mount in record.get("Mounts") or ()]) or 0
-        return size + volumes + host.size_of_unlinked(self._container, record["State"]["Pid"])
+        # The engine mounts these from a folder of its own, and the container can write to them.
+        mounted = host.size_of_files(record.get(key) for key in ("HostnamePath", "HostsPath", "ResolvConfPath"))
+        return size + volumes + mounted + host.size_of_unlinked(self._container, record["State"]["Pid"])
 
     def _size_by_engine(self) -> int:
         url = f"{self._api.base_url}/v{self._api.api_version}/containers/{self._container}/json"

@@ -4,7 +4,7 @@ import os
 import re
 import socket
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,14 @@ def size_of(folders: list[str]) -> int | None:
         return None
     sizes = re.findall(rb"^(\d+)\t", done.stdout, re.MULTILINE)
     return 1024 * sum(map(int, sizes)) if sizes else None
+
+
+def size_of_files(paths: Iterable[str | None]) -> int:
+    size = 0
+    for path in filter(None, paths):
+        with suppress(OSError):
+            size += Path(path).stat().st_blocks * _BLOCK
+    return size
 
 
 def size_of_unlinked(container: str, pid: int) -> int:

@@ -6,17 +6,23 @@ from typing import Any
 
 MAX_CHARACTERS = 2000
 
-# Limits come first, as some arrive inside a provider's error: "BadRequestError: prompt is too long".
-_LIMIT = re.compile(
-    r"max(imum)?.?(iter|step|turn|budget)|(step|turn|iteration|cost|call|time).?limit|\blimitsexceeded|timeexceeded"
-    r"|context.?(window|length)|prompt is too long|stuck|formaterror|malformedaction|content.?policy"
-    r"|^timeout after|^timed.?out$|(?-i:^(timeout|TIMEOUT)$)|(agent|eval|command)\W?time(d.?)?out"
+# These come first, as some arrive inside a provider's error: "BadRequestError: prompt is too long".
+_SURE_LIMIT = re.compile(
+    r"max(imum)?.?(iter|step|turn|budget)|\blimitsexceeded|timeexceeded|context.?(window|length)|prompt is too long"
+    r"|formaterror|malformedaction|content.?policy|stuck.?in.?(a.)?loop"
     r"|exit_(cost|context|format|forfeit|command|total_execution_time)|early_exit",
+    re.IGNORECASE,
+)
+# These words also occur in outages: "429 API call limit reached".
+_LIMIT = re.compile(
+    _SURE_LIMIT.pattern + r"|(step|turn|iteration|cost|call|time).?limit|stuck"
+    r"|^timeout after|^timed.?out$|(?-i:^(timeout|TIMEOUT)$)|(agent|eval|command)\W?time(d.?)?out",
     re.IGNORECASE,
 )
 # A bare `Timeout` is the name of litellm's exception.
 _OUTAGE = re.compile(
-    r"litellm\.|\bapi.?(\w{1,12})?(error|timeout)|rate.?limit|too many requests|overloaded|quota|credit|billing"
+    r"litellm\.|\bapi.?(\w{1,12})?(error|timeout)|rate.?limit|too many requests|overloaded|quota|billing"
+    r"|credit.?(balance|limit)|credits"
     r"|authenticat|unauthori[sz]ed|api.key|unavailable|internal.?server|bad.?gateway|gateway.?time"
     r"|(http|status|code)\W{1,3}(40[1-3]|429|5\d\d)\b|error_llm|retryerror|max(imum)?.retries"
     r"|connect(ion)?.?(error|refused|reset|aborted|timeout)|disconnected|readtimeout|name resolution"
@@ -24,6 +30,7 @@ _OUTAGE = re.compile(
     re.IGNORECASE,
 )
 _CRASH = re.compile(r"\b(Assertion|Attribute|Index|Key|Name|Recursion|Type|Value|ZeroDivision)Error\b")
+_NOTHING = ("", "none", "null", "nan", "false", "0", "no error")
 _FAILURE = re.compile(r"error|exception|expired", re.IGNORECASE)
 
 
@@ -38,9 +45,9 @@ def ending_of(row: Mapping[str, Any]) -> tuple[str, str]:
 
 
 def _first_text(values: Iterable[Any]) -> str:
-    """An error may also be an object. Tables write a missing value as NaN, false or a word."""
+    """An error may also be an object, a list or a flag. Tables write a missing value as NaN, false or a word."""
     for value in values:
-        if value and isinstance(value, str | dict) and str(value).strip().lower() not in ("", "none", "null", "nan"):
+        if value and isinstance(value, str | dict | list | bool) and str(value).strip().lower() not in _NOTHING:
             return str(value).encode(errors="replace").decode()
     return ""
 
@@ -53,7 +60,7 @@ def outage(error: str, exit_status: str, *, left_work: bool) -> str:
     """
     accounts = [_short(text) for text in (exit_status, error) if text.strip()]
     cause = ": ".join(accounts)[:300]
-    if any(_OUTAGE.search(account) and not _LIMIT.search(account) for account in accounts):
+    if any(_OUTAGE.search(account) and not _SURE_LIMIT.search(account) for account in accounts):
         return cause
     if left_work or any(_LIMIT.search(account) or _CRASH.search(account) for account in accounts):
         return ""

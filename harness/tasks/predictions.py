@@ -187,9 +187,13 @@ def _entry(record: Record) -> _Entry:
         count("prompt_tokens", f"{usage}.prompt_tokens"),
         count("completion_tokens", f"{usage}.completion_tokens"),
     )
-    tokens = count("tokens", "total_tokens")
-    if tokens is None and read is not None and written is not None:
-        tokens = read + written
+    totals = [count("tokens"), count("total_tokens")]
+    if read is not None and written is not None:
+        # Tools differ on whether these lie within the two counts. One that is larger cannot.
+        cached = sum(count(name, f"{usage}.{name}") or 0 for name in ("cache_read_tokens", "cache_write_tokens"))
+        reasoning = count("reasoning_tokens", f"{usage}.reasoning_tokens") or 0
+        totals.append(read + written + cached * (cached > read) + reasoning * (reasoning > written))
+    tokens = max((total for total in totals if total is not None), default=None)
     patch = _patch(record)
     prediction = Prediction(
         patch=patch,

@@ -31,3 +31,9 @@ def test_a_fix_outlives_bulk_whose_names_follow_no_pattern():
 
 def test_any_name_can_be_stored_in_the_note():
     assert "caf\\udce9\\n" in describe({"caf\udce9\n": 1}).encode().decode()
+
+
+def test_a_fix_outlives_bulk_of_its_own_kind_in_its_own_folder():
+    draw = random.Random(1)
+    bulk = [f"src/shop/t_{draw.getrandbits(128):032x}.py" for _ in range(3000)]
+    assert fitting(dict.fromkeys(["src/shop/tax.py", *bulk], 1), 2500, OLD_FOLDERS) == {"src/shop/tax.py"}

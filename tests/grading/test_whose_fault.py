@@ -109,7 +109,13 @@ def test_a_patch_that_is_really_at_work_at_the_deadline_times_out(task, script):
 )
 def test_a_fault_that_comes_with_one_patch_alone_is_that_patchs(sums, script):
     verdict = grade(quick_task(sums, setup=["python -c 'import sums'"]), running(script))
-    assert verdict.status == "unresolved" and ("only with this patch" in verdict.note or "ptrace" in script)
+    assert verdict.status == "unresolved"
+    assert "only with this patch" in verdict.note or "unable to run" in verdict.note or "ptrace" in script
+
+
+def test_a_patch_that_spoils_its_container_gets_no_second_try(sums):
+    verdict = grade(quick_task(sums, setup=["python -c 'import sums'"]), running("rm /usr/bin/bash"))
+    assert (verdict.status, verdict.note) == ("unresolved", "it left its container unable to run another command")
 
 
 @pytest.mark.parametrize(
@@ -145,8 +151,9 @@ def test_a_gold_check_that_was_disturbed_is_not_remembered(engine, task):
         "open('/tmp/big', 'wb').write(bytes(80 * 2**20))",
         "[open(f'/tmp/{n}', 'wb').write(bytes(2**20)) for n in range(200)]; __import__('time').sleep(600)",
         "held = __import__('tempfile').TemporaryFile(); held.write(bytes(200 * 2**20)); __import__('time').sleep(600)",
+        "open('/etc/hostname', 'ab').write(bytes(80 * 2**20))",
     ],
-    ids=["and ends", "and goes on", "unlinked"],
+    ids=["and ends", "and goes on", "unlinked", "in a file that the engine mounts"],
 )
 def test_passing_the_disk_limit_is_the_patchs_failure(task, code):
     verdict = grade(task, sums_patch(code + "\n"), disk_mb=64)

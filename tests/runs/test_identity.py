@@ -217,3 +217,12 @@ def test_a_workspace_inside_a_skill_is_no_part_of_it(project):
     (project / "skill/runs/night/iteration-1/eval-0").mkdir(parents=True)
     (project / "skill/runs/night/iteration-1/eval-0/eval_metadata.json").write_text("the assertions")
     assert differences(before, described(project)) == []
+
+
+def test_shards_that_were_regraded_under_corrected_lists_still_merge(grade, sums, tmp_path):
+    for part in (1, 2):
+        grade(["", ""], "--shard", f"{part}/2", out=f"part-{part}")
+    write_set(tmp_path / "set.jsonl", copies(sums.model_copy(update={"pass_to_pass": ()}), 2))
+    for part in (1, 2):
+        harness("regrade", f"part-{part}", "--set", "set.jsonl", "--out", f"again-{part}", cwd=tmp_path)
+    assert harness("merge", "again-1", "again-2", "--out", "whole", cwd=tmp_path).returncode == 0

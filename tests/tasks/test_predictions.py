@@ -157,6 +157,9 @@ TRACE = 'Traceback (most recent call last):\n  File "/srv/docker/rate_limit.py",
         {"error": "AgentRuntimeTimeoutError: it never came up"},
         {"error": "Maximum retries (5) reached"},
         {"error": {"type": "overloaded_error"}},
+        {"error": ["litellm.RateLimitError: 429 API call limit reached for this minute"]},
+        {"error": "AgentRuntimeUnavailableError: sandbox stuck in Pending state"},
+        {"error": "Timeout after 600s: APIConnectionError"},
         {"error": TRACE + "ConnectionResetError: [Errno 104] Connection reset by peer"},
         {"exit_status": "RateLimitError"},
         {"exit_status": "RateLimitExceeded"},
@@ -178,6 +181,8 @@ def test_a_row_of_an_outage_has_its_cause(ending, patch, tmp_path):
         {"error": None, "exit_status": "Submitted"},
         {"error": float("nan"), "exit_status": 1},
         {"error": "None", "status": "failed"},
+        {"error": "no error"},
+        {"error": "KeyError: 'credit'"},
         {"error": "RuntimeError: Agent reached maximum iteration in headless mode. Current iteration: 500"},
         {"error": "AgentStuckInLoopError: Agent got stuck in a loop"},
         {"error": "litellm.BadRequestError: AnthropicException - prompt is too long"},
@@ -216,3 +221,16 @@ def test_exit_statuses_beside_the_predictions(tmp_path):
     (tmp_path / "exit_statuses_2.5.yaml").write_text("instances_by_exit_status:\n  LimitsExceeded: [b]\n")
     (found,) = load(tmp_path / "preds.json")
     assert [one.outage for one in found.predictions.values()] == ["APIError", ""]
+
+
+@pytest.mark.parametrize(
+    ("figures", "tokens"),
+    [
+        ({"tokens": 10, "total_tokens": 500}, 500),
+        ({"prompt_tokens": 100, "completion_tokens": 20, "cache_write_tokens": 5000, "reasoning_tokens": 700}, 5820),
+        ({"prompt_tokens": 100, "completion_tokens": 20, "cache_read_tokens": 90, "reasoning_tokens": 15}, 120),
+    ],
+)
+def test_tokens_are_never_fewer_than_a_row_shows(figures, tokens, tmp_path):
+    (found,) = load(jsonl(tmp_path / "p.jsonl", prediction(**figures)))
+    assert found.predictions["a"].tokens == tokens
