@@ -121,7 +121,7 @@ def test_a_run_stops_once_its_threshold_is_out_of_reach(nightly):
 @pytest.mark.slow
 def test_a_run_stops_at_a_clear_regression(nightly):
     nightly.configure(tasks=4, trials_per_eval=4, fail_on_regression=True)
-    nightly.run()
+    nightly.run(status=3)
     nightly.agent(fixes="False")
     nightly.configure(tasks=4, trials_per_eval=4, fail_on_regression=True, parallel=1)
     nightly.run("--stop-early", status=1)
