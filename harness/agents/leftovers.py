@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-_DIGITS = re.compile(r"\d+")
+# Hexadecimal ids, and numbers.
+_DIGITS = re.compile(r"[0-9a-f][0-9a-f-]{7,}|\d+")
 _DEEPEST = 30
 # Groups that set new folders apart from the files beside them. No name can look like these.
 _NEW_FOLDERS, _THEIR_SUBFOLDERS = "/", "//"
@@ -53,8 +54,9 @@ def _groups(path: str, old_folders: Collection[str]) -> tuple[str, ...]:
             groups.append(_NEW_FOLDERS)
         groups.append(_DIGITS.sub("#", folder) + "/")
     suffix = _DIGITS.sub("#", PurePosixPath(name).suffix)
-    # Generated names follow no pattern that we know, but they are as long as one another.
-    return (*groups, f"*{suffix}", str(len(name)), _DIGITS.sub("#", name))
+    # Random names share no pattern, but they are as long as one another.
+    pattern = _DIGITS.sub("#", name)
+    return (*groups, f"*{suffix}", str(len(pattern)), pattern)
 
 
 def _share(entries: list[_Entry], budget: float, depth: int) -> list[_Entry]:
