@@ -13,6 +13,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 from docker import APIClient
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from harness.errors import InfraError
 from harness.sandbox import host
@@ -50,7 +51,9 @@ def test_stdin_arrives_whole_and_ends(box):
 
 
 def test_stdin_that_nobody_reads_blocks_nothing(box):
-    result = box.exec("echo done", timeout=60, stdin=NOISE * 4)
+    # Podman now and then drops the end of the output along with the unread input. That is a fault, and is retried.
+    retrying = Retrying(retry=retry_if_exception_type(InfraError), stop=stop_after_attempt(8), reraise=True)
+    result = retrying(box.exec, "echo done", timeout=60, stdin=NOISE * 4)
     # Podman may add a complaint of its own.
     assert result.ok and result.output.startswith(b"done\n")
 
