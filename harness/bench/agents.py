@@ -35,7 +35,7 @@ class Budget:
 
     @property
     def is_spent(self) -> bool:
-        return self.limit is not None and self.night.spent >= self.limit
+        return self.night.has_spent(self.limit)
 
     def admits(self, trial: PlannedTrial) -> bool:
         """Grading what was already paid for is free."""

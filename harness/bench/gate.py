@@ -126,8 +126,9 @@ def forget_gate(folder: Path) -> None:
 
 def _of_images(comparison: Comparison | None) -> Check | None:
     """Why finding no regression against pinned runs shows nothing."""
-    for side in comparison.old if comparison else ():
-        assert comparison
+    if not comparison:
+        return None
+    for side in comparison.old:
         if moved := moved_images(side.results.run.info, comparison.new.results.run.info):
             why = f"{len(moved):,} task(s), such as {moved[0]}, ran on another image than in {side.results.run.path}"
             return open_check(NO_REGRESSION, why, "Run both on the same images: see `harness images lock`.")

@@ -35,6 +35,9 @@ class Night(BaseModel):
     reference: list[int] = []
     """The nights that set the level which this one was held to."""
 
+    def has_spent(self, max_cost: float | None) -> bool:
+        return max_cost is not None and self.spent >= max_cost
+
     def save(self, folder: Path) -> None:
         write_json(folder / NIGHT_FILE, self.model_dump())
 

@@ -41,8 +41,7 @@ def choose_night(
             raise InputError(f"--resume: {path} is of another run. It differs in: {told(blocking)}")
         say(f"{path} stays unfinished, and a new night starts. It differs in: {told(blocking)}")
         return following
-    is_spent = plan.config.max_cost is not None and night.spent >= plan.config.max_cost
-    if is_spent and not (insist or found or _has_patches_to_grade(path)):
+    if night.has_spent(plan.config.max_cost) and not (insist or found or _has_patches_to_grade(path)):
         say(f"{path} stays unfinished, as it has spent its max_cost, and a new night starts")
         return following
     if found:

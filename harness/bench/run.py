@@ -75,7 +75,7 @@ def bench(file: Path, config: Config, workspace: Path, settings: BenchSettings, 
         planned = ArmScores(Results(Run(path, info, [])), info.arms[0])
         watch = watch_of(planned, config)
         watch.compare(planned)  # a pinned reference that cannot serve is refused before anything is spent
-        had_run, had_spent = night.verdict is not None, Budget(night, path, config.max_cost).is_spent
+        had_run, had_spent = night.verdict is not None, night.has_spent(config.max_cost)
         claim(workspace, file)
         night = _begin(path, night, plan, settings)
 
@@ -86,12 +86,13 @@ def bench(file: Path, config: Config, workspace: Path, settings: BenchSettings, 
         ):
             stop = EarlyStop(config, watch, night.looked_early) if settings.stop_early else None
             runs = [run_agents(path, plan, info, pool, budget, watcher, stop)]
-            comparison = watch.compare(USUAL_ARMS.of(path, config)[0]) if settings.confirm else None
+            candidate, baseline = USUAL_ARMS.of(path, config)
+            comparison = watch.compare(candidate) if settings.confirm else None
             if comparison and confirm.suspects(comparison):
                 runs.append(_rerun_suspects(comparison, plan, pool, budget, watcher))
             was_last_try = had_run and bool(pool.nodes) and budget.is_spent == had_spent
 
-        gate = judge(*USUAL_ARMS.of(path, config), config, watch, night)
+        gate = judge(candidate, baseline, config, watch, night)
         gate = replace(gate, only_measures=not gate.checks)
         night.verdict, night.reference = gate.verdict, list(gate.level_nights)
         night.finished |= gate.exit_status is not Exit.INCOMPLETE or not any(run.unfinished for run in runs)
