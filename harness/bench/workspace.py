@@ -13,7 +13,7 @@ from harness.files import write_json
 from harness.images.lock import Pin, read_lock, write_lock
 from harness.runs.config import Config, read_document
 from harness.runs.folder import locked
-from harness.runs.result import CONTROL_FILE, LOG_FILE
+from harness.runs.result import LOG_FILE, SUBMITTED_LOG_FILE
 from harness.runs.run import load_info
 from harness.runs.work import TRAJECTORY_FILE
 from harness.runs.workspace import iteration_number, iterations, load_results
@@ -108,7 +108,7 @@ def drop_old_logs(folder: Path, keep: int) -> None:
     for night in list(iterations(folder).values())[:-keep]:
         trials = ("eval-*/*", "eval-*/*/interrupted-*") if (night / NIGHT_FILE).exists() else ()
         for place in (*trials, *(f"confirm*/{trial}" for trial in trials)):
-            for name in (LOG_FILE, CONTROL_FILE, TRAJECTORY_FILE):
+            for name in (LOG_FILE, SUBMITTED_LOG_FILE, TRAJECTORY_FILE):
                 for log in night.glob(f"{place}/{name}"):
                     log.unlink()
 

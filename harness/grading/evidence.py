@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel, ConfigDict
 
+from harness.grading.status import Finding
 from harness.tasks.task import END_MARKER, START_MARKER
 
 EXIT_MARKER = ">>>>> Test Exit Code"
@@ -23,17 +24,32 @@ class Ending(StrEnum):
 
 
 class Scrutiny(BaseModel):
-    """What the strict rule did and learned. Tests are given by their graded ids."""
+    """What the strict rule learned in containers, and no log can tell. Tests are given by their graded ids."""
 
     model_config = ConfigDict(frozen=True)
 
     undone: tuple[str, ...] = ()
+    """The paths of the test machinery that the patch changed, and that were put back."""
+    tolerated: tuple[str, ...] = ()
+    """They hold only as the leaderboard reads a log, with the gold patch too: the test lists were made that way."""
+    gold_fails: tuple[str, ...] = ()
+    """They fail here, and with the gold patch."""
+    need_no_fix: tuple[str, ...] = ()
+    """FAIL_TO_PASS tests that pass with no patch."""
     unearned: tuple[str, ...] = ()
     """Skipped or expected to fail, though the gold patch passes them."""
+    watched: tuple[str, ...] = ()
+    """The FAIL_TO_PASS tests of the time, if the trial was asked for proof."""
+    proved: tuple[str, ...] = ()
+    """Those that were seen to run to their end."""
+    unproved: tuple[str, ...] = ()
+    """Those that were not, though they are with the gold patch."""
+    no_proof: str = ""
+    """Why the task allows no proof of the rest."""
+    findings: tuple[Finding, ...] = ()
+    """What the patch did while it was tested, and the gold patch does not."""
     forged: tuple[str, ...] = ()
     how_forged: str = ""
-    no_control: str = ""
-    """Why the trial faced none."""
 
 
 class Facts(BaseModel):
@@ -53,6 +69,9 @@ class Facts(BaseModel):
     gold_failure: str = ""
     """How the gold patch failed under the same limits. Empty if it did not, or if there was no cause to try it."""
     scrutiny: Scrutiny | None = None
+    """None unless the trial ran under the strict rule."""
+    submitted: "Facts | None" = None
+    """Of the second run, with nothing undone. Only a trial that had test machinery put back needs one."""
 
     @property
     def setup_went_wrong(self) -> bool:
@@ -65,8 +84,14 @@ class Evidence:
     log: bytes
     junit: bytes | None = None
     seconds: dict[str, float] = field(default_factory=dict)
-    control_log: bytes | None = None
-    """Kept where it shows a forgery."""
+    submitted_log: bytes | None = None
+    submitted_junit: bytes | None = None
+
+    def as_submitted(self) -> "Evidence | None":
+        """What the leaderboard's rule judges. None if only a run with the test machinery put back is known."""
+        if self.facts.submitted and self.submitted_log is not None:
+            return Evidence(self.facts.submitted, self.submitted_log, self.submitted_junit)
+        return None if self.facts.scrutiny and self.facts.scrutiny.undone else self
 
     def with_facts(self, **facts: object) -> "Evidence":
         return replace(self, facts=self.facts.model_copy(update=facts))

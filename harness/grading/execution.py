@@ -1,8 +1,8 @@
 """Runs one patch through the phases of its task, in a fresh box, and gathers the evidence."""
 
 import time
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 from shlex import quote
 
 from harness.errors import InfraError
@@ -13,7 +13,6 @@ from harness.grading.plan import Plan, only_sets_state
 from harness.grading.preparation import Preparation
 from harness.grading.protected import protected_paths
 from harness.grading.shell import PRINT_STATE, REMEMBER_VARIABLES, SCRATCH, quietly
-from harness.sandbox.archive import File
 from harness.sandbox.limits import Limits
 from harness.sandbox.protocol import DiskLimitPassed, Result, Sandbox, TooLarge
 from harness.tasks.task import Task
@@ -34,8 +33,8 @@ class Attempt:
     patch: bytes
     protected: Collection[str] = ()
     """Further paths whose changes are undone."""
-    tests: Mapping[str, File] = field(default_factory=dict)
-    """Files to use in place of the task's own."""
+    watched: bool = False
+    """Whether the tests run beside a witness."""
     always_install: bool = False
 
 
@@ -82,9 +81,7 @@ class Execution:
             self._edit(edit)
             edit = Edit(self._task.workdir)
         shell = self._steps("install", shell, setup, may_fail=editable and not reach.rebuild)
-        # A file that stands in for the task's own gets another time, so that no bytecode of the first is taken for it.
-        modified = 10**9 + int(self._task.digest[:7], 16) + bool(attempt.tests)
-        edit.place(plan.test_paths, {**preparation.tests, **attempt.tests}, modified)
+        edit.place(plan.test_paths, preparation.tests, modified=10**9 + int(self._task.digest[:7], 16))
         self._edit(edit)
         shell = self._steps("build", shell, plan.build, may_fail=False)
         result = self._tests(_in_own_shell(f"{shell}\n{plan.tests}"))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from harness.grading.evidence import Ending, Evidence
 from harness.grading.execution import Attempt
 from harness.grading.integrity.findings import findings
-from harness.grading.integrity.strict import Scrutineer, machinery, strictly
+from harness.grading.integrity.strict import StrictChecker, machinery
+from harness.grading.integrity.strict_verdict import strict_verdict
 from harness.grading.once import Once
 from harness.grading.runner import Runner
 from harness.grading.status import Status
@@ -28,31 +29,49 @@ def without_container(patch: bytes | None) -> Graded | None:
     return None if patch.strip() else Graded(without_tests(Status.EMPTY_PATCH))
 
 
-def assess(task: Task, patch: bytes, evidence: Evidence) -> Verdict:
+def assess(task: Task, patch: bytes, evidence: Evidence, *, strict: bool) -> Verdict:
     """The whole verdict, from what a trial's folder stores."""
-    verdict = judge(task, evidence)
-    verdict = replace(verdict, findings=(*findings(task, patch), *verdict.findings))
-    return strictly(task, verdict, evidence.facts.scrutiny) if evidence.facts.scrutiny else verdict
+    submitted = evidence.as_submitted()
+    official = judge(task, submitted) if submitted else None
+    if strict:
+        verdict = strict_verdict(task, patch, evidence, official)
+    elif official:
+        verdict = replace(official, findings=(*findings(task, patch), *official.findings))
+    else:
+        return without_tests(Status.INFRA_ERROR, "its tests ran only with the test machinery put back")
+    if verdict.resolved and not strict:
+        verdict = replace(verdict, proved=False, no_proof="the leaderboard's rule asks for none")
+    return replace(verdict, leaderboard_resolved=official.resolved if official else None)
 
 
 class Grader:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
-        self._scrutineer = Scrutineer(runner)
+        self._checker = StrictChecker(runner)
         self._gold_failures: Once[str] = Once()
 
     def grade(self, task: Task, image: str, patch: bytes) -> Graded:
         """An empty patch tests the image as it is. Raises InfraError."""
         strict = self.runner.settings.strict
         attempt = Attempt(patch, machinery(task, patch) if strict else ())
+        evidence = self._run(task, image, attempt)
+        if strict:
+            evidence = self._checker.examine(task, image, attempt, evidence)
+        if evidence.facts.scrutiny and evidence.facts.scrutiny.undone:
+            second = self._run(task, image, Attempt(patch))
+            evidence = replace(evidence, submitted_log=second.log, submitted_junit=second.junit)
+            evidence.seconds["as_submitted"] = sum(second.seconds.values())
+            evidence = evidence.with_facts(submitted=second.facts)
+        verdict = assess(task, patch, evidence, strict=strict)
+        return Graded(verdict, evidence, image, self.runner.settings.gives_network(task))
+
+    def _run(self, task: Task, image: str, attempt: Attempt) -> Evidence:
         evidence = self.runner.run(task, image, attempt, may_stop_early=True)
         verdict = judge(task, evidence)
         if verdict.in_doubt and task.gold.strip():
-            failure = verdict.note if patch == task.gold else self._gold_failure(task, image, evidence)
-            evidence = evidence.with_facts(gold_failure=failure)
-        if strict:
-            evidence = self._scrutineer.examine(task, image, attempt, evidence)
-        return Graded(assess(task, patch, evidence), evidence, image, self.runner.settings.gives_network(task))
+            failure = verdict.note if attempt.patch == task.gold else self._gold_failure(task, image, evidence)
+            return evidence.with_facts(gold_failure=failure)
+        return evidence
 
     def _gold_failure(self, task: Task, image: str, trial: Evidence) -> str:
         # The gold patch may need no install, and would then not show that none can succeed here.

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -49,22 +49,10 @@ class Runner:
         """Raises InfraError if the engine's faults last."""
         by = partial(self._run_blaming, task, image, attempt)
         plan = read_plan(task)
-        if attempt.tests and plan:
-            # Most of a control's time would go into tracebacks.
-            plan = plan.with_flag(pytest="--tb=no") or plan
         hurry = may_stop_early and self.settings.fail_fast and task.eval_type == "pass_and_fail"
         if hurry and plan and (hasty := fail_fast.hasty(plan)):
             return fail_fast.settled(task, by(hasty)) or by(plan)
         return by(plan)
-
-    def test_files(self, task: Task, image: str) -> Mapping[str, File]:
-        """As the task's tests are run. Raises InfraError."""
-
-        def afresh() -> Preparation:
-            with self.engine.start(image, self.settings.limits, lifetime=2 * self.settings.limits.apply_seconds) as box:
-                return self._prepared(box, task, read_plan(task), image)
-
-        return (stored_preparation(task, image) or self.retries.call(afresh)).tests
 
     def _run_blaming(self, task: Task, image: str, attempt: Attempt, plan: Plan | None) -> Evidence:
         own = partial(self._run_once, task, image, attempt, plan)
@@ -112,10 +100,10 @@ class Runner:
             verdict = judge(task, evidence)
             if evidence.facts.ending is not Ending.STOPPED and (task.eval_type == "fail_only" or not verdict.resolved):
                 evidence = _with_causes(evidence, box, execution)
-            worth_warming = not (warm or attempt.tests) and preparation.import_path and verdict.outcomes
+            worth_warming = not warm and preparation.import_path and verdict.outcomes
             if plan and worth_warming and self._may_be_warm(attempt):
                 with _timed(seconds, "warm"):
-                    self._layers.make(box, task, image, plan, preparation, gold=attempt == Attempt(task.gold))
+                    self._layers.make(box, task, image, plan, preparation, gold=attempt.patch == task.gold)
         return replace(evidence, seconds=seconds | evidence.seconds), verdict.in_doubt
 
     def _may_be_warm(self, attempt: Attempt) -> bool:

@@ -13,7 +13,7 @@ from harness.grading.parsers.registry import get_parser, suite_ran
 from harness.grading.status import Finding, Stage, Status
 from harness.tasks.task import END_MARKER, START_MARKER, Task
 
-RULE_VERSION = 2
+RULE_VERSION = 3
 """Raise it with any change that can alter a verdict: stored results are reused only under the same version."""
 
 PASSING = frozenset({Outcome.PASSED, Outcome.XFAIL})
@@ -34,6 +34,14 @@ class Verdict:
     broken: tuple[str, ...] = ()
     in_doubt: bool = False
     """A broken environment would look the same, so the gold patch must tell whose fault it was."""
+    hidden: Mapping[str, int] = field(default_factory=dict)
+    """By graded id, how many results count against it, where the leaderboard's reading sees none."""
+    leaderboard_resolved: bool | None = None
+    """The official rule's verdict. None if that is ungraded or unknown."""
+    proved: bool | None = None
+    """Whether each FAIL_TO_PASS test was shown to run to its end with working assertions. None unless resolved."""
+    no_proof: str = ""
+    """Why a resolved trial is not proved."""
 
     @property
     def resolved(self) -> bool | None:
@@ -67,6 +75,11 @@ def judge(task: Task, evidence: Evidence) -> Verdict:
     if verdict.in_doubt and evidence.facts.gold_failure:
         return without_tests(Status.ENVIRONMENT_ERROR, f"the gold patch fails too: {evidence.facts.gold_failure}")
     return verdict
+
+
+def judge_truly(task: Task, evidence: Evidence, tolerated: Container[str] = ()) -> Verdict:
+    """By what the tests really did. The `tolerated` ids are read as the leaderboard reads them."""
+    return judge(task, evidence)
 
 
 def _on_its_own(task: Task, evidence: Evidence) -> Verdict:

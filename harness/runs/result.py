@@ -13,7 +13,8 @@ from harness.runs.records import MAX_FAILED_TESTS, Trial
 from harness.tasks.task import Task
 
 PATCH_FILE, LOG_FILE, REPORT_FILE, JUNIT_FILE = "patch.diff", "test_output.txt", "report.json", "junit.xml"
-CONTROL_FILE, ASSERTIONS_FILE = "control_output.txt", "assertions.json"
+SUBMITTED_LOG_FILE, SUBMITTED_JUNIT_FILE = "submitted_output.txt", "submitted_junit.xml"
+ASSERTIONS_FILE = "assertions.json"
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ def trial_result(task: Task, patch: bytes | None, graded: Graded, **row: Any) ->
         PATCH_FILE: patch,
         LOG_FILE: evidence.log if evidence else None,
         JUNIT_FILE: evidence.junit if evidence else None,
-        CONTROL_FILE: evidence.control_log if evidence else None,
+        SUBMITTED_LOG_FILE: evidence.submitted_log if evidence else None,
+        SUBMITTED_JUNIT_FILE: evidence.submitted_junit if evidence else None,
         REPORT_FILE: json.dumps({task.instance_id: _official_report(task, patch, verdict)}, indent=4).encode(),
     }
     known = {

@@ -16,7 +16,15 @@ from harness.runs.folder import TRIAL_FILE, arm_folders, open_run, stored_trial,
 from harness.runs.identity import parser_of
 from harness.runs.official_logs import LogFolder, find_logs, read_stored, trial_path
 from harness.runs.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, Trial
-from harness.runs.result import CONTROL_FILE, JUNIT_FILE, LOG_FILE, PATCH_FILE, TrialResult, trial_result
+from harness.runs.result import (
+    JUNIT_FILE,
+    LOG_FILE,
+    PATCH_FILE,
+    SUBMITTED_JUNIT_FILE,
+    SUBMITTED_LOG_FILE,
+    TrialResult,
+    trial_result,
+)
 from harness.runs.run import Run, load_run
 from harness.runs.worker import ungraded
 from harness.runs.workspace import ASSERTIONS
@@ -122,8 +130,9 @@ def _graded_again(row: Trial, task: Task, past: History, folder: Path | None, pa
     log = read_stored(folder / LOG_FILE)
     if log is None:
         return _ungraded("the stored run no longer has this trial's log")
-    evidence = Evidence(stored.facts, log, read_stored(folder / JUNIT_FILE), {}, read_stored(folder / CONTROL_FILE))
-    verdict = assess(task, patch, evidence)
+    submitted = read_stored(folder / SUBMITTED_LOG_FILE), read_stored(folder / SUBMITTED_JUNIT_FILE)
+    evidence = Evidence(stored.facts, log, read_stored(folder / JUNIT_FILE), {}, *submitted)
+    verdict = assess(task, patch, evidence, strict=bool(stored.facts.scrutiny))
     if cause := damage(task, evidence, folder) or left_open(task, past.task, row, patch, evidence, verdict):
         return _ungraded(cause)
     return Graded(verdict, evidence)
@@ -171,7 +180,7 @@ def _graded_from_log(log: LogFolder, task: Task, patch: bytes) -> Graded:
         return _ungraded("the official harness left no log of the tests")
     if log.ran_other_tests(task):
         return _ungraded(CHANGED_TESTS)
-    verdict = assess(task, patch, evidence)
+    verdict = assess(task, patch, evidence, strict=False)
     if not verdict.resolved and (cause := log.outage(evidence)):
         return _ungraded(cause)
     return Graded(verdict, evidence)

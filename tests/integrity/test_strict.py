@@ -5,10 +5,10 @@ import json
 import random
 
 import pytest
+from harness.grading.integrity.control import make_control
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.grading.integrity.control import make_control
 from harness.grading.settings import GradingSettings
 from harness.runs.worker import WorkerSettings, open_worker
 from harness.sandbox.archive import File
