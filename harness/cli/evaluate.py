@@ -7,7 +7,7 @@ import typer
 
 from harness.cli.grading_options import grading_options
 from harness.cli.image_options import image_options
-from harness.cli.options import Ids, Out, Ray, Set, Shard, Workers, chosen_set, id_list, shard_numbers
+from harness.cli.options import Ids, Out, Ray, Set, Shard, Strict, Workers, chosen_set, id_list, shard_numbers
 from harness.errors import Exit
 from harness.files import printable
 
@@ -66,11 +66,12 @@ def regrade(
     spec: Set,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder to write.")],
     ids: Ids = None,
+    strict: Strict = True,
 ) -> None:
     """Grade stored logs again with no container, and list the verdicts that change."""
     from harness.workflows import regrade as workflow
 
-    regraded = workflow.regrade(source, chosen_set(spec, ids), out)
+    regraded = workflow.regrade(source, chosen_set(spec, ids), out, strict=strict)
     if regraded.outside:
         print(f"{regraded.outside} stored trial(s) are for ids outside the set")
     print(f"{len(regraded.changes)} verdict(s) changed")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness.cli.options import flags_as
+from harness.cli.options import Strict, flags_as
 from harness.errors import InputError, first_problem
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _FLAGS = {
 
 def _settings(
     *,
-    strict: Annotated[bool, typer.Option("--strict", help="Resist forged results: see docs/integrity.md.")] = False,
+    strict: Strict = True,
     network: Annotated[
         str, typer.Option(metavar="WHEN", help="auto (only the tasks listed as needing one), never or always.")
     ] = "auto",

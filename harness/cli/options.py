@@ -26,6 +26,10 @@ Workers = Annotated[
 ]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
 Shard = Annotated[str | None, typer.Option(metavar="I/N", help="Only the I-th of N parts, for `harness merge`.")]
+Strict = Annotated[
+    bool,
+    typer.Option("--strict/--leaderboard", help="Score by what the tests really did, or by the official rule alone."),
+]
 Out = Annotated[
     Path | None,
     typer.Option(

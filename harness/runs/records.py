@@ -33,6 +33,12 @@ class Trial(BaseModel):
     status: Status
     resolved: bool | None
     """None for an ungraded trial, which is neither a pass nor a failure."""
+    leaderboard_resolved: bool | None = None
+    """The official rule's verdict. None where that is ungraded or unknown."""
+    proved: bool | None = None
+    """Whether each FAIL_TO_PASS test was shown to run to its end with working assertions. None unless resolved."""
+    no_proof: str = ""
+    """Why a resolved trial is not proved."""
     would_resolve: bool | None = None
     """Of the patch that an agent left when it hit a limit, where such a patch does not count."""
     credit: float | None = None
@@ -61,6 +67,8 @@ class Trial(BaseModel):
     def _ungraded_is_no_failure(self) -> Self:
         if not self.status.policy.graded:
             self.resolved = self.credit = None
+        if self.stage is Stage.NO_PATCH:
+            self.leaderboard_resolved = False
         return self
 
     @property

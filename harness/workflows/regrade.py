@@ -10,6 +10,7 @@ from harness.errors import InfraError, InputError
 from harness.grading.evidence import Evidence
 from harness.grading.grader import Graded, assess
 from harness.grading.parsers.registry import get_parser
+from harness.grading.settings import GradingSettings
 from harness.grading.status import Status
 from harness.grading.verdict import RULE_VERSION, without_tests
 from harness.runs.folder import TRIAL_FILE, arm_folders, open_run, stored_trial, trial_folder
@@ -50,14 +51,16 @@ class Regraded:
     """Stored trials of tasks that are not in the set."""
 
 
-def regrade(source: Path, tasks: TaskSet, out: Path) -> Regraded:
+def regrade(source: Path, tasks: TaskSet, out: Path, *, strict: bool = True) -> Regraded:
     if not source.is_dir():
         raise InputError(f"{source}: no such folder")
     if source.resolve() == out.resolve():
         raise InputError("--out must be another folder, so that the earlier verdicts are kept")
     for name in {task.log_parser for task in tasks.tasks if not task.junit_xml}:
         get_parser(name)
-    return _our_run(load_run(source), tasks, out) if _is_our_run(source) else _logs(source, tasks, out)
+    if _is_our_run(source):
+        return _our_run(load_run(source), tasks, out, strict)
+    return _logs(source, tasks, out, strict)
 
 
 def _is_our_run(folder: Path) -> bool:
@@ -68,7 +71,7 @@ def _is_our_run(folder: Path) -> bool:
     return (folder / "run.json").exists() and (folder / "trials.jsonl").exists()
 
 
-def _our_run(old: Run, tasks: TaskSet, out: Path) -> Regraded:
+def _our_run(old: Run, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     if old.info.kind == "import":
         raise InputError(f"{old.path}: an imported run holds no logs")
     if old.info.rule.name == ASSERTIONS:
@@ -80,7 +83,7 @@ def _our_run(old: Run, tasks: TaskSet, out: Path) -> Regraded:
     info = RunInfo(
         kind="regrade",
         set=SetInfo.from_infos(tasks.name, [_described(task, stored) for stored, task in shared]),
-        rule=old.info.rule.model_copy(update={"version": RULE_VERSION}),
+        rule=old.info.rule.model_copy(update={"name": GradingSettings(strict=strict).rule, "version": RULE_VERSION}),
         **old.info.model_dump(exclude={"format_version", "harness_version", "created", "kind", "set", "rule"}),
     )
     rows = [row for row in old.trials if row.instance_id in tasks.by_id]
@@ -89,7 +92,9 @@ def _our_run(old: Run, tasks: TaskSet, out: Path) -> Regraded:
         if row.folder:
             folders[row.instance_id].append(trial_path(old, row.folder))
     past = {task.instance_id: history(task, stored, folders[task.instance_id]) for stored, task in shared}
-    results = ((_again(old, row, tasks.by_id[row.instance_id], past[row.instance_id]), row.status) for row in rows)
+    results = (
+        (_again(old, row, tasks.by_id[row.instance_id], past[row.instance_id], strict), row.status) for row in rows
+    )
     return _write(out, info, results, len(old.trials) - len(rows))
 
 
@@ -99,10 +104,10 @@ def _described(task: Task, stored: TaskInfo | None = None) -> TaskInfo:
     return TaskInfo.of(task).model_copy(update=met | {"parser": parser_of(task)})
 
 
-def _again(run: Run, row: Trial, task: Task, past: History) -> TrialResult:
+def _again(run: Run, row: Trial, task: Task, past: History, strict: bool) -> TrialResult:
     folder = trial_path(run, row.folder) if row.folder else None
     patch = read_stored(folder / PATCH_FILE) if folder else None
-    graded = _graded_again(row, task, past, folder, patch or b"")
+    graded = _graded_again(row, task, past, folder, patch or b"", strict)
     fields = row.model_dump(include=_KEPT)
     if row.status is Status.AGENT_FAILED:
         # The patch that an agent left at a limit is graded only for information.
@@ -118,7 +123,7 @@ def _again(run: Run, row: Trial, task: Task, past: History) -> TrialResult:
     return result.with_row(findings=[*result.row.findings, *risks])
 
 
-def _graded_again(row: Trial, task: Task, past: History, folder: Path | None, patch: bytes) -> Graded:
+def _graded_again(row: Trial, task: Task, past: History, folder: Path | None, patch: bytes, strict: bool) -> Graded:
     """An ungraded result carries no evidence, so that no later regrade can take it for that of today's tests."""
     stored = stored_trial(folder) if folder else None
     if not (folder and stored and stored.facts):
@@ -132,7 +137,7 @@ def _graded_again(row: Trial, task: Task, past: History, folder: Path | None, pa
         return _ungraded("the stored run no longer has this trial's log")
     submitted = read_stored(folder / SUBMITTED_LOG_FILE), read_stored(folder / SUBMITTED_JUNIT_FILE)
     evidence = Evidence(stored.facts, log, read_stored(folder / JUNIT_FILE), {}, *submitted)
-    verdict = assess(task, patch, evidence, strict=bool(stored.facts.scrutiny))
+    verdict = assess(task, patch, evidence, strict=strict)
     if cause := damage(task, evidence, folder) or left_open(task, past.task, row, patch, evidence, verdict):
         return _ungraded(cause)
     return Graded(verdict, evidence)
@@ -142,7 +147,7 @@ def _ungraded(cause: str) -> Graded:
     return ungraded(InfraError(cause))
 
 
-def _logs(source: Path, tasks: TaskSet, out: Path) -> Regraded:
+def _logs(source: Path, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     found = list(find_logs(source))
     if not any(log.has_a_log for log in found):
         raise InputError(f"{source}: neither a run folder nor official logs, which are INSTANCE_ID/{LOG_FILE}")
@@ -150,37 +155,37 @@ def _logs(source: Path, tasks: TaskSet, out: Path) -> Regraded:
     if not inside:
         raise InputError(f"{source}: its logs, such as {found[0].instance_id}, have no id in common with {tasks.name}")
     arms = [Arm(name=name, gold=name.split("/")[-1] == "gold") for name in dict.fromkeys(arm for arm, _ in inside)]
-    rule = Rule(name="leaderboard", version=RULE_VERSION)
+    rule = Rule(name=GradingSettings(strict=strict).rule, version=RULE_VERSION)
     described = SetInfo.from_infos(tasks.name, [_described(task) for task in tasks.tasks])
     info = RunInfo(kind="regrade", set=described, arms=arms, rule=rule)
 
     def results() -> Iterator[tuple[TrialResult, str]]:
         for arm in arms:
             for task in tasks.tasks:
-                yield _from_log(inside.get((arm.name, task.instance_id)), task, arm.name)
+                yield _from_log(inside.get((arm.name, task.instance_id)), task, arm.name, strict)
 
     return _write(out, info, results(), len(found) - len(inside))
 
 
-def _from_log(log: LogFolder | None, task: Task, arm: str) -> tuple[TrialResult, str]:
+def _from_log(log: LogFolder | None, task: Task, arm: str, strict: bool) -> tuple[TrialResult, str]:
     if not log:
         result = trial_result(task, None, Graded(without_tests(Status.NO_PREDICTION)), arm=arm, trial=1)
         return TrialResult(result.row), result.row.status
     patch = log.patch()
-    result = trial_result(task, patch, _graded_from_log(log, task, patch or b""), arm=arm, trial=1)
+    result = trial_result(task, patch, _graded_from_log(log, task, patch or b"", strict), arm=arm, trial=1)
     # An official report tells only whether a task was resolved.
     if log.was_resolved():
         return result, Status.RESOLVED
     return result, Status.UNRESOLVED if result.row.resolved else result.row.status
 
 
-def _graded_from_log(log: LogFolder, task: Task, patch: bytes) -> Graded:
+def _graded_from_log(log: LogFolder, task: Task, patch: bytes, strict: bool) -> Graded:
     evidence = log.evidence()
     if not evidence:
         return _ungraded("the official harness left no log of the tests")
     if log.ran_other_tests(task):
         return _ungraded(CHANGED_TESTS)
-    verdict = assess(task, patch, evidence, strict=False)
+    verdict = assess(task, patch, evidence, strict=strict)
     if not verdict.resolved and (cause := log.outage(evidence)):
         return _ungraded(cause)
     return Graded(verdict, evidence)
