@@ -13,14 +13,14 @@ from typing import Any
 from harness.errors import InfraError
 from harness.files import cache_dir, digest, read_checked, write_checked
 from harness.grading import conda, probe
-from harness.grading.plan import Plan
+from harness.grading.plan import Plan, activation
 from harness.grading.shell import PRINT_STATE, REMEMBER_VARIABLES, SCRATCH, null_list, trust
 from harness.sandbox.archive import File, pack, unpack
 from harness.sandbox.protocol import DiskLimitPassed, Sandbox
 from harness.tasks.changes import changes
 from harness.tasks.task import Task
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _CHECK = """
 cd {workdir} || exit
@@ -41,6 +41,9 @@ _BUILD_SCRIPTS = r"""
   for module in $(sed -nE 's/^\s*(import|from) +(\w+).*/\2/p' setup.py); do cat $module.py; done
   grep -hE '(file|files|path|script|scripts|attr|build|source)\W*[=:]' setup.cfg pyproject.toml
 } > $D/out/build 2>/dev/null
+"""
+_LOOK = f"""
+"$(command -v python || command -v python3)" -B -c {quote(probe.INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation
 """
 
 
@@ -70,6 +73,19 @@ class Preparation:
     @property
     def import_path(self) -> list[str]:
         return list(self._installation.get("import_path") or [])
+
+    @property
+    def python_version(self) -> tuple[int, int] | None:
+        """Of the task's `python`, or of `python3` where there is none."""
+        version = self._installation.get("version")
+        return (version[0], version[1]) if version else None
+
+    @property
+    def site_folders(self) -> list[str]:
+        """The folders whose .pth files the task's Python reads. Empty unless it is 3.5 or later."""
+        if not self.python_version or self.python_version < (3, 5):
+            return []
+        return list(self._installation["sites"])
 
     @cached_property
     def tests(self) -> dict[str, File]:
@@ -139,11 +155,13 @@ def _script(task: Task, plan: Plan | None) -> str:
         steps += [_TEST_FILES.format(base=base) if plan.test_paths else "", _BUILD_SCRIPTS]
         lines = conda.with_known_answers(plan.activate)
         activate = "\n".join([REMEMBER_VARIABLES, *lines, f"{PRINT_STATE} > {SCRATCH}/out/shell"])
-        look = f"python -c {quote(probe.INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation"
         steps += [
-            f"( {activate}\n{look} )",
+            f"( {activate}\n{_LOOK} )",
             "[ -s $D/out/shell ] || { echo 'the environment did not activate'; exit 1; }",
         ]
+    else:
+        lines = conda.with_known_answers(activation(task).splitlines())
+        steps.append("\n".join(["(", *lines, _LOOK, ") || :"]))
     body = "\n".join(steps)
     return (
         f"D={SCRATCH}; mkdir -p $D/out && tar -xf - -C $D || exit\n"

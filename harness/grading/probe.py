@@ -1,8 +1,9 @@
 """Programs for the task's own Python, which may be as old as 2.7."""
 
-# Prints whether the project in the current folder is installed in editable mode, and where modules come from.
+# Prints whether the project in the current folder is installed in editable mode, where modules come from, which
+# folders' .pth files are read, and Python's version.
 INSTALLATION = r"""
-import glob, json, os, sys
+import glob, json, os, site, sys
 here = os.path.realpath(".")
 def inside(path):
     return (os.path.realpath(path) + "/").startswith(here + "/")
@@ -21,7 +22,14 @@ for folder in folders:
 # In setuptools' strict mode the installed tree is a snapshot of links, which misses new files.
 if any("/__editable__." in folder for folder in folders):
     editable = False
-print(json.dumps({"editable": editable, "import_path": folders}))
+if hasattr(site, "getsitepackages"):
+    sites = site.getsitepackages()
+else:
+    # An old virtualenv brings a `site` of its own.
+    from distutils.sysconfig import get_python_lib
+    sites = [get_python_lib()]
+sites = [folder for folder in sites if os.path.isdir(folder)]
+print(json.dumps({"editable": editable, "import_path": folders, "sites": sites, "version": sys.version_info[:2]}))
 """
 
 # Finds the bytecode that this container has made for sources that came with the image. Reads its orders as JSON, and
