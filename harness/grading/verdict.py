@@ -48,6 +48,11 @@ class Verdict:
         """None if the trial is ungraded: our fault is not the patch's failure."""
         return self.status is Status.RESOLVED if self.status.policy.graded else None
 
+    @property
+    def absent(self) -> tuple[str, ...]:
+        """The unfixed and broken tests that have no result at all."""
+        return tuple(test for test in (*self.unfixed, *self.broken) if self.outcomes.get(test) is None)
+
     def failing(self, task: Task, unfixed: tuple[str, ...], broken: tuple[str, ...]) -> "Verdict":
         """With the status, stage and credit that follow if just these tests fail."""
         fixed = 1 - len(unfixed) / len(task.fail_to_pass)
