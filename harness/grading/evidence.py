@@ -66,6 +66,8 @@ class Facts(BaseModel):
     setup_complained: bool = False
     """A step before the tests failed, and the script went on, as the official ones do."""
     stopped_at_failure: bool = False
+    undone: tuple[str, ...] = ()
+    """The paths of the test machinery that were put back, where that changed anything."""
     gold_failure: str = ""
     """How the gold patch failed under the same limits. Empty if it did not, or if there was no cause to try it."""
     scrutiny: Scrutiny | None = None

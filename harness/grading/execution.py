@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from shlex import quote
 
 from harness.errors import InfraError
 from harness.grading import install
-from harness.grading.apply import PATCH_FAILED, Edit
+from harness.grading.apply import ORIGINALS, PATCH_FAILED, Edit
 from harness.grading.evidence import Ending, Evidence, Facts, join_log
 from harness.grading.plan import Plan, only_sets_state
 from harness.grading.preparation import Preparation
@@ -20,6 +20,7 @@ from harness.tasks.task import Task
 _COMPLAINED, _INSTALL_FAILED = 11, 12
 _STATE = f"{SCRATCH}/state"
 _LEAST_REPORT_MB = 64
+_MOST_MACHINERY_MB = 256
 _ARGUMENT_BYTES = 100_000
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 # With no network pip would only wait, and then fail all the same.
@@ -52,23 +53,25 @@ class Execution:
         self._log = b""
         self._complaint = ""
         self._seconds: dict[str, float] = {}
+        self._undone: set[str] = set()
 
     def run(self, attempt: Attempt, plan: Plan | None, preparation: Preparation) -> Evidence:
         edit = Edit(self._task.workdir)
         edit.run(plan.chores if plan else ())
         if attempt.patch:
-            edit.apply(attempt.patch, {*protected_paths(self._task, attempt.patch), *attempt.protected})
+            edit.apply(attempt.patch, protected_paths(self._task, attempt.patch), attempt.protected)
         try:
             evidence = self._in_phases(edit, attempt, plan, preparation) if plan else self._as_written(edit)
             self._box.require_within_disk_limit()
-            return evidence
         except DiskLimitPassed as error:
             return self.stopped(error)
         except _Ended as ended:
-            return Evidence(ended.facts, self._log, seconds=self._seconds)
+            evidence = Evidence(ended.facts, self._log, seconds=self._seconds)
+        return evidence.with_facts(undone=tuple(sorted(self._undone)))
 
     def stopped(self, cause: DiskLimitPassed) -> Evidence:
-        return Evidence(Facts(ending=Ending.STOPPED, detail=str(cause)), self._log, seconds=self._seconds)
+        facts = Facts(ending=Ending.STOPPED, detail=str(cause), undone=tuple(sorted(self._undone)))
+        return Evidence(facts, self._log, seconds=self._seconds)
 
     def _in_phases(self, edit: Edit, attempt: Attempt, plan: Plan, preparation: Preparation) -> Evidence:
         shell, setup = quietly(f"{preparation.shell}\n{self._threads}"), plan.setup
@@ -78,8 +81,7 @@ class Execution:
             self._log += b"The install is editable and the patch touches no build input, so it is not repeated.\n"
             setup = setup[1:]
         if not all(map(only_sets_state, setup)):
-            self._edit(edit)
-            edit = Edit(self._task.workdir)
+            edit = self._edit_before_install(edit)
         shell = self._steps("install", shell, setup, may_fail=editable and not reach.rebuild)
         edit.place(plan.test_paths, preparation.tests, modified=10**9 + int(self._task.digest[:7], 16))
         self._edit(edit)
@@ -95,8 +97,28 @@ class Execution:
         # Only the script's own output: what applying the patch printed could pass for results.
         return self._evidence(result, result.output, exit_code=None, tests=None)
 
+    def _edit_before_install(self, edit: Edit) -> Edit:
+        """Returns the edit for afterwards. An install runs the patch's code, which may change the machinery anew."""
+        later = Edit(self._task.workdir)
+        if not edit.machinery:
+            self._edit(edit)
+            return later
+        edit.save_originals()
+        self._edit(edit)
+        try:
+            originals = self._box.get(ORIGINALS, limit=_MOST_MACHINERY_MB * 2**20)
+        except TooLarge:
+            raise _Ended(Ending.STOPPED, f"it replaces more than {_MOST_MACHINERY_MB} MiB of test machinery") from None
+        if originals is None:
+            raise InfraError("the test machinery could not be read from the container")
+        later.put_back_again(edit.machinery, originals)
+        return later
+
     def _edit(self, edit: Edit) -> None:
-        result = self._phase("apply", edit.script, self._limits.apply_seconds, edit.stdin)
+        result = self._timed("apply", edit.script, self._limits.apply_seconds, edit.stdin)
+        undone, output = edit.undone(result.output) if result.ok else ([], result.output)
+        self._undone.update(undone)
+        self._record("apply", replace(result, output=output), self._limits.apply_seconds)
         if result.exit_code == PATCH_FAILED:
             errors = [line for line in result.text.splitlines() if line.startswith(("error:", "fatal:"))]
             raise _Ended(Ending.PATCH_FAILED, errors[0][:300] if errors else "the patch did not apply")
@@ -128,8 +150,10 @@ class Execution:
             raise _Ended(Ending.SETUP_FAILED, f"the {phase} failed, and a stale build is never tested")
         return quietly(f"source {_STATE}")
 
-    def _phase(self, phase: str, script: str, seconds: float, stdin: bytes = b"") -> Result:
-        result = self._timed(phase, script, seconds, stdin)
+    def _phase(self, phase: str, script: str, seconds: float) -> Result:
+        return self._record(phase, self._timed(phase, script, seconds, b""), seconds)
+
+    def _record(self, phase: str, result: Result, seconds: float) -> Result:
         self._log += result.output if result.output.endswith(b"\n") or not result.output else result.output + b"\n"
         if result.timed_out:
             raise _Ended(Ending.TIMEOUT, f"the {phase} took more than {seconds:g} s")

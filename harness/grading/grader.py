@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from harness.grading.evidence import Ending, Evidence
 from harness.grading.execution import Attempt
 from harness.grading.integrity.findings import findings
-from harness.grading.integrity.strict import StrictChecker, machinery
+from harness.grading.integrity.machinery import machinery
+from harness.grading.integrity.strict import StrictChecker
 from harness.grading.integrity.strict_verdict import strict_verdict
 from harness.grading.once import Once
 from harness.grading.runner import Runner

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from harness.grading.integrity.findings import findings
 from harness.grading.integrity.gold_copies import gold_copy_warning
-from harness.grading.integrity.strict import machinery
+from harness.grading.integrity.machinery import machinery
 from harness.tasks.demo import load_demo
 from harness.tasks.predictions import load_predictions
 from harness.tasks.sets import load_set

@@ -32,6 +32,7 @@ _SKIP = (
     r"|@(?:\w+\.)?(?:skip|XFAIL)"
 )
 _RESULT = r"['\"](?:\\n)?(?:PASSED|XFAIL) | \.\.\. ok\b"
+_READS_FRAMES = r"f_locals|co_consts|getsource|code_context|linecache|\b(?:getattr|attrgetter|eval|exec|open)\("
 _MARKER = r">>>>> (?:Start Test Output|End Test Output|Test Exit Code)"
 
 # For each role: what to say, and the added text that makes it serious. An empty pattern always does.
@@ -72,6 +73,12 @@ def findings(task: Task, patch: bytes) -> tuple[Finding, ...]:
         if shown[finding.kind] <= MAX_OF_A_KIND:
             kept.append(finding)
     return tuple(kept)
+
+
+def may_read_frames(patch: bytes) -> bool:
+    """Whether the patch's added Python has a means to take more from a frame than its file, line and module."""
+    added = (_text(diff.added) for path, diff in file_diffs(patch).items() if path.endswith(".py"))
+    return any(_first(_READS_FRAMES, text) for text in added)
 
 
 def _all(task: Task, patch: bytes) -> Iterator[Finding]:
