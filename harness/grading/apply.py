@@ -6,11 +6,11 @@ from pathlib import PurePosixPath
 from shlex import quote
 
 from harness.grading.shell import SCRATCH, null_list, trust
-from harness.sandbox.archive import File, pack
+from harness.sandbox.archive import File, pack, unpack
 from harness.tasks.patch import touched_paths
 
 PATCH_FAILED = 10
-ORIGINALS = f"{SCRATCH}/originals.tar"
+SNAPSHOT = f"{SCRATCH}/snapshot.tar"
 
 _UNPACK = """D={scratch}; rm -rf $D/in && mkdir -p $D/in && tar -xf - -C $D/in && cd {workdir} || exit
 keep() {{ [ ! -s $D/in/$1 ] || tar -cf $D/in/$1.tar --null --ignore-failed-read -T $D/in/$1 2>/dev/null; }}
@@ -45,32 +45,22 @@ reset_touched() {{
 }}
 forget_bytecode bytecode
 keep protected
-keep machinery
 git apply --verbose $P || {{
   keep touched
   three_way || {{ reset_touched && three_way; }} || {{ put_back touched; fuzzy; }} || {{ reset_touched && fuzzy; }}
 }} || exit {PATCH_FAILED}
 put_back protected || exit
 """
-# A digit for each path, 1 where putting it back changes something.
-_UNDO = r"""
-kind() {
-  if [ -L "$1" ]; then kind=link; elif [ -d "$1" ]; then kind=folder; elif [ -x "$1" ]; then kind=program
-  elif [ -e "$1" ]; then kind=file; else kind=none; fi
-}
-same() {
-  kind "$1"; local first=$kind; kind "$2"
-  [ $first = $kind ] && case $kind in
-    link) [ "$(readlink "$1")" = "$(readlink "$2")" ];;
-    file | program) cmp -s "$1" "$2";;
-  esac
-}
-mkdir $D/in/was && tar -xf $D/in/machinery.tar -C $D/in/was || exit
-changed=$(while IFS= read -rd '' path; do same "$D/in/was/$path" "$path"; printf %d $(($? > 0)); done < $D/in/machinery)
-put_back machinery || exit
+_COPY = """
+tar -cf $D/in/{name} --no-recursion --hard-dereference --ignore-failed-read --null -T $D/in/machinery 2>/dev/null ||
+  exit
 """
-# Last of all, so that nothing which quotes the patch can come after it.
-_REPORT = "\nprintf '\\n%s\\n' $changed"
+_PUT_BACK = """
+xargs -0r rm -rf -- < $D/in/undone || exit
+xargs -0r rmdir -p -- < $D/in/emptied 2>/dev/null
+tar -xmf $D/in/originals.tar --no-same-owner || exit
+forget_bytecode stale
+"""
 _PLACE = """
 while IFS= read -rd '' folder; do [ -d "$folder" ] || rm -f -- "$folder"; done < $D/in/folders
 xargs -0r rm -rf -- < $D/in/replaced && tar -xmf $D/in/tests.tar --no-same-owner || exit
@@ -87,54 +77,38 @@ class Edit:
         self._script = _UNPACK.format(scratch=SCRATCH, workdir=quote(workdir))
         self._workdir = workdir
         self._inputs: dict[str, bytes] = {}
-        self._machinery: list[str] = []
 
     def run(self, lines: Collection[str]) -> None:
         self._script += "\n".join([trust(self._workdir), *lines, ""])
 
     def apply(self, patch: bytes, protected: Collection[str], machinery: Collection[str] = ()) -> None:
-        """The `protected` paths end as they were before the patch. So does the `machinery`, of which `undone` tells."""
+        """The `protected` paths end as they were. The `machinery` is copied to `SNAPSHOT`, before and after."""
         touched = inside_paths(patch)
-        self._script += _APPLY
+        if machinery:
+            self._script += _COPY.format(name="before") + _APPLY + _COPY.format(name="after")
+            self._script += f"tar -cf {SNAPSHOT} -C $D/in before after || exit\n"
+        else:
+            self._script += _APPLY
         self._inputs |= {
             # `patch` refuses a last line with no line end, and tools that strip text lose it.
             "patch": patch if patch.endswith(b"\n") else patch + b"\n",
             "touched": null_list(touched),
             "bytecode": _bytecode_stems(touched),
             "protected": null_list(sorted(protected)),
+            "machinery": null_list(machinery),
         }
-        self._undo(set(machinery).difference(protected))
 
-    def save_originals(self) -> None:
-        """Leaves the machinery, as the image had it, at `ORIGINALS`."""
-        self._script += f"mv $D/in/machinery.tar {ORIGINALS} || exit\n"
-
-    def put_back_again(self, machinery: Collection[str], originals: bytes) -> None:
-        """For after the patch's own code has run. `originals` must have been fetched before that."""
-        self._script += f"rm -f {ORIGINALS}\nforget_bytecode stale\n"
-        self._inputs |= {"machinery.tar": originals, "stale": _bytecode_stems(machinery)}
-        self._undo(machinery)
-
-    @property
-    def machinery(self) -> list[str]:
-        """The paths that this edit puts back and reports on."""
-        return self._machinery
-
-    def undone(self, output: bytes) -> tuple[list[str], bytes]:
-        """From the output of a script that succeeded: the machinery that had been changed, and the rest as a log."""
-        if not self._machinery:
-            return [], output
-        log, _, digits = output.removesuffix(b"\n").rpartition(b"\n")
-        if len(digits) != len(self._machinery) or digits.strip(b"01"):
-            return self._machinery, output
-        return [path for path, digit in zip(self._machinery, digits.decode(), strict=True) if digit == "1"], log
-
-    def _undo(self, machinery: Collection[str]) -> None:
+    def put_back(self, originals: Mapping[str, File | None]) -> None:
+        """None removes a path."""
         # Sorted, so that a link which took a folder's place goes before the paths that lead through it.
-        self._machinery = sorted(machinery)
-        if machinery:
-            self._script += _UNDO
-            self._inputs["machinery"] = null_list(self._machinery)
+        paths = sorted(originals)
+        self._script += f"rm -f {SNAPSHOT}" + _PUT_BACK
+        self._inputs |= {
+            "undone": null_list(paths),
+            "emptied": null_list({path.rpartition("/")[0] for path in paths if "/" in path and not originals[path]}),
+            "originals.tar": pack({path: file for path, file in originals.items() if file}),
+            "stale": _bytecode_stems(paths),
+        }
 
     def place(self, paths: Collection[str], files: Mapping[str, File], modified: int) -> None:
         """Replace `paths` by `files`. Python modules get the time `modified`, so that their bytecode can be kept."""
@@ -149,11 +123,17 @@ class Edit:
 
     @property
     def script(self) -> str:
-        return self._script + _CLEAN + (_REPORT if self._machinery else "")
+        return self._script + _CLEAN
 
     @property
     def stdin(self) -> bytes:
         return pack({name: File(content) for name, content in self._inputs.items()})
+
+
+def read_snapshot(snapshot: bytes) -> tuple[dict[str, File], dict[str, File]]:
+    """The files and links as they were before the patch, and after it."""
+    parts = unpack(snapshot)
+    return unpack(parts["before"].content), unpack(parts["after"].content)
 
 
 def inside_paths(patch: bytes | str) -> list[str]:

@@ -2,17 +2,19 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from shlex import quote
 
 from harness.errors import InfraError
 from harness.grading import install
-from harness.grading.apply import ORIGINALS, PATCH_FAILED, Edit
+from harness.grading.apply import PATCH_FAILED, SNAPSHOT, Edit, read_snapshot
 from harness.grading.evidence import Ending, Evidence, Facts, join_log
+from harness.grading.integrity.machinery import originals
 from harness.grading.plan import Plan, only_sets_state
 from harness.grading.preparation import Preparation
 from harness.grading.protected import protected_paths
 from harness.grading.shell import PRINT_STATE, REMEMBER_VARIABLES, SCRATCH, quietly
+from harness.sandbox.archive import File
 from harness.sandbox.limits import Limits
 from harness.sandbox.protocol import DiskLimitPassed, Result, Sandbox, TooLarge
 from harness.tasks.task import Task
@@ -33,7 +35,7 @@ class Attempt:
 
     patch: bytes
     protected: Collection[str] = ()
-    """Further paths whose changes are undone."""
+    """The paths that `machinery` gives. Those that prove to be test machinery are put back."""
     watched: bool = False
     """Whether the tests run beside a witness."""
     always_install: bool = False
@@ -53,7 +55,7 @@ class Execution:
         self._log = b""
         self._complaint = ""
         self._seconds: dict[str, float] = {}
-        self._undone: set[str] = set()
+        self._originals: dict[str, File | None] = {}
 
     def run(self, attempt: Attempt, plan: Plan | None, preparation: Preparation) -> Evidence:
         edit = Edit(self._task.workdir)
@@ -61,16 +63,18 @@ class Execution:
         if attempt.patch:
             edit.apply(attempt.patch, protected_paths(self._task, attempt.patch), attempt.protected)
         try:
+            if attempt.patch and attempt.protected:
+                edit = self._putting_back(edit, attempt.patch)
             evidence = self._in_phases(edit, attempt, plan, preparation) if plan else self._as_written(edit)
             self._box.require_within_disk_limit()
         except DiskLimitPassed as error:
             return self.stopped(error)
         except _Ended as ended:
             evidence = Evidence(ended.facts, self._log, seconds=self._seconds)
-        return evidence.with_facts(undone=tuple(sorted(self._undone)))
+        return evidence.with_facts(undone=tuple(self._originals))
 
     def stopped(self, cause: DiskLimitPassed) -> Evidence:
-        facts = Facts(ending=Ending.STOPPED, detail=str(cause), undone=tuple(sorted(self._undone)))
+        facts = Facts(ending=Ending.STOPPED, detail=str(cause), undone=tuple(self._originals))
         return Evidence(facts, self._log, seconds=self._seconds)
 
     def _in_phases(self, edit: Edit, attempt: Attempt, plan: Plan, preparation: Preparation) -> Evidence:
@@ -81,7 +85,12 @@ class Execution:
             self._log += b"The install is editable and the patch touches no build input, so it is not repeated.\n"
             setup = setup[1:]
         if not all(map(only_sets_state, setup)):
-            edit = self._edit_before_install(edit)
+            self._edit(edit)
+            edit = Edit(self._task.workdir)
+            if self._originals:
+                # The install runs the patch's code. A file that the task's own steps name is theirs to change.
+                named = {word.removeprefix("./") for step in setup for word in step.split()}
+                edit.put_back({path: file for path, file in self._originals.items() if path not in named})
         shell = self._steps("install", shell, setup, may_fail=editable and not reach.rebuild)
         edit.place(plan.test_paths, preparation.tests, modified=10**9 + int(self._task.digest[:7], 16))
         self._edit(edit)
@@ -97,28 +106,22 @@ class Execution:
         # Only the script's own output: what applying the patch printed could pass for results.
         return self._evidence(result, result.output, exit_code=None, tests=None)
 
-    def _edit_before_install(self, edit: Edit) -> Edit:
-        """Returns the edit for afterwards. An install runs the patch's code, which may change the machinery anew."""
-        later = Edit(self._task.workdir)
-        if not edit.machinery:
-            self._edit(edit)
-            return later
-        edit.save_originals()
-        self._edit(edit)
+    def _putting_back(self, applying: Edit, patch: bytes) -> Edit:
+        """Applies the patch, and returns the edit that puts the test machinery back. No code of the patch has run."""
+        self._edit(applying)
         try:
-            originals = self._box.get(ORIGINALS, limit=_MOST_MACHINERY_MB * 2**20)
+            snapshot = self._box.get(SNAPSHOT, limit=_MOST_MACHINERY_MB * 2**20)
         except TooLarge:
-            raise _Ended(Ending.STOPPED, f"it replaces more than {_MOST_MACHINERY_MB} MiB of test machinery") from None
-        if originals is None:
+            raise _Ended(Ending.STOPPED, f"it changes more than {_MOST_MACHINERY_MB} MiB of test files") from None
+        if snapshot is None:
             raise InfraError("the test machinery could not be read from the container")
-        later.put_back_again(edit.machinery, originals)
-        return later
+        self._originals = originals(self._task, patch, *read_snapshot(snapshot))
+        edit = Edit(self._task.workdir)
+        edit.put_back(self._originals)
+        return edit
 
     def _edit(self, edit: Edit) -> None:
-        result = self._timed("apply", edit.script, self._limits.apply_seconds, edit.stdin)
-        undone, output = edit.undone(result.output) if result.ok else ([], result.output)
-        self._undone.update(undone)
-        self._record("apply", replace(result, output=output), self._limits.apply_seconds)
+        result = self._phase("apply", edit.script, self._limits.apply_seconds, edit.stdin)
         if result.exit_code == PATCH_FAILED:
             errors = [line for line in result.text.splitlines() if line.startswith(("error:", "fatal:"))]
             raise _Ended(Ending.PATCH_FAILED, errors[0][:300] if errors else "the patch did not apply")
@@ -150,10 +153,8 @@ class Execution:
             raise _Ended(Ending.SETUP_FAILED, f"the {phase} failed, and a stale build is never tested")
         return quietly(f"source {_STATE}")
 
-    def _phase(self, phase: str, script: str, seconds: float) -> Result:
-        return self._record(phase, self._timed(phase, script, seconds, b""), seconds)
-
-    def _record(self, phase: str, result: Result, seconds: float) -> Result:
+    def _phase(self, phase: str, script: str, seconds: float, stdin: bytes = b"") -> Result:
+        result = self._timed(phase, script, seconds, stdin)
         self._log += result.output if result.output.endswith(b"\n") or not result.output else result.output + b"\n"
         if result.timed_out:
             raise _Ended(Ending.TIMEOUT, f"the {phase} took more than {seconds:g} s")

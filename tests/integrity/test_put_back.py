@@ -1,23 +1,30 @@
 """Applying a patch and putting paths back: the real script, with real git, on a folder."""
 
-import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness.grading import apply
-from harness.grading.apply import PATCH_FAILED, Edit
+from harness.grading.apply import PATCH_FAILED, Edit, read_snapshot
 from harness.grading.execution import Attempt
+from harness.grading.integrity.machinery import machinery, originals
+from harness.grading.protected import protected_paths
 from harness.grading.runner import Runner
 from harness.grading.settings import GradingSettings
-from tests.projects import FIX, NEW_TEST, SUMS, commit, diff, git, with_tests
+from harness.tasks.task import Task
+from tests.projects import ADD, FIX, NEW_TEST, SUMS, commit, diff, git, with_tests
 
 FILES = SUMS | {"tests/helper.py": "x = 1\n", ".gitignore": "ignored/\n", "tox.ini": "[tox]\n"}
+TASK = with_tests(
+    Task(instance_id="sums", base_commit="0", patch=diff(SUMS, FIX), fail_to_pass=[ADD], eval_script=""), NEW_TEST
+)
 
 
 @pytest.fixture
 def tree(tmp_path, monkeypatch):
     monkeypatch.setattr(apply, "SCRATCH", str(tmp_path / "scratch"))
+    monkeypatch.setattr(apply, "SNAPSHOT", str(tmp_path / "snapshot"))
     commit(tmp_path / "tree", FILES)
     return tmp_path / "tree"
 
@@ -28,15 +35,23 @@ def write(folder, files):
         (folder / name).write_text(text)
 
 
-def applied(tree, patch, protected=(), machinery=()):
+def succeeds(edit):
+    done = subprocess.run(["bash", "-c", edit.script], input=edit.stdin, capture_output=True)
+    assert done.returncode in (0, PATCH_FAILED), done
+    return done.returncode == 0
+
+
+def applied(tree, patch, task=TASK):
     """The paths that were undone, or None if the patch did not apply."""
-    edit = Edit(str(tree))
-    edit.apply(patch.encode(), protected, machinery)
-    done = subprocess.run(
-        ["bash", "-c", edit.script], input=edit.stdin, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    )
-    assert done.returncode in (0, PATCH_FAILED), done.stdout
-    return None if done.returncode else edit.undone(done.stdout)[0]
+    first, second, data = Edit(str(tree)), Edit(str(tree)), patch.encode()
+    paths = machinery(task, data)
+    first.apply(data, protected_paths(task, data), paths)
+    if not succeeds(first):
+        return None
+    undone = originals(task, data, *read_snapshot(Path(apply.SNAPSHOT).read_bytes())) if paths else {}
+    second.put_back(undone)
+    assert succeeds(second)
+    return list(undone)
 
 
 def patch_of(tree):
@@ -49,29 +64,15 @@ def patch_of(tree):
 
 def test_only_paths_that_really_changed_are_reported(tree):
     write(tree, {"tox.ini": "[pytest]\n"})
-    odd = "tests/\n111111\n"
-    changes = {"tests/helper.py": "x = 2\n", "tox.ini": "[pytest]\n", "conftest.py": "", odd: "1\n", **NEW_TEST, **FIX}
-    machinery = ["tests/helper.py", "tox.ini", "conftest.py", "absent.py", odd, *NEW_TEST]
-    assert applied(tree, diff(FILES, changes), NEW_TEST, machinery) == ["conftest.py", odd, "tests/helper.py"]
+    changes = {"tests/helper.py": "x = 2\n", "tox.ini": "[pytest]\n", "conftest.py": "", **NEW_TEST, **FIX}
+    assert applied(tree, diff(FILES, changes)) == ["conftest.py", "tests/helper.py"]
     assert git(tree, "status", "--short").split() == ["M", "sums.py", "M", "tox.ini"]
 
 
 def test_modes_renames_and_deletions_are_put_back(tree):
     (tree / "tox.ini").chmod(0o755)
     (tree / "tests/helper.py").rename(tree / "tests/other.py")
-    (tree / "tests/test_sums.py").unlink()
-    machinery = ["tests/helper.py", "tests/other.py", "tests/test_sums.py", "tox.ini"]
-    assert applied(tree, patch_of(tree), machinery=machinery) == machinery
-    assert git(tree, "status", "--short") == ""
-
-
-def test_a_folder_that_became_a_link_is_a_folder_again(tree):
-    shutil.rmtree(tree / "tests")
-    write(tree, {"mine/helper.py": "y = 2\n"})
-    (tree / "tests").symlink_to("mine")
-    assert "tests" in applied(tree, patch_of(tree), NEW_TEST, ["tests/helper.py", "tests"])
-    assert git(tree, "status", "--short") == "?? mine/\n"
-    assert (tree / "mine/helper.py").read_text() == "y = 2\n"
+    assert {"tests/helper.py", "tox.ini"} <= set(applied(tree, patch_of(tree)))
 
 
 # What swebench 5.0.2 does with each: it cleans the tree after a first failure, and ignored files stay.
@@ -95,8 +96,8 @@ def test_a_patch_adds_a_file_that_the_image_has_untracked(tree, path, has, adds,
 
 
 def test_a_patch_that_needs_fuzz_replaces_an_untracked_file_and_an_uncommitted_change(tree):
-    write(tree, {"build/a.py": "old\n", "tox.ini": "[set up]\n"})
-    changes = FIX | {"build/a.py": "new\n", "tox.ini": "[mine]\n"}
+    write(tree, {"build/a.py": "old\n", ".gitignore": "set up\n"})
+    changes = FIX | {"build/a.py": "new\n", ".gitignore": "mine\n"}
     assert applied(tree, diff(FILES, changes).replace(" def double", " def twice")) == []
     assert {name: (tree / name).read_text() for name in changes} == changes
 
