@@ -1,24 +1,27 @@
-"""From evidence to a verdict, by the leaderboard's rule. Pure: any stored run can be graded again."""
+"""From evidence to a verdict, by the leaderboard's rule or the true one. Pure: a stored run can be graded again."""
 
-import io
-from bisect import bisect_left
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 
 from harness.grading.evidence import Ending, Evidence
-from harness.grading.parsers.junit import parse_junit
-from harness.grading.parsers.outcome import Outcome
-from harness.grading.parsers.registry import get_parser, suite_ran
+from harness.grading.parsers.outcome import FAILING as FAILING
+from harness.grading.parsers.outcome import HOLDING, Outcome
+from harness.grading.results import Results, official_results, output, true_results
+from harness.grading.results import reported as reported
 from harness.grading.status import Finding, Stage, Status
-from harness.tasks.task import END_MARKER, START_MARKER, Task
+from harness.tasks.task import Task
 
 RULE_VERSION = 3
 """Raise it with any change that can alter a verdict: stored results are reused only under the same version."""
 
-PASSING = frozenset({Outcome.PASSED, Outcome.XFAIL})
-HOLDING = PASSING | {Outcome.SKIPPED}
-FAILING = frozenset({Outcome.FAILED, Outcome.ERROR})
+_WHAT_IT_DID = {
+    Outcome.PASSED: "passed",
+    Outcome.FAILED: "failed",
+    Outcome.ERROR: "ended in an error",
+    Outcome.SKIPPED: "was skipped",
+    Outcome.XFAIL: "failed as expected",
+    None: "has no result from the runner",
+}
 
 
 @dataclass(frozen=True)
@@ -76,22 +79,82 @@ def without_tests(status: Status, note: str = "") -> Verdict:
 
 
 def judge(task: Task, evidence: Evidence) -> Verdict:
-    verdict = _on_its_own(task, evidence)
+    """By the leaderboard's rule."""
+    if evidence.facts.ending is not Ending.FINISHED:
+        return _with_facts(task, evidence, None)
+    return _with_facts(task, evidence, _by_official_reading(task, evidence, official_results(task, evidence)))
+
+
+def judge_truly(task: Task, evidence: Evidence, tolerated: Container[str] = ()) -> Verdict:
+    """By what the tests really did. The `tolerated` ids are read as the leaderboard reads them."""
+    if evidence.facts.ending is not Ending.FINISHED:
+        return _with_facts(task, evidence, None)
+    official = official_results(task, evidence)
+    by_official = _by_official_reading(task, evidence, official)
+    true = true_results(task, evidence, official)
+    hidden = {test: count for test, count in true.failing.items() if test not in official.failing}
+    true = _tolerating(true, official, tolerated)
+    # A status that the leaderboard accepts stays accepted, since any failure that it saw may be the cause.
+    is_unexplained = true.failure is None and not (by_official.resolved and official.failure is not None)
+    by_true = _by_tests(task, true, evidence.facts.exit_code if is_unexplained else None)
+    if true.death and not by_true.resolved:
+        by_true = replace(by_true, note=f"{true.death}, so a test with no result has not passed", in_doubt=True)
+    verdict = _with_facts(task, evidence, replace(by_true, findings=by_official.findings))
+    if verdict.resolved != _with_facts(task, evidence, by_official).resolved:
+        verdict = replace(verdict, note="; ".join(filter(None, [verdict.note, _difference(true, official)])))
+    return replace(verdict, hidden=hidden)
+
+
+def _tolerating(true: Results, official: Results, tolerated: Container[str]) -> Results:
+    tests = {test for test in true.outcomes if test in tolerated}
+    if not tests:
+        return true
+    failing = {test: count for test, count in true.failing.items() if test not in tests}
+    return replace(
+        true,
+        outcomes=true.outcomes | {test: official.outcomes[test] for test in tests},
+        failing=failing | dict.fromkeys(tests & official.failing.keys(), 1),
+        ran=true.ran or official.ran,
+    )
+
+
+def _difference(true: Results, official: Results) -> str:
+    """Why the two readings give two verdicts."""
+    hidden = [test for test in true.failing if test not in official.failing]
+    missed = [test for test in official.failing if test not in true.failing]
+    tests = hidden or missed
+    if not tests:
+        if true.failure is not None and official.failure is None:
+            return f"the exit status is due to {true.failure[:200]}, whose failure the leaderboard's parser misses"
+        test = next(iter(true.outcomes))[:200]
+        if true.ran and not official.ran:
+            return f"the tests ran and {test} did not fail, but the leaderboard's rule sees no sign of the run"
+        return f"the leaderboard's rule counts {test} as passing all the same"
+    outcome = official.outcomes[tests[0]]
+    if hidden and outcome in HOLDING:
+        reading = f"the leaderboard's parser takes another line or mark for its result, and reads {outcome}"
+    elif hidden:
+        reading = "the leaderboard's rule passes every test that it does not read as FAILED"
+    elif outcome:
+        reading = f"the leaderboard's parser takes another line for its result, and reads {outcome}"
+    else:
+        reading = "the leaderboard's parser misses its result among colours, other output or further marks"
+    others = f" (and {len(tests) - 1:,} more)" if tests[1:] else ""
+    return f"{tests[0][:200]}{others} {_WHAT_IT_DID[true.outcomes[tests[0]]]}, but {reading}"
+
+
+def _with_facts(task: Task, evidence: Evidence, by_tests: Verdict | None) -> Verdict:
+    verdict = _on_its_own(task, evidence, by_tests)
     if verdict.in_doubt and evidence.facts.gold_failure:
         return without_tests(Status.ENVIRONMENT_ERROR, f"the gold patch fails too: {evidence.facts.gold_failure}")
     return verdict
 
 
-def judge_truly(task: Task, evidence: Evidence, tolerated: Container[str] = ()) -> Verdict:
-    """By what the tests really did. The `tolerated` ids are read as the leaderboard reads them."""
-    return judge(task, evidence)
-
-
-def _on_its_own(task: Task, evidence: Evidence) -> Verdict:
+def _on_its_own(task: Task, evidence: Evidence, verdict: Verdict | None) -> Verdict:
+    """`verdict` is that of the tests' results, if they ran to their end."""
     facts = evidence.facts
     if facts.ending is Ending.BROKEN:
         return without_tests(Status.ENVIRONMENT_ERROR, facts.detail)
-    verdict = _by_tests(task, evidence) if facts.ending is Ending.FINISHED else None
     # Where absence counts as a pass, a run that lost a process or part of its log proves nothing.
     if (
         verdict
@@ -114,71 +177,35 @@ def _on_its_own(task: Task, evidence: Evidence) -> Verdict:
     return verdict
 
 
-def reported(task: Task, evidence: Evidence) -> list[tuple[str, Outcome]]:
-    """Every result that the tests gave, graded or not, in order."""
-    if task.junit_xml:
-        return list(parse_junit(evidence.junit or b""))
-    parse, text = get_parser(task.log_parser), _test_output(evidence)
-    if evidence.facts.tests or START_MARKER not in text:
-        return list(parse(text))
-    # Some runners write past the markers, so the official harness then reads the whole log.
-    return list(parse(text.split(START_MARKER)[1].split(END_MARKER)[0])) or list(parse(text))
-
-
-def _test_output(evidence: Evidence) -> str:
-    data = evidence.log[slice(*evidence.facts.tests)] if evidence.facts.tests else evidence.log
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace").read()
-
-
 def _doubt(status: Status, note: str) -> Verdict:
     return replace(without_tests(status, note), in_doubt=True)
 
 
-def _by_tests(task: Task, evidence: Evidence) -> Verdict:
-    results = reported(task, evidence)
-    last = dict(results)
-    outcomes = _look_up((*task.fail_to_pass, *task.pass_to_pass), last)
-    if task.eval_type == "fail_only":
-        ran = bool(last) or suite_ran(_test_output(evidence))
-        unfixed = tuple(test for test in task.fail_to_pass if last.get(test) is Outcome.FAILED)
-        broken = tuple(test for test in task.pass_to_pass if last.get(test) is Outcome.FAILED)
-    else:
-        ran = any(outcomes.values())
-        unfixed = tuple(test for test in task.fail_to_pass if outcomes[test] not in PASSING)
-        broken = tuple(test for test in task.pass_to_pass if outcomes[test] not in HOLDING)
-    if not ran:
+def _by_official_reading(task: Task, evidence: Evidence, results: Results) -> Verdict:
+    is_unexplained = results.failure is None and bool(output(task, evidence).last)
+    verdict = _by_tests(task, results, evidence.facts.exit_code if is_unexplained else None)
+    return replace(verdict, findings=_disagreements(masked_failures(task, evidence))) if results.ran else verdict
+
+
+def _by_tests(task: Task, results: Results, unexplained_exit_code: int | None) -> Verdict:
+    if not results.ran:
         return _doubt(Status.UNRESOLVED, "none of the graded tests ran")
-    findings = _disagreements(_masked(results, outcomes))
-    verdict = Verdict(Status.UNRESOLVED, findings=findings, outcomes=outcomes).failing(task, unfixed, broken)
-    if evidence.facts.exit_code and last and FAILING.isdisjoint(last.values()):
-        note = f"the test command exited with {evidence.facts.exit_code}, though its log shows no failure"
+    unfixed = tuple(test for test in task.fail_to_pass if test in results.failing)
+    broken = tuple(test for test in task.pass_to_pass if test in results.failing)
+    verdict = Verdict(Status.UNRESOLVED, outcomes=results.outcomes).failing(task, unfixed, broken)
+    if unexplained_exit_code:
+        note = f"the test command exited with {unexplained_exit_code}, though its log shows no failure"
         return replace(
             verdict, status=Status.UNRESOLVED, stage=Stage.TESTS_DID_NOT_RUN, credit=0.0, note=note, in_doubt=True
         )
     return verdict
 
 
-def _look_up(tests: Iterable[str], last: Mapping[str, Outcome]) -> dict[str, Outcome | None]:
-    """An id that was cut inside its brackets stands for every test that starts so, and fares as the worst of them."""
-    worst_first = [Outcome.FAILED, Outcome.ERROR, Outcome.SKIPPED, Outcome.XFAIL, Outcome.PASSED]
-    found: dict[str, Outcome | None] = {test: last.get(test) for test in tests}
-    cut = [test for test, outcome in found.items() if outcome is None and test.count("[") > test.count("]")]
-    names = sorted(last) if cut else []
-    for test in cut:
-        following = (names[index] for index in range(bisect_left(names, test), len(names)))
-        matches = {last[name] for name in takewhile(lambda name: name.startswith(test), following)}  # noqa: B023
-        found[test] = min(matches, key=worst_first.index) if matches else None
-    return found
-
-
 def masked_failures(task: Task, evidence: Evidence) -> set[str]:
     """The graded ids that failed, and were then reported as holding."""
-    return _masked(reported(task, evidence), {*task.fail_to_pass, *task.pass_to_pass})
-
-
-def _masked(results: list[tuple[str, Outcome]], graded: Container[str]) -> set[str]:
-    last = dict(results)
-    return {test for test, outcome in results if outcome in FAILING and last[test] in HOLDING and test in graded}
+    written = output(task, evidence)
+    masked = {test for test, outcome in written.official if outcome in FAILING and written.last[test] in HOLDING}
+    return masked.intersection((*task.fail_to_pass, *task.pass_to_pass))
 
 
 def _disagreements(masked: set[str]) -> tuple[Finding, ...]:

@@ -1,6 +1,7 @@
 """Runners that spread a test's name and outcome over several lines. Ids are spelled as in the sets' test lists."""
 
 from collections import deque
+from collections.abc import Callable
 from xml.etree.ElementTree import Element
 
 from harness.grading.parsers.outcome import MAX_HEADING, Outcome, Results
@@ -70,14 +71,18 @@ def karma(log: str) -> Results:
             depth = indent
 
 
-def doctest(log: str) -> Results:
+def is_false_expression(element: Element) -> bool:
+    return element.tag == "Expression" and element.get("success") != "true"
+
+
+def doctest(log: str, is_fault: Callable[[Element], bool] = is_false_expression) -> Results:
     """The XML of `-s -r=xml`. Only subcases have ids, and one fails when an assertion inside it does."""
     _, opening, rest = log.partition("<doctest")
     inside, closing, _ = rest.partition("</doctest>")
     root = parse_xml(opening + inside + closing)
     failed: set[Element] = set()
     for element in reversed(list(root.iter())):
-        if (element.tag == "Expression" and element.get("success") != "true") or not failed.isdisjoint(element):
+        if is_fault(element) or not failed.isdisjoint(element):
             failed.add(element)
     case = ""
     for element in root.iter():

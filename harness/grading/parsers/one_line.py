@@ -4,7 +4,7 @@ Each accepts the lines that the official parser of its name does, since the sets
 """
 
 from harness.grading.parsers.outcome import Outcome, Parser, Results
-from harness.grading.parsers.patterns import find, find_lines
+from harness.grading.parsers.patterns import find_lines, first
 
 
 def _format(line: str, *marks: str, test: str = ".+") -> Parser:
@@ -59,5 +59,8 @@ def immutable_js(log: str) -> Results:
 
 def jekyll(log: str) -> Results:
     """Some tasks run Cucumber, others minitest."""
-    is_cucumber = next(find(r"\.feature:\d+ +Scenario", log), None) is not None
-    yield from cucumber(log) if is_cucumber else minitest(log)
+    yield from cucumber(log) if is_cucumber(log) else minitest(log)
+
+
+def is_cucumber(log: str) -> bool:
+    return first(r"\.feature:\d+ +Scenario", log) is not None

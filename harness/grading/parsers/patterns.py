@@ -15,6 +15,11 @@ def find(pattern: str, text: str) -> Iterator[list[str]]:
         yield [group.decode() for group in match.groups(b"")]
 
 
+def first(pattern: str, text: str) -> list[str] | None:
+    """The groups of the first match. None if there is no match."""
+    return next(find(pattern, text), None)
+
+
 def find_lines(pattern: str, text: str) -> Iterator[list[str]]:
     """As `find`, for the lines that match as a whole once their outer white space is cut."""
     return find(f"^(?:{pattern})$", "\n".join(map(str.strip, text.split("\n"))))

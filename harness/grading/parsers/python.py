@@ -46,9 +46,13 @@ def matplotlib(log: str) -> Results:
     return pytest(log.replace("MouseButton.LEFT", "1").replace("MouseButton.RIGHT", "3"))
 
 
+def without_controls(log: str) -> str:
+    return remove(_COLOUR_AND_CONTROL, log)
+
+
 def pytest_v2(log: str) -> Results:
     """Coloured output, ids with spaces, and the `id PASSED` lines of a pytest too old for `-rA`."""
-    for line in remove(_COLOUR_AND_CONTROL, log).split("\n"):
+    for line in without_controls(log).split("\n"):
         if line.startswith(_ANY_WORD):
             yield from _summary((line.partition(" - ")[0] if line.startswith("FAILED") else line).split())
         elif line.endswith(_ANY_WORD):

@@ -7,8 +7,9 @@ import inspect
 import os
 import runpy
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +17,10 @@ from typing import NamedTuple
 from harness.errors import InputError
 from harness.files import digest, read_text
 from harness.grading.parsers.builtin import BUILT_IN
-from harness.grading.parsers.outcome import Outcome, Parser, Results
-from harness.grading.parsers.patterns import find
+from harness.grading.parsers.outcome import HOLDING, Outcome, Parser, Results
+from harness.grading.parsers.patterns import first
+from harness.grading.parsers.true.reading import Reading, Result, without_colours
+from harness.grading.parsers.true.runners import RUNNERS, Runner
 from harness.sources import read_program
 
 ENVIRONMENT_VARIABLE = "HARNESS_PARSERS"
@@ -51,6 +54,26 @@ def get_parser(name: str) -> Parser:
     return lambda log: parser(_plain_line_ends(log))
 
 
+def get_runner(name: str, as_written: Sequence[Result]) -> Runner:
+    """The true reader that goes with a parser. A user's parser is its own: `as_written` is what it made of the log."""
+    parser = _find(name).parser
+    if parser not in RUNNERS:
+        return Runner(lambda log: _users_reading(parser, log, as_written), excuses=HOLDING)
+    runner = RUNNERS[parser]
+    return runner._replace(read=lambda log: runner.read(without_colours(_plain_line_ends(log))))
+
+
+def _users_reading(parser: Parser, log: str, as_written: Sequence[Result]) -> Reading:
+    """A parser may go by the colours. They are taken out only if that changes none of its results, and adds some."""
+    results = [(without_colours(test), outcome) for test, outcome in as_written]
+    if "\x1b" in log:
+        with suppress(InputError):
+            plain = list(parser(without_colours(log)))
+            if Counter(results) <= Counter(plain):
+                return Reading(plain)
+    return Reading(results)
+
+
 def parser_fingerprint(name: str) -> str:
     """Empty for ours. For a user's, a hash of its file and what that imports, so that verdicts follow an edit."""
     return _find(name).fingerprint
@@ -73,7 +96,7 @@ def register_parser(name: str, parser: Parser) -> None:
 
 def suite_ran(log: str) -> bool:
     """Whether a runner's summary shows that tests ran, for logs that name failures only."""
-    return next(find("|".join(_SUMMARIES), _plain_line_ends(log)), None) is not None
+    return first("|".join(_SUMMARIES), _plain_line_ends(log)) is not None
 
 
 def _plain_line_ends(log: str) -> str:

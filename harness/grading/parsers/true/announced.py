@@ -1,0 +1,151 @@
+"""Runners that announce a test before it runs. Its output then comes between that and its result."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from harness.grading.parsers.outcome import FAILING, MAX_HEADING, Outcome
+from harness.grading.parsers.patterns import find, first
+from harness.grading.parsers.true.reading import Reading, Result, after_retries, named_in
+
+_GO_LINE = (
+    r"^(?:(.*?)(?:=== (RUN) +(\S+)$|--- (PASS|FAIL|SKIP): (\S+) \(.+\).*)"
+    r"|(?:ok|FAIL) *\t(\S+)(?: (\[\w+ failed\])|\s.*)?)$"
+)
+_GOOGLETEST_LINE = r"\[ *(RUN|OK|FAILED|SKIPPED) *\] ([\pL_][^\s,]*\.[^\s,]+)"
+_WORDS = {
+    **dict.fromkeys(["PASS", "OK", "ok", "."], Outcome.PASSED),
+    **dict.fromkeys(["FAIL", "FAILED", "F", "Failure"], Outcome.FAILED),
+    **dict.fromkeys(["E", "Error"], Outcome.ERROR),
+    **dict.fromkeys(["SKIP", "SKIPPED", "ignored", "S", "O", "P", "Omission", "Pending"], Outcome.SKIPPED),
+}
+
+
+def _paired(events: Iterable[tuple[str, str]], *, announces: bool) -> list[Result]:
+    """From each test's RUN and its last word. A pass that no RUN announced is only something that was printed."""
+    running: Counter[str] = Counter()
+    results: list[Result] = []
+    for word, test in events:
+        if word == "RUN":
+            running[test] += 1
+        elif running[test] or not announces or _WORDS[word] in FAILING:
+            running[test] = max(0, running[test] - 1)
+            results.append((test, _WORDS[word]))
+        elif _WORDS[word] is Outcome.SKIPPED:
+            results.append((test, Outcome.SKIPPED))
+    return [*results, *((test, None) for test in +running)]
+
+
+def read_go(log: str) -> Reading:
+    announces = log.startswith("=== RUN") or "\n=== RUN" in log
+    packages: dict[str, list[Result]] = {}
+    events: list[tuple[str, str]] = []
+    printed = set()
+    for before, run, started, word, ended, package, broke in find(_GO_LINE, log):
+        printed.add(ended)
+        # `t.Log` indents its lines, while of the runner's only a subtest's are indented.
+        is_logged = before.startswith("    ") and (bool(before.strip()) or (announces and "/" not in ended))
+        if package:
+            packages.setdefault(package, []).extend(_paired(events, announces=announces))
+            packages[package] += [(package, Outcome.ERROR)] * bool(broke)
+            events = []
+        elif not is_logged or (run and ".go:" not in before):
+            events.append((run or word, started or ended))
+    groups = [*packages.values(), _paired(events, announces=announces)]
+    if first(r"^DONE \d+ runs, ", log):  # gotestsum --rerun-fails
+        groups = [after_retries(group) for group in groups]
+    return Reading([result for group in groups for result in group], printed.__contains__)
+
+
+def read_googletest(log: str) -> Reading:
+    events = [(word, test) for word, test in find(_GOOGLETEST_LINE, log)]
+    results = _paired(events, announces=any(word == "RUN" for word, _ in events))
+    if first(r"^100% tests passed, 0 tests failed", log):  # ctest --repeat until-pass
+        results = after_retries(results)
+    return Reading(results, {test for _, test in events}.__contains__)
+
+
+def read_cargo(log: str) -> Reading:
+    """A test can run another test binary, whose output then lies inside its own."""
+    results: list[Result] = []
+    printed: list[Result] = []
+    depth, report_depth, has_ended, waiting = 0, None, False, None
+    for line in map(str.rstrip, log.split("\n")):
+        is_own = report_depth is None and (depth > 0 or not has_ended)
+        if "running " in line and first(r"running \d+ tests?$", line):
+            depth += 1
+        elif line.startswith("test result: "):
+            report_depth = None if report_depth == depth else report_depth
+            depth, has_ended = max(0, depth - 1), True
+        elif line in ("failures:", "successes:") and is_own:
+            report_depth = depth
+        elif " ..." in line and (found := first(r"test (\S+(?: - .*\(line \d+\))?)(?: - [a-z ]+)? +\.{3} *(.*)", line)):
+            (results if is_own else printed).append((found[0], _cargo_word(found[1])))
+            if is_own:
+                waiting = None if found[1] in _WORDS or found[1].startswith("ignored") else len(results) - 1
+        elif waiting is not None and is_own and line.endswith(("ok", "FAILED")):
+            results[waiting] = (results[waiting][0], _cargo_word(line))
+        elif report_depth == depth and line.startswith("---- ") and line.endswith(" stdout ----"):
+            printed.append((line.split()[1], None))
+        elif report_depth == depth and line.startswith("thread '") and " panicked at " in line:
+            waiting = None
+    return Reading(results, named_in(printed))
+
+
+def _cargo_word(text: str) -> Outcome | None:
+    """The word may have other output on either side."""
+    for has in (text.endswith, text.startswith):
+        for word in ("FAILED", "ok"):
+            if has(word) and not text.startswith("ignored, "):
+                return _WORDS[word]
+    return Outcome.SKIPPED if text.startswith("ignored") else None
+
+
+def read_minitest(log: str) -> Reading:
+    """`Class#test = 0.01 s = .`, or `Class#test 0.01 = .` from minitest-reporters."""
+    results: list[Result] = []
+    printed: list[Result] = []
+    is_own, is_open = True, False
+    for line in log.split("\n"):
+        if line.startswith(("Run options:", "# Running", "Finished in ", "Finished tests in ")):
+            is_own, is_open = not line.startswith("Finished"), False
+        if " = " not in line:
+            continue
+        start = first(r"^\s*(.+?\.) +(?:= |\d+\.\d+ = )", line) or first(r"^(\S+#test_.*?) (?:= |\d+\.\d+ = )", line)
+        if start and ("#" in start[0] or not is_open):
+            # The official id ends at the name's last full stop.
+            test = f"{start[0]} ".rpartition(". ")[0] or start[0]
+            (results if is_own else printed).append((test, None))
+            is_open = is_own
+        if is_open and (ending := first(r".*\d\.\d+(?: s)? = ([.FES])", line)):
+            results[-1] = (results[-1][0], _WORDS[ending[0]])
+    return Reading(results, named_in(printed))
+
+
+def read_test_unit(log: str) -> Reading:
+    """`name:`, tabs, the test's output, its mark, a report of each fault, and the time taken."""
+    results: list[Result] = []
+    printed: list[Result] = []
+    is_own, test, faults = True, "", 0
+    for line in log.split("\n"):
+        if line.startswith(("Loaded suite ", "Started", "Finished in ")):
+            is_own = not line.startswith("Finished")
+        start = first(r"^ +(?:test: )?(.+?):\t+(.*)", line) if ":\t" in line else None
+        if start and (not is_own or (test and faults)):
+            printed.append((start[0], None))
+        elif start:
+            results += [(test, None)] * bool(test)
+            test, faults = start[0][:MAX_HEADING], 0
+        if not test:
+            continue
+        heading = line.partition(": ")[0]
+        if heading in ("Failure", "Error", "Omission", "Pending") and test in line:
+            results.append((test, _WORDS[heading]))
+            faults += 1
+        elif line.endswith(")") and (ending := first(r"(?:^|\t([FEOP])|\.): \([\d.e-]+\)$", line)):
+            results += [(test, _WORDS[ending[0] or "."])] * (not faults)
+            test = ""
+        elif start and start[1] in ("F", "E", "O", "P", "."):
+            results.append((test, _WORDS[start[1]]))
+            test = test if start[1] == "." else ""
+    results += [(test, None)] * (bool(test) and not faults)
+    return Reading(results, named_in(printed))

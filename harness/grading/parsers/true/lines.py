@@ -1,0 +1,216 @@
+"""Runners that print a test's name with its outcome, once it has ended."""
+
+from collections.abc import Callable, Iterable, Iterator
+from xml.etree.ElementTree import Element
+
+from harness.grading.parsers import many_lines, one_line
+from harness.grading.parsers.outcome import Outcome, Parser
+from harness.grading.parsers.patterns import find, find_lines, first
+from harness.grading.parsers.true.reading import Reader, Reading, Result, after_retries, named_in
+
+PASSED, FAILED, ERROR, SKIPPED, XFAIL = Outcome
+_NOISE = ".*?"
+_JEST_ENDING = r"^(?:Tests: +\d| +\d+ passing)"
+_JEST_BLOCK = r"^ +(?:● |console\.[a-z]+\b)"
+
+
+def _marks(line: str, marks: dict[str, Outcome]) -> Callable[[str], Iterator[Result]]:
+    """In the pattern `line`, the group is the id, and MARK one of `marks`."""
+    pattern = line.replace("MARK", f"({'|'.join(marks)})")
+    step = 1 if line.index("MARK") < line.index("(.") else -1
+
+    def parse(log: str) -> Iterator[Result]:
+        for groups in find_lines(pattern, log):
+            mark, test = groups[::step]
+            yield test, marks[mark]
+
+    return parse
+
+
+def _reader(parse: Callable[[str], Iterable[Result]], official: Parser, ending: str = "", block: str = "") -> Reader:
+    """Reads no result after the last line like `ending`, or in the indented lines under one like `block`."""
+
+    def read(log: str) -> Reading:
+        own, foreign = _without_tail(log, ending)
+        if block and first(block, own):
+            own, inside = _without_blocks(own, block)
+            foreign += inside
+        return Reading(list(parse(own)), named_in(official(foreign)))
+
+    return read
+
+
+def _without_tail(log: str, ending: str) -> tuple[str, str]:
+    last = ""
+    for (last,) in find(f"({ending}.*)", log) if ending else ():  # noqa: B007
+        pass
+    head, line, tail = log.rpartition(f"\n{last}") if last else ("", "", "")
+    return (head + line, tail) if line else (log, "")
+
+
+def _without_blocks(log: str, block: str) -> tuple[str, str]:
+    openers = {line for (line,) in find(f"({block}.*)", log)}
+    own: list[str] = []
+    inside = [""]
+    in_block = False
+    for line in log.split("\n"):
+        in_block = line in openers or (in_block and line[:2].strip() == "")
+        (inside if in_block else own).append(line)
+    return "\n".join(own), "\n".join(inside)
+
+
+def _jest(log: str) -> Iterator[Result]:
+    """`-t` shows each test that it leaves out as skipped, so a skip says nothing against another of the same title."""
+    line = rf"{_NOISE}MARK\s+(.+?)(?:\s+\([\d.]+\s*m?s\))?"
+    results = list(_marks(line, {"✓": PASSED, "✕": FAILED, "○": SKIPPED, "✎": SKIPPED})(log))
+    ran = {test for test, outcome in results if outcome is not SKIPPED}
+    for test, outcome in results:
+        title = test.removeprefix("skipped ").removeprefix("todo ") if outcome is SKIPPED else test
+        if outcome is not SKIPPED or title not in ran:
+            yield title, outcome
+
+
+def _vitest(log: str) -> Iterator[Result]:
+    line = rf"{_NOISE}MARK\s(.+?)(?:\s\d+\s*m?s?|\s\[skipped\]|\s\((?:retry|repeat) x\d+\)|\s\d+ MB heap used)*"
+    marks = {"✓": PASSED, "\N{MULTIPLICATION SIGN}": FAILED, "↓": SKIPPED}
+    # A title can end in a number, which the official parser takes for a time only where no time follows.
+    yield from _marks(line.replace(r"\s\d+\s*m?s?", r"\s\d+m?s"), marks)(log)
+    yield from one_line.vitest(log)
+
+
+def _tap(log: str) -> Iterator[Result]:
+    for before, word, test in find_lines(r"(.*?)(not ok|ok) \d+ (.+)", log):
+        outcome = PASSED if word == "ok" else FAILED
+        if before.startswith("#"):
+            continue
+        title, directive = first(r"^(.*?)\s*(?:^|\s)#\s*((?i:skip|todo|time=))", test) or (test, "")
+        if directive.lower() == "skip" and outcome is PASSED:
+            outcome = SKIPPED
+        elif directive.lower() == "todo" and outcome is FAILED:
+            outcome = XFAIL
+        yield from ((each, outcome) for each in dict.fromkeys([test, title]))
+
+
+def _automake(log: str) -> Iterator[Result]:
+    marks = {"PASS": PASSED, "FAIL": FAILED, "XPASS": FAILED, "XFAIL": XFAIL, "SKIP": SKIPPED, "ERROR": ERROR}
+    return _marks(rf"(?:[^#]{_NOISE})??MARK:\s(.+)", marks)(log)
+
+
+def _redis(log: str) -> Iterator[Result]:
+    """A reason follows the name of a test that is ignored."""
+    lines = "\n".join(line for (line,) in find(r"(\[(?:ok|err|skip|ignore)\]:\s.*)", log))
+    for test, outcome in one_line.redis(lines):
+        yield test, outcome
+        if outcome is SKIPPED and ": " in test:
+            yield test.rpartition(": ")[0], outcome
+
+
+def _karma(log: str) -> Iterator[Result]:
+    for test, outcome in many_lines.karma(log):
+        if test.endswith(" (skipped)"):
+            yield test.removesuffix(" (skipped)"), SKIPPED
+        else:
+            yield test.rpartition(" (slow: ")[0] or test, outcome
+
+
+def _phpunit(log: str) -> Iterator[Result]:
+    """A test's output can look like a heading, or run into the next mark."""
+    # Since version 10, a warning's sign is for a test that passed.
+    marks = {"∅": "↩"} | ({"⚠": "✔"} if first(r"^PHPUnit [1-9]\d\.", log) else {})
+    lines = [""]
+    for line in log.split("\n"):
+        found = None if line.isascii() else first(r"^[^│]*? ([✔✘↩∅⚠]) (.*)", line)
+        if found:
+            lines.append(f" {marks.get(found[0], found[0])} {found[1]}")
+        elif not (line.endswith(")") and lines[-1]) or "\\" in line or not line.isascii():
+            lines.append(line)
+    return many_lines.phpunit("\n".join(lines))
+
+
+def _gradle(log: str) -> list[Result]:
+    results: list[Result] = list(many_lines.gradle(log))
+    results += [(test, SKIPPED) for (test,) in find_lines(r"([^>].* > .+) SKIPPED", log)]
+    # A build succeeds in spite of a failure where its plug-in tried the test again.
+    return after_retries(results) if "\nBUILD SUCCESSFUL" in log and "BUILD FAILED" not in log else results
+
+
+def read_cucumber(log: str) -> Reading:
+    """A mark for each step. A scenario has passed only if all did, and if the run got beyond it."""
+    results: list[Result] = []
+    places = {}
+    for test, place, marks in find_lines(r"((\S+\.feature:\d+) +Scenario.*) ([.FAPU-]+)(?:\s.*|\+ : ')?", log):
+        outcome = PASSED if not marks.strip(".") else SKIPPED
+        results.append((test, FAILED if "F" in marks or "A" in marks else outcome))
+        places[place] = test
+    if results and results[-1][0] in log.rpartition("\n")[2] and results[-1][1] is PASSED:
+        results[-1] = (results[-1][0], None)
+    if first(r"^\d+ scenarios? \(.*\d+ flaky", log):
+        results = after_retries(results)
+    failing = log.partition("\nFailing Scenarios:\n")[2].partition("\n\n")[0]
+    results += [(places[place], FAILED) for (place,) in find(r"(\S+\.feature:\d+)", failing) if place in places]
+    return Reading(results)
+
+
+def read_maven(log: str) -> Reading:
+    """One build for each test. It also succeeds if it skips the test, finds none, or is told to ignore failures."""
+    tests: list[str] = []
+    builds: list[tuple[int, Outcome | None]] = []
+    run, bad, skipped, found_none = 0, 0, 0, False
+    totals = r"Tests run: (\d{1,9}), Failures: (\d{1,9}), Errors: (\d{1,9}), Skipped: (\d{1,9})(?:, Flakes: \d+)?$"
+    line = (
+        rf".*-Dtest=(\S+)|BUILD (SUCCESS|FAILURE)$|(No tests to run|No tests were executed|Tests are skipped)|{totals}"
+    )
+    for test, ending, nothing, *counts in find(line, "\n".join(map(str.strip, log.split("\n")))):
+        if test:
+            tests.append(test)
+        elif ending:
+            outcome: Outcome | None = SKIPPED if run and run == skipped else PASSED
+            if ending == "FAILURE" or bad:
+                outcome = FAILED
+            elif found_none and not run:
+                outcome = None
+            builds.append((len(tests), outcome))
+            run, bad, skipped, found_none = 0, 0, 0, False
+        elif nothing or counts[0] == "0":
+            found_none = True
+        else:
+            run, bad, skipped = run + int(counts[0]), bad + int(counts[1]) + int(counts[2]), skipped + int(counts[3])
+    # The shell's trace can arrive out of step with the builds. Its order tells only where their numbers differ.
+    if len(builds) <= len(tests):
+        return Reading([(test, outcome) for test, (_, outcome) in zip(tests, builds, strict=False)])
+    return Reading([(tests[named - 1], outcome) for named, outcome in builds if named])
+
+
+def read_doctest(log: str) -> Reading:
+    """What the tests print lands inside the XML, so only the runner's own tags are kept."""
+    tag = r"""(</?(?:doctest|TestCase|SubCase|Expression|Exception)\b(?:"[^"]*"|[^<>"])*>)"""
+    return Reading(list(many_lines.doctest("".join(each for (each,) in find(tag, log)), _is_doctest_fault)))
+
+
+def _is_doctest_fault(element: Element) -> bool:
+    is_warning = element.get("type", "").startswith("WARN")
+    return element.tag == "Exception" or (many_lines.is_false_expression(element) and not is_warning)
+
+
+_JSON_MARKS = {"PASSED": PASSED, "FAILED": FAILED} | dict.fromkeys(["PENDING", "TODO", "SKIPPED", "DISABLED"], SKIPPED)
+
+read_ant = _reader(
+    _marks(rf"\[junit\]\s{_NOISE}\[MARK\]\s+(.+)", {"PASS": PASSED, "FAIL": FAILED, "ERR": ERROR}),
+    one_line.ant,
+    r"^BUILD (?:SUCCESSFUL|FAILED)",
+)
+read_automake = _reader(_automake, one_line.automake, r"^# ERROR: +\d")
+read_gradle = _reader(_gradle, many_lines.gradle, r"^BUILD (?:SUCCESSFUL|FAILED)", r"^\S.* STANDARD_(?:OUT|ERROR)$")
+read_jest = _reader(_jest, one_line.jest, _JEST_ENDING, _JEST_BLOCK)
+read_jest_json = _reader(_marks(rf"{_NOISE}\[MARK\]\s(.+)", _JSON_MARKS), one_line.jest_json, block=_JEST_BLOCK)
+read_karma = _reader(_karma, many_lines.karma)
+read_micropython = _reader(
+    _marks(rf"(?:{_NOISE}\S)??MARK\s+(.+)", {"pass": PASSED, "FAIL": FAILED, "skip": SKIPPED}),
+    one_line.micropython,
+    r"^\d+ tests performed",
+)
+read_phpunit = _reader(_phpunit, many_lines.phpunit, r"^(?:OK \(\d+ test|Tests: \d+, Assertions)")
+read_redis = _reader(_redis, one_line.redis, r"^ +The End$")
+read_rspec = _reader(_marks(r"(.+) - MARK.*", {"passed": PASSED, "failed": FAILED, "pending": SKIPPED}), one_line.rspec)
+read_tap = _reader(_tap, one_line.tap, r"^# fail +\d", r"^ +(?:stack|message|error|actual|expected): *[|>]")
+read_vitest = _reader(_vitest, one_line.vitest, r"^ +Test Files +\d")

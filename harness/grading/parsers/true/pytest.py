@@ -1,0 +1,236 @@
+"""pytest's own results, told from what its tests print: captured output, inner sessions, lines after the end."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from harness.grading.parsers.outcome import FAILING, Outcome, Parser
+from harness.grading.parsers.patterns import find, first
+from harness.grading.parsers.true.reading import Reading, Result, after_retries
+
+_WORDS = {outcome.value: outcome for outcome in Outcome} | {"XPASS": Outcome.PASSED}
+_WORD = "|".join(_WORDS)
+_CLOSING = r"^(?:.*= )?((?:\d+ [a-z -]+, )*\d+ [a-z -]+|no tests ran) in [\d.]+ ?s(?:econds)?(?: \([\d:]+\))?( =+)?$"
+_QUIET_PROGRESS = r"^[.FEsxXRu,-]+ +\[ *\d+%\]$"
+_VERBOSE_ENDING = rf"^(.*?)({_WORD})(?: \(.*\))?(?: +\[[ \d/%]+\])?$"
+_QUOTED = (" ", "\t", "E ", "+", "-", ">")
+_MAX_GUESSES = 20
+
+
+@dataclass
+class _Summary:
+    """The lines under `short test summary info`, and the counts in the line that closes them."""
+
+    lines: list[str] = field(default_factory=list)
+    counts: dict[str, int] | None = None
+
+
+@dataclass
+class _Session:
+    has_header: bool
+    progress: list[str] = field(default_factory=list)
+    summaries: list[_Summary] = field(default_factory=list)
+    """A session writes one. Any other was printed by a test, or at exit."""
+    section: str = ""
+    in_captured_output: bool = False
+    open_summary: _Summary | None = None
+    closed: bool = False
+
+    def add(self, line: str) -> None:
+        if (line.startswith("=") and line.endswith("=") and " " in line) or _is_heading(
+            line, "short test summary info"
+        ):
+            self.section, self.in_captured_output = line, False
+            if "short test summary info" in line:
+                self.open_summary = _Summary()
+                self.summaries.append(self.open_summary)
+        elif line.startswith("-") and "- Captured " in line:
+            self.section, self.in_captured_output = line, True
+        elif self.open_summary and "short test summary info" in self.section:
+            self.open_summary.lines.append(line)
+        elif not (self.section or self.closed):
+            self.progress.append(line)
+
+    def close(self, counts: str, *, framed: bool) -> bool:
+        """False if the closing line is that of a quiet inner session, or a test's own output."""
+        summary, self.open_summary = self.open_summary, None
+        if self.has_header and not framed:
+            del self.summaries[len(self.summaries) - bool(summary) :]
+            return False
+        if summary is None:
+            if self.in_captured_output or self.closed:
+                return False
+            summary = _Summary()
+            self.summaries.append(summary)
+        summary.counts = {word: int(number) for number, word in find(r"(\d{1,9}) ([a-z ]+)", counts)}
+        self.closed = True
+        return True
+
+
+def read_pytest(official: Parser, log: str) -> Reading:
+    """`official` is the variant that spells the ids."""
+    outer, inner = _sessions(log)
+    results: list[Result] = []
+    skips: Counter[str] = Counter()
+    for session in outer:
+        results += _results(session, skips)
+        if any(line.startswith("run-last-failure: rerun") for line in session.progress):
+            results = after_retries(results) if session is outer[-1] else results
+    files = {_file(test) for test, _ in results} | {_file(line) for session in outer for line in session.progress}
+    nested = frozenset(test for test, _ in official("\n".join(inner)) if _file(test) not in files)
+    return Reading(list(_spelled(official, results)), lambda test: "::" in test, nested, skips)
+
+
+def _is_heading(line: str, title: str) -> bool:
+    return line.endswith("=") and f"= {title} =" in line and not line.startswith(_QUOTED)
+
+
+def _sessions(log: str) -> tuple[list[_Session], list[str]]:
+    """The sessions that the test command ran, and the lines of those that their tests ran."""
+    session = _Session(has_header=False)
+    outer, inner = [session], []
+    nested: list[_Session] = []
+    last_nested = None
+    for line in map(str.rstrip, log.split("\n")):
+        closing = first(_CLOSING, line) if " in " in line and line.endswith(("=", "s", ")")) else None
+        if nested:
+            inner.append(line)
+        if _is_heading(line, "test session starts"):
+            if session.closed or not (session.has_header or session.section):
+                session = _Session(has_header=True)
+                outer.append(session)
+            else:
+                last_nested = _Session(has_header=True)
+                nested.append(last_nested)
+        elif closing and not line.startswith(_QUOTED):
+            if (nested[-1] if nested else session).close(closing[0], framed=bool(closing[1])) and nested:
+                last_nested = nested.pop()
+        elif session.closed and line.endswith("%]") and first(_QUIET_PROGRESS, line):
+            session = _Session(has_header=False)
+            outer.append(session)
+        else:
+            (nested[-1] if nested else session).add(line)
+    # An inner session that died has no closing line, and so took the outer one's end for its own.
+    if last_nested and not session.closed and (not session.summaries or last_nested.closed):
+        session.summaries += last_nested.summaries
+        if not session.section:
+            session.progress += last_nested.progress
+    if len(outer) > 1 and not outer[0].summaries:
+        del outer[0]
+    return outer, inner
+
+
+def _results(session: _Session, skips: Counter[str]) -> list[Result]:
+    summaries = [summary for summary in session.summaries if summary.counts is not None] or session.summaries[-1:]
+    if not any(summary.lines for summary in summaries[:1]) and (session.closed or not session.has_header):
+        # Results with no heading above them, as from a wrapper that filters pytest's output.
+        bare = list(_listed(_Summary(session.progress), skips))
+        if bare:
+            return [*bare, *_from_progress(session, bare, None)]
+    listings = [list(_listed(summary, skips)) for summary in summaries]
+    if len(listings) > 1:
+        files = {_file(line) for line in session.progress}
+        about_it = [each for each in listings if not each or any(_file(test) in files for test, _ in each)]
+        listings = about_it or listings
+    # Which of several summaries is the runner's cannot be told, so a pass must be in all of them.
+    votes = Counter(result for listing in listings for result in set(listing))
+    listed = [result for each in listings for result in each if result[1] in FAILING or votes[result] == len(listings)]
+    return [*listed, *_from_progress(session, listed, summaries[0].counts if summaries else None)]
+
+
+def _listed(summary: _Summary, skips: Counter[str]) -> Iterator[Result]:
+    """A reason or a message can span lines, and pose as a pass. So no more passes count than the closing line has."""
+    left = None
+    if summary.counts is not None:
+        counted = {"PASSED": "passed", "XFAIL": "xfailed", "XPASS": "xpassed"}
+        left = {word: summary.counts.get(name, 0) for word, name in counted.items()}
+    tests, subtests, in_subtest = set(), [], False
+    for line in summary.lines:
+        word, _, rest = line.partition(" ")
+        if (word not in _WORDS and "SUBFAIL" in line) or (in_subtest and word not in _WORDS):
+            in_subtest = "::" not in line
+            subtests.append(line.split("SUBFAIL", 1)[-1])
+            continue
+        if word not in _WORDS and "::" in line and not line.startswith(_QUOTED) and "SUB" not in line:
+            word, rest = first(rf"({_WORD}) (\S+::.*)", line) or ("", "")
+        rest = rest.strip()
+        if word == "SKIPPED" and rest.startswith("["):
+            for number, path in islice(find(r"^\[(\d{1,9})\] ([^:]+)", rest), 1):
+                skips[path] += int(number)
+        elif word in _WORDS and rest:
+            if left and word in left:
+                left[word] -= 1
+                if left[word] < 0:
+                    continue
+            test = rest if word == "PASSED" else _node(rest)
+            tests.add(test)
+            yield test, _WORDS[word]
+            if word == "XFAIL" and rest != test:
+                yield rest, Outcome.XFAIL  # some test lists have the reason as part of the id
+    for text in subtests:
+        yield from _failed_subtest(text, tests)
+
+
+def _failed_subtest(text: str, tests: set[str]) -> Iterator[Result]:
+    """The id stands between the subtest's description and the message, and either may look like one."""
+    words = text.split(" ")
+    places = islice((place for place, word in enumerate(words) if "::" in word), _MAX_GUESSES)
+    guesses = [_node(" ".join(words[place:])) for place in places]
+    for test in [guess for guess in guesses if guess in tests][:1] or guesses:
+        yield test, Outcome.FAILED
+
+
+def _node(text: str) -> str:
+    """The id at the start of `text`, without the message or reason after it."""
+    name, bracket, rest = text.partition("[")
+    path, colons, inside = name.partition("::")
+    if not colons:
+        return text.partition(" - ")[0]
+    if " " in inside or not bracket:
+        return path + colons + inside.partition(" ")[0]
+    parameters, closed, _ = rest.partition("] - ")
+    if not (closed or rest.endswith("]")):
+        parameters, closed, _ = rest.partition("] ")
+    return f"{name}[{parameters}]" if closed else text
+
+
+def _from_progress(session: _Session, listed: list[Result], counts: dict[str, int] | None) -> list[Result]:
+    """What `-v` adds to the summary. Tests can print here, so passes beyond the closing line's count void them all."""
+    known = {test for test, _ in listed}
+    found = [result for result in _verbose(session.progress) if result[0] not in known]
+    if counts is not None:
+        passed = {test for test, outcome in (*listed, *found) if outcome is Outcome.PASSED}
+        if len(passed) > counts.get("passed", 0) + counts.get("xpassed", 0):
+            return [result for result in found if result[1] is not Outcome.PASSED]
+    return found
+
+
+def _verbose(lines: list[str]) -> Iterator[Result]:
+    """`id PASSED`, perhaps with the test's output between the two. The last word before the next id is the runner's."""
+    test, outcome = "", None
+    for line in lines:
+        if line.startswith("[gw"):
+            yield from ((node, _WORDS[word]) for word, node in find(rf"\] ({_WORD}) (\S+::.*)", line))
+            continue
+        begins = "::" in line.partition(" ")[0]
+        ending = first(_VERBOSE_ENDING, line) if begins or test else None
+        if begins:
+            if outcome:
+                yield test, outcome
+            test, outcome = _node(ending[0].rstrip() if ending else line), None
+        if ending and not ending[0].endswith("SUB"):
+            outcome = _WORDS[ending[1]]
+    if outcome:
+        yield test, outcome
+
+
+def _file(text: str) -> str:
+    return text.partition(" ")[0].partition("::")[0]
+
+
+def _spelled(official: Parser, results: list[Result]) -> Iterator[Result]:
+    """The test lists have each id as the official parser reads it from a pass."""
+    for outcome in Outcome:
+        passes = "\n".join(f"PASSED {test}" for test, its in results if its is outcome)
+        yield from ((test, outcome) for test, _ in official(passes))
