@@ -98,6 +98,9 @@ def regression_check(comparison: Comparison) -> Check:
     if comparison.bounded_p(0) <= comparison.alpha:
         sides = (side.only(comparison.ids) for side in (comparison.new, *comparison.old))
         return replace(check, responsible=_ungraded(*sides), next_step=GRADE_THE_REST)
+    if comparison.is_held_to_less:
+        why = f"the run was regraded from logs alone, and the reference was asked for proof: {detail}"
+        return replace(check, detail=why, next_step="Grade its patches with `harness eval`, and gate that run.")
     if _shares_too_little(comparison):
         shared = f"{len(comparison.ids):,} of this run's {count(len(comparison.new.tasks), 'task')}"
         why = f"the reference shares {shared}, which is too little to judge it: {detail}"
@@ -117,6 +120,8 @@ def _only_a_shard(name: str, side: ArmScores) -> Check:
 
 def _movement(comparison: Comparison) -> str:
     words = f"{rate_range(*comparison.old_rates)} → {rate_range(*comparison.new_rates)}"
+    if comparison.by_leaderboard:
+        words += " by the leaderboard's rule"
     if comparison.paired:
         words += f", {points(comparison.difference.change)} points in paired trials"
         words += f", p = {comparison.p_value:.3g} against {comparison.alpha:g}"

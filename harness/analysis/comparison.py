@@ -7,12 +7,14 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from harness.analysis.parts import Part, differing_parts
-from harness.analysis.scores import ArmScores, TaskScore, pool
+from harness.analysis.rules import BY_LEADERBOARD, LOGS_ONLY, both_rules
+from harness.analysis.scores import ArmScores, TaskScore, by_one_rule, pool
 from harness.analysis.statistics.paired import ALPHA, Difference, Scores, difference_interval, scores_p, sign_flip_p
 from harness.analysis.statistics.power import detectable_drop
 from harness.analysis.statistics.stopping import EARLY_ALPHA, at_least
 from harness.analysis.statistics.suspects import confirmed_worse, is_suspect
 from harness.errors import InputError
+from harness.grading.settings import STRICT
 from harness.runs.identity import same_tasks
 
 FORMAT_VERSION = 1
@@ -48,6 +50,31 @@ class Comparison:
     alpha: float = ALPHA
     shared_tasks: bool = False
     """The user asked to leave out the tasks that the runs do not share."""
+
+    def __post_init__(self) -> None:
+        # Here, so that no way of making a comparison can set one rule's verdicts against another's.
+        *old, new = by_one_rule([*self.old, self.new])
+        object.__setattr__(self, "old", old)
+        object.__setattr__(self, "new", new)
+
+    @property
+    def by_leaderboard(self) -> bool:
+        """A strict run is compared on its `leaderboard_resolved`."""
+        return any(side.rescored for side in (*self.old, self.new))
+
+    @property
+    def rule_notes(self) -> list[str]:
+        """Which verdicts are compared, where that is not plain."""
+        if self.by_leaderboard:
+            return [BY_LEADERBOARD]
+        runs = (side.results.run for side in (*self.old, self.new) if side.rule == STRICT)
+        return list(dict.fromkeys(f"{run.path} was {LOGS_ONLY}." for run in runs if run.info.rule.logs_only))
+
+    @property
+    def is_held_to_less(self) -> bool:
+        """The new side's verdicts rest on logs alone, and the reference was asked for proof."""
+        was_asked = any(side.results.run.info.rule.logs_only is False for side in self.old)
+        return self.new.rule == STRICT and bool(self.new.results.run.info.rule.logs_only) and was_asked
 
     @cached_property
     def tasks(self) -> dict[str, tuple[TaskScore, TaskScore]]:
@@ -149,6 +176,7 @@ class Comparison:
         return {
             "format_version": FORMAT_VERSION,
             "set": self.new.results.run.info.set.name,
+            "compared_on": "leaderboard_resolved" if self.by_leaderboard else "resolved",
             "old": _side(self.old, *self.old_rates),
             "new": _side([self.new], *self.new_rates),
             "tasks": len(self.ids),
@@ -223,5 +251,8 @@ def _rates(tasks: Sequence[TaskScore]) -> tuple[float, float]:
 
 
 def _side(sides: Sequence[ArmScores], low: float, high: float) -> dict[str, Any]:
-    runs = [{"path": str(side.results.run.path), "arm": side.arm.name} for side in sides]
+    runs = []
+    for side in sides:
+        rules = both_rules(side)
+        runs.append({"path": str(side.results.run.path), "arm": side.arm.name, "rules": rules and rules.model_dump()})
     return {"runs": runs, "rate": low, "highest_rate": high}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from harness.analysis.checks import GRADE_THE_REST, NO_REGRESSION, Check, Outcome
 from harness.analysis.comparison import Comparison
+from harness.analysis.rules import LOGS_ONLY
 from harness.analysis.scores import ArmScores
 from harness.analysis.wording import count
 from harness.errors import Exit
@@ -91,7 +92,10 @@ class Gate:
             lines.append(f"It passes even if {count(candidate.ungraded, 'ungraded trial')} should fail.")
         if candidate.at_limit:
             lines.append(str(candidate.at_limit))
+        if not self.comparison and candidate.results.run.info.rule.logs_only:
+            lines.append(f"This run was {LOGS_ONLY}.")
         if found := self.comparison:
+            lines += found.rule_notes
             for part in found.parts:
                 if part.differs:
                     lines.append(f"Differs from the reference, in the {part.name.replace('_', ' ')}: {part.detail}.")

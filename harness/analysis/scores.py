@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
@@ -13,9 +13,10 @@ from typing import NamedTuple
 from harness.analysis.statistics.rates import rate_interval, standard_deviation
 from harness.analysis.wording import count
 from harness.errors import InputError
+from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import POLICY, Status
 from harness.runs.config import Eval
-from harness.runs.records import NOT_RUN, Arm, Trial
+from harness.runs.records import NOT_RUN, PUBLISHED, Arm, Trial
 from harness.runs.workspace import ASSERTIONS, BASELINE, WITH_SKILL, Results
 
 Attempt = tuple[float | None, ...]
@@ -62,6 +63,13 @@ class TaskScore:
         numbered = [trial.model_copy(update={"trial": place}) for place, trial in enumerate(self.graded_trials, 1)]
         graded = (tuple(score for score in attempt if score is not None) for attempt in self.attempts)
         return TaskScore([attempt for attempt in graded if attempt], numbered)
+
+    def by_leaderboard(self) -> "TaskScore":
+        """The same trials by the official rule. One whose verdict by that rule is unknown is ungraded."""
+        if self.trials and all(trial.leaderboard_resolved == trial.resolved for trial in self.trials):
+            return self
+        trials = [trial.by_leaderboard() for trial in self.trials]
+        return _reduce(trials, [len(attempt) for attempt in self.attempts], weighted=False)
 
     @cached_property
     def completed_scores(self) -> dict[int, float]:
@@ -134,6 +142,10 @@ class ArmScores:
     arm: Arm
     chosen: Mapping[str, TaskScore] | None = field(default=None, repr=False)
     """Set by `only`."""
+    rescored: bool = False
+    """Set by `by_leaderboard`: the run's own score follows another rule."""
+    stated_rule: str | None = None
+    """Of `chosen` figures that come from a file, and not from the run."""
 
     @cached_property
     def tasks(self) -> Mapping[str, TaskScore]:
@@ -144,7 +156,7 @@ class ArmScores:
         for trial in run.trials:
             if trial.arm == self.arm.name:
                 rows[trial.instance_id].append(trial)
-        return {name: self._reduce(name, trials) for name, trials in rows.items()}
+        return {name: self._task(name, trials) for name, trials in rows.items()}
 
     def only(self, ids: Iterable[str]) -> "ArmScores":
         """The same arm, on those of these tasks that it has."""
@@ -154,6 +166,18 @@ class ArmScores:
         """The same arm, as if only its graded trials had been planned."""
         chosen = {name: task.without_gaps() for name, task in self.tasks.items() if task.scores}
         return replace(self, chosen=chosen)
+
+    def by_leaderboard(self) -> "ArmScores":
+        """The same arm by the official rule, if its own is the strict one."""
+        if self.rule != STRICT:
+            return self
+        return replace(self, chosen={name: task.by_leaderboard() for name, task in self.tasks.items()}, rescored=True)
+
+    @property
+    def rule(self) -> str:
+        """The name of the rule that these figures follow."""
+        name = self.stated_rule or self.results.run.info.rule.name
+        return LEADERBOARD if self.rescored or name == PUBLISHED else name
 
     @property
     def source(self) -> tuple[Path, str]:
@@ -255,14 +279,18 @@ class ArmScores:
         name, folder = self.describe(instance_id).eval_name, f"eval-{instance_id}"
         return name if name in (instance_id, folder) and name else f"{folder} {name}"
 
-    def _reduce(self, name: str, trials: list[Trial]) -> TaskScore:
+    def _task(self, name: str, trials: list[Trial]) -> TaskScore:
         planned = self.results.requested.get((self.arm.name, name), self.arm.trials)
-        scores: list[float | None] = [None] * planned
         trials.sort(key=attrgetter("trial"))
-        weighted, repeat = self.weighted, self.arm.repeat
-        for trial in trials:
-            scores[trial.trial - 1] = _score(trial, weighted)
-        return TaskScore([tuple(scores[start : start + repeat]) for start in range(0, planned, repeat)], trials)
+        repeat = self.arm.repeat
+        return _reduce(trials, [min(repeat, planned - start) for start in range(0, planned, repeat)], self.weighted)
+
+
+def by_one_rule(sides: Sequence[ArmScores]) -> list[ArmScores]:
+    """Fit to be compared: if one side has only the leaderboard's verdicts, the others give theirs."""
+    if any(side.rule == LEADERBOARD for side in sides):
+        return [side.by_leaderboard() for side in sides]
+    return list(sides)
 
 
 def pool(sides: Sequence[ArmScores], name: str) -> TaskScore:
@@ -300,6 +328,15 @@ def choose_baseline(candidate: ArmScores, name: str | None) -> ArmScores | None:
     return choose_arm(candidate.results, name or BASELINE, "--baseline-arm") if name or BASELINE in others else None
 
 
+def _reduce(trials: Sequence[Trial], gradings: Sequence[int], weighted: bool) -> TaskScore:
+    """`gradings` has the number of trials planned for each attempt."""
+    scores: list[float | None] = [None] * sum(gradings)
+    for trial in trials:
+        scores[trial.trial - 1] = _score(trial, weighted)
+    in_order = iter(scores)
+    return TaskScore([tuple(islice(in_order, size)) for size in gradings], trials)
+
+
 def _score(trial: Trial, weighted: bool) -> float | None:
     policy = POLICY[trial.status]
     if not policy.graded:
@@ -318,7 +355,11 @@ def _known_mean(values: Iterable[float | None]) -> float | None:
 
 def _why(trial: Trial) -> str:
     failed = trial.failed_tests
-    tests = f"{failed[0]} fails" + (", among others" if len(failed) > 1 else "") if failed else ""
-    if tests and trial.status is Status.UNRESOLVED:
+    tests = ""
+    if failed:
+        tests = f"{failed[0]} {'is absent' if failed[0] in trial.absent_tests else 'fails'}"
+        tests += ", among others" if len(failed) > 1 else ""
+    # Where the leaderboard's rule resolves the trial, only the note says why this one does not.
+    if tests and trial.status is Status.UNRESOLVED and not trial.leaderboard_resolved:
         return tests
     return ": ".join(filter(None, (trial.status.value, trial.note or tests)))

@@ -86,8 +86,7 @@ def make_plan(config: Config, worker: WorkerSettings, *, cache: bool, agents_run
             make_agent(version.agent, tasks.tasks[0])
         if config.judge:
             config.judge.key()
-    strict = worker.model_copy(update={"grading": worker.grading.model_copy(update={"strict": True})})
-    return Plan(config, tasks, cases, versions, config.trials_per_eval, strict, cache)
+    return Plan(config, tasks, cases, versions, config.trials_per_eval, worker, cache)
 
 
 def draw(tasks: TaskSet, sample: Sample, drawn_before: Collection[str]) -> TaskSet:

@@ -13,6 +13,7 @@ from harness.analysis.statistics.stopping import at_least
 from harness.bench.standing import load_standing
 from harness.bench.workspace import Acceptance, created, load_workspace
 from harness.errors import InputError
+from harness.grading.settings import LEADERBOARD, STRICT
 from harness.runs.identity import graded_alike
 from harness.runs.run import load_run
 from harness.runs.workspace import Results, has_results, iteration_number, iterations, load_results
@@ -55,13 +56,15 @@ class History:
 
     def add(self, night: ArmScores, *, passed: bool) -> None:
         night = night.without_gaps()
-        if not night.tasks:
+        # One night by the leaderboard's rule must not have every strict night after it compared by that rule.
+        if not night.tasks or (night.rule == LEADERBOARD and any(side.rule == STRICT for side in self.level)):
             return
         if not passed:
             self._remember_if_higher(night)
             return
         held, by_id = self.compare(night), self.compare_by_id(night)
-        if held and _has_risen(held):
+        # Likewise the first strict night that keeps up with such a level takes its place.
+        if held and (_has_risen(held) or (held.new.rescored and night.rule == STRICT and not has_fallen(held))):
             self._set_level(night.only(held.ids))
         elif held:
             self._pool_if_level(night.only(held.ids))
@@ -99,7 +102,8 @@ def load_history(candidate: ArmScores, arm: str | None = None) -> History:
 
     def scores(folder: Path) -> ArmScores:
         results = Results(load_run(folder)) if (folder / "run.json").exists() else load_results(folder)
-        return choose_arm(results, arm, "--against-arm", usual=candidate.arm.name)
+        night = choose_arm(results, arm, "--against-arm", usual=candidate.arm.name)
+        return night.by_leaderboard() if candidate.rule == LEADERBOARD else night
 
     if own and (accepted := _last_acceptance(path.parent, earlier, own)):
         start, needed = accepted.latest, [accepted.night]

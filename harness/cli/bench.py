@@ -40,7 +40,7 @@ def bench(
     grading: "GradingSettings",
     images: "ImageSettings",
 ) -> None:
-    """Run an agent on every task, grade it strictly, compare and gate. Resumes an unfinished iteration."""
+    """Run an agent on every task, grade it, compare and gate. Resumes an unfinished iteration."""
     from harness.bench import run as workflow
     from harness.bench.workspace import DEMO, default_workspace
     from harness.cli.progress import progress
@@ -60,8 +60,9 @@ def bench(
     if config.agent and config.agent.type == "scripted":
         print("This is a scripted demo agent with no model. Its scores measure nothing.\n")
     print(*closing_lines(done.run), "", sep="\n")
-    overview = overview_blocks(done.aggregate.benchmark, done.aggregate.checks) if done.aggregate else []
-    print(as_text([*overview, *gate_blocks(done.gate)]))
+    summed = done.aggregate
+    overview = overview_blocks(summed.benchmark, summed.checks, with_score=False) if summed else []
+    print(as_text([*overview, *gate_blocks(done.gate, with_score=False)]))
     if done.spent:
         print(f"This night has cost ${done.spent:,.2f}, with any reruns and interrupted attempts")
     if done.aggregate:

@@ -74,7 +74,8 @@ def regrade(
     regraded = workflow.regrade(source, chosen_set(spec, ids), out, strict=strict)
     if regraded.outside:
         print(f"{regraded.outside} stored trial(s) are for ids outside the set")
-    print(f"{len(regraded.changes)} verdict(s) changed")
+    which = " by the leaderboard's rule, the one that both runs have verdicts of" if regraded.by_leaderboard else ""
+    print(f"{len(regraded.changes)} verdict(s) changed{which}")
     for change in regraded.changes:
         now = change.now
         why = now.note or ", ".join(now.failed_tests[:3])

@@ -1,5 +1,6 @@
 """`harness validate` and `harness merge`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from harness.runs.validity import Validation
 
 app = typer.Typer()
+_CAUSES_SHOWN = 3
 
 
 @app.command()
@@ -78,11 +80,16 @@ def _close(run: "Run", found: "Validation") -> NoReturn:
     groups = {"broken": found.broken, "flaky": found.flaky, "unchecked": found.unchecked}
     lines = [
         line
-        for kind, tasks in groups.items()
+        for kind, tasks in (groups | {"valid, but the rules differ": found.rules_differ}).items()
         for name, causes in tasks.items()
         for line in (f"{name}: {kind}", *(f"  {cause}" for cause in causes))
     ]
     counts = "".join(f", {len(tasks)} {kind}" for kind, tasks in groups.items() if tasks)
-    lines += [f"{len(found.valid_ids)} of {len(run.info.set.tasks)} tasks are valid{counts}", f"Run folder: {run.path}"]
+    lines += [f"{len(found.valid_ids)} of {len(run.info.set.tasks)} tasks are valid{counts}"]
+    if found.no_proof is not None and found.valid_ids:
+        lines.append(f"{len(found.valid_ids) - len(found.no_proof)} of the {len(found.valid_ids)} allow proof")
+        causes = Counter(found.no_proof.values()).most_common(_CAUSES_SHOWN)
+        lines += [f"  {times} do not: {cause}" for cause, times in causes]
+    lines.append(f"Run folder: {run.path}")
     print(*(printable(line).replace("\n", " ") for line in lines), sep="\n")
     raise typer.Exit(found.exit_status)

@@ -8,6 +8,7 @@ from harness.sandbox.limits import Limits
 from harness.tasks.task import Task
 
 Network = Literal["auto", "never", "always"]
+STRICT, LEADERBOARD = "strict", "leaderboard"
 
 
 class GradingSettings(BaseModel):
@@ -23,7 +24,7 @@ class GradingSettings(BaseModel):
 
     @property
     def rule(self) -> str:
-        return "strict" if self.strict else "leaderboard"
+        return STRICT if self.strict else LEADERBOARD
 
     def gives_network(self, task: Task) -> bool:
         return self.network == "always" or (self.network == "auto" and task.needs_network)

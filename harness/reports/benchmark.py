@@ -5,7 +5,9 @@ from typing import Any
 
 from harness.analysis.checks import Check, Outcome
 from harness.analysis.comparison import pair_up
+from harness.analysis.rules import LOGS_ONLY, both_rules
 from harness.analysis.scores import ArmScores, TaskScore
+from harness.grading.settings import STRICT
 from harness.reports.gate import check_json
 from harness.runs.records import utc_now
 from harness.runs.workspace import BASELINE, WITH_SKILL
@@ -19,6 +21,7 @@ def benchmark_json(
 ) -> dict[str, Any]:
     """Figures are rounded here, after the checks have judged them."""
     notes = _notes(candidate, baseline)
+    rules = [both_rules(side) for side in (candidate, baseline) if side]
     baseline = baseline if baseline and baseline.completed else None
     used = _skill_use(candidate)
     return {
@@ -27,7 +30,10 @@ def benchmark_json(
         "iteration": iteration,
         "timestamp": utc_now(),
         "stopped_early": candidate.results.run.info.stopped_early,
+        "rule": candidate.rule,
         "summary": summary_json(candidate, baseline),
+        "leaderboard_summary": leaderboard_summary(candidate, baseline),
+        "rules": [arm.model_dump() for arm in rules if arm],
         "per_eval": [_eval(name, candidate, baseline, used.get(name, [])) for name in candidate.tasks],
         "thresholds_met": {
             check.name: check.outcome is Outcome.MET for check in checks if check.outcome is not Outcome.SKIPPED
@@ -54,6 +60,13 @@ def summary_json(candidate: ArmScores, baseline: ArmScores | None) -> dict[str, 
     }
 
 
+def leaderboard_summary(candidate: ArmScores, baseline: ArmScores | None) -> dict[str, Any] | None:
+    """Of a strict run, by the official rule."""
+    if candidate.rule != STRICT:
+        return None
+    return summary_json(candidate.by_leaderboard(), baseline.by_leaderboard() if baseline else None)
+
+
 def reliability(task: TaskScore) -> str:
     if len(task.completed_scores) < 2:
         return "unreliable"
@@ -71,6 +84,8 @@ def _notes(candidate: ArmScores, baseline: ArmScores | None) -> list[str]:
                 f"Its pass rate is at least {side.low:.1%} and at most {side.high:.1%}."
             )
         notes += [f"{side.arm.name}: {note}" for note in (side.at_limit, side.grader_noise) if note]
+    if candidate.results.run.info.rule.logs_only:
+        notes.append(f"This run was {LOGS_ONLY}.")
     if candidate.arm.gold:
         notes.append("The rate of the gold patches is a check of the environment, not a score.")
     if not baseline or baseline.failed_entirely:

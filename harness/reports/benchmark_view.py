@@ -5,10 +5,12 @@ from typing import Any
 
 from harness.analysis.checks import Check, Outcome
 from harness.analysis.gate import EVOLVE, Gate
+from harness.analysis.rules import BY_LEADERBOARD, BothRules
 from harness.analysis.statistics.paired import ALPHA
 from harness.analysis.wording import UNKNOWN, count, number, percent, points, rate_range
 from harness.reports.blocks import Block, Bullets, Heading, Table
 from harness.reports.gate import status
+from harness.reports.rules_view import differing_blocks
 
 Json = dict[str, Any]
 _NAMED = 10
@@ -27,9 +29,10 @@ def benchmark_blocks(benchmark: Json, gate: Gate) -> list[Block]:
     ]
 
 
-def overview_blocks(benchmark: Json, checks: Sequence[Check]) -> list[Block]:
+def overview_blocks(benchmark: Json, checks: Sequence[Check], *, with_score: bool = True) -> list[Block]:
     """The report's first half, which also fits a terminal."""
     comparison = benchmark.get("comparison")
+    rules = [BothRules.model_validate(arm) for arm in benchmark["rules"]] if with_score else []
     title, minute = f"Iteration {benchmark['iteration']}", benchmark["timestamp"][:16].replace("T", " ")
     if comparison:
         previous = comparison["previous_iteration"]
@@ -38,8 +41,9 @@ def overview_blocks(benchmark: Json, checks: Sequence[Check]) -> list[Block]:
         Heading(f"Benchmark Report: {benchmark['skill_name']}", 1),
         f"{title}. {count(benchmark['summary']['total_evals'], 'eval')}, {minute} UTC.",
         Heading("Overview"),
-        _overview(benchmark["summary"], comparison or {}, {check.name: check for check in checks}),
-        Bullets([*_baseline(benchmark["summary"]), *_significance(comparison), *benchmark["notes"]]),
+        _overview(benchmark, {check.name: check for check in checks}),
+        Bullets([*map(str, rules), *_baseline(benchmark["summary"]), *_significance(comparison), *benchmark["notes"]]),
+        *(block for arm in rules for block in differing_blocks(arm)),
     ]
     for kind in ("regressions", "improvements"):
         rows = [
@@ -56,10 +60,26 @@ def _seconds(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.1f} s"
 
 
-def _overview(summary: Json, comparison: Json, checks: dict[str, Check]) -> Table:
+def _overview(benchmark: Json, checks: dict[str, Check]) -> Table:
+    comparison, official = benchmark.get("comparison", {}), benchmark["leaderboard_summary"]
+    rows = _metrics(benchmark["summary"], comparison, checks)
+    if official and _is_by_leaderboard(comparison):
+        # The thresholds are for the run's own rule, and the previous rates are not.
+        own, compared = _metrics(benchmark["summary"], {}, checks), _metrics(official, comparison, {})
+        for name in ("Pass rate", "Improvement ratio"):
+            rows |= {name: own[name], f"{name}, by the leaderboard's rule": compared[name]}
+    header = ("Metric", "Current", "Previous", "Change", "Threshold", "Status")
+    return Table(header, [(name, *cells) for name, cells in rows.items()])
+
+
+def _is_by_leaderboard(comparison: Json) -> bool:
+    return comparison.get("compared_on") == "leaderboard_resolved"
+
+
+def _metrics(summary: Json, comparison: Json, checks: dict[str, Check]) -> dict[str, tuple[str, ...]]:
     current = summary["with_skill"] | {"improvement_ratio": summary["improvement_ratio"]}
 
-    def row(title: str, field: str, delta: str, name: str, show: Callable[[float | None], str]) -> tuple[str, ...]:
+    def row(field: str, delta: str, name: str, show: Callable[[float | None], str]) -> tuple[str, ...]:
         change, check = comparison.get(delta), checks.get(name)
         if change is None:
             moved = UNKNOWN
@@ -68,17 +88,14 @@ def _overview(summary: Json, comparison: Json, checks: dict[str, Check]) -> Tabl
         limit = f"{'≥' if name.startswith('min') else '≤'} {show(check.threshold)}" if check else "none"
         before = comparison.get("previous", {}).get(field)
         now = rate_range(current[field], current["highest_pass_rate"]) if show is percent else show(current[field])
-        return title, now, show(before), moved, limit, status(check) if check else ""
+        return now, show(before), moved, limit, status(check) if check else ""
 
-    return Table(
-        ("Metric", "Current", "Previous", "Change", "Threshold", "Status"),
-        [
-            row("Pass rate", "pass_rate", "pass_rate_delta", "min_pass_rate", percent),
-            row("Avg tokens", "avg_tokens", "token_delta", "max_avg_tokens", number),
-            row("Avg time", "avg_duration_seconds", "duration_delta", "max_avg_duration_seconds", _seconds),
-            row("Improvement ratio", "improvement_ratio", "improvement_ratio_delta", "min_improvement_ratio", _two),
-        ],
-    )
+    return {
+        "Pass rate": row("pass_rate", "pass_rate_delta", "min_pass_rate", percent),
+        "Avg tokens": row("avg_tokens", "token_delta", "max_avg_tokens", number),
+        "Avg time": row("avg_duration_seconds", "duration_delta", "max_avg_duration_seconds", _seconds),
+        "Improvement ratio": row("improvement_ratio", "improvement_ratio_delta", "min_improvement_ratio", _two),
+    }
 
 
 def _two(value: float | None) -> str:
@@ -102,6 +119,8 @@ def _significance(comparison: Json | None) -> list[str]:
     if not comparison:
         return []
     lines = [_suite_verdict(comparison)]
+    if _is_by_leaderboard(comparison):
+        lines.append(BY_LEADERBOARD)
     if odd := comparison["evals_not_in_both"]:
         lines.append(f"The sets differ by {count(odd, 'eval')}, so the two columns above are not like for like.")
     return lines

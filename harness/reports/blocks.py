@@ -18,6 +18,8 @@ class Heading:
 class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    terminal_rows: int | None = None
+    """A terminal shows only so many, and counts the rest."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ def shortened(header: Sequence[str], rows: Sequence[Sequence[str]], most: int | 
 
 def _text(block: Block) -> str:
     match block:
-        case Table(header, rows):
+        case Table(header, rows, most):
+            if most and len(rows) > most:
+                return f"{terminal_table(header, rows[:most])}\nAnd {len(rows) - most:,} more, which the JSON lists."
             return terminal_table(header, rows) if rows else ""
         case Bullets(lines):
             return "\n".join(f"- {one_line(line, _LINE_LIMIT)}" for line in lines)

@@ -2,14 +2,18 @@
 
 from collections import Counter
 
+from harness.analysis.rules import BothRules, both_rules
 from harness.analysis.scores import ArmScores, arm_scores
 from harness.analysis.wording import percent
 from harness.files import printable
 from harness.grading.status import Status
+from harness.reports.rules_view import TERMINAL_ROWS, differing_lines
+from harness.reports.text import one_line
 from harness.runs.run import Run
 from harness.runs.workspace import Results
 
 _CAUSES_SHOWN = 3
+_LINE = 500
 
 
 def closing_lines(run: Run) -> list[str]:
@@ -29,17 +33,32 @@ def _arm(scores: ArmScores) -> list[str]:
     resolved = [row for row in rows if row.resolved]
     statuses = Counter(row.status for row in rows)
     lines = [_headline(scores).replace("\n", " ")]
-    lines += [f"  {status:<18}{statuses[status]:>6}" for status in Status if statuses[status]]
+    rules = both_rules(scores)
+    for status in (status for status in Status if statuses[status]):
+        lines.append(f"  {status:<18}{statuses[status]:>6}")
+        if rules and status is Status.RESOLVED:
+            lines.append(f"    {'of which proved':<16}{rules.proved:>6}")
+    if rules:
+        lines += _of_the_rules(rules)
     lines += [f"  {note}" for note in (scores.at_limit, scores.grader_noise) if note]
     if suspect := sum(any(finding.serious for finding in row.findings) for row in resolved):
         lines.append(f"  {suspect} resolved trial(s) have a finding: the patch reaches for the grader")
-    if unchecked := sum(any(finding.kind == "no_control" for finding in row.findings) for row in resolved):
-        lines.append(f"  {unchecked} resolved trial(s) could face no control")
     if cached := sum(row.cached for row in rows):
         lines.append(f"  {cached} verdict(s) came from the cache")
     if online := sum(row.network for row in rows):
         lines.append(f"  {online} trial(s) had a network")
     return lines + [f"  warning: {warning}" for warning in scores.arm.warnings]
+
+
+def _of_the_rules(rules: BothRules) -> list[str]:
+    causes = list(rules.no_proof.items())[:_CAUSES_SHOWN]
+    lines = [f"  {times} not proved: {one_line(cause, _LINE)}" for cause, times in causes]
+    if rules.differing:
+        lines.append(f"  by the leaderboard's rule: {rules.disagreement}")
+        lines += [f"    {one_line(line, _LINE)}" for line in differing_lines(rules)[:TERMINAL_ROWS]]
+    if len(rules.differing) > TERMINAL_ROWS:
+        lines.append(f"    and {len(rules.differing) - TERMINAL_ROWS:,} more, in trials.jsonl")
+    return lines
 
 
 def _headline(scores: ArmScores) -> str:

@@ -5,10 +5,12 @@ from typing import Any
 
 from harness.analysis.checks import Outcome, regression_check
 from harness.analysis.comparison import Change, Comparison
+from harness.analysis.rules import both_rules
 from harness.analysis.scores import ArmScores
 from harness.analysis.wording import count, percent, points, rate_range
 from harness.reports.blocks import Block, Bullets, Heading, Table, shortened
 from harness.reports.reproduction import Reproduction, reproduction
+from harness.reports.rules_view import differing_blocks
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
@@ -36,8 +38,9 @@ def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[B
         Table(("Part", "Old and new", ""), parts),
     ]
     if reproduced := reproduction(comparison):
-        blocks += _reproduction(reproduced, len(comparison.ids), most)
-    return blocks + _changes("Lost", comparison.lost, new, most) + _changes("Gained", comparison.gained, new, most)
+        blocks += _reproduction(reproduced, comparison, most)
+    blocks += _changes("Lost", comparison.lost, new, most) + _changes("Gained", comparison.gained, new, most)
+    return blocks + differing_blocks(both_rules(new))
 
 
 def _verdict(comparison: Comparison) -> str:
@@ -58,7 +61,7 @@ def _side(comparison: Comparison, label: str, sides: Sequence[ArmScores]) -> tup
 
 
 def _cautions(comparison: Comparison) -> list[str]:
-    sides, lines = (*comparison.old, comparison.new), []
+    sides, lines = (*comparison.old, comparison.new), comparison.rule_notes
     if comparison.ungraded:
         lines.append(
             f"With {count(comparison.ungraded, 'ungraded trial')}, p for worse can end anywhere from "
@@ -69,6 +72,9 @@ def _cautions(comparison: Comparison) -> list[str]:
     for side in sides:
         notes = [side.at_limit, side.grader_noise, side.shard and "This is only shard {} of {}.".format(*side.shard)]
         lines += [f"{side.results.run.path}, {side.arm.name}: {note}" for note in notes if note]
+        rules = both_rules(side)
+        if rules:
+            lines.append(f"{side.results.run.path}, {rules}")
     if any(side.arm.gold for side in sides):
         lines.append("The rate of the gold patches is a check of the environment, not a score.")
     return lines + list(dict.fromkeys(warning for side in sides for warning in side.results.warnings))
@@ -89,8 +95,10 @@ def _changes(title: str, changes: Sequence[Change], new: ArmScores, most: int | 
     return [Heading(f"{title}: {count(len(changes), 'task')}", 3), *shortened(header, rows, most)]
 
 
-def _reproduction(found: Reproduction, tasks: int, most: int | None) -> list[Block]:
-    ours = rate_range(found.our_percent / 100, found.our_highest_percent / 100)
+def _reproduction(found: Reproduction, comparison: Comparison, most: int | None) -> list[Block]:
+    tasks, ours = len(comparison.ids), rate_range(found.our_percent / 100, found.our_highest_percent / 100)
+    if comparison.by_leaderboard:
+        ours += " by the leaderboard's rule"
     verdict = {
         True: "is reproduced",
         False: "is not reproduced",

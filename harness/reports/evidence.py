@@ -31,7 +31,10 @@ def evidence(root: Path, trial: Trial) -> dict[str, Any]:
     return {
         "patch": None if patch is None else _text(patch[:MAX_PATCH_BYTES]),
         "patchCut": len(patch or b"") > MAX_PATCH_BYTES,
-        "tests": [(kind, printable(name[:500])) for kind, name in tests[:MAX_TESTS]],
+        "tests": [
+            (kind, printable(name[:500]) + " (absent)" * (name in trial.absent_tests))
+            for kind, name in tests[:MAX_TESTS]
+        ],
         "moreTests": max(0, len(tests) - MAX_TESTS),
         "log": None if log is None else _text(_COLOUR.sub(b"", _excerpt(log, [name for _, name in tests[:3]]))),
     }

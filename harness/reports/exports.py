@@ -10,12 +10,13 @@ import pandas as pd
 from harness.files import printable
 from harness.reports import sections
 from harness.reports.figures import ArmFigures, Report
-from harness.reports.summarize import failure_reason
+from harness.reports.rules_view import differing_lines
+from harness.reports.summarize import REASON_COLUMNS, failure_reason
 
 _CSV_COLUMNS = [
     "instance_id", "repo", "difficulty", "arm", "trial", "status", "graded", "resolved", "credit", "ending", "tokens",
     "cost", "steps", "agent_seconds", "grading_seconds", "serious", "network", "failed_tests", "note", "folder",
-    "would_resolve",
+    "would_resolve", "leaderboard_resolved", "proved", "no_proof", "failed_count", "absent_tests", "absent_count",
 ]  # fmt: skip
 _NOT_XML = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}
 
@@ -47,13 +48,15 @@ def _suite(report: Report, arm: ArmFigures, rows: pd.DataFrame) -> Element:
     properties = SubElement(suite, "properties")
     for name, value in [*facts.items(), *sections.scores([arm]).rows]:
         SubElement(properties, "property", _xml(name=name, value=value))
-    columns = ["instance_id", "trial", "seconds", "status", "graded", "resolved", "failed_tests", "note"]
-    for task, trial, seconds, status, graded, resolved, tests, note in rows[columns].to_numpy():
+    columns = ["instance_id", "trial", "seconds", "graded", "resolved", *REASON_COLUMNS]
+    for task, trial, seconds, graded, resolved, status, tests, absent, note, official in rows[columns].to_numpy():
         name = f"{task} [trial {trial}]" if arm.score.trials > arm.score.tasks else task
         case = SubElement(suite, "testcase", _xml(classname=arm.name, name=name, time=f"{seconds:.3f}"))
         if not resolved:
-            why = _xml(type=status, message=failure_reason(status, tests, note))
+            why = _xml(type=status, message=failure_reason(status, tests, absent, note, official))
             SubElement(case, "failure" if graded else "error", why).text = _text("\n".join([note, *tests]).strip())
+    if arm.rules and arm.rules.differing:
+        SubElement(suite, "system-out").text = _text("\n".join(differing_lines(arm.rules)))
     return suite
 
 

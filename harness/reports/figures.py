@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from harness.analysis.rules import BothRules
 from harness.grading.status import Stage
 from harness.runs.records import Environment, Rule
 
@@ -84,6 +85,8 @@ class ArmFigures(BaseModel):
     warnings: list[str]
     published_percent: float | None
     score: Score
+    rules: BothRules | None
+    """None unless the run was scored by the strict rule."""
     validated: Score | None
     credit: float | None
     trial_rates: list[float]
@@ -137,3 +140,5 @@ class Report(BaseModel):
     arms: list[ArmFigures]
     trend: list[TrendPoint]
     """Oldest first, and this run last. Empty if there is no other run."""
+    trend_by_leaderboard: bool
+    """A run in it has only the leaderboard's verdicts, so the strict runs show theirs."""

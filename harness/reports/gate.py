@@ -5,14 +5,17 @@ from xml.etree import ElementTree
 
 from harness.analysis.checks import Check, Outcome, Responsible, open_check
 from harness.analysis.gate import INCOMPLETE, MEASURED, Gate
+from harness.analysis.rules import both_rules
 from harness.analysis.wording import count
 from harness.reports.blocks import Block, Bullets, Heading, Table, shortened
+from harness.reports.rules_view import differing_blocks, differing_lines
 from harness.reports.text import one_line
 
 FORMAT_VERSION = 1
 
 
 def gate_json(gate: Gate) -> dict[str, Any]:
+    rules = both_rules(gate.candidate)
     return {
         "format_version": FORMAT_VERSION,
         "run": str(gate.candidate.results.run.path),
@@ -23,6 +26,7 @@ def gate_json(gate: Gate) -> dict[str, Any]:
         "approved": gate.approved,
         "summary": gate.summary,
         "ungraded": gate.candidate.ungraded,
+        "rules": rules and rules.model_dump(),
         "checks": [check_json(check) for check in gate.checks],
         "failures": [
             check_json(check) | {"evals": [_target(gate, task) for task in check.responsible]}
@@ -35,7 +39,7 @@ def gate_json(gate: Gate) -> dict[str, Any]:
     }
 
 
-def gate_blocks(gate: Gate, most: int | None = None) -> list[Block]:
+def gate_blocks(gate: Gate, most: int | None = None, *, with_score: bool = True) -> list[Block]:
     """`most` caps the tasks listed for each check."""
     run = gate.candidate.results.run
     blocks: list[Block] = [
@@ -46,6 +50,9 @@ def gate_blocks(gate: Gate, most: int | None = None) -> list[Block]:
         if check.responsible:
             blocks.append(Heading(f"{check.name}: {count(len(check.responsible), 'task')} responsible", 3))
             blocks += shortened(("Task", "Figure", "Note"), _rows(gate, check), most)
+    rules = both_rules(gate.candidate) if with_score else None
+    if rules:
+        blocks += [str(rules), *differing_blocks(rules)]
     return [*blocks, Bullets([*gate.warnings, *gate.next_steps]), gate.summary]
 
 
@@ -68,8 +75,10 @@ def gate_junit(gate: Gate) -> str:
             ElementTree.SubElement(case, tag, message=_xml(check.detail), type=check.outcome.value).text = tasks
         else:
             ElementTree.SubElement(case, "system-out").text = _xml(check.detail)
-    if gate.warnings:
-        ElementTree.SubElement(suite, "system-out").text = "\n".join(map(_xml, gate.warnings))
+    rules = both_rules(gate.candidate)
+    remarks = [*gate.warnings, str(rules), *differing_lines(rules)] if rules else gate.warnings
+    if remarks:
+        ElementTree.SubElement(suite, "system-out").text = "\n".join(map(_xml, remarks))
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True)
     return document.decode() + "\n"

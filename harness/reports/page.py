@@ -21,6 +21,7 @@ from harness.reports.summarize import first_failures
 from harness.runs.records import Trial
 from harness.runs.run import Run
 
+_YES_NO = {True: "yes", False: "no", None: None}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("harness.reports", "assets"),
     autoescape=True,
@@ -92,7 +93,10 @@ def _grid(report: Report, run: Run, table: pd.DataFrame) -> dict[str, Any]:
 def _facts(trial: Trial) -> dict[str, Any]:
     facts = {
         "status": trial.status.value,
-        "would have resolved": {True: "yes", False: "no", None: None}[trial.would_resolve],
+        "proved": f"no: {text.one_line(trial.no_proof)}" if trial.no_proof else _YES_NO[trial.proved],
+        "resolved by the leaderboard's rule": _YES_NO[trial.leaderboard_resolved],
+        "absent tests": wording.number(trial.absent_count) if trial.absent_count else None,
+        "would have resolved": _YES_NO[trial.would_resolve],
         "partial credit": None if trial.credit is None else wording.percent(trial.credit),
         "tokens": None if trial.tokens is None else wording.number(trial.tokens),
         "cost": None if trial.cost is None else f"${trial.cost:,.3f}",

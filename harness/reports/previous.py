@@ -1,11 +1,11 @@
 """The `comparison` of a benchmark.json: an iteration against the one before it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harness.analysis.checks import regression_check
 from harness.analysis.comparison import Change, Comparison, pair_up, shared_ids
-from harness.analysis.scores import ArmScores, TaskScore
+from harness.analysis.scores import ArmScores, TaskScore, by_one_rule
 from harness.runs.benchmark_file import BenchmarkFile, EvalFigures, Summary
 
 HALF = 0.5
@@ -16,6 +16,7 @@ class Previous:
     iteration: int | None
     stopped_early: bool
     summary: Summary
+    leaderboard_summary: Summary | None
     scores: ArmScores
     has_trials: bool = True
     """Without them, change cannot be told from noise."""
@@ -27,12 +28,17 @@ class Previous:
         ids = {str(candidate.describe(name).eval_id): name for name in candidate.tasks}
         evals = {ids.get(str(entry.eval_id), str(entry.eval_id)): entry for entry in file.per_eval}
         tasks = {name: _stated(entry.with_skill) for name, entry in evals.items() if entry.with_skill}
-        scores = ArmScores(candidate.results, candidate.arm, tasks)
+        scores = ArmScores(candidate.results, candidate.arm, tasks, stated_rule=file.rule)
         notes = {name: entry.note for name, entry in evals.items()}
-        return cls(file.iteration, file.stopped_early, file.summary, scores, has_trials=False, notes=notes)
+        return cls(file.iteration, file.stopped_early, file.summary, file.leaderboard_summary, scores, False, notes)
 
 
-def against_previous(candidate: ArmScores, now: Summary, before: Previous) -> dict[str, Any]:
+def against_previous(candidate: ArmScores, own: BenchmarkFile, before: Previous) -> dict[str, Any]:
+    """`own` is the candidate's benchmark."""
+    now, by_leaderboard = own.summary, any(side.rescored for side in by_one_rule([before.scores, candidate]))
+    if by_leaderboard:
+        now = own.leaderboard_summary or now
+        before = replace(before, summary=before.leaderboard_summary or before.summary)
     shared = shared_ids(before.scores, candidate)
     comparison = pair_up([before.scores], candidate, shared_tasks=True) if shared else None
     tested = comparison if before.has_trials else None
@@ -48,6 +54,7 @@ def against_previous(candidate: ArmScores, now: Summary, before: Previous) -> di
     }
     return {
         "previous_iteration": before.iteration,
+        "compared_on": "leaderboard_resolved" if by_leaderboard else "resolved",
         "previous": previous,
         "pass_rate_delta": _rate_delta(now, before.summary, tested),
         "token_delta": _delta(new.avg_tokens, previous["avg_tokens"]),

@@ -16,7 +16,7 @@ _LINE = 1000
 def as_terminal(report: Report) -> str:
     head = [f"Run: {report.run}, {report.created}", *(f"{k}: {v}" for k, v in sections.conditions(report).items())]
     blocks = [_lines(head), *map(_plain, _scores(report)), _lines([f"! {text}" for text in sections.notices(report)])]
-    return "\n\n".join(filter(None, [*blocks, *map(_plain, _details(report))])) + "\n"
+    return "\n\n".join(filter(None, [*blocks, *map(_plain, _details(report, whole=False))])) + "\n"
 
 
 def _lines(lines: Sequence[str]) -> str:
@@ -35,7 +35,7 @@ def as_markdown(report: Report) -> str:
         "\n".join(f"- **{name}:** {markdown(value)}" for name, value in sections.conditions(report).items()),
         *map(_table, _scores(report)),
         *(f"> **Note:** {markdown(text, _LINE)}" for text in sections.notices(report)),
-        *map(_folded, _details(report)),
+        *map(_folded, _details(report, whole=True)),
     ]
     room = MAX_MARKDOWN
     kept = [block for block in blocks if (room := room - len(block) - 2) >= 0]
@@ -63,7 +63,7 @@ def _scores(report: Report) -> list[Section]:
     return [sections.scores(arms) for arms in _across(report)]
 
 
-def _details(report: Report) -> list[Section]:
+def _details(report: Report, *, whole: bool) -> list[Section]:
     across = _across(report)
     found = [
         *(
@@ -74,6 +74,8 @@ def _details(report: Report) -> list[Section]:
         *(sections.trend(report, arms) for arms in across),
         *(sections.groups("By repository", arms, [arm.by_repo for arm in arms]) for arms in across),
         *(sections.groups("By difficulty", arms, [arm.by_difficulty for arm in arms]) for arms in across),
-        *(make(arm) for make in (sections.steps, sections.flaky) for arm in report.arms),
+        *(make(arm) for make in (sections.steps, sections.flaky, sections.unproved) for arm in report.arms),
+        # Last, since it can be too long for a comment.
+        *(sections.differing(arm, whole=whole) for arm in report.arms),
     ]
     return [section for section in found if section.rows]

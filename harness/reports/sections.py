@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.analysis.rules import BothRules
 from harness.analysis.scores import AtLimit
-from harness.analysis.wording import UNKNOWN, count, number, percent
+from harness.analysis.wording import UNKNOWN, count, number, percent, rate_range
 from harness.grading.status import Stage
+from harness.reports import rules_view
 from harness.reports.figures import CAUSE_UNKNOWN, ENDINGS, UNGRADED, ArmFigures, Report, Score
 
 MAX_ROWS = 20
@@ -79,6 +81,8 @@ def notices(report: Report) -> Iterator[str]:
                 f"with a serious finding: {_some(arm.serious_finding_ids)}."
             )
         yield from (f"{arm.name}: {warning}" for warning in arm.warnings)
+    if report.trend_by_leaderboard:
+        yield "The trend follows the leaderboard's rule, as one of its runs was scored by it."
     if report.network_ids:
         yield f"{count(len(report.network_ids), 'task')} had a network: {_some(report.network_ids)}."
 
@@ -92,11 +96,14 @@ def _some(ids: Sequence[str]) -> str:
 
 
 def scores(arms: Sequence[ArmFigures]) -> Section:
+    differ = any(arm.rules and arm.rules.differing for arm in arms)
     return _by_arm(
         "Scores",
         arms,
         {
             "resolved": lambda arm: _headline(arm.score),
+            "of which proved": lambda arm: number(arm.rules.proved) if arm.rules else None,
+            "by the leaderboard's rule": lambda arm: by_leaderboard(arm.rules) if arm.rules and differ else None,
             "95% interval": lambda arm: interval(arm.score),
             "validated tasks only": lambda arm: _headline(arm.validated) if arm.validated else None,
             "published": lambda arm: None if arm.published_percent is None else f"{arm.published_percent}%",
@@ -110,6 +117,22 @@ def scores(arms: Sequence[ArmFigures]) -> Section:
 
 def _headline(score: Score) -> str:
     return f"{rate(score)} ({tally(score)})"
+
+
+def by_leaderboard(rules: BothRules) -> str:
+    official, trials = rules.leaderboard, count(rules.trials, "task" if rules.trials == rules.tasks else "trial")
+    return f"{rate_range(official.rate, official.highest)} ({official.resolved:,} of {trials})"
+
+
+def differing(arm: ArmFigures, *, whole: bool = True) -> Section:
+    rows = rules_view.differing_rows(arm.rules) if arm.rules else []
+    title, header = f"{rules_view.TITLE}: {arm.name}", [name.lower() for name in rules_view.HEADER]
+    return Section(title, header, rows) if whole else Section(title, header, rows[:MAX_ROWS], _left_out(len(rows)))
+
+
+def unproved(arm: ArmFigures) -> Section:
+    rows = [[number(times), cause] for cause, times in arm.rules.no_proof.items()] if arm.rules else []
+    return Section(f"Resolved, but not proved: {arm.name}", ["trials", "cause"], rows[:MAX_ROWS], _left_out(len(rows)))
 
 
 def funnel(arms: Sequence[ArmFigures]) -> Section:

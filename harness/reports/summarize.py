@@ -7,7 +7,8 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
-from harness.analysis.scores import USAGE, ArmScores, arm_scores
+from harness.analysis.rules import LOGS_ONLY, both_rules
+from harness.analysis.scores import USAGE, ArmScores, arm_scores, by_one_rule
 from harness.analysis.statistics.rates import pass_all, pass_at, rerun_spread, step_survival
 from harness.grading.status import Stage
 from harness.reports.figures import (
@@ -29,6 +30,8 @@ from harness.runs.run import Run
 from harness.runs.table import trial_table
 from harness.runs.workspace import Results
 
+REASON_COLUMNS = ["status", "failed_tests", "absent_tests", "note", "leaderboard_resolved"]
+"""The arguments of `failure_reason`."""
 _KS = (1, 2, 3, 5, 10, 20, 50, 100)
 _EASIEST_FIRST = ("<15 min fix", "15 min - 1 hour", "1-4 hours", ">4 hours", "easy", "medium", "hard")
 _NOT_STATED = "not stated"
@@ -49,9 +52,9 @@ def summarize(
     warnings: Sequence[str] = (),
 ) -> Report:
     info, rows = run.info, dict(list(table.groupby("arm", sort=False)))
-    arms = [_arm(scores, rows[scores.arm.name], valid_ids) for scores in arm_scores(Results(run))]
-    trend = [_point(other, info.set.hash) for other in earlier]
-    here = TrendPoint(run=_name(run), same_set=True, arms={arm.name: arm.score for arm in arms})
+    own = arm_scores(Results(run))
+    arms = [_arm(scores, rows[scores.arm.name], valid_ids) for scores in own]
+    in_trend = by_one_rule([*(scores for other in earlier for scores in arm_scores(Results(other))), *own])
     return Report(
         run=_name(run),
         kind=info.kind,
@@ -64,7 +67,8 @@ def summarize(
         warnings=[*_partial(run), *warnings],
         network_ids=list(table.loc[table["network"], "instance_id"].unique()),
         arms=arms,
-        trend=[*trend, here] if trend else [],
+        trend=[_point(shown, in_trend, info.set.hash) for shown in (*earlier, run)] if earlier else [],
+        trend_by_leaderboard=any(scores.rescored for scores in in_trend),
     )
 
 
@@ -76,11 +80,13 @@ def _partial(run: Run) -> list[str]:
     notes = ["This run was stopped early, once its gate was decided."] if run.info.stopped_early else []
     if shard := run.info.shard:
         notes.append(f"This folder holds only part {shard[0]} of {shard[1]} of the run.")
+    if run.info.rule.logs_only:
+        notes.append(f"This run was {LOGS_ONLY}.")
     return notes
 
 
-def _point(run: Run, set_hash: str) -> TrendPoint:
-    arms = {scores.arm.name: _score(scores) for scores in arm_scores(Results(run))}
+def _point(run: Run, in_trend: Sequence[ArmScores], set_hash: str) -> TrendPoint:
+    arms = {scores.arm.name: _score(scores) for scores in in_trend if scores.results.run is run}
     return TrendPoint(run=_name(run), same_set=run.info.set.hash == set_hash, arms=arms)
 
 
@@ -108,6 +114,7 @@ def _arm(scores: ArmScores, rows: pd.DataFrame, valid_ids: Collection[str] | Non
     return ArmFigures(
         **arm.model_dump(include={"name", "model", "agent", "gold", "warnings", "published_percent"}),
         score=_score(scores),
+        rules=both_rules(scores),
         validated=None if valid_ids is None else _score(scores.only(valid_ids)),
         credit=_credit(rows),
         trial_rates=trial_rates,
@@ -207,13 +214,12 @@ def _flaky(scores: ArmScores, rows: pd.DataFrame) -> list[FlakyTask]:
 def first_failures(rows: pd.DataFrame) -> dict[str, str]:
     """By task, why its first failed trial failed."""
     failures = rows[rows["graded"] & ~rows["resolved"]].drop_duplicates("instance_id")
-    return {
-        name: failure_reason(status, tests, note)
-        for name, status, tests, note in failures[["instance_id", "status", "failed_tests", "note"]].to_numpy()
-    }
+    return {name: failure_reason(*why) for name, *why in failures[["instance_id", *REASON_COLUMNS]].to_numpy()}
 
 
-def failure_reason(status: str, failed_tests: Sequence[str], note: str) -> str:
-    if status == "unresolved" and failed_tests:
-        return failed_tests[0]
+def failure_reason(
+    status: str, failed_tests: Sequence[str], absent_tests: Sequence[str], note: str, leaderboard_resolved: bool | None
+) -> str:
+    if status == "unresolved" and failed_tests and not leaderboard_resolved:
+        return f"{failed_tests[0]} (absent)" if failed_tests[0] in absent_tests else failed_tests[0]
     return f"{status}: {note}" if note else status

@@ -35,7 +35,9 @@ class PerEval(BaseModel):
 class BenchmarkFile(BaseModel):
     iteration: int | None = None
     stopped_early: bool = False
+    rule: str | None = None
     summary: Summary
+    leaderboard_summary: Summary | None = None
     per_eval: list[PerEval] = []
 
 

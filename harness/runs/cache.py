@@ -15,11 +15,12 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from harness.files import cache_dir, read_checked, write_atomic, write_checked
+from harness.grading.evidence import Ending, Facts
 from harness.grading.once import Turns
 from harness.grading.verdict import Verdict
-from harness.runs.folder import TRIAL_FILE, StoredTrial
+from harness.runs.folder import StoredTrial
 from harness.runs.records import Trial
-from harness.runs.result import TrialResult
+from harness.runs.result import TRIAL_FILE, TrialResult
 
 FORMAT_VERSION = 2
 AGREEING_RUNS = 2
@@ -46,8 +47,7 @@ class VerdictCache:
         if found := self._trusted(key):
             return found.with_row(cached=True, seconds={})
         result = grade()
-        # A failed install may be a passing fault of this machine.
-        if result.row.status.policy.cached and not (result.facts and result.facts.setup_went_wrong):
+        if result.row.status.policy.cached and not (result.facts and _may_be_the_machines(result.facts)):
             with suppress(OSError):
                 write_checked(self._path(key, "result"), _packed(result))
         return result
@@ -85,8 +85,16 @@ class VerdictCache:
         return self._folder / key[:2] / f"{key}.{suffix}"
 
 
+def _may_be_the_machines(facts: Facts) -> bool:
+    """A failed install may be a passing fault. So may a limit that the second run hit, which no status shows."""
+    second = facts.submitted
+    if second and (second.setup_went_wrong or second.out_of_memory or second.ending is Ending.TIMEOUT):
+        return True
+    return facts.setup_went_wrong
+
+
 def _outcome(verdict: Verdict | Trial) -> str:
-    return f"{verdict.status} {verdict.credit}"
+    return f"{verdict.status} {verdict.credit} {verdict.leaderboard_resolved} {verdict.proved}"
 
 
 def _packed(result: TrialResult) -> bytes:

@@ -19,20 +19,11 @@ from harness.files import digest, write_atomic, write_json
 from harness.grading.evidence import Facts
 from harness.runs.identity import Difference, told
 from harness.runs.records import RunInfo, Trial
-from harness.runs.result import (
-    JUNIT_FILE,
-    LOG_FILE,
-    PATCH_FILE,
-    REPORT_FILE,
-    SUBMITTED_JUNIT_FILE,
-    SUBMITTED_LOG_FILE,
-    TrialResult,
-)
+from harness.runs.result import EVIDENCE_FILES, PATCH_FILE, REPORT_FILE, TRIAL_FILE, TrialResult
 from harness.runs.run import Run, load_info, trial_line
 from harness.tasks.task import ID_PATTERN
 
 _log = logging.getLogger(__name__)
-TRIAL_FILE = "trial.json"
 _RUN_FILES = ("run.json", "trials.jsonl", "summary.json")
 _MADE_FROM_A_RUN = (
     "summary.json", "validation.json", "report.html", "gate.json", "gate.md", "benchmark.json", "benchmark.md",
@@ -56,15 +47,7 @@ def stored_trial(folder: Path) -> StoredTrial | None:
 
 def write_trial(folder: Path, result: TrialResult) -> None:
     if folder.exists():
-        for name in (
-            TRIAL_FILE,
-            PATCH_FILE,
-            LOG_FILE,
-            JUNIT_FILE,
-            SUBMITTED_LOG_FILE,
-            SUBMITTED_JUNIT_FILE,
-            REPORT_FILE,
-        ):
+        for name in (TRIAL_FILE, PATCH_FILE, REPORT_FILE, *EVIDENCE_FILES):
             if name not in result.files:
                 (folder / name).unlink(missing_ok=True)
         _remove_drafts(folder)

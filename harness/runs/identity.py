@@ -52,6 +52,8 @@ def describe_run(
     `rule` is for tasks that are not graded by their tests.
     """
     names = Names(images)
+    logs_only = False if grading.strict else None
+    by_tests = Rule(name=grading.rule, version=RULE_VERSION, fail_fast=grading.fail_fast, logs_only=logs_only)
 
     def described(task: Task) -> TaskInfo:
         fields = {
@@ -68,7 +70,7 @@ def describe_run(
         set=SetInfo.from_infos(tasks.name, [described(task) for task in tasks.tasks]),
         arms=arms,
         environment=Environment(limits=grading.limits, cpus_asked=grading.limits.cpus, network=grading.network),
-        rule=rule or Rule(name=grading.rule, version=RULE_VERSION, fail_fast=grading.fail_fast),
+        rule=rule or by_tests,
     )
 
 

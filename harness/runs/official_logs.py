@@ -11,7 +11,7 @@ from typing import Any
 from harness.errors import InputError
 from harness.files import read_rest, reading
 from harness.grading.evidence import Ending, Evidence, Facts, from_official_log
-from harness.runs.result import LOG_FILE, PATCH_FILE, REPORT_FILE
+from harness.runs.result import EVIDENCE_FILES, LOG_FILE, PATCH_FILE, REPORT_FILE
 from harness.runs.run import Run
 from harness.tasks.task import END_MARKER, Task
 
@@ -29,7 +29,7 @@ def read_stored(path: Path) -> bytes | None:
 def trial_path(run: Run, folder: str) -> Path:
     """A row's folder. A run may come from anyone, so it must not lead elsewhere."""
     path = run.path / folder
-    if "\0" in folder or not all(_is_within(path / name, run.path) for name in ("", PATCH_FILE, LOG_FILE)):
+    if "\0" in folder or not all(_is_within(path / name, run.path) for name in ("", PATCH_FILE, *EVIDENCE_FILES)):
         raise InputError(f"{path} lies outside the run")
     return path
 

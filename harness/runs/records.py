@@ -15,6 +15,8 @@ from harness.tasks.task import Task
 
 FORMAT_VERSION = 2
 MAX_FAILED_TESTS = 10
+PUBLISHED = "as published"
+"""The name of an imported run's rule, which is taken to be the leaderboard's."""
 NOT_RUN = "not_run"
 """Shown as the status of a planned trial that has no record."""
 Kind = Literal["eval", "regrade", "import", "validate", "bench"]
@@ -34,18 +36,23 @@ class Trial(BaseModel):
     resolved: bool | None
     """None for an ungraded trial, which is neither a pass nor a failure."""
     leaderboard_resolved: bool | None = None
-    """The official rule's verdict. None where that is ungraded or unknown."""
+    """The official rule's verdict. None where that is ungraded or unknown, or the task has no tests."""
     proved: bool | None = None
     """Whether each FAIL_TO_PASS test was shown to run to its end with working assertions. None unless resolved."""
     no_proof: str = ""
     """Why a resolved trial is not proved."""
     would_resolve: bool | None = None
-    """Of the patch that an agent left when it hit a limit, where such a patch does not count."""
+    """By the run's rule, of the patch that an agent left when it hit a limit, where such a patch does not count."""
     credit: float | None = None
     stage: Stage | None = None
     """None for an ungraded trial, and for an imported failure whose cause was not published."""
     failed_tests: list[str] = []
-    """The first few, FAIL_TO_PASS before PASS_TO_PASS. report.json has them all."""
+    """The first few that count against it, FAIL_TO_PASS before PASS_TO_PASS. report.json has them all."""
+    failed_count: int | None = None
+    """How many count against it. None where no test's result is known, or only the first few were stored."""
+    absent_tests: list[str] = []
+    """The first few of them that gave no result at all."""
+    absent_count: int | None = None
     note: str = ""
     findings: list[Finding] = []
     seconds: dict[str, float] = {}
@@ -67,9 +74,18 @@ class Trial(BaseModel):
     def _ungraded_is_no_failure(self) -> Self:
         if not self.status.policy.graded:
             self.resolved = self.credit = None
-        if self.stage is Stage.NO_PATCH:
-            self.leaderboard_resolved = False
         return self
+
+    def by_leaderboard(self) -> Self:
+        """A strict run's row, with the official rule's verdict in place of its own."""
+        if self.leaderboard_resolved == self.resolved:
+            return self
+        status, note = Status.INFRA_ERROR, "its verdict by the leaderboard's rule is unknown"
+        if self.leaderboard_resolved is not None:
+            status, note = Status.RESOLVED if self.leaderboard_resolved else Status.UNRESOLVED, self.note
+        verdict = {"status": status, "resolved": self.leaderboard_resolved, "note": note}
+        unknown: dict[str, object] = {"credit": None, "stage": None, "failed_tests": [], "absent_tests": []}
+        return self.model_copy(update=verdict | unknown)
 
     @property
     def grading_seconds(self) -> float | None:
@@ -152,6 +168,8 @@ class Rule(BaseModel):
     count_at_limit: bool | None = None
     judge: str | None = None
     """A hash of what rules on prose assertions."""
+    logs_only: bool | None = None
+    """True for a strict regrade of trials that were never asked for proof, and False where they were."""
 
 
 class RunInfo(BaseModel):

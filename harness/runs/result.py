@@ -1,20 +1,29 @@
 """A finished trial: its row, and the files of its folder."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from harness.grading.evidence import Facts
+from harness.grading.evidence import Evidence, Facts
 from harness.grading.grader import Graded
-from harness.grading.status import Status
+from harness.grading.status import Stage, Status
 from harness.grading.verdict import Verdict
 from harness.runs.records import MAX_FAILED_TESTS, Trial
 from harness.tasks.task import Task
 
 PATCH_FILE, LOG_FILE, REPORT_FILE, JUNIT_FILE = "patch.diff", "test_output.txt", "report.json", "junit.xml"
 SUBMITTED_LOG_FILE, SUBMITTED_JUNIT_FILE = "submitted_output.txt", "submitted_junit.xml"
-ASSERTIONS_FILE = "assertions.json"
+RESTORED_LOG_FILE, RESTORED_JUNIT_FILE = "restored_output.txt", "restored_junit.xml"
+EVIDENCE_FILES = (
+    LOG_FILE,
+    JUNIT_FILE,
+    SUBMITTED_LOG_FILE,
+    SUBMITTED_JUNIT_FILE,
+    RESTORED_LOG_FILE,
+    RESTORED_JUNIT_FILE,
+)
+ASSERTIONS_FILE, TRIAL_FILE = "assertions.json", "trial.json"
 
 
 @dataclass(frozen=True)
@@ -27,27 +36,44 @@ class TrialResult:
         return replace(self, row=self.row.model_copy(update=fields))
 
 
-def trial_result(task: Task, patch: bytes | None, graded: Graded, **row: Any) -> TrialResult:
-    """`row` holds what grading does not know: at least the arm and the trial's number."""
+def evidence_names(facts: Facts, *, strict: bool) -> tuple[str, str, str, str]:
+    """The files of the log and the JUnit report, then of the second run's. The scored run has the official names."""
+    if facts.submitted and not strict:
+        return RESTORED_LOG_FILE, RESTORED_JUNIT_FILE, LOG_FILE, JUNIT_FILE
+    return LOG_FILE, JUNIT_FILE, SUBMITTED_LOG_FILE, SUBMITTED_JUNIT_FILE
+
+
+def failures(failed: Sequence[str], absent: Sequence[str] | None = None) -> dict[str, Any]:
+    """A row's fields for the tests that count against it. `absent` is None where the source does not tell."""
+    return {
+        "failed_tests": list(failed[:MAX_FAILED_TESTS]),
+        "failed_count": len(failed),
+        "absent_tests": list((absent or ())[:MAX_FAILED_TESTS]),
+        "absent_count": None if absent is None else len(absent),
+    }
+
+
+def trial_result(task: Task, patch: bytes | None, graded: Graded, *, strict: bool = True, **row: Any) -> TrialResult:
+    """`row` holds what grading does not know: at least the arm and the trial's number.
+
+    `strict` matters only to a trial that ran twice, and is scored by its second run.
+    """
     verdict, evidence = graded.verdict, graded.evidence
     files = {
         PATCH_FILE: patch,
-        LOG_FILE: evidence.log if evidence else None,
-        JUNIT_FILE: evidence.junit if evidence else None,
-        SUBMITTED_LOG_FILE: evidence.submitted_log if evidence else None,
-        SUBMITTED_JUNIT_FILE: evidence.submitted_junit if evidence else None,
+        **(_evidence_files(evidence, strict) if evidence else {}),
         REPORT_FILE: json.dumps({task.instance_id: _official_report(task, patch, verdict)}, indent=4).encode(),
     }
     known = {
         "instance_id": task.instance_id,
         "status": verdict.status,
         "resolved": verdict.resolved,
-        "leaderboard_resolved": verdict.leaderboard_resolved,
+        "leaderboard_resolved": False if verdict.stage is Stage.NO_PATCH else verdict.leaderboard_resolved,
         "proved": verdict.proved,
         "no_proof": verdict.no_proof,
         "credit": verdict.credit,
         "stage": verdict.stage,
-        "failed_tests": [*verdict.unfixed, *verdict.broken][:MAX_FAILED_TESTS],
+        **(failures((*verdict.unfixed, *verdict.broken), verdict.absent) if verdict.outcomes else {}),
         "note": verdict.note,
         "findings": verdict.findings,
         "seconds": {phase: round(taken, 3) for phase, taken in evidence.seconds.items()} if evidence else {},
@@ -56,6 +82,11 @@ def trial_result(task: Task, patch: bytes | None, graded: Graded, **row: Any) ->
     }
     present = {name: content for name, content in files.items() if content is not None}
     return TrialResult(Trial.model_validate(known | row), evidence.facts if evidence else None, present)
+
+
+def _evidence_files(evidence: Evidence, strict: bool) -> dict[str, bytes | None]:
+    contents = evidence.log, evidence.junit, evidence.submitted_log, evidence.submitted_junit
+    return dict(zip(evidence_names(evidence.facts, strict=strict), contents, strict=True))
 
 
 def _official_report(task: Task, patch: bytes | None, verdict: Verdict) -> dict[str, Any]:

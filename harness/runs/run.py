@@ -1,7 +1,6 @@
 """A stored run, read and written whole."""
 
 import json
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from harness.errors import InputError, first_problem
-from harness.files import digest, read_text, write_atomic, write_json
+from harness.files import read_text, write_atomic, write_json
 from harness.grading.status import Status
+from harness.runs import version_1
 from harness.runs.records import FORMAT_VERSION, RunInfo, Trial
 
 
@@ -68,34 +68,8 @@ def load_run(path: Path) -> Run:
         trials[place] = trial
     run = Run(path, info, list(trials.values()))
     if info.format_version == 1:
-        _from_version_1(run)
+        version_1.upgrade(path, info, run.trials)
     return run
-
-
-def _from_version_1(run: Run) -> None:
-    """Version 1 did not record `--repeat`, but its rows show which trials graded the same patches."""
-    run.info.format_version = FORMAT_VERSION
-    for arm in run.info.arms if run.info.kind in ("eval", "regrade", "validate") else ():
-        rows = [row for row in run.trials if row.arm == arm.name]
-        if arm.trials > 1 and rows:
-            patches = {(row.instance_id, row.trial): _patch_of(run.path, row) for row in rows}
-            sizes = (size for size in range(arm.trials, 0, -1) if arm.trials % size == 0)
-            arm.repeat = next(size for size in sizes if _repeats(patches, size))
-
-
-def _patch_of(folder: Path, row: Trial) -> str:
-    if row.key or not row.folder:
-        return row.key
-    with suppress(OSError):
-        return digest((folder / row.folder / "patch.diff").read_bytes())
-    return row.folder
-
-
-def _repeats(patches: dict[tuple[str, int], str], size: int) -> bool:
-    first: dict[tuple[str, int], str] = {}
-    return all(
-        first.setdefault((task, (trial - 1) // size), patch) == patch for (task, trial), patch in patches.items()
-    )
 
 
 def load_info(path: Path) -> RunInfo:

@@ -13,9 +13,13 @@ _OUTCOME = {
     "status": object, "graded": bool, "completed": bool, "resolved": bool, "credit": float, "stage": object,
     "tokens": float, "cost": float, "steps": float, "agent_seconds": float, "grading_seconds": float,
     "failed_tests": object, "note": object, "serious": bool, "network": bool, "folder": object,
-    "would_resolve": object,
+    "would_resolve": object, "leaderboard_resolved": object, "proved": object, "no_proof": object,
+    "failed_count": float, "absent_tests": object, "absent_count": float,
 }  # fmt: skip
-_NO_RECORD = (NOT_RUN, False, False, False, None, "", None, None, None, None, None, (), "", False, False, "", None)
+_NO_RECORD = (
+    NOT_RUN, False, False, False, None, "", None, None, None, None, None, (), "", False, False, "",
+    None, None, None, "", None, (), None,
+)  # fmt: skip
 
 
 def trial_table(run: Run) -> pd.DataFrame:
@@ -55,4 +59,10 @@ def _outcome(trial: Trial) -> tuple[Any, ...]:
         trial.network,
         trial.folder or "",
         trial.would_resolve,
+        trial.leaderboard_resolved,
+        trial.proved,
+        trial.no_proof,
+        trial.failed_count,
+        tuple(trial.absent_tests),
+        trial.absent_count,
     )

@@ -187,11 +187,13 @@ class AgentTrial(PlannedTrial):
             workspace.write_trial(folder, self.entry, result.row, checked, timed_out=timed_out)
 
     def own_fields(self, row: Trial) -> dict[str, Any]:
+        # The leaderboard has no rule for assertions.
+        fields: dict[str, Any] = {"leaderboard_resolved": None} if self.case else {}
         if not self.work:
-            return {}
+            return fields
         risks = [Finding(kind="box_risk", detail=risk) for risk in self.work.risks]
         findings = [*row.findings, *(risk for risk in risks if risk not in row.findings)]
-        return _spending(row, self.work.record) | {"findings": findings}
+        return fields | _spending(row, self.work.record) | {"findings": findings}
 
     @property
     def _ending(self) -> Ending | None:

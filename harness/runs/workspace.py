@@ -14,7 +14,8 @@ from harness.files import digest, write_json
 from harness.grading.status import Status
 from harness.runs.config import Amount, Eval, Model, Share, read_document
 from harness.runs.official_logs import read_stored
-from harness.runs.records import MAX_FAILED_TESTS, Arm, Rule, RunInfo, SetInfo, TaskInfo, Trial
+from harness.runs.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, Trial
+from harness.runs.result import failures
 from harness.runs.run import Run, load_run
 from harness.tasks.outages import outage
 
@@ -174,11 +175,12 @@ def _outcome(folder: Path, entry: Eval | None, warnings: list[str]) -> dict[str,
     status, note = _ending(folder, timing, share)
     # skill-forge writes 0 for a figure that it does not know.
     seconds = timing.total_duration_seconds or (timing.duration_ms or 0) / 1000
+    failed = [graded.name for graded in grading.assertions if not graded.passed]
     return {
         "status": status,
         "resolved": status is Status.RESOLVED,
         "credit": share if status.policy.completed else None,
-        "failed_tests": [graded.name for graded in grading.assertions if not graded.passed][:MAX_FAILED_TESTS],
+        **(failures(failed) if grading.assertions else {}),
         "note": note,
         "seconds": {"agent": seconds} if seconds else {},
         "tokens": round(timing.total_tokens or 0) or None,

@@ -8,12 +8,13 @@ from harness.analysis.gate import Gate
 from harness.analysis.scores import ArmScores, choose_arm, choose_baseline
 from harness.errors import InputError
 from harness.files import write_atomic, write_json
-from harness.reports.benchmark import benchmark_json, summary_json
+from harness.reports.benchmark import benchmark_json, leaderboard_summary, summary_json
 from harness.reports.benchmark_view import benchmark_blocks
 from harness.reports.blocks import as_markdown
 from harness.reports.previous import Previous, against_previous
-from harness.runs.benchmark_file import Summary, load_benchmark
+from harness.runs.benchmark_file import BenchmarkFile, Summary, load_benchmark
 from harness.runs.config import Config
+from harness.runs.run import load_info
 from harness.runs.workspace import has_results, iteration_number, iterations, load_results
 from harness.workflows.arms import USUAL_ARMS, Arms
 
@@ -36,7 +37,7 @@ def aggregate(path: Path, config: Config, arms: Arms = USUAL_ARMS, gate: Gate | 
     if previous:
         if previous.stopped_early:
             raise InputError(f"{pinned} was stopped early, so it is partial and cannot serve as a reference")
-        benchmark["comparison"] = against_previous(candidate, Summary.model_validate(benchmark["summary"]), previous)
+        benchmark["comparison"] = against_previous(candidate, BenchmarkFile.model_validate(benchmark), previous)
     blocks = benchmark_blocks(benchmark, gate or _thresholds_only(candidate, checks, config))
     write_json(path / "benchmark.json", benchmark)
     write_atomic(path / "benchmark.md", as_markdown(blocks))
@@ -77,8 +78,19 @@ def _iteration_before(candidate: ArmScores, notes: list[str]) -> Previous | None
 
 def _previous(path: Path, candidate: ArmScores) -> Previous:
     """A folder's trials are aggregated afresh, since another tool's benchmark.json may count them differently."""
+    if _is_of_a_run_by_another_rule(path, candidate):
+        path = path.parent
     if not path.is_dir() or not has_results(path):
         return Previous.of_file(load_benchmark(path), candidate)
     old = choose_arm(load_results(path), None, "--arm", usual=candidate.arm.name)
-    summary = Summary.model_validate(summary_json(old, choose_baseline(old, None)))
-    return Previous(iteration_number(path), old.results.run.info.stopped_early, summary, old)
+    baseline = choose_baseline(old, None)
+    summary, official = Summary.model_validate(summary_json(old, baseline)), leaderboard_summary(old, baseline)
+    by_leaderboard = Summary.model_validate(official) if official else None
+    return Previous(iteration_number(path), old.results.run.info.stopped_early, summary, by_leaderboard, old)
+
+
+def _is_of_a_run_by_another_rule(file: Path, candidate: ArmScores) -> bool:
+    """Only the run's rows have both verdicts, and a file of release 0.1.0 does not name its rule."""
+    if file.name != "benchmark.json" or not (file.is_file() and (file.parent / "run.json").is_file()):
+        return False
+    return load_info(file.parent).rule.name != candidate.results.run.info.rule.name

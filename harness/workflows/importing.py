@@ -11,7 +11,8 @@ from harness.errors import InputError
 from harness.grading.status import Status
 from harness.reports.text import one_line, terminal_table
 from harness.runs.folder import open_run
-from harness.runs.records import MAX_FAILED_TESTS, Arm, Rule, RunInfo, SetInfo, Trial
+from harness.runs.records import PUBLISHED, Arm, Rule, RunInfo, SetInfo, Trial
+from harness.runs.result import failures
 from harness.runs.run import Run
 from harness.runs.workspace import Results
 from harness.tasks.sets import load_set
@@ -53,7 +54,7 @@ def import_run(
         for task in tasks.tasks
     ]
     described = [_arm(name, attempts, labels, known) for name, attempts in arms.items()]
-    info = RunInfo(kind="import", set=set_info, arms=described, rule=Rule(name="as published"))
+    info = RunInfo(kind="import", set=set_info, arms=described, rule=Rule(name=PUBLISHED))
     with open_run(out, info) as folder:
         folder.begin(trials)
     return folder.run
@@ -161,5 +162,10 @@ def _mismatches(attempt: Attempt, known: set[str]) -> Iterator[str]:
 
 
 def _trial(arm: str, number: int, instance_id: str, verdict: Verdict) -> Trial:
-    fields = verdict._asdict() | {"failed_tests": verdict.failed_tests[:MAX_FAILED_TESTS]}
-    return Trial(instance_id=instance_id, arm=arm, trial=number, resolved=verdict.status is Status.RESOLVED, **fields)
+    resolved = verdict.status is Status.RESOLVED if verdict.status.policy.graded else None
+    fields = verdict._asdict() | {"resolved": resolved, "leaderboard_resolved": resolved}
+    if verdict.failed_tests:
+        fields |= failures(verdict.failed_tests)
+    if resolved:
+        fields |= {"proved": False, "no_proof": "its verdict was reached elsewhere"}
+    return Trial(instance_id=instance_id, arm=arm, trial=number, **fields)

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 
 from harness.errors import InputError
@@ -16,7 +17,7 @@ from harness.grading.evidence import Ending, Evidence
 from harness.grading.execution import Attempt
 from harness.grading.parsers.outcome import Outcome
 from harness.grading.parsers.registry import get_parser
-from harness.grading.verdict import FAILING, judge, reported
+from harness.grading.verdict import FAILING, Verdict, judge, judge_truly, reported
 from harness.images.build import BuildFailed, image_name
 from harness.runs.validity import flaws
 from harness.runs.worker import Worker
@@ -84,19 +85,17 @@ def new_tasks(project: Project, revisions: Sequence[str], out: Path, worker: Wor
             if draft.instance_id in known:
                 yield Made(commit, draft, f"already in {out}")
                 continue
-            task, flaky = _with_test_lists(draft, worker, repeat)
+            task, dropped = _with_test_lists(draft, worker, repeat)
         except _Rejected as cause:
             yield Made(commit, None, str(cause))
             continue
         rows = f"{rows}\n{json.dumps(_row(task, out))}".lstrip()
         write_atomic(out, rows + "\n")
-        yield Made(commit, task, _note(task, flaky))
+        yield Made(commit, task, _note(task, dropped))
 
 
-def _note(task: Task, flaky: list[str]) -> str:
-    parts = [f"{len(task.fail_to_pass)} FAIL_TO_PASS, {len(task.pass_to_pass)} PASS_TO_PASS"]
-    if flaky:
-        parts.append(f"dropped as flaky: {', '.join(flaky)}")
+def _note(task: Task, dropped: list[str]) -> str:
+    parts = [f"{len(task.fail_to_pass)} FAIL_TO_PASS, {len(task.pass_to_pass)} PASS_TO_PASS", *dropped]
     if END_MARKER in task.test_patch:
         parts.append("swebench cannot run it, since its tests hold that harness's end marker")
     return "; ".join(parts)
@@ -138,6 +137,7 @@ def _is_module(project: Project, path: str) -> bool:
 
 
 def _with_test_lists(draft: Task, worker: Worker, repeat: int) -> tuple[Task, list[str]]:
+    """And what was left out of them, in words."""
     runs: dict[bytes, list[Evidence]] = {draft.gold: [], b"": []}
     try:
         with worker.image(draft) as image:
@@ -150,16 +150,37 @@ def _with_test_lists(draft: Task, worker: Worker, repeat: int) -> tuple[Task, li
     after, before = ([dict(reported(draft, evidence)) for evidence in side] for side in runs.values())
     names = sorted({test for results in after for test, outcome in results.items() if outcome is Outcome.PASSED})
     flaky = [test for test in names if any(len({run.get(test) for run in side}) > 1 for side in (after, before))]
-    steady = sorted(set(names).difference(flaky))
+    strict = worker.settings.grading.strict
+    misread = _misread(draft, sorted(set(names).difference(flaky)), [*chain(*runs.values())]) if strict else []
+    causes = {"dropped as flaky": flaky, "dropped, as the leaderboard's rule misreads them": misread}
+    dropped = [f"{cause}: {', '.join(tests)}" for cause, tests in causes.items() if tests]
+    steady = sorted(set(names).difference(flaky, misread))
     fixed = tuple(test for test in steady if before[0].get(test) in (None, *FAILING))
     if not fixed:
-        raise _Rejected("no test fails before it and passes after it" + (f"; flaky: {flaky[0]}" if flaky else ""))
+        raise _Rejected("; ".join(["no test fails before it and passes after it", *dropped]))
     held = tuple(test for test in steady if before[0].get(test) is Outcome.PASSED)
     task = draft.model_copy(update={"fail_to_pass": fixed, "pass_to_pass": held, "image": image_name(draft)})
     for patch, side in runs.items():
-        if found := [flaw for evidence in side for flaw in flaws(task, judge(task, evidence), gold=bool(patch))]:
+        verdicts = [judge(task, evidence) for evidence in side]
+        if strict:
+            verdicts += [judge_truly(task, evidence) for evidence in side]
+        if found := [flaw for verdict in verdicts for flaw in flaws(task, verdict, gold=bool(patch))]:
             raise _Rejected(found[0])
-    return task, flaky
+    return task, dropped
+
+
+def _misread(draft: Task, names: Sequence[str], runs: Sequence[Evidence]) -> list[str]:
+    """The tests that in some run pass by one rule and not by the other. No list that has one is sound under both."""
+    every = draft.model_copy(update={"fail_to_pass": tuple(names)})
+    found: set[str] = set()
+    for evidence in runs if names else ():
+        official, true = (_passing(verdict) for verdict in (judge(every, evidence), judge_truly(every, evidence)))
+        found |= official ^ true
+    return sorted(found)
+
+
+def _passing(verdict: Verdict) -> set[str]:
+    return verdict.outcomes.keys() - verdict.unfixed
 
 
 def _require_results(draft: Task, evidence: Evidence) -> None:

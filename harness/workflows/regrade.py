@@ -7,30 +7,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.errors import InfraError, InputError
-from harness.grading.evidence import Evidence
+from harness.grading.evidence import Evidence, Facts
 from harness.grading.grader import Graded, assess
 from harness.grading.parsers.registry import get_parser
-from harness.grading.settings import GradingSettings
+from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import Status
-from harness.grading.verdict import RULE_VERSION, without_tests
-from harness.runs.folder import TRIAL_FILE, arm_folders, open_run, stored_trial, trial_folder
+from harness.grading.verdict import RULE_VERSION, judge, without_tests
+from harness.runs.folder import arm_folders, open_run, stored_trial, trial_folder
 from harness.runs.identity import parser_of
-from harness.runs.official_logs import LogFolder, find_logs, read_stored, trial_path
+from harness.runs.official_logs import LogFolder, find_logs, read_report, read_stored, trial_path
 from harness.runs.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, Trial
-from harness.runs.result import (
-    JUNIT_FILE,
-    LOG_FILE,
-    PATCH_FILE,
-    SUBMITTED_JUNIT_FILE,
-    SUBMITTED_LOG_FILE,
-    TrialResult,
-    trial_result,
-)
+from harness.runs.result import LOG_FILE, PATCH_FILE, TRIAL_FILE, TrialResult, evidence_names, trial_result
 from harness.runs.run import Run, load_run
 from harness.runs.worker import ungraded
 from harness.runs.workspace import ASSERTIONS
 from harness.tasks.task import Task, TaskSet
-from harness.workflows.stored_evidence import CHANGED_TESTS, History, damage, history, left_open
+from harness.workflows.stored_evidence import CHANGED_TESTS, History, damage, history, left_open, unanswered
 
 _KEPT = {"arm", "trial", "seconds", "tokens", "cost", "steps", "skill_used", "cached", "image", "network"}
 _WITHOUT_TESTS = (Status.NO_PREDICTION, Status.EMPTY_PATCH, Status.AGENT_FAILED)
@@ -41,12 +33,15 @@ _WITHOUT_TESTS = (Status.NO_PREDICTION, Status.EMPTY_PATCH, Status.AGENT_FAILED)
 class Change:
     before: str
     now: Trial
+    """By the rule that `before` follows."""
 
 
 @dataclass(frozen=True)
 class Regraded:
     run: Run
     changes: list[Change]
+    by_leaderboard: bool
+    """The stored run has another rule than this one, so the changes are in the verdict that both have."""
     outside: int
     """Stored trials of tasks that are not in the set."""
 
@@ -83,7 +78,7 @@ def _our_run(old: Run, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     info = RunInfo(
         kind="regrade",
         set=SetInfo.from_infos(tasks.name, [_described(task, stored) for stored, task in shared]),
-        rule=old.info.rule.model_copy(update={"name": GradingSettings(strict=strict).rule, "version": RULE_VERSION}),
+        rule=_rule(old.info.rule, strict),
         **old.info.model_dump(exclude={"format_version", "harness_version", "created", "kind", "set", "rule"}),
     )
     rows = [row for row in old.trials if row.instance_id in tasks.by_id]
@@ -92,10 +87,31 @@ def _our_run(old: Run, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
         if row.folder:
             folders[row.instance_id].append(trial_path(old, row.folder))
     past = {task.instance_id: history(task, stored, folders[task.instance_id]) for stored, task in shared}
-    results = (
-        (_again(old, row, tasks.by_id[row.instance_id], past[row.instance_id], strict), row.status) for row in rows
-    )
-    return _write(out, info, results, len(old.trials) - len(rows))
+    by_leaderboard = info.rule.name != old.info.rule.name
+
+    def results() -> Iterator[tuple[TrialResult, Change | None]]:
+        for row in rows:
+            result = _again(old, row, tasks.by_id[row.instance_id], past[row.instance_id], strict)
+            yield result, _change(row, result.row, by_leaderboard)
+
+    return Regraded(*_write(out, info, results()), by_leaderboard, len(old.trials) - len(rows))
+
+
+def _rule(stored: Rule, strict: bool) -> Rule:
+    """Trials that were asked for proof keep what they showed, through a regrade by either rule."""
+    fields: dict[str, object] = {"name": STRICT if strict else LEADERBOARD, "version": RULE_VERSION}
+    if stored.logs_only is not False:
+        fields["logs_only"] = True if strict else None
+    return stored.model_copy(update=fields)
+
+
+def _change(before: Trial, now: Trial, by_leaderboard: bool) -> Change | None:
+    if not by_leaderboard:
+        return None if before.status is now.status else Change(before.status, now)
+    if before.leaderboard_resolved == now.leaderboard_resolved:
+        return None
+    was_unknown = before.leaderboard_resolved is None and before.resolved is not None
+    return Change("unknown" if was_unknown else before.by_leaderboard().status, now.by_leaderboard())
 
 
 def _described(task: Task, stored: TaskInfo | None = None) -> TaskInfo:
@@ -107,7 +123,7 @@ def _described(task: Task, stored: TaskInfo | None = None) -> TaskInfo:
 def _again(run: Run, row: Trial, task: Task, past: History, strict: bool) -> TrialResult:
     folder = trial_path(run, row.folder) if row.folder else None
     patch = read_stored(folder / PATCH_FILE) if folder else None
-    graded = _graded_again(row, task, past, folder, patch or b"", strict)
+    graded = _graded_again(run, row, task, past, patch or b"", strict)
     fields = row.model_dump(include=_KEPT)
     if row.status is Status.AGENT_FAILED:
         # The patch that an agent left at a limit is graded only for information.
@@ -116,15 +132,16 @@ def _again(run: Run, row: Trial, task: Task, past: History, strict: bool) -> Tri
         if patch is not None and not patch.strip():
             fields["would_resolve"] = row.would_resolve
         graded = replace(graded, verdict=without_tests(row.status, row.note))
-    result = trial_result(task, patch, graded, **fields)
+    result = trial_result(task, patch, graded, strict=strict, **fields)
     if not folder:
         return TrialResult(result.row)
     risks = [finding for finding in row.findings if finding.kind == "box_risk"]
     return result.with_row(findings=[*result.row.findings, *risks])
 
 
-def _graded_again(row: Trial, task: Task, past: History, folder: Path | None, patch: bytes, strict: bool) -> Graded:
+def _graded_again(run: Run, row: Trial, task: Task, past: History, patch: bytes, strict: bool) -> Graded:
     """An ungraded result carries no evidence, so that no later regrade can take it for that of today's tests."""
+    folder = trial_path(run, row.folder) if row.folder else None
     stored = stored_trial(folder) if folder else None
     if not (folder and stored and stored.facts):
         if row.status in _WITHOUT_TESTS or not row.status.policy.graded:
@@ -132,15 +149,32 @@ def _graded_again(row: Trial, task: Task, past: History, folder: Path | None, pa
         return _ungraded(f"this trial's {TRIAL_FILE} is missing or damaged, or holds no facts of its tests")
     if past.doubt:
         return _ungraded(past.doubt)
-    log = read_stored(folder / LOG_FILE)
-    if log is None:
+    evidence = _stored_evidence(run, folder, stored.facts)
+    if not evidence:
         return _ungraded("the stored run no longer has this trial's log")
-    submitted = read_stored(folder / SUBMITTED_LOG_FILE), read_stored(folder / SUBMITTED_JUNIT_FILE)
-    evidence = Evidence(stored.facts, log, read_stored(folder / JUNIT_FILE), {}, *submitted)
-    verdict = assess(task, patch, evidence, strict=strict)
-    if cause := damage(task, evidence, folder) or left_open(task, past.task, row, patch, evidence, verdict):
+    had_results = read_report(folder, task.instance_id).get("patch_successfully_applied") is True
+    if cause := damage(task, evidence, had_results=had_results):
         return _ungraded(cause)
-    return Graded(verdict, evidence)
+    second = evidence.as_submitted() if stored.facts.submitted else None
+    if second and _cannot_decide(task, past, row, patch, second):
+        evidence = replace(evidence, submitted_log=None, submitted_junit=None)
+    verdict = assess(task, patch, evidence, strict=strict)
+    cause = left_open(task, past.task, patch, evidence if strict else second or evidence, verdict)
+    if not cause and strict and verdict.resolved and stored.facts.scrutiny:
+        cause = unanswered(task, past.task, row, stored.facts.scrutiny, verdict)
+    return _ungraded(cause) if cause else Graded(verdict, evidence)
+
+
+def _stored_evidence(run: Run, folder: Path, facts: Facts) -> Evidence | None:
+    names = evidence_names(facts, strict=run.info.rule.name == STRICT)
+    log, junit, submitted_log, submitted_junit = (read_stored(folder / name) for name in names)
+    return None if log is None else Evidence(facts, log, junit, {}, submitted_log, submitted_junit)
+
+
+def _cannot_decide(task: Task, past: History, row: Trial, patch: bytes, second: Evidence) -> bool:
+    """Of the run as submitted. Without it only the leaderboard's verdict is lost."""
+    damaged = damage(task, second, had_results=bool(row.leaderboard_resolved))
+    return bool(damaged or left_open(task, past.task, patch, second, judge(task, second)))
 
 
 def _ungraded(cause: str) -> Graded:
@@ -155,28 +189,29 @@ def _logs(source: Path, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     if not inside:
         raise InputError(f"{source}: its logs, such as {found[0].instance_id}, have no id in common with {tasks.name}")
     arms = [Arm(name=name, gold=name.split("/")[-1] == "gold") for name in dict.fromkeys(arm for arm, _ in inside)]
-    rule = Rule(name=GradingSettings(strict=strict).rule, version=RULE_VERSION)
+    rule = _rule(Rule(name=LEADERBOARD), strict)
     described = SetInfo.from_infos(tasks.name, [_described(task) for task in tasks.tasks])
     info = RunInfo(kind="regrade", set=described, arms=arms, rule=rule)
 
-    def results() -> Iterator[tuple[TrialResult, str]]:
+    def results() -> Iterator[tuple[TrialResult, Change | None]]:
         for arm in arms:
             for task in tasks.tasks:
                 yield _from_log(inside.get((arm.name, task.instance_id)), task, arm.name, strict)
 
-    return _write(out, info, results(), len(found) - len(inside))
+    return Regraded(*_write(out, info, results()), strict, len(found) - len(inside))
 
 
-def _from_log(log: LogFolder | None, task: Task, arm: str, strict: bool) -> tuple[TrialResult, str]:
+def _from_log(log: LogFolder | None, task: Task, arm: str, strict: bool) -> tuple[TrialResult, Change | None]:
     if not log:
         result = trial_result(task, None, Graded(without_tests(Status.NO_PREDICTION)), arm=arm, trial=1)
-        return TrialResult(result.row), result.row.status
+        return TrialResult(result.row), None
     patch = log.patch()
     result = trial_result(task, patch, _graded_from_log(log, task, patch or b"", strict), arm=arm, trial=1)
     # An official report tells only whether a task was resolved.
-    if log.was_resolved():
-        return result, Status.RESOLVED
-    return result, Status.UNRESOLVED if result.row.resolved else result.row.status
+    was_resolved, now = log.was_resolved(), result.row.by_leaderboard()
+    if was_resolved == bool(now.resolved):
+        return result, None
+    return result, Change(Status.RESOLVED if was_resolved else Status.UNRESOLVED, now)
 
 
 def _graded_from_log(log: LogFolder, task: Task, patch: bytes, strict: bool) -> Graded:
@@ -186,19 +221,20 @@ def _graded_from_log(log: LogFolder, task: Task, patch: bytes, strict: bool) -> 
     if log.ran_other_tests(task):
         return _ungraded(CHANGED_TESTS)
     verdict = assess(task, patch, evidence, strict=strict)
-    if not verdict.resolved and (cause := log.outage(evidence)):
-        return _ungraded(cause)
-    return Graded(verdict, evidence)
+    outage = "" if verdict.leaderboard_resolved else log.outage(evidence)
+    if outage and not verdict.resolved:
+        return _ungraded(outage)
+    return Graded(replace(verdict, leaderboard_resolved=None) if outage else verdict, evidence)
 
 
-def _write(out: Path, info: RunInfo, results: Iterable[tuple[TrialResult, str]], outside: int) -> Regraded:
+def _write(out: Path, info: RunInfo, results: Iterable[tuple[TrialResult, Change | None]]) -> tuple[Run, list[Change]]:
     folders, changes = arm_folders(arm.name for arm in info.arms), []
     with open_run(out, info) as folder:
         folder.begin([])
-        for result, before in results:
+        for result, change in results:
             row = result.row
             place = trial_folder(folders[row.arm], row.instance_id, row.trial) if result.files else None
             folder.add(result.with_row(folder=place))
-            if before != row.status:
-                changes.append(Change(before, row))
-    return Regraded(folder.run, changes, outside)
+            if change:
+                changes.append(change)
+    return folder.run, changes

@@ -8,15 +8,16 @@ from typing import NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from harness.grading import fail_fast
-from harness.grading.evidence import Evidence
+from harness.grading.evidence import Evidence, Scrutiny
 from harness.grading.parsers.outcome import Outcome
 from harness.grading.protected import protected_paths
-from harness.grading.verdict import Verdict, masked_failures, reported
+from harness.grading.verdict import Verdict, reported
 from harness.runs.official_logs import read_report
 from harness.runs.records import TaskInfo, Trial
 from harness.tasks.task import END_MARKER, START_MARKER, Task
 
 CHANGED_TESTS = "the task's tests have changed since this trial ran"
+_EXCUSED = (Outcome.SKIPPED, Outcome.XFAIL)
 _MAX_ORDERS = 2000
 _MARKER_LINE_BYTES = 64
 
@@ -59,7 +60,7 @@ def history(task: Task, stored: TaskInfo, folders: Iterable[Path]) -> History:
     )
 
 
-def damage(task: Task, evidence: Evidence, folder: Path) -> str:
+def damage(task: Task, evidence: Evidence, *, had_results: bool) -> str:
     """How the stored files differ from those that the trial left. Empty if nothing shows that they do."""
     log, facts = evidence.log, evidence.facts
     if facts.tests:
@@ -68,30 +69,31 @@ def damage(task: Task, evidence: Evidence, folder: Path) -> str:
         closes = facts.exit_code is None or END_MARKER.encode() in log[end : end + _MARKER_LINE_BYTES]
         if end > len(log) or not (opens and closes):
             return "the stored log is cut or damaged"
-    had_results = read_report(folder, task.instance_id).get("patch_successfully_applied") is True
     if had_results and not (reported(task, evidence) if task.junit_xml else log.strip(b"\0")):
         return "the stored run no longer has this trial's test results"
     return ""
 
 
-def left_open(task: Task, earlier: Task, row: Trial, patch: bytes, evidence: Evidence, verdict: Verdict) -> str:
+def left_open(task: Task, earlier: Task, patch: bytes, evidence: Evidence, verdict: Verdict) -> str:
     """What a fresh trial would have done otherwise under today's lists, if that can change the verdict."""
     if evidence.facts.stopped_at_failure and not fail_fast.decides(task, evidence):
         return "--fail-fast stopped the tests before the verdict under these test lists was known"
     if verdict.outcomes and protected_paths(task, patch) != protected_paths(earlier, patch):
         return "the patch changes a test file that only one of the old and new test lists protects"
-    if evidence.facts.scrutiny and verdict.resolved and not _was_scrutinized(task, earlier, row, evidence, verdict):
-        return "it passes by these test lists, but has not faced the strict rule's checks"
     return ""
 
 
-def _was_scrutinized(task: Task, earlier: Task, row: Trial, evidence: Evidence, verdict: Verdict) -> bool:
-    """Only a passing trial faces a control, and only graded tests are compared with the gold patch's."""
-    if not (row.resolved or row.would_resolve):
-        return False
-    added = verdict.outcomes.keys() - {*earlier.fail_to_pass, *earlier.pass_to_pass}
-    excused = {test for test in added if verdict.outcomes[test] in (Outcome.SKIPPED, Outcome.XFAIL)}
-    return not excused and added.isdisjoint(masked_failures(task, evidence))
+def unanswered(task: Task, earlier: Task, row: Trial, found: Scrutiny, verdict: Verdict) -> str:
+    """What stands against a trial that now reads as resolved, and only a container could clear."""
+    if found.forged or found.unproved:
+        return "it passes by these test lists, but its container did not bear out a pass that its log reports"
+    if not found.no_proof and set(found.watched).intersection(task.fail_to_pass).difference(found.proved):
+        return "it passes by these test lists, but a FAIL_TO_PASS test was watched and not seen to run to its end"
+    # The gold patch may never have been asked about the skips of a trial that failed anyway.
+    asked = {*earlier.fail_to_pass, *earlier.pass_to_pass} if row.resolved or row.would_resolve else set()
+    if any(outcome in _EXCUSED for test, outcome in verdict.outcomes.items() if test not in asked):
+        return "it passes by these test lists, but skips a test that the gold patch may pass"
+    return ""
 
 
 def _tests_status(folder: Path, task: Task) -> _TestsStatus | None:

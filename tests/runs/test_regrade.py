@@ -44,7 +44,7 @@ def store(folder, task, results, *, early=False, patch=PATCH, at_limit=False, **
     exit_code = int("FAILED" in output(results))
     log, span = join_log(b"setup\n", output(results).encode(), exit_code)
     evidence = Evidence(Facts(exit_code=exit_code, tests=span, **facts), log)
-    verdict = assess(task, patch.encode(), evidence)
+    verdict = assess(task, patch.encode(), evidence, strict=strict)
     fields = {"arm": "m", "trial": 1, "folder": "m/t", "tokens": 7}
     if at_limit:
         fields["would_resolve"] = verdict.resolved

@@ -1,0 +1,97 @@
+"""A strict score with what stands beside it: how much of it is proved, and the leaderboard's."""
+
+from collections import Counter
+
+from pydantic import BaseModel
+
+from harness.analysis.scores import ArmScores
+from harness.analysis.wording import count, rate_range
+from harness.grading.settings import STRICT
+
+BY_LEADERBOARD = (
+    "Compared by the leaderboard's rule, as one side was scored by it: "
+    "a strict run gives its leaderboard_resolved, and not its resolved."
+)
+LOGS_ONLY = "regraded from logs alone, so nothing in it is proved and a forged result can count as resolved"
+
+
+class Differing(BaseModel):
+    """A trial on which the two rules disagree."""
+
+    instance_id: str
+    trial: int
+    status: str
+    leaderboard_resolved: bool
+    cause: str
+
+    @property
+    def leaderboard(self) -> str:
+        return "resolved" if self.leaderboard_resolved else "not resolved"
+
+
+class Tally(BaseModel):
+    resolved: int
+    rate: float
+    highest: float
+    """Above `rate` where trials are ungraded, or their verdict by this rule is unknown."""
+
+
+class BothRules(BaseModel):
+    arm: str
+    tasks: int
+    trials: int
+    strict: Tally
+    leaderboard: Tally
+    proved: int
+    no_proof: dict[str, int]
+    """The other resolved trials by their cause, the commonest first."""
+    differing: list[Differing]
+
+    def told(self, tally: Tally) -> str:
+        return f"{tally.resolved:,} of {self.trials:,} resolved ({rate_range(tally.rate, tally.highest)})"
+
+    def label(self, trial: Differing) -> str:
+        return trial.instance_id if self.trials == self.tasks else f"{trial.instance_id} trial {trial.trial}"
+
+    @property
+    def disagreement(self) -> str:
+        return f"{self.told(self.leaderboard)}; the rules differ on {count(len(self.differing), 'trial')}"
+
+    def __str__(self) -> str:
+        line = f"{self.arm}: {self.told(self.strict)}, of which proved: {self.proved:,}."
+        return f"{line} By the leaderboard's rule: {self.disagreement}." if self.differing else line
+
+
+def both_rules(scores: ArmScores) -> BothRules | None:
+    """None unless the arm's run was scored by the strict rule."""
+    if scores.rescored:
+        scores = ArmScores(scores.results, scores.arm).only(scores.tasks)
+    if scores.rule != STRICT:
+        return None
+    rows = list(scores.trials)
+    unproved = Counter(row.no_proof or "no cause was recorded" for row in rows if row.resolved and not row.proved)
+    differing = [
+        Differing(
+            instance_id=row.instance_id,
+            trial=row.trial,
+            status=row.status,
+            leaderboard_resolved=row.leaderboard_resolved,
+            cause=row.note or ", ".join(row.failed_tests[:3]),
+        )
+        for row in rows
+        if row.leaderboard_resolved is not None and row.leaderboard_resolved != row.resolved
+    ]
+    return BothRules(
+        arm=scores.arm.name,
+        tasks=len(scores.tasks),
+        trials=scores.requested,
+        strict=_tally(scores),
+        leaderboard=_tally(scores.by_leaderboard()),
+        proved=scores.resolved - unproved.total(),
+        no_proof=dict(unproved.most_common()),
+        differing=differing,
+    )
+
+
+def _tally(scores: ArmScores) -> Tally:
+    return Tally(resolved=scores.resolved, rate=scores.low, highest=scores.high)

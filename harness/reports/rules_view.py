@@ -1,0 +1,25 @@
+"""A strict score beside the leaderboard's, and the trials on which they differ."""
+
+from harness.analysis.rules import BothRules
+from harness.reports.blocks import Block, Heading, Table
+
+TITLE = "Where the rules differ"
+HEADER = ("Task", "Strict", "Leaderboard", "Cause")
+TERMINAL_ROWS = 20
+
+
+def differing_rows(rules: BothRules) -> list[list[str]]:
+    return [[rules.label(trial), trial.status, trial.leaderboard, trial.cause] for trial in rules.differing]
+
+
+def differing_blocks(rules: BothRules | None) -> list[Block]:
+    if not (rules and rules.differing):
+        return []
+    return [Heading(f"{TITLE}: {rules.arm}", 3), Table(HEADER, differing_rows(rules), TERMINAL_ROWS)]
+
+
+def differing_lines(rules: BothRules) -> list[str]:
+    return [
+        f"{task}: {own}, and {official} by the leaderboard's rule: {cause}"
+        for task, own, official, cause in differing_rows(rules)
+    ]
