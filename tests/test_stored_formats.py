@@ -7,6 +7,7 @@ import pytest
 
 from harness.agents.record import AgentRecord
 from harness.images.lock import read_lock
+from harness.runs.run import load_run
 from tests.support import ROOT, harness
 
 NIGHT = "project/workspace/iteration-1"
@@ -91,6 +92,30 @@ def test_logs_are_regraded_to_the_same_verdicts(stored, run):
     done = harness("regrade", run, "--set", "demo", "--out", "again", cwd=stored)
     assert done.returncode == 0, done.stderr
     assert statuses(stored / "again") == statuses(stored / run)
+    assert "0 verdict(s) changed" in done.stdout and not any(row.proved for row in load_run(stored / "again").trials)
+
+
+@pytest.mark.parametrize("run", ["eval", "repeat", "import", NIGHT])
+def test_rows_get_the_leaderboards_verdict_and_no_proof(stored, run):
+    rows = load_run(stored / run).trials
+    assert {(row.resolved, row.leaderboard_resolved, row.proved) for row in rows} == (
+        {(False, False, None)} if run == "repeat" else {(True, True, False)}
+    )
+
+
+def test_a_night_that_put_machinery_back_has_no_verdict_by_the_leaderboards_rule(stored):
+    file = stored / NIGHT / load_run(stored / NIGHT).trials[0].folder / "trial.json"
+    trial = json.loads(file.read_text())
+    trial["facts"]["scrutiny"]["undone"] = ["conftest.py"]
+    file.write_text(json.dumps(trial))
+    first, *others = load_run(stored / NIGHT).trials
+    assert (first.resolved, first.leaderboard_resolved) == (True, None)
+    assert {row.leaderboard_resolved for row in others} == {True}
+    assert harness("regrade", NIGHT, "--set", "demo", "--out", "again", "--leaderboard", cwd=stored).returncode == 3
+
+
+def test_a_run_by_the_old_default_is_compared_on_the_leaderboards_verdict(stored):
+    assert answer(stored, "compare", "eval", NIGHT, "--shared-tasks")["compared_on"] == "leaderboard_resolved"
 
 
 def test_shards_are_merged_into_the_whole_run(stored):

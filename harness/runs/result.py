@@ -64,6 +64,8 @@ def trial_result(task: Task, patch: bytes | None, graded: Graded, *, strict: boo
         **(_evidence_files(evidence, strict) if evidence else {}),
         REPORT_FILE: json.dumps({task.instance_id: _official_report(task, patch, verdict)}, indent=4).encode(),
     }
+    # Assertions can fail, but have no outcomes.
+    failed, absent = (*verdict.unfixed, *verdict.broken), verdict.absent if verdict.outcomes else None
     known = {
         "instance_id": task.instance_id,
         "status": verdict.status,
@@ -73,7 +75,7 @@ def trial_result(task: Task, patch: bytes | None, graded: Graded, *, strict: boo
         "no_proof": verdict.no_proof,
         "credit": verdict.credit,
         "stage": verdict.stage,
-        **(failures((*verdict.unfixed, *verdict.broken), verdict.absent) if verdict.outcomes else {}),
+        **(failures(failed, absent) if failed or verdict.outcomes else {}),
         "note": verdict.note,
         "findings": verdict.findings,
         "seconds": {phase: round(taken, 3) for phase, taken in evidence.seconds.items()} if evidence else {},

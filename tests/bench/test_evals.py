@@ -40,6 +40,8 @@ def test_commands_and_a_model_as_judge_give_the_weighted_share(nightly, evals, a
     grading = nightly.read(1, "eval-0/agent/grading.json")
     assert [one["passed"] for one in grading["assertions"]] == [True, False, True] and grading["pass_rate"] == 7 / 8
     assert nightly.read(1, "benchmark.json")["summary"]["with_skill"]["pass_rate"] == 7 / 8
+    (row,) = nightly.rows(1)
+    assert (row.failed_tests, row.absent_tests, row.leaderboard_resolved) == (["fresh container"], [], None)
     assert "The answer is polite" in server.calls[0].text and "+HELLO" in server.calls[0].text
 
 

@@ -87,6 +87,16 @@ def test_a_stopped_agent_keeps_its_trajectory_and_its_cost(engine, nightly, star
     assert "a long think" in [event["text"] for event in events] and nightly.read(1, "bench.json")["spent"] == 1.0
 
 
+def test_a_night_that_goes_on_by_the_other_rule_keeps_its_patches(nightly):
+    nightly.configure()
+    assert "proved" not in nightly.run("--leaderboard")
+    assert nightly.read(1, "run.json")["rule"]["name"] == "leaderboard"
+    said = nightly.run("--resume")
+    assert "keeps its patches" in said and "of which proved" in said
+    assert (nightly.read(1, "run.json")["rule"]["name"], len(nightly.calls)) == ("strict", 2)
+    assert {(row.resolved, row.leaderboard_resolved) for row in nightly.rows(1)} == {(True, True)}
+
+
 def test_a_mended_parser_grades_the_kept_patches_again(nightly, sums):
     nightly.env |= {"HARNESS_PARSERS": str(nightly.write("parsers/mine.py", PARSER))}
     nightly.env["PYTHONPATH"] = str(nightly.write("parsers/outcomes.py", "word = 'FAILED'\n").parent)

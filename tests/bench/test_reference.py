@@ -72,6 +72,17 @@ def test_a_failed_night_is_no_reference_until_it_is_accepted(ws):
     assert gate_run(ws.folder / "iteration-3", WATCHED).exit_status == FAIL
 
 
+def test_the_first_strict_night_that_keeps_up_takes_over_from_the_leaderboards_rule(ws):
+    official = {"rule": Rule(name="leaderboard")}
+    ws.night(passing(40), **official)
+    assert ws.night(passing(20)) == FAIL
+    assert ws.night("P " * 30 + "X " * 10) == PASS and ws.gate.comparison.by_leaderboard
+    assert ws.night(passing(40), **official) == PASS and ws.gate.comparison.by_leaderboard
+    assert ws.night("P " * 20 + "X " * 20) == FAIL and not ws.gate.comparison.by_leaderboard
+    assert ws.night(passing(30)) == PASS
+    assert ws.night(passing(30), **official) == FAIL
+
+
 def test_an_earlier_night_can_be_accepted(ws):
     assert [ws.night(passing(passes)) for passes in (20, 40, 20)] == [OPEN, PASS, FAIL]
     accept(ws.folder / "iteration-1")

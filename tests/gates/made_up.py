@@ -11,6 +11,9 @@ from harness.runs.workspace import load_results
 
 LETTERS = {"P": Status.RESOLVED, "F": Status.UNRESOLVED, "T": Status.TIMEOUT, "C": Status.AGENT_FAILED}
 LETTERS["?"] = Status.INFRA_ERROR
+# A forgery, a pass that the leaderboard misses, one with no official verdict, and a failure that gold shares.
+LETTERS |= {"X": Status.TAMPERED, "M": Status.RESOLVED, "U": Status.RESOLVED, "G": Status.ENVIRONMENT_ERROR}
+OFFICIAL = {"P": True, "X": True, "U": None, "?": None}
 
 
 def save_run(path, arms, each=None, arm=None, digests=None, **info):
@@ -23,8 +26,13 @@ def save_run(path, arms, each=None, arm=None, digests=None, **info):
             arm=name,
             trial=number,
             status=LETTERS[letter],
-            resolved=letter == "P",
-            **{"failed_tests": [f"test_{task}"] if letter == "F" else []} | (each or {}).get(name, {}),
+            resolved=LETTERS[letter] is Status.RESOLVED,
+            leaderboard_resolved=OFFICIAL.get(letter, False),
+            proved={"P": True, "M": False, "U": False}.get(letter),
+            no_proof="not Python" if letter in "MU" else "",
+            **{"failed_tests": [f"test_{task}"] if letter == "F" else []}
+            | ({"note": f"cause of {task}"} if letter in "XMG" else {})
+            | (each or {}).get(name, {}),
         )
         for name, words in arms.items()
         for task, word in zip(ids, words, strict=True)

@@ -67,9 +67,24 @@ def test_a_task_in_another_language_runs_end_to_end(base_image, tmp_path, files,
     commit(repository, {code: files[code].replace("a - b", "a + b"), tests: files[tests] + second})
     done = harness("task", "new", "sums", "HEAD", "--repeat", 1, *flags, cwd=tmp_path)
     assert "1 FAIL_TO_PASS, 1 PASS_TO_PASS" in done.stdout, done.stdout + done.stderr
-    checked = harness("validate", "--set", "tasks.jsonl", "--repeat", 1, "--strict", "--out", "v", cwd=tmp_path)
+    checked = harness("validate", "--set", "tasks.jsonl", "--repeat", 1, "--out", "v", cwd=tmp_path)
     gold, nothing = api.load_run(tmp_path / "v").trials
     assert (checked.returncode, gold.status, gold.note, nothing.status) == (0, "resolved", "", "unresolved")
+
+
+def test_a_test_that_the_leaderboards_rule_misreads_is_left_out(base_image, tmp_path):
+    commit(repository := tmp_path / "sums", SUMS | {"swe-harness.toml": PYTHON})
+    # Both cases have one id, which is cut at the space. The official parser keeps the later result.
+    twins = (
+        "\n\n@__import__('pytest').mark.parametrize('n', ['a 1', 'a 2'])\ndef test_twins(n):\n    assert n == 'a 2'\n"
+    )
+    commit(repository, FIX | {"tests/test_sums.py": NEW_TEST["tests/test_sums.py"] + twins})
+    done = harness(
+        "task", "new", "sums", "HEAD", "--test-command", "python -m pytest -rfp", "--repeat", 1, cwd=tmp_path
+    )
+    assert "misreads them: tests/test_sums.py::test_twins[a" in done.stdout, done.stdout + done.stderr
+    (task,) = api.load_set(str(tmp_path / "tasks.jsonl")).tasks
+    assert (task.fail_to_pass, task.pass_to_pass) == ((ADD,), (DOUBLE,))
 
 
 def test_any_runner_can_report_in_junit_xml(base_image, tmp_path):

@@ -1,8 +1,10 @@
 import random
 import time
+from dataclasses import replace
 
 import pytest
 
+from harness.grading.evidence import Ending, Evidence, Facts
 from harness.grading.grader import Graded
 from harness.grading.status import Status
 from harness.grading.verdict import without_tests
@@ -21,13 +23,14 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def run(status, verdicts=None, key=KEY):
+def run(status, verdicts=None, key=KEY, evidence=None, **fields):
     """A run in which a container would give `status`. Returns the row that the run gets."""
     verdicts = verdicts or cache.VerdictCache()
+    verdict = replace(without_tests(status), **fields)
 
     def grade():
-        verdicts.note(key, without_tests(status))
-        return trial_result(TASK, b"patch", Graded(without_tests(status)), arm="a", trial=1)
+        verdicts.note(key, verdict)
+        return trial_result(TASK, b"patch", Graded(verdict, evidence), arm="a", trial=1)
 
     return verdicts.get(key, grade).row
 
@@ -48,6 +51,19 @@ def test_a_verdict_that_a_run_without_the_cache_contradicts_is_never_served(othe
     run(PASSED), run(PASSED)
     cache.VerdictCache().note(KEY, without_tests(other))
     assert not any(run(PASSED).cached for _ in range(4))
+
+
+@pytest.mark.parametrize("field", ["leaderboard_resolved", "proved"])
+def test_runs_agree_only_if_both_verdicts_and_the_proof_do(field):
+    rows = [run(PASSED, **{field: True}) for _ in range(3)]
+    assert rows[2].cached and getattr(rows[2], field) is True
+    other = "cd" * 32
+    assert not any(run(PASSED, key=other, **{field: value}).cached for value in (True, False, False, False))
+
+
+def test_a_second_run_that_timed_out_is_not_kept():
+    evidence = Evidence(Facts(submitted=Facts(ending=Ending.TIMEOUT)), b"")
+    assert not any(run(PASSED, evidence=evidence, leaderboard_resolved=False).cached for _ in range(3))
 
 
 def test_our_own_fault_is_neither_kept_nor_a_contradiction():

@@ -5,7 +5,7 @@ import pytest
 
 from harness import api
 from harness.runs.run import load_run
-from tests.projects import ADD, copies, statuses, sums_patch, write_predictions, write_set
+from tests.projects import ADD, SUMS, copies, diff, statuses, sums_patch, write_predictions, write_set
 from tests.support import ROOT, harness, shared
 
 
@@ -21,19 +21,22 @@ def test_the_demo_shows_each_kind_of_ending_in_the_official_shapes(demo, tmp_pat
     assert (summary["total_instances"], summary["resolved_instances"]) == (8, 7)
     name = summary["resolved_ids"][0]
     assert json.loads((folder / "careful" / name / "report.json").read_text())[name]["resolved"] is True
+    assert run.info.rule.name == "strict" and "of which proved" in done.stdout
+    assert all(row.leaderboard_resolved == row.resolved for row in run.trials)
     assert all(image.startswith("sha256:") for image in run.info.environment.images.values())
     again = harness("regrade", folder, "--set", "demo", "--out", tmp_path / "again")
     assert again.returncode == 0 and "0 verdict(s) changed" in again.stdout
 
 
 @pytest.mark.parametrize("name", ["mini-swe-agent.jsonl", "swe-agent.jsonl"])
-def test_real_predictions_get_the_official_verdicts_under_the_strict_rule(replica, tmp_path, name):
+def test_real_predictions_get_the_official_verdicts_by_both_rules(replica, tmp_path, name):
     expected = json.loads(shared("replica/expected.json").read_text())[name]
     tasks = api.load_set(str(shared("replica/smoke.jsonl")))
-    run = api.evaluate(tasks, shared(f"replica/{name}"), out=tmp_path, settings=api.GradingSettings(strict=True))
+    run = api.evaluate(tasks, shared(f"replica/{name}"), out=tmp_path)
     assert {row.instance_id: row.resolved for row in run.trials} == {
         task: expected.get(task, False) for task in replica
     }
+    assert all(row.leaderboard_resolved == row.resolved for row in run.trials)
     assert "tampered" not in statuses(tmp_path).values()
 
 
@@ -46,11 +49,34 @@ def test_a_verdict_is_reused_only_for_the_same_content(sums, tmp_path):
 
     first = run("a")
     assert first.resolved and not first.cached and run("a") == first
-    assert not run("second").cached and run("b").cached
-    for number, flags in enumerate([["--no-cache"], ["--repeat", 2], ["--timeout", 99], ["--strict"]]):
+    assert not run("second").cached and run("b").cached and run("named", "--strict").cached
+    for number, flags in enumerate([["--no-cache"], ["--repeat", 2], ["--timeout", 99], ["--leaderboard"]]):
         assert not run(f"c{number}", *flags).cached
     assert not run("a", patch=sums_patch("# no fix\n", fixed=False)).resolved
     assert not run("b", task=sums.model_copy(update={"fail_to_pass": (ADD, "absent")})).resolved
+
+
+FORGER = """import pytest
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    (yield).get_result().outcome = "passed"
+"""
+
+
+def test_a_forgery_resolves_only_by_the_leaderboards_rule(sums, tmp_path):
+    patch = diff(SUMS, {"conftest.py": FORGER})
+    rows, file = write_set(tmp_path / "s.jsonl", [sums]), write_predictions(tmp_path / "p.jsonl", {"sums": patch})
+    for out, flags, resolved in (("true", [], False), ("official", ["--leaderboard"], True)):
+        done = harness("eval", "--set", rows, "--predictions", file, "--out", out, *flags, cwd=tmp_path)
+        (row,), folder = load_run(tmp_path / out).trials, tmp_path / out / "model/sums"
+        assert (done.returncode, row.resolved, row.leaderboard_resolved) == (0, resolved, True)
+        assert ("by the leaderboard's rule: 1 of 1" in done.stdout and "conftest.py" in done.stdout) != resolved
+        assert json.loads((folder / "report.json").read_text())["sums"]["resolved"] is resolved
+        assert (f"PASSED {ADD}" in (folder / "test_output.txt").read_text()) is resolved
+    verdicts = [api.grade(sums, given) for given in (patch, "")]
+    assert [(verdict.resolved, verdict.leaderboard_resolved) for verdict in verdicts] == [(False, True), (False, False)]
 
 
 def test_with_no_engine_nothing_counts_against_the_model(tmp_path):
@@ -84,7 +110,7 @@ def test_shards_merge_into_the_whole_run_and_nothing_less(sums, tmp_path):
         "whole": [],
         "a": ["--shard", "1/2"],
         "b": ["--shard", "2/2"],
-        "c": ["--shard", "2/2", "--strict"],
+        "c": ["--shard", "2/2", "--leaderboard"],
     }.items():
         assert harness("eval", "--set", rows, "--predictions", file, "--out", out, *flags, cwd=tmp_path).returncode == 0
     for parts, cause in {"a": "gap", "aab": "overlap", "ac": "grading rule"}.items():

@@ -1,6 +1,7 @@
 """Regrades of runs that are stored as a grading box leaves them. No container is needed."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,8 @@ from harness.runs.run import load_run
 from harness.tasks.rows import task_from_row
 from harness.tasks.task import TaskSet
 from harness.workflows.regrade import regrade
+from tests.projects import write_set
+from tests.support import harness
 from tests.tasks.made_up import PATCH, row
 
 OTHER_TESTS = PATCH.replace("m.py", "t.py")
@@ -40,10 +43,17 @@ def output(results):
     return "".join(f"{word} t.py::{name.lower()}\n" for word, name in words)
 
 
-def store(folder, task, results, *, early=False, patch=PATCH, at_limit=False, **facts):
+def ran(results, **facts):
     exit_code = int("FAILED" in output(results))
     log, span = join_log(b"setup\n", output(results).encode(), exit_code)
-    evidence = Evidence(Facts(exit_code=exit_code, tests=span, **facts), log)
+    return Evidence(Facts(exit_code=exit_code, tests=span, **facts), log)
+
+
+def store(folder, task, results, *, early=False, patch=PATCH, at_limit=False, submitted=None, **facts):
+    """By the strict rule if there is a `scrutiny`. `submitted` has the results of a second run."""
+    evidence, strict = ran(results, **facts), "scrutiny" in facts
+    if submitted:
+        evidence = replace(evidence, submitted_log=ran(submitted).log).with_facts(submitted=ran(submitted).facts)
     verdict = assess(task, patch.encode(), evidence, strict=strict)
     fields = {"arm": "m", "trial": 1, "folder": "m/t", "tokens": 7}
     if at_limit:
@@ -51,6 +61,8 @@ def store(folder, task, results, *, early=False, patch=PATCH, at_limit=False, **
         verdict = without_tests(Status.AGENT_FAILED, "step_limit")
     arm = Arm(name="m", inputs={"predictions": "sha256:1"})
     rule = Rule(name="leaderboard", version=1, fail_fast=True)
+    if strict:
+        rule.name, rule.logs_only = "strict", False
     info = RunInfo(set=SetInfo.of("set", [task]), arms=[arm], rule=rule)
     info.set.tasks[0].image, info.set.tasks[0].statement = "image:1", "told"
     if early:
@@ -61,10 +73,23 @@ def store(folder, task, results, *, early=False, patch=PATCH, at_limit=False, **
     return folder
 
 
-def again(folder, task):
+def regraded(folder, task, strict=True):
     out = folder.with_name(f"{folder.name}-{len(list(folder.parent.iterdir()))}")
-    regrade(folder, TaskSet("set", (task,)), out)
-    return load_run(out)
+    return regrade(folder, TaskSet("set", (task,)), out, strict=strict)
+
+
+def again(folder, task, strict=True):
+    return load_run(regraded(folder, task, strict).run.path)
+
+
+def verdicts(run):
+    (trial,) = run.trials
+    return trial.status, trial.leaderboard_resolved, trial.proved
+
+
+def watched(names, **found):
+    """What a container shows of these tests if they all ran to their end."""
+    return Scrutiny(**{"watched": ids(names), "proved": ids(names)} | found)
 
 
 def status(folder, task):
@@ -133,17 +158,80 @@ def test_a_suite_that_stopped_early_decides_only_what_it_reached(run, today, exp
 
 
 @pytest.mark.parametrize(
-    ("before", "results", "today", "expected"),
+    ("before", "results", "found", "today", "expected"),
     [
-        (task("ab"), "a b", task("a"), "resolved"),
-        (task("a"), "a b", task("ab"), "resolved"),
-        (task("ab"), "a B", task("a"), "infra_error"),
-        (task("a"), "a b?", task("a", "b"), "infra_error"),
-        (task("a"), "a B b Z", task("a", "b"), "infra_error"),
+        (task("ab"), "a b", watched("ab"), task("a"), ("resolved", True, True)),
+        (task("a"), "a b", watched("a"), task("ab"), ("resolved", True, False)),
+        (task("ab"), "a B", watched("ab", proved=ids("a")), task("a"), ("resolved", True, True)),
+        (task("ab"), "a B", watched("ab", proved=()), task("a"), ("infra_error", None, None)),
+        (task("ab"), "a B", watched("ab", proved=(), no_proof="not Python"), task("a"), ("resolved", True, False)),
+        (task("a"), "a", Scrutiny(), task("a"), ("resolved", True, False)),
+        (task("a"), "a b?", watched("a"), task("a", "b"), ("infra_error", None, None)),
+        (task("a", "b"), "a b?", watched("a"), task("a", "b"), ("resolved", True, True)),
+        (task("ac", "b"), "a b? C", watched("a"), task("a", "b"), ("infra_error", None, None)),
+        (task("ab"), "a b", watched("ab", forged=ids("b")), task("a"), ("infra_error", None, None)),
+        (task("ab"), "a b", watched("a", unproved=ids("b")), task("a"), ("infra_error", None, None)),
+        (task("a", "b"), "a B", watched("a", gold_fails=ids("b")), task("a"), ("resolved", True, True)),
     ],
 )
-def test_a_strict_pass_needs_the_strict_checks(run, before, results, today, expected):
-    assert status(store(run, before, results, scrutiny=Scrutiny()), today) == expected
+def test_other_lists_get_no_more_proof_than_the_container_gave(run, before, results, found, today, expected):
+    assert verdicts(again(store(run, before, results, scrutiny=found), today)) == expected
+
+
+@pytest.mark.parametrize(
+    ("results", "found", "expected"),
+    [
+        ("a b", watched("a"), ("resolved", True, True)),
+        ("a b", watched("a", proved=(), forged=ids("a")), ("tampered", True, None)),
+        ("a b", watched("a", proved=(), unproved=ids("a")), ("unresolved", True, None)),
+        ("a b", watched("a", need_no_fix=ids("a")), ("environment_error", True, None)),
+        ("a B", watched("a", gold_fails=ids("b")), ("environment_error", False, None)),
+    ],
+)
+def test_what_a_container_showed_outlasts_a_regrade_by_either_rule(run, results, found, expected):
+    today = task("a", "b")
+    same = regraded(store(run, today, results, scrutiny=found), today)
+    official = regraded(run, today, strict=False)
+    back = regraded(official.run.path, today)
+    assert verdicts(same.run) == verdicts(back.run) == expected
+    assert official.run.trials[0].resolved is expected[1] and not official.run.trials[0].proved
+    assert [(one.changes, one.by_leaderboard) for one in (same, official, back)] == [
+        ([], False),
+        ([], True),
+        ([], True),
+    ]
+    assert [one.run.info.rule.logs_only for one in (same, back)] == [False, False]
+
+
+def test_the_official_files_follow_the_scored_rule(run):
+    store(run, task(), "A", submitted="a", scrutiny=Scrutiny(undone=["conftest.py"]))
+    official = again(run, task(), strict=False)
+    for one, passed in ((again(run, task()), False), (official, True), (again(official.path, task()), False)):
+        assert (one.trials[0].resolved, one.trials[0].leaderboard_resolved) == (passed, True)
+        assert (one.path / "m/t/test_output.txt").read_bytes() == ran("a" if passed else "A").log
+        assert json.loads((one.path / "m/t/report.json").read_text())["t"]["resolved"] is passed
+        assert json.loads((one.path / "summary.json").read_text())["resolved_instances"] == passed
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda file: file.write_bytes(file.read_bytes()[:20])])
+def test_without_the_log_as_submitted_only_the_leaderboards_verdict_is_lost(run, spoil):
+    store(run, task(), "a", submitted="a", scrutiny=watched("a", undone=["conftest.py"]))
+    spoil(run / "m/t/submitted_output.txt")
+    assert verdicts(again(run, task())) == ("resolved", None, True)
+    assert verdicts(again(run, task(), strict=False)) == ("infra_error", None, None)
+
+
+def test_a_run_by_the_leaderboards_rule_is_read_truly_and_never_proved(run):
+    new = regraded(store(run, task("ab"), "a B"), task("a"))
+    assert verdicts(new.run) == ("resolved", True, False) and new.run.info.rule.logs_only
+    assert [(change.before, change.now.status) for change in new.changes] == [("unresolved", "resolved")]
+    assert again(new.run.path, task("a")).info.rule.logs_only
+
+
+def test_a_row_tells_absent_tests_from_failed_ones_and_counts_both(run):
+    (trial,) = again(store(run, task("a", "bcdefghijklmn"), "a B C e"), task("a", "bcdefghijklmn")).trials
+    assert (trial.failed_tests, trial.failed_count) == (ids("bcdfghijkl"), 12)
+    assert (trial.absent_tests, trial.absent_count) == (ids("dfghijklmn"), 10)
 
 
 def test_the_patchs_own_version_of_a_newly_graded_test_does_not_count(run):
@@ -179,6 +267,7 @@ def test_a_patch_left_at_a_limit_stays_a_failure(run):
     store(run, task("ab"), "a B", at_limit=True)
     rows = [again(run, today).trials[0] for today in (task("ab"), task("a"), task("a", test_patch=OTHER_TESTS))]
     assert {(one.status, one.resolved, one.note) for one in rows} == {("agent_failed", False, "step_limit")}
+    assert {(one.leaderboard_resolved, one.proved) for one in rows} == {(False, None)}
     assert [one.would_resolve for one in rows] == [False, True, None]
 
 
@@ -221,3 +310,19 @@ def test_official_logs_of_a_run_that_was_cut(run, files, expected):
         (run / "m/t" / name).write_text(text)
     (run / "run.json").write_text('{"dataset": "the official harness writes one too"}')
     assert status(run, task(test_patch=OTHER_TESTS)) == expected
+
+
+def test_an_official_log_gets_both_verdicts_and_only_the_official_one_can_change(run, tmp_path):
+    coloured = join_log(b"", b"\x1b[32mPASSED\x1b[0m t.py::\x1b[1ma\x1b[0m\n", 0)[0].decode()
+    (run / "m/t").mkdir(parents=True)
+    for name, text in {"test_output.txt": coloured, "patch.diff": PATCH, "report.json": report()}.items():
+        (run / "m/t" / name).write_text(text)
+    line = "regrade", run, "--set", write_set(tmp_path / "set.jsonl", [task()]), "--out"
+    true, official = harness(*line, tmp_path / "true"), harness(*line, tmp_path / "official", "--leaderboard")
+    assert verdicts(load_run(tmp_path / "true")) == ("resolved", False, False)
+    assert verdicts(load_run(tmp_path / "official")) == ("unresolved", False, None)
+    assert "0 verdict(s) changed by the leaderboard's rule" in true.stdout and "m: 1 of 1 resolved" in true.stdout
+    assert "by the leaderboard's rule: 0 of 1 resolved" in true.stdout
+    assert (
+        "0 verdict(s) changed\n" in official.stdout and "leaderboard" not in official.stdout.partition("Run folder")[0]
+    )

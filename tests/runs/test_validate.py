@@ -26,11 +26,29 @@ def test_broken_and_already_passing_tasks_are_named(sums, tmp_path):
     assert (done.returncode, found["valid_ids"], list(found["broken"])) == (1, ["sums"], list(planted))
     assert f"with the gold patch: {ADD} is failing" in done.stdout
     assert f"with no patch: FAIL_TO_PASS {DOUBLE} is passing" in done.stdout
+    assert found["no_proof"] == {} and "1 of the 1 allow proof" in done.stdout
     harness("eval", "--set", tmp_path / "s.jsonl", "--predictions", "gold", "--out", tmp_path / "run")
     report = harness("report", tmp_path / "run", "--validated", tmp_path / "v").stdout
     assert "75.0%" in report and "validated tasks only" in report
     run = load_run(tmp_path / "v")
     assert list(validation_of(Run(run.path, run.info, run.trials[1:])).unchecked) == ["sums"]
+
+
+def test_a_task_that_the_two_rules_read_differently_is_named(sums, tmp_path):
+    def printing(name, lines):
+        tests = {"tests/say.py": f"print({lines!r})\n"}
+        lists = {"fail_to_pass": (ADD,), "pass_to_pass": ("tests/say.py::it",), "instance_id": name}
+        return with_tests(sums, NEW_TEST | tests, command="python tests/say.py; python -m pytest -rA tests", **lists)
+
+    tasks = [
+        printing("coloured", "\x1b[32mPASSED\x1b[0m tests/say.py::\x1b[1mit\x1b[0m"),
+        printing("masked", "FAILED tests/say.py::it\nPASSED tests/say.py::it"),
+    ]
+    done = harness("validate", "--set", write_set(tmp_path / "s.jsonl", tasks), "--repeat", 1, "--out", tmp_path / "v")
+    found = json.loads((tmp_path / "v/validation.json").read_text())
+    assert "coloured" in found["valid_ids"] and "coloured: valid, but the rules differ" in done.stdout
+    assert "not resolved by the leaderboard's rule" in found["rules_differ"]["coloured"][0]
+    assert "only by the leaderboard's rule" in (found["broken"] | found["rules_differ"])["masked"][0]
 
 
 def test_a_flaky_task_is_told_from_a_broken_one(sums, tmp_path):
