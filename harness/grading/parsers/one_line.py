@@ -4,7 +4,7 @@ Each accepts the lines that the official parser of its name does, since the sets
 """
 
 from harness.grading.parsers.outcome import Outcome, Parser, Results
-from harness.grading.parsers.patterns import find_lines, first
+from harness.grading.parsers.patterns import find_lines, occurs
 
 
 def _format(line: str, *marks: str, test: str = ".+") -> Parser:
@@ -63,4 +63,4 @@ def jekyll(log: str) -> Results:
 
 
 def is_cucumber(log: str) -> bool:
-    return first(r"\.feature:\d+ +Scenario", log) is not None
+    return occurs(r"\.feature:\d+ +Scenario", log)

@@ -15,8 +15,12 @@ def find(pattern: str, text: str) -> Iterator[list[str]]:
         yield [group.decode() for group in match.groups(b"")]
 
 
+def occurs(pattern: str, text: str) -> bool:
+    return _compiled(pattern).search(_encoded(text)) is not None
+
+
 def first(pattern: str, text: str) -> list[str] | None:
-    """The groups of the first match. None if there is no match."""
+    """The groups of the first match, or None. The pattern must have a group."""
     return next(find(pattern, text), None)
 
 

@@ -18,7 +18,7 @@ from harness.errors import InputError
 from harness.files import digest, read_text
 from harness.grading.parsers.builtin import BUILT_IN
 from harness.grading.parsers.outcome import HOLDING, Outcome, Parser, Results
-from harness.grading.parsers.patterns import first
+from harness.grading.parsers.patterns import occurs
 from harness.grading.parsers.true.reading import Reading, Result, without_colours
 from harness.grading.parsers.true.runners import RUNNERS, Runner
 from harness.sources import read_program
@@ -96,7 +96,7 @@ def register_parser(name: str, parser: Parser) -> None:
 
 def suite_ran(log: str) -> bool:
     """Whether a runner's summary shows that tests ran, for logs that name failures only."""
-    return first("|".join(_SUMMARIES), _plain_line_ends(log)) is not None
+    return occurs("|".join(_SUMMARIES), _plain_line_ends(log))
 
 
 def _plain_line_ends(log: str) -> str:

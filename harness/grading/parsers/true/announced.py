@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from harness.grading.parsers.outcome import FAILING, MAX_HEADING, Outcome
-from harness.grading.parsers.patterns import find, first
+from harness.grading.parsers.patterns import find, first, occurs
 from harness.grading.parsers.true.reading import Reading, Result, after_retries, named_in
 
 _GO_LINE = (
@@ -51,7 +51,7 @@ def read_go(log: str) -> Reading:
         elif not is_logged or (run and ".go:" not in before):
             events.append((run or word, started or ended))
     groups = [*packages.values(), _paired(events, announces=announces)]
-    if first(r"^DONE \d+ runs, ", log):  # gotestsum --rerun-fails
+    if occurs(r"^DONE \d+ runs, ", log):  # gotestsum --rerun-fails
         groups = [after_retries(group) for group in groups]
     return Reading([result for group in groups for result in group], printed.__contains__)
 
@@ -59,7 +59,7 @@ def read_go(log: str) -> Reading:
 def read_googletest(log: str) -> Reading:
     events = [(word, test) for word, test in find(_GOOGLETEST_LINE, log)]
     results = _paired(events, announces=any(word == "RUN" for word, _ in events))
-    if first(r"^100% tests passed, 0 tests failed", log):  # ctest --repeat until-pass
+    if occurs(r"^100% tests passed, 0 tests failed", log):  # ctest --repeat until-pass
         results = after_retries(results)
     return Reading(results, {test for _, test in events}.__contains__)
 
@@ -71,7 +71,7 @@ def read_cargo(log: str) -> Reading:
     depth, report_depth, has_ended, waiting = 0, None, False, None
     for line in map(str.rstrip, log.split("\n")):
         is_own = report_depth is None and (depth > 0 or not has_ended)
-        if "running " in line and first(r"running \d+ tests?$", line):
+        if "running " in line and occurs(r"running \d+ tests?$", line):
             depth += 1
         elif line.startswith("test result: "):
             report_depth = None if report_depth == depth else report_depth

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 from harness.grading.parsers import many_lines, one_line
 from harness.grading.parsers.outcome import Outcome, Parser
-from harness.grading.parsers.patterns import find, find_lines, first
+from harness.grading.parsers.patterns import find, find_lines, first, occurs
 from harness.grading.parsers.true.reading import Reader, Reading, Result, after_retries, named_in
 
 PASSED, FAILED, ERROR, SKIPPED, XFAIL = Outcome
@@ -32,7 +32,7 @@ def _reader(parse: Callable[[str], Iterable[Result]], official: Parser, ending: 
 
     def read(log: str) -> Reading:
         own, foreign = _without_tail(log, ending)
-        if block and first(block, own):
+        if block and occurs(block, own):
             own, inside = _without_blocks(own, block)
             foreign += inside
         return Reading(list(parse(own)), named_in(official(foreign)))
@@ -116,7 +116,7 @@ def _karma(log: str) -> Iterator[Result]:
 def _phpunit(log: str) -> Iterator[Result]:
     """A test's output can look like a heading, or run into the next mark."""
     # Since version 10, a warning's sign is for a test that passed.
-    marks = {"∅": "↩"} | ({"⚠": "✔"} if first(r"^PHPUnit [1-9]\d\.", log) else {})
+    marks = {"∅": "↩"} | ({"⚠": "✔"} if occurs(r"^PHPUnit [1-9]\d\.", log) else {})
     lines = [""]
     for line in log.split("\n"):
         found = None if line.isascii() else first(r"^[^│]*? ([✔✘↩∅⚠]) (.*)", line)
@@ -144,7 +144,7 @@ def read_cucumber(log: str) -> Reading:
         places[place] = test
     if results and results[-1][0] in log.rpartition("\n")[2] and results[-1][1] is PASSED:
         results[-1] = (results[-1][0], None)
-    if first(r"^\d+ scenarios? \(.*\d+ flaky", log):
+    if occurs(r"^\d+ scenarios? \(.*\d+ flaky", log):
         results = after_retries(results)
     failing = log.partition("\nFailing Scenarios:\n")[2].partition("\n\n")[0]
     results += [(places[place], FAILED) for (place,) in find(r"(\S+\.feature:\d+)", failing) if place in places]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from harness.grading.parsers.outcome import FAILING, Outcome, Parser
-from harness.grading.parsers.patterns import find, first
+from harness.grading.parsers.patterns import find, first, occurs
 from harness.grading.parsers.true.reading import Reading, Result, after_retries
 
 _WORDS = {outcome.value: outcome for outcome in Outcome} | {"XPASS": Outcome.PASSED}
@@ -106,7 +106,7 @@ def _sessions(log: str) -> tuple[list[_Session], list[str]]:
         elif closing and not line.startswith(_QUOTED):
             if (nested[-1] if nested else session).close(closing[0], framed=bool(closing[1])) and nested:
                 last_nested = nested.pop()
-        elif session.closed and line.endswith("%]") and first(_QUIET_PROGRESS, line):
+        elif session.closed and line.endswith("%]") and occurs(_QUIET_PROGRESS, line):
             session = _Session(has_header=False)
             outer.append(session)
         else:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from harness.grading.parsers import many_lines, one_line, python
 from harness.grading.parsers.outcome import Outcome, Parser
-from harness.grading.parsers.patterns import find, first
+from harness.grading.parsers.patterns import find, first, occurs
 from harness.grading.parsers.true import announced, lines
 from harness.grading.parsers.true.pytest import read_pytest
 from harness.grading.parsers.true.reading import Reader, Reading
@@ -25,14 +25,14 @@ class Ends(NamedTuple):
     breakdown: str = ""
 
     def came_to_end(self, log: str) -> bool:
-        return bool(self.closing) and first(self.closing, log) is not None
+        return bool(self.closing) and occurs(self.closing, log)
 
     def death(self, log: str) -> str:
         """Empty unless the log shows that some tests never got their turn."""
         found = first(f"({self.breakdown})", log) if self.breakdown else None
         if found:
             return f"the runner broke off ({found[0].strip('!= ')[:100]})"
-        if self.opening and first(self.opening, log) is not None and not self.came_to_end(log):
+        if self.opening and occurs(self.opening, log) and not self.came_to_end(log):
             return "the runner's log has no closing summary of tests that ran"
         # Karma counts aloud, whichever parser reads its failures.
         for done, total, skipped in list(find(r"Executed (\d{1,9}) of (\d{1,9})(?:.*skipped (\d{1,9}))?", log))[-1:]:

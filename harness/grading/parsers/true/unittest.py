@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from harness.grading.parsers.outcome import FAILING, MAX_HEADING, Outcome, worst
-from harness.grading.parsers.patterns import first
+from harness.grading.parsers.patterns import occurs
 from harness.grading.parsers.python import django
 from harness.grading.parsers.true.reading import Reading, Result, named_in
 
@@ -70,7 +70,7 @@ def _runs(lines: list[str]) -> tuple[list[_Run], list[str]]:
     for place, (line, following) in enumerate(pairwise([*lines, ""])):
         run = runs[-1]
         word, _, rest = line.partition(": ")
-        if line.startswith("Ran ") and first(r"^Ran \d+ tests? in ", line):
+        if line.startswith("Ran ") and occurs(r"^Ran \d+ tests? in ", line):
             run.closed, run.says_ok = True, any(each.startswith("OK") for each in lines[place + 1 : place + 3])
             # A run that a test started has ended, and that test may still get its verdict.
             waiting = [test for test in run.tests[-1:] if not (test.verdicts or test.glued or run.faults)]
@@ -124,15 +124,15 @@ def _name(text: str) -> str:
         method, path = words[0], words[1][1:-1]
         if not path.replace(".<locals>", "").replace(".", "_").replace("-", "_").isidentifier():
             continue
+        # Output with no line end can be glued to the name. Since Python 3.11 the path ends with the name, too.
         last = path.rpartition(".")[2]
         if last.startswith("test") and method.endswith(last):
-            return f"{last} ({path})"[:MAX_HEADING]
-        if method.isidentifier() and text.lstrip().startswith(method) and "." in path and "test_" not in method[1:]:
+            method = last
+        elif "test_" in method and not (method.startswith("test") and method.isidentifier()):
+            method = method[method.index("test_") :]
+        stands_alone = text.lstrip().startswith(method) and "." in path
+        if method.isidentifier() and (method.startswith("test") or stands_alone):
             return f"{method} ({path})"[:MAX_HEADING]
-        start = 0 if method.startswith("test") and method.isidentifier() else method.rfind("...") + 1
-        if "test" in method[start:]:
-            place = method.find("test_", start) if start or not method.startswith("test") else 0
-            return f"{method[place if place >= 0 else method.find('test', start) :]} ({path})"[:MAX_HEADING]
     return ""
 
 
