@@ -10,6 +10,7 @@ from harness.grading.shell import SCRATCH
 
 ANSWERS = "answers/"
 _ACTIVATE = re.compile(r"(?:source|\.) (/[\w./-]+)/bin/activate( \w+)?")
+_SOURCED = re.compile(r"(?:source|\.) (\S+)")
 # A function with the program's path as its name stands in for it. The key is all that conda reads for its answer.
 _STAND_IN = """
 function ROOT/bin/conda {
@@ -32,6 +33,24 @@ function ROOT/bin/conda {
   [[ -z $key || $answer != *"$prefix"* ]] || { mkdir -p NEW; printf '%s\\n' "$answer" > NEW$key; }
 }
 """.replace("KNOWN", f"{SCRATCH}/{ANSWERS}").replace("NEW", f"{SCRATCH}/out/{ANSWERS}")
+_PACKAGED = """(
+  for prefix in ROOTS ${CONDA_PREFIX:+"$CONDA_PREFIX"}; do
+    [ -d "$prefix/conda-meta" ] || exit
+    for hook in "$prefix"/etc/conda/*activate.d/*.sh; do
+      [ ! -e "$hook" ] || grep -qF "\\"${hook#"$prefix"/}\\"" "$prefix"/conda-meta/*.json || exit
+    done
+  done
+)"""
+
+
+def only_sets_variables(activate: Iterable[str]) -> str:
+    """A shell test, for after the lines have run, that they used conda and no script but those of its packages.
+
+    Any other script may read the work tree, write a file or start a service, which no recording would repeat.
+    """
+    sourced = [found[1] for found in map(_SOURCED.match, activate) if found]
+    roots = {path.removesuffix("/bin/activate").removesuffix("/etc/profile.d/conda.sh") for path in sourced}
+    return _PACKAGED.replace("ROOTS", " ".join(sorted(roots))) if roots else "false"
 
 
 def with_known_answers(activate: Iterable[str]) -> list[str]:

@@ -24,6 +24,16 @@ _COMPILED = re.compile(
 )
 _TOP_PACKAGE = re.compile(r"([^/]+/){1,2}__init__\.py")
 _VERSION_LINE = re.compile(rb"^[-+]\s*(__version__|VERSION)\s*[:=]", re.MULTILINE)
+# An editable install may list the top modules that it found, and Python then finds no others.
+_FINDS_MODULES = re.compile(r"py.modules|find.namespace|packages\.find")
+_GENERATES = re.compile(
+    r"(?<!stderr)(?<!stdout)\.write(_text|_bytes|lines)?\(|\b(dump|copy2|copyfile|copytree|copy_file|spawn|Popen)\("
+    r"|\b(subprocess\.\w+|check_call|check_output|os\.system|shutil\.copy)\(|\bfile=(?!sys\.)"
+    r"|backend-path|build\.hooks|^\[.*cmdclass|^cmdclass *=\s*$",
+    re.MULTILINE,
+)
+_CLASS = re.compile(r"^( *)class (.*):.*\n(?:\1[ \t].*\n|\n)*", re.MULTILINE)
+_PART_OF_INSTALL = re.compile(r"build|develop|install|_info|editable|ext|dist(?<!sdist)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,9 +61,18 @@ def reach(patch: bytes, build_scripts: str) -> Reach:
         reinstall |= bool(tooling and (shipped or "setup" in path)) or (
             shipped and not prose and not path.endswith(".py")
         )
-    added = (change.new for change in changes(patch.decode(errors="surrogateescape")) if change.new != change.old)
-    new_package = any(path and _TOP_PACKAGE.fullmatch(path) and not _NOT_SHIPPED.search(path) for path in added)
-    return Reach(reinstall or rebuild or new_package or bool(_VERSION_LINE.search(patch)), rebuild)
+    changed = changes(patch.decode(errors="surrogateescape"))
+    added = [change.new for change in changed if change.new and change.new != change.old]
+    modules = [path for path in added if path.endswith(".py") and not _NOT_SHIPPED.search(path)]
+    reinstall |= any(map(_TOP_PACKAGE.fullmatch, modules)) or bool(modules and _FINDS_MODULES.search(code))
+    reinstall |= bool(_VERSION_LINE.search(patch)) or _generates_files(code)
+    return Reach(reinstall or rebuild, rebuild)
+
+
+def _generates_files(code: str) -> bool:
+    """What a build writes may come from any source. Commands that no install runs, such as `test`, are left out."""
+    run = _CLASS.sub(lambda found: found[0] if _PART_OF_INSTALL.search(found[2]) else "", code)
+    return bool(_GENERATES.search(run))
 
 
 def is_editable_install(step: str) -> bool:

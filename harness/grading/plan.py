@@ -19,6 +19,16 @@ _STATE = re.compile(r"""export \w+=([\w.:/$,+@=-]*|"[^"`(\\]*"|'[^']*')|set( [-+
 _NEUTRAL = re.compile(r"cd |set |export (LANG|LANGUAGE|LC_ALL)=")
 _SAFE_DIRECTORY = re.compile(r"git config --global --add safe\.directory [\w./-]+")
 _LOCALE = "sed -i '/en_US.UTF-8/s/^# //g' /etc/locale.gen && locale-gen"
+# `locale-gen` makes the listed locales afresh, which takes seconds, and changes nothing if just those are there.
+_LOCALE_IF_NEEDED = _LOCALE.removesuffix("locale-gen") + (
+    """{ [ "$(grep '^[^#]' /etc/locale.gen | sort -u; localedef --list-archive)" = $'en_US.UTF-8 UTF-8\\nen_US.utf8' ]"""
+    " || locale-gen; }"
+)
+# `git status` reads every file, to tell the index of its new inode. So git is told to go by time and size alone.
+_AS_IF_REFRESHED = (
+    r"[ ! -f .git/config ] || printf '\n[core]\ncheckStat = minimal\ntrustctime = false\n' >> .git/config"
+)
+_CHORES = {_LOCALE: _LOCALE_IF_NEEDED, "git status": _AS_IF_REFRESHED}
 _PYTEST = re.compile(r"(python[\d.]* -m )?(pytest|py\.test)(?= |$)|tox --current-env [\w -]*?--(?= )")
 _DJANGO = re.compile(r"\./tests/runtests\.py(?= |$)")
 _COMPOUND = re.compile(r"""^\s|<<|[\\|&({]\s*$|^(if|for|while|until|case|function)\b""")
@@ -27,9 +37,9 @@ _COMPOUND = re.compile(r"""^\s|<<|[\\|&({]\s*$|^(if|for|while|until|case|functio
 @dataclass(frozen=True)
 class Plan:
     activate: tuple[str, ...]
-    """Sets up the shell. It depends on the image alone, so its effect is recorded once."""
+    """Sets up the shell. Where conda alone does that, its effect is recorded once."""
     chores: tuple[str, ...]
-    """Changes files outside the repository, whatever the patch."""
+    """Changes files outside the work tree, whatever the patch."""
     setup: tuple[str, ...]
     """Runs on the patched code before the tests are put in place. The install is here."""
     test_patch: str
@@ -67,7 +77,7 @@ def read_plan(task: Task) -> Plan | None:
         return None
     return Plan(
         activate=_activating_once([line for line in opening if _changes_the_shell(line, task.workdir)]),
-        chores=(f"locale -a | grep -qix en_US.utf8 || {{ {_LOCALE}; }}",) if _LOCALE in opening else (),
+        chores=tuple(chore for line, chore in _CHORES.items() if line in opening),
         setup=setup,
         test_patch=test_patch,
         test_paths=tuple(paths),

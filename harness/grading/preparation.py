@@ -14,36 +14,39 @@ from harness.errors import InfraError
 from harness.files import cache_dir, digest, read_checked, write_checked
 from harness.grading import conda, probe
 from harness.grading.plan import Plan, activation
-from harness.grading.shell import PRINT_STATE, REMEMBER_VARIABLES, SCRATCH, null_list, trust
+from harness.grading.shell import PRINT_STATE, PYTHON, REMEMBER_VARIABLES, SCRATCH, null_list, trust
 from harness.sandbox.archive import File, pack, unpack
 from harness.sandbox.protocol import DiskLimitPassed, Sandbox
 from harness.tasks.changes import changes
 from harness.tasks.task import Task
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _CHECK = """
 cd {workdir} || exit
 {trust}
 git merge-base --is-ancestor {base} HEAD || {{ echo "base_commit is not in the history of the image's HEAD"; exit 1; }}
 """
-# The test files are made in an index of their own, so the work tree stays as the image has it.
+# The test files are made in an index and an object store of their own, so the repository stays as the image has it.
 _TEST_FILES = """
+objects=$(cd "$(git rev-parse --git-path objects)" && pwd) && mkdir -p $D/objects || exit
+export GIT_ALTERNATE_OBJECT_DIRECTORIES=$objects GIT_OBJECT_DIRECTORY=$D/objects
 export GIT_INDEX_FILE=$D/index GIT_LITERAL_PATHSPECS=1
 xargs -0r git update-index --add -- < $D/changed 2>/dev/null
 xargs -0r git ls-tree -rz {base} -- < $D/paths | git update-index -z --index-info
 git apply --cached --whitespace=nowarn $D/test.patch || {{ echo "test_patch does not apply at base_commit"; exit 1; }}
 git checkout-index -a --prefix=$D/out/tests/ || exit
-unset GIT_INDEX_FILE GIT_LITERAL_PATHSPECS
+unset GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_OBJECT_DIRECTORY GIT_INDEX_FILE GIT_LITERAL_PATHSPECS
 """
 _BUILD_SCRIPTS = r"""
 { cat setup*.py build*.py *_build.py meson.build CMakeLists.txt
   for module in $(sed -nE 's/^\s*(import|from) +(\w+).*/\2/p' setup.py); do cat $module.py; done
   grep -hE '(file|files|path|script|scripts|attr|build|source)\W*[=:]' setup.cfg pyproject.toml
+  grep -hE 'py.modules|find.namespace|packages.find|backend-path|cmdclass|build.hooks' setup.cfg pyproject.toml
 } > $D/out/build 2>/dev/null
 """
 _LOOK = f"""
-"$(command -v python || command -v python3)" -B -c {quote(probe.INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation
+{PYTHON} -B -c {quote(probe.INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation
 """
 
 
@@ -59,7 +62,7 @@ class Preparation:
 
     @property
     def shell(self) -> str:
-        """A script that activates the environment, without running conda."""
+        """A script that activates the environment. Where it can, it gives the recorded effect without running conda."""
         return self._text("shell")
 
     @property
@@ -154,7 +157,9 @@ def _script(task: Task, plan: Plan | None) -> str:
     if plan:
         steps += [_TEST_FILES.format(base=base) if plan.test_paths else "", _BUILD_SCRIPTS]
         lines = conda.with_known_answers(plan.activate)
-        activate = "\n".join([REMEMBER_VARIABLES, *lines, f"{PRINT_STATE} > {SCRATCH}/out/shell"])
+        as_written = "\n".join(["{ :", *plan.activate, "} < /dev/null > /dev/null"])
+        record = f"if {conda.only_sets_variables(plan.activate)}; then {PRINT_STATE}; else echo {quote(as_written)}; fi"
+        activate = "\n".join([REMEMBER_VARIABLES, *lines, f"{record} > {SCRATCH}/out/shell"])
         steps += [
             f"( {activate}\n{_LOOK} )",
             "[ -s $D/out/shell ] || { echo 'the environment did not activate'; exit 1; }",

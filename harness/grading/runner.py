@@ -39,7 +39,8 @@ class Runner:
         """`adopt` is told of each warm layer that is made."""
         self.engine, self.settings = engine, settings
         self.retries = Retries(engine)
-        self._threads = max(1, int(min(settings.limits.cpus, engine.info["NCPU"] // workers)))
+        # Tests can see it, so it follows the limit on CPUs, and never the number of workers.
+        self._threads = max(1, int(min(settings.limits.cpus, engine.info["NCPU"])))
         self._slots = threading.Semaphore(workers)
         self._preparing = Turns()
         self._conda_answers: dict[str, File] = {}
@@ -66,7 +67,7 @@ class Runner:
 
     def _run_once(self, task: Task, image: str, attempt: Attempt, plan: Plan | None) -> Evidence:
         """On the warm layer, unless it turns out to be damaged."""
-        warm = self._layers.find(task, image) if self._may_be_warm(attempt) else None
+        warm = self._layers.find(task, image) if self.settings.warm else None
         if not warm:
             return self._run_on(None, task, image, attempt, plan)[0]
         try:
@@ -74,7 +75,7 @@ class Runner:
         except InfraError:
             self._layers.drop_if_damaged(task, image, warm)
             raise
-        if (in_doubt or warming.shows_damage(evidence.log)) and self._layers.drop_if_damaged(task, image, warm):
+        if in_doubt and self._layers.drop_if_damaged(task, image, warm):
             return self._run_on(None, task, image, attempt, plan)[0]
         return evidence
 
@@ -83,6 +84,9 @@ class Runner:
     ) -> tuple[Evidence, bool]:
         """The evidence, and whether a broken environment would look the same."""
         limits, network = self.settings.limits, self.settings.gives_network(task)
+        if network:
+            # An install may then fetch what the image lacks.
+            attempt = replace(attempt, always_install=True)
         # Twice every deadline, since a container may wait as long for its turn as it then works.
         lifetime = 2 * (3 * limits.apply_seconds + 2 * limits.install_seconds + limits.test_seconds) + _SPARE_SECONDS
         seconds: dict[str, float] = {}
@@ -100,14 +104,10 @@ class Runner:
             verdict = judge(task, evidence)
             if evidence.facts.ending is not Ending.STOPPED and (task.eval_type == "fail_only" or not verdict.resolved):
                 evidence = _with_causes(evidence, box, execution)
-            worth_warming = not warm and preparation.import_path and verdict.outcomes
-            if plan and worth_warming and self._may_be_warm(attempt):
+            if self.settings.warm and not warm and plan and preparation.site_folders and verdict.outcomes:
                 with _timed(seconds, "warm"):
-                    self._layers.make(box, task, image, plan, preparation, gold=attempt.patch == task.gold)
+                    self._layers.make(box, task, image, plan, preparation)
         return replace(evidence, seconds=seconds | evidence.seconds), verdict.in_doubt
-
-    def _may_be_warm(self, attempt: Attempt) -> bool:
-        return self.settings.warm and warming.suits(attempt.patch)
 
     def _prepared(self, box: Sandbox, task: Task, plan: Plan | None, image: str) -> Preparation:
         with self._preparing.take((task.instance_id, image)):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from shlex import quote
 
 SCRATCH = "/tmp/.harness"
+PYTHON = '"$(command -v python || command -v python3)"'
 
 REMEMBER_VARIABLES = "_harness_known=$'\\n'$(compgen -v)$'\\n' _harness_exported=$(compgen -e)"
 # Prints a script that gives a fresh shell all that has changed since REMEMBER_VARIABLES. `set -x` comes last.

@@ -1,6 +1,6 @@
-"""A warm layer holds the bytecode and the locale that every trial of a task would otherwise make again.
+"""A warm layer holds the compiled code and the locale that every trial of a task would otherwise make again.
 
-No patch but the task's own has a hand in its content. Any other trial only names the modules to compile.
+It is made from the untouched image, and has no file in the work tree. A trial only names the modules to compile.
 """
 
 import json
@@ -12,22 +12,21 @@ from tarfile import TarError
 
 from harness.errors import InfraError
 from harness.files import digest
-from harness.grading import probe
+from harness.grading import bytecode
 from harness.grading.once import Once
 from harness.grading.plan import Plan
 from harness.grading.preparation import Preparation
-from harness.grading.shell import quietly
+from harness.grading.shell import PYTHON, quietly
 from harness.images.warm import add_layer, find_layer, is_sound, remove_layer
 from harness.sandbox.engine import Engine
 from harness.sandbox.limits import Limits
 from harness.sandbox.protocol import Sandbox
-from harness.tasks.changes import changes
 from harness.tasks.task import Task
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _SECONDS = 120
 _MAX_SOURCES = 20_000
-_DAMAGE = re.compile(rb"marshal data|Non-code object in|EOF read where|Input/output error")
+_HASH_SEED = re.compile(r"PYTHONHASHSEED=['\"]?(\d{1,10})")
 
 
 class WarmLayers:
@@ -53,47 +52,48 @@ class WarmLayers:
             remove_layer(self._engine, layer_name(task, image))
         return True
 
-    def make(self, box: Sandbox, task: Task, image: str, plan: Plan, preparation: Preparation, *, gold: bool) -> None:
+    def make(self, box: Sandbox, task: Task, image: str, plan: Plan, preparation: Preparation) -> None:
         """`box` has just run the tests on the cold image. It is tried once in a run, and a failure costs only speed."""
         name, claim = layer_name(task, image), object()
         if self._claims.setdefault(name, claim) is not claim:
             return
         with suppress(InfraError, TarError):
-            layer = _new_bytecode(box, task, plan, preparation, archive=gold)
-            if layer and not gold:
-                layer = self._compile_afresh(layer.split(b"\n"), task, image, plan, preparation)
+            sources = _compiled_sources(box, task, preparation)
+            layer = self._compile(sources, task, image, plan, preparation) if sources else None
             if layer:
                 add_layer(self._engine, image, layer, name)
                 self._adopt(task, name)
 
-    def _compile_afresh(
+    def _compile(
         self, sources: list[bytes], task: Task, image: str, plan: Plan, preparation: Preparation
     ) -> bytes | None:
-        names = b"\n".join(name for name in sources[:_MAX_SOURCES] if name.endswith(b".py"))
-        script = "\n".join([quietly(preparation.shell), *plan.chores, "python -m compileall -q -i -"])
+        # The order of a set of strings can be relied on only under a fixed seed, so it is checked under the task's.
+        fixed = _HASH_SEED.search(task.eval_script)
+        seed = fixed[1] if fixed else "${PYTHONHASHSEED:-0}"
+        script = [
+            f"{{ cd {quote(task.workdir)}",
+            *plan.chores,
+            "} > /dev/null",
+            preparation.shell,
+            f"seed={seed}; unset ${{!PYTHON*}}; cd /",
+            f"PYTHONHASHSEED=$seed {PYTHON} -SB -c {quote(bytecode.MAKE_LAYER)} {quote(preparation.site_folders[0])}",
+        ]
         with self._engine.start(image, self._limits, lifetime=3 * _SECONDS) as box:
-            box.exec(script, timeout=_SECONDS, stdin=names)
+            layer = _output(box, "\n".join(script), b"\0".join(sources))
             box.require_disk_space()
-            return _new_bytecode(box, task, plan, preparation, archive=True)
-
-
-def suits(patch: bytes) -> bool:
-    """Bytecode would keep a package's folder alive after the patch removed its files, and Python would import that."""
-    return all(change.old in (None, change.new) for change in changes(patch.decode(errors="surrogateescape")))
-
-
-def shows_damage(log: bytes) -> bool:
-    """Python passes over bytecode with a wrong header, and says this of any other that is damaged."""
-    return bool(_DAMAGE.search(log))
+            return layer
 
 
 def layer_name(task: Task, image: str) -> str:
     return f"swe-harness/warm:{digest(FORMAT_VERSION, task.digest, image)[:20]}"
 
 
-def _new_bytecode(box: Sandbox, task: Task, plan: Plan, preparation: Preparation, *, archive: bool) -> bytes | None:
-    tests = [change.new for change in changes(plan.test_patch) if change.new and change.new == change.old]
-    orders = json.dumps({"tests": tests, "roots": preparation.import_path, "archive": archive}).encode()
-    script = f"{preparation.shell}\ncd {quote(task.workdir)} && python -ISB -c {quote(probe.NEW_BYTECODE)}"
-    result = box.exec(quietly(script), timeout=_SECONDS, stdin=orders)
+def _compiled_sources(box: Sandbox, task: Task, preparation: Preparation) -> list[bytes]:
+    script = f"{preparation.shell}\ncd {quote(task.workdir)} && {PYTHON} -ISB -c {quote(bytecode.COMPILED_SOURCES)}"
+    names = _output(box, script, json.dumps(preparation.import_path).encode()) or b""
+    return sorted({name for name in names.split(b"\0") if name.endswith(b".py")})[:_MAX_SOURCES]
+
+
+def _output(box: Sandbox, script: str, stdin: bytes) -> bytes | None:
+    result = box.exec(quietly(script), timeout=_SECONDS, stdin=stdin)
     return result.output if result.ok and not result.truncated else None

@@ -141,4 +141,7 @@ def test_condas_answers_are_reused_only_where_they_are_the_same(engine, replica)
     asked, told = prepared({}), prepared(known)
     assert len(known) == 2 and not told.answers and told.shell == asked.shell and "envs/testbed" in told.shell
     hooks = "/opt/miniconda3/envs/testbed/etc/conda/activate.d"
-    assert "MINE" in prepared(known, setup=f"mkdir -p {hooks}; echo export MINE=1 > {hooks}/mine.sh").shell
+    mine = f"mkdir -p {hooks}; echo 'export MINE=$(cat /tmp/mine)' > {hooks}/mine.sh"
+    shell = prepared(known, setup=mine).shell
+    with engine.start(second.image, Limits(), lifetime=300) as box:
+        assert box.exec(f"{mine}; echo later > /tmp/mine\n{shell}\necho $MINE", timeout=60).text.endswith("\nlater\n")

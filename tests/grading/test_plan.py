@@ -39,3 +39,18 @@ def test_conda_is_activated_once_unless_something_came_between():
 def test_what_a_patch_means_for_the_install(path, reinstall, rebuild):
     patch = diff({path: "a\n"}, {path: "b\n"}).encode()
     assert install.reach(patch, "run('pkg/table.py')") == install.Reach(reinstall, rebuild)
+
+
+@pytest.mark.parametrize(
+    ("script", "reinstall"),
+    [
+        ("setup(long_description=open('README').read())\nsys.stderr.write('old')\n", False),
+        ("class audit(Command):\n    def run(self):\n\n        subprocess.call(['lint'])\nsetup()\n", False),
+        ("class audit(Command):\n    pass\nPath('table').write_text(names)\n", True),
+        ("class mine(build_py):\n    def run(self):\n        subprocess.run(['make'])\n", True),
+        ('backend-path = ["."]\n', True),
+    ],
+)
+def test_a_build_that_writes_files_is_always_repeated(script, reinstall):
+    patch = diff({"pkg/mod.py": "a\n"}, {"pkg/mod.py": "b\n"}).encode()
+    assert install.reach(patch, script).reinstall == reinstall
