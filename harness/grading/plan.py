@@ -21,8 +21,8 @@ _SAFE_DIRECTORY = re.compile(r"git config --global --add safe\.directory [\w./-]
 _LOCALE = "sed -i '/en_US.UTF-8/s/^# //g' /etc/locale.gen && locale-gen"
 # `locale-gen` makes the listed locales afresh, which takes seconds, and changes nothing if just those are there.
 _LOCALE_IF_NEEDED = _LOCALE.removesuffix("locale-gen") + (
-    """{ [ "$(grep '^[^#]' /etc/locale.gen | sort -u; localedef --list-archive)" = $'en_US.UTF-8 UTF-8\\nen_US.utf8' ]"""
-    " || locale-gen; }"
+    """{ [ "$(grep '^[^#]' /etc/locale.gen | sort -u; localedef --list-archive)" = """
+    r"$'en_US.UTF-8 UTF-8\nen_US.utf8' ] || locale-gen; }"
 )
 # `git status` reads every file, to tell the index of its new inode. So git is told to go by time and size alone.
 _AS_IF_REFRESHED = (

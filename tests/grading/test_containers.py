@@ -93,7 +93,7 @@ def test_a_script_of_unknown_shape_runs_as_written(sums):
     task = sums.model_copy(update={"eval_script": sums.eval_script.replace(": '>>>>>", "printf '%s\\n' '>>>>>")})
     graded = grade(task, task.patch, strict=True)
     assert graded.verdict.resolved and graded.evidence.facts.exit_code is None
-    assert graded.verdict.note.startswith("no control")
+    assert graded.verdict.leaderboard_resolved
 
 
 @pytest.mark.parametrize("fault", ["no-such-runner", "sleep 1000"])

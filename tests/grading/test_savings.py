@@ -1,4 +1,4 @@
-"""No saving of time may change what a test sees. The task's script, run as written on the bare image, is the measure."""
+"""No saving of time may change what a test sees. The measure is the task's script, run as written."""
 
 import re
 import uuid
@@ -52,8 +52,8 @@ LOOKS = {
     "a compile of the test's own": "builtins.compile = None; import plugins.plain",
     "bytecode after an import": "import plugins.plain as it; print(glob.glob(it.__cached__), os.listdir('/dev/fd'))",
     "a syntax error's traceback": "pathlib.Path('wrong.py').write_text('1 +'); import wrong",
-    "what is loaded at the start": "os.system('python -c \"import sys; print(list(sys.modules), len(sys.meta_path))\"')",
-    "git's index": "os.system('git diff-files --name-only -- plugins/escape.py; git fsck --no-progress | grep -c blob')",
+    "what is loaded at first": "os.system('python -c \"import sys; print(list(sys.modules), len(sys.meta_path))\"')",
+    "git's index": "os.system('git diff-files --name-only -- plugins/escape.py; git fsck 2>&1 | grep -c blob')",
 }
 PRELUDE = "import builtins, glob, importlib, os, pathlib, py_compile, shutil, sys, warnings\n"
 LOOKING = f"""
@@ -161,7 +161,8 @@ def test_an_activation_script_runs_in_each_trial(engine, tmp_path):
 
 @pytest.mark.slow
 def test_locales_are_made_unless_just_the_listed_ones_are_there(engine, replica):
-    task = next(task for task in replica.values() if "locale-gen" in task.eval_script)
+    line = "sed -i '/en_US.UTF-8/s/^# //g' /etc/locale.gen && locale-gen"
+    task = with_tests(next(task for task in replica.values() if "django" in task.repo), NEW_TEST, setup=[line])
     chores = "\n".join(["locale-gen() { echo made; }", *read_plan(task).chores])
     with engine.start(task.image, Limits(), lifetime=60) as box:
         assert box.exec(chores, timeout=30).text == ""
