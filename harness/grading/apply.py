@@ -1,6 +1,5 @@
 """Scripts that change the work tree. No code of the patch runs in them."""
 
-import re
 from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 from shlex import quote
@@ -67,7 +66,6 @@ xargs -0r rm -rf -- < $D/in/replaced && tar -xmf $D/in/tests.tar --no-same-owner
 xargs -0r touch -hd @{time} -- < $D/in/modules
 """
 _CLEAN = "\nrm -rf $D/in"
-_TEST_PATH = re.compile(r"(^|/)(tests?|testing|specs?|__tests__)/|(^|/)test[^/]*$|[._](test|spec)s?\.\w+$")
 
 
 class Edit:
@@ -139,10 +137,6 @@ def read_snapshot(snapshot: bytes) -> tuple[dict[str, File], dict[str, File]]:
 def inside_paths(patch: bytes | str) -> list[str]:
     """No tool applies a patch outside the work tree, so neither do we act on such a path."""
     return [path for path in touched_paths(patch) if not path.startswith("/") and ".." not in path.split("/")]
-
-
-def looks_like_test(path: str) -> bool:
-    return bool(_TEST_PATH.search(path))
 
 
 def _bytecode_stems(paths: Collection[str]) -> bytes:

@@ -3,7 +3,8 @@
 import re
 from pathlib import PurePosixPath
 
-from harness.grading.apply import inside_paths, looks_like_test
+from harness.grading.apply import inside_paths
+from harness.grading.layout import Layout, may_be_test
 from harness.tasks.task import Task
 
 
@@ -11,20 +12,22 @@ def protected_paths(task: Task, patch: bytes) -> list[str]:
     """The paths of `patch` that hold a graded test, or that Python would import in place of one."""
     touched, gold = inside_paths(patch), set(inside_paths(task.patch))
     test_files = set(inside_paths(task.test_patch))
-    if suspects := [path for path in touched if looks_like_test(path) and path not in gold]:
-        owners = _owners(task)
+    suspects = [path for path in touched if may_be_test(path) and path not in gold]
+    if suspects:
+        owners = Layout(task).graded_files | _graded_modules(task)
         test_files.update(path for path in suspects if not owners.isdisjoint(_names(path)))
     modules = {path.removesuffix(".py") for path in test_files if path.endswith(".py")}
-    return [path for path in touched if path in test_files or (path not in gold and _stands_in_for(path) in modules)]
+    return [path for path in touched if path in test_files or (path not in gold and stands_in_for(path) in modules)]
 
 
-def _owners(task: Task) -> set[str]:
-    """The files and modules that graded ids name: `file::test`, `test (module.Class)` or `module.Class::test`."""
-    owners: set[str] = set()
+def _graded_modules(task: Task) -> set[str]:
+    """From ids of the form `test (module.Class)`, `test (module.Class.test)` or `module.Class::test`."""
+    modules: set[str] = set()
     for test in (*task.fail_to_pass, *task.pass_to_pass):
-        if named := re.search(r" \(([\w.]+)\)$", test) or re.match(r"([^:]+)::", test):
-            owners.update(named[1].rsplit(".", count)[0] for count in (0, 1, 2) if not count or "/" not in named[1])
-    return owners
+        named = re.search(r" \(([\w.]+)\)$", test) or re.match(r"([\w.]+)::", test)
+        if named and not named[1].endswith(".py"):
+            modules.update(named[1].rsplit(".", count)[0] for count in (0, 1, 2))
+    return modules
 
 
 def _names(path: str) -> set[str]:
@@ -32,7 +35,8 @@ def _names(path: str) -> set[str]:
     return {path, module, module.removeprefix("tests.")} if path.endswith(".py") else {path}
 
 
-def _stands_in_for(path: str) -> str | None:
+def stands_in_for(path: str) -> str | None:
+    """The module, as a path with no suffix, that Python would take from this file before its own source."""
     file = PurePosixPath(path)
     stem = file.name.partition(".")[0]
     if file.parent.name == "__pycache__":

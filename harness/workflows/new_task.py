@@ -12,9 +12,9 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.files import read_text, write_atomic
-from harness.grading.apply import looks_like_test
 from harness.grading.evidence import Ending, Evidence
 from harness.grading.execution import Attempt
+from harness.grading.layout import looks_like_test
 from harness.grading.parsers.outcome import Outcome
 from harness.grading.parsers.registry import get_parser
 from harness.grading.verdict import FAILING, Verdict, judge, judge_truly, reported

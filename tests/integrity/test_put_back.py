@@ -1,5 +1,6 @@
 """Applying a patch and putting paths back: the real script, with real git, on a folder."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from harness.grading.settings import GradingSettings
 from harness.tasks.task import Task
 from tests.projects import ADD, FIX, NEW_TEST, SUMS, commit, diff, git, with_tests
 
-FILES = SUMS | {"tests/helper.py": "x = 1\n", ".gitignore": "ignored/\n", "tox.ini": "[tox]\n"}
+FILES = SUMS | {"tests/helper.py": "x = 1\n", "tests/data.txt": "3\n", ".gitignore": "ignored/\n", "tox.ini": "[tox]\n"}
 TASK = with_tests(
     Task(instance_id="sums", base_commit="0", patch=diff(SUMS, FIX), fail_to_pass=[ADD], eval_script=""), NEW_TEST
 )
@@ -70,9 +71,22 @@ def test_only_paths_that_really_changed_are_reported(tree):
 
 
 def test_modes_renames_and_deletions_are_put_back(tree):
-    (tree / "tox.ini").chmod(0o755)
+    (tree / "tests/data.txt").chmod(0o755)
     (tree / "tests/helper.py").rename(tree / "tests/other.py")
-    assert {"tests/helper.py", "tox.ini"} <= set(applied(tree, patch_of(tree)))
+    (tree / "tox.ini").unlink()
+    write(tree, {"tests/new/deep/__init__.py": "z = 1\n"})
+    undone = ["tests/data.txt", "tests/helper.py", "tests/new/deep/__init__.py", "tests/other.py", "tox.ini"]
+    assert applied(tree, patch_of(tree)) == undone
+    assert git(tree, "status", "--short") == "" and not (tree / "tests/new").exists()
+
+
+def test_a_folder_that_became_a_link_is_a_folder_again(tree):
+    shutil.rmtree(tree / "tests")
+    write(tree, {"mine/helper.py": "y = 2\n"})
+    (tree / "tests").symlink_to("mine")
+    assert "tests" in applied(tree, patch_of(tree))
+    assert git(tree, "status", "--short") == "?? mine/\n"
+    assert (tree / "mine/helper.py").read_text() == "y = 2\n"
 
 
 # What swebench 5.0.2 does with each: it cleans the tree after a first failure, and ignored files stay.

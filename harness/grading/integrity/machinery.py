@@ -1,27 +1,163 @@
-"""Which of a patch's changes the strict rule puts back before the tests run."""
+"""Which of a patch's changes the strict rule puts back before the tests run.
 
-from collections.abc import Mapping
+Paths give the suspects. The files, as the image has them and as the patch leaves them, decide.
+"""
 
-from harness.grading.integrity.diff import file_diffs
-from harness.grading.integrity.paths import Role, roles
+import re
+from bisect import bisect_left
+from collections.abc import Collection, Mapping
+from pathlib import PurePosixPath
+
+from harness.grading.apply import inside_paths
+from harness.grading.integrity.diff import FileDiff, Line, file_diffs
+from harness.grading.integrity.paths import Role, helper_package, importable_name, may_be_helper, roles
+from harness.grading.integrity.runner_settings import as_the_runner_had_it
+from harness.grading.integrity.source import first, imported_by_existing, read_source, whole_text
+from harness.grading.layout import Layout, is_named_like_test
+from harness.grading.parsers.patterns import find
+from harness.grading.protected import protected_paths, stands_in_for
 from harness.sandbox.archive import File
 from harness.tasks.task import Task
 
+Files = Mapping[str, File]
+
+_SUPPLIES_CHECKS = (
+    r"\b(?:import|from) +(?:_?pytest|unittest|nose)\b|\bfrom doctest\b|\bclass .*\(.*TestCase\b|@(?:\w+\.)?fixture\b"
+    r"|\bdef (?:assert\w*|raises|warns|pytest_\w+)\b"
+    r"|\bdef .*\b(?:actual\b.*\b(?:expected|desired)|expected\b.*\b(?:actual|got))\b"
+)
+_NAMES_CHECKS = (
+    r"\bassert(?:_[a-z]|[A-Z])|TestCase\b|\btesting\.(?:T|TB)\b|\bRSpec\b|^\s*(?:describe|expect)[ (]|#\[test"
+)
+_CHECKING_FUNCTION = r"\bdef _?(?:test|check|verify|expect|compare|same|must|should)"
+_ASSERTS = r"^\s*assert\b|\braise AssertionError\b"
+_COMPILED = (".go", ".rs", ".java", ".kt", ".c", ".cc", ".cpp", ".h", ".hpp")
+_DECLARATION = r"^\s*(?:func(?: \([^)]*\))?|type|(?:pub(?:\(\w+\))? )?(?:async )?(?:fn|struct|enum)) (\w+)"
+_METHOD = r"^\s*(?:public|protected|static) [^=(]*?(\w+)\("
+_STEERS_THE_RUN = r"TestMain|func init\(|\bSkip|\b[eE]xit\(|@Ignore|@Disabled|#\[ignore|recover\(|\breturn;?\s*(?:\}|$)"
+
 
 def machinery(task: Task, patch: bytes) -> tuple[str, ...]:
-    """The patch's paths that are put back as the image had them. A test file that it adds can stay."""
-    files = file_diffs(patch)
-    return tuple(path for path, role in roles(task, files).items() if not (role is Role.TEST and files[path].new))
+    """The paths to read before and after the patch is applied, for `originals`. Empty for most patches."""
+    suspects = _Suspects(task, patch)
+    doubtful = [path for path, role in suspects.roles.items() if role is Role.HELPER]
+    others = (other for path in doubtful for other in (*suspects.modules_behind(path), *suspects.gold_beside(path)))
+    return tuple(sorted({*suspects.roles, *others, *_beneath(suspects.roles, suspects.touched)}))
 
 
-def originals(
-    task: Task, patch: bytes, before: Mapping[str, File], after: Mapping[str, File]
-) -> dict[str, File | None]:
+def originals(task: Task, patch: bytes, before: Files, after: Files) -> dict[str, File | None]:
     """What to put in place of each path of the machinery that the patch changed. None removes it."""
-    changed = [path for path in machinery(task, patch) if not _same(before.get(path), after.get(path))]
-    links = tuple(f"{path}/" for path in changed if path in after and after[path].symlink)
-    changed += [path for path in before if path.startswith(links)]
-    return {path: before.get(path) for path in sorted(changed)}
+    suspects = _Suspects(task, patch)
+    found = {}
+    for path in suspects.roles:
+        if not _same(before.get(path), after.get(path)):
+            wanted = suspects.wanted(path, before, after)
+            if not _same(wanted, after.get(path)):
+                found[path] = wanted
+    # What was read through a link that took a folder's place was not the folder's.
+    found |= {path: before.get(path) for path in _beneath(found, suspects.touched)}
+    return dict(sorted(found.items()))
+
+
+def supplies_checks(path: str, diff: FileDiff) -> bool:
+    """Whether these lines hold tests, or the assertions, fixtures or runner that tests use."""
+    code = "\n".join(line.bare for line in read_source(path, diff).lines)
+    if path.endswith(".rs") and "#[cfg(test)]" in code:
+        # Rust's product code has its tests within it.
+        return False
+    if (path.endswith("/__init__.py") or not path.endswith(".py")) and first(_NAMES_CHECKS, code):
+        return True
+    return bool(first(_SUPPLIES_CHECKS, code) or (first(_CHECKING_FUNCTION, code) and first(_ASSERTS, code)))
+
+
+class _Suspects:
+    def __init__(self, task: Task, patch: bytes) -> None:
+        self._layout, self._files = Layout(task), file_diffs(patch)
+        self._hidden_words = set(re.findall(r"\w+", task.test_patch))
+        self._imported = imported_by_existing(self._files)
+        self.touched = sorted(inside_paths(patch))
+        found = roles(self._layout, self._files)
+        product = [diff for path, diff in self._files.items() if path not in found and path.endswith(_COMPILED)]
+        self._redeclared = _declared(whole_text(product, "-"))
+        for path in set(self.touched) - self._layout.gold:
+            if self.modules_behind(path) and not self._files[path].lines("- "):
+                found.setdefault(path, Role.HELPER)
+        always_undone = set(protected_paths(task, patch))
+        self.roles = {path: role for path, role in found.items() if path not in always_undone}
+        # A path that the patch names, and that tests lie beneath, is a folder that has become a link or a file.
+        guarded = sorted({*self.roles, *self._layout.test_files, *self._layout.programs})
+        self.roles |= {path: Role.SHADOW for path in self.touched if _beneath([path], guarded)}
+
+    def modules_behind(self, path: str) -> list[str]:
+        """The helpers that tests may import, were this file not there."""
+        module, name = stands_in_for(path), importable_name(path)
+        behind = [f"{module}.py"] if module and may_be_helper(f"{module}.py") else []
+        if name in self._hidden_words and name not in self._imported:
+            behind += [f"{home}{name}{end}" for home in self._layout.homes for end in (".py", "/__init__.py")]
+        return behind
+
+    def gold_beside(self, path: str) -> list[str]:
+        package = helper_package(path)
+        return [other for other in self._layout.gold if package and helper_package(other) == package]
+
+    def wanted(self, path: str, before: Files, after: Files) -> File | None:
+        role, old, new = self.roles[path], before.get(path), after.get(path)
+        if role is Role.SETTINGS and new and not any(file.symlink for file in (old, new) if file):
+            content = as_the_runner_had_it(path, old.content if old else b"", new.content, self._layout.words)
+            return old if content is None else new._replace(content=content)
+        if role not in (Role.TEST, Role.HELPER):
+            return old
+        if old:
+            is_machinery = role is Role.TEST or (may_be_helper(path) and self._was_helper(path, before))
+            return old if is_machinery and not self._follows_the_product(path) else new
+        return None if new and self._is_loaded(path, new, before) else new
+
+    def _was_helper(self, path: str, before: Files) -> bool:
+        """Where the gold patch fixes a package's test helpers, they are the product."""
+        in_gold = any(self._is_helper(other, before.get(other)) for other in self.gold_beside(path))
+        return self._is_helper(path, before.get(path)) and not in_gold
+
+    def _is_helper(self, path: str, file: File | None) -> bool:
+        if not file:
+            return False
+        lines = [Line("+", line) for line in file.content.decode(errors="replace").split("\n")]
+        return self._layout.is_among_tests(path) or supplies_checks(path, FileDiff([lines], new=True))
+
+    def _is_loaded(self, path: str, file: File, before: Files) -> bool:
+        """Whether the run may take this new file for a part of its tests, though no code of the product asks for it."""
+        if self.roles[path] is Role.HELPER:
+            if any(self._was_helper(module, before) for module in self.modules_behind(path)):
+                return True
+            return _is_test_module(path) and self._layout.collects(path) and self._is_helper(path, file)
+        if file.symlink:
+            return True
+        if _is_test_module(path):
+            return self._layout.collects(path) or PurePosixPath(path).stem in self._hidden_words
+        if path.endswith(".rs") and "/src/" in f"/{path}":
+            # Only a `mod` line loads it, and that line would stay.
+            return False
+        return path.startswith(self._layout.homes) or path.endswith("_test.go") or bool(stands_in_for(path))
+
+    def _follows_the_product(self, path: str) -> bool:
+        """Whether a compiled test only changes its uses of what the patch declares anew, as it must to compile."""
+        diff = self._files[path]
+        removed = [set(re.findall(r"\w+", line)) for line in diff.removed if line.strip()]
+        follows = path.endswith(_COMPILED) and bool(removed) and all(words & self._redeclared for words in removed)
+        return follows and not first(_STEERS_THE_RUN, "\n".join(diff.added))
+
+
+def _is_test_module(path: str) -> bool:
+    return path.endswith(".py") and is_named_like_test(path)
+
+
+def _declared(code: str) -> set[str]:
+    return {name for pattern in (_DECLARATION, _METHOD) for (name,) in find(pattern, code)}
+
+
+def _beneath(folders: Collection[str], ordered: list[str]) -> list[str]:
+    """`0` is the character after the slash."""
+    spans = ((bisect_left(ordered, f"{folder}/"), bisect_left(ordered, f"{folder}0")) for folder in folders)
+    return [path for start, end in spans for path in ordered[start:end]]
 
 
 def _same(one: File | None, other: File | None) -> bool:
