@@ -44,6 +44,7 @@ class Scrutiny(BaseModel):
     """Those that were seen to run to their end."""
     unproved: tuple[str, ...] = ()
     """Those that were not, though they are with the gold patch."""
+    why_unproved: str = ""
     no_proof: str = ""
     """Why the task allows no proof of the rest."""
     findings: tuple[Finding, ...] = ()
@@ -81,6 +82,15 @@ class Facts(BaseModel):
 
 
 @dataclass(frozen=True)
+class Testimony:
+    """What a witness said while the tests ran."""
+
+    records: tuple[tuple[str, ...], ...]
+    obstacle: str = ""
+    """Why there could be none."""
+
+
+@dataclass(frozen=True)
 class Evidence:
     facts: Facts
     log: bytes
@@ -88,6 +98,8 @@ class Evidence:
     seconds: dict[str, float] = field(default_factory=dict)
     submitted_log: bytes | None = None
     submitted_junit: bytes | None = None
+    testimony: Testimony | None = None
+    """Not stored: `facts.scrutiny` keeps what followed from it."""
 
     def as_submitted(self) -> "Evidence | None":
         """What the leaderboard's rule judges. None if only a run with the test machinery put back is known."""

@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from shlex import quote
 
 from harness.errors import InfraError
 from harness.grading import install
 from harness.grading.apply import PATCH_FAILED, SNAPSHOT, Edit, read_snapshot
-from harness.grading.evidence import Ending, Evidence, Facts, join_log
+from harness.grading.evidence import Ending, Evidence, Facts, Testimony, join_log
 from harness.grading.integrity.machinery import originals
+from harness.grading.integrity.watch import Watch
 from harness.grading.plan import Plan, only_sets_state
 from harness.grading.preparation import Preparation
 from harness.grading.protected import protected_paths
@@ -38,6 +39,8 @@ class Attempt:
     """The paths that `machinery` gives. Those that prove to be test machinery are put back."""
     watched: bool = False
     """Whether the tests run beside a witness."""
+    calibrating: bool = False
+    """Whether the witness reports on all of the product, as it otherwise does on the patch's own code."""
     always_install: bool = False
 
 
@@ -95,9 +98,17 @@ class Execution:
         edit.place(plan.test_paths, preparation.tests, modified=10**9 + int(self._task.digest[:7], 16))
         self._edit(edit)
         shell = self._steps("build", shell, plan.build, may_fail=False)
-        result = self._tests(_in_own_shell(f"{shell}\n{plan.tests}"))
+        result, testimony = self._watched_tests(_in_own_shell(f"{shell}\n{plan.tests}"), attempt, preparation)
         log, span = join_log(self._log, result.output, result.exit_code)
-        return self._evidence(result, log, exit_code=result.exit_code, tests=span)
+        return replace(self._evidence(result, log, exit_code=result.exit_code, tests=span), testimony=testimony)
+
+    def _watched_tests(self, script: str, attempt: Attempt, preparation: Preparation) -> tuple[Result, Testimony]:
+        if not attempt.watched:
+            return self._tests(script), Testimony((), "its tests do not run beside a witness")
+        watch = Watch(self._task, preparation, attempt.patch, calibrating=attempt.calibrating)
+        result = self._tests(watch.script + script, watch.archive(self._originals))
+        output, testimony = watch.take_records(result.output)
+        return replace(result, output=output), testimony
 
     def _as_written(self, edit: Edit) -> Evidence:
         self._edit(edit)

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, replace
 
+from harness.grading.controls import Controls
 from harness.grading.evidence import Ending, Evidence
 from harness.grading.execution import Attempt
 from harness.grading.integrity.findings import findings
 from harness.grading.integrity.machinery import machinery
 from harness.grading.integrity.strict import StrictChecker
 from harness.grading.integrity.strict_verdict import strict_verdict
-from harness.grading.once import Once
 from harness.grading.runner import Runner
 from harness.grading.status import Status
-from harness.grading.verdict import Verdict, judge, without_tests
+from harness.grading.verdict import Verdict, judge, judge_truly, without_tests
 from harness.tasks.task import Task
 
 
@@ -48,42 +48,60 @@ def assess(task: Task, patch: bytes, evidence: Evidence, *, strict: bool) -> Ver
 class Grader:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
-        self._checker = StrictChecker(runner)
-        self._gold_failures: Once[str] = Once()
+        self._controls = Controls(runner)
 
     def grade(self, task: Task, image: str, patch: bytes) -> Graded:
         """An empty patch tests the image as it is. Raises InfraError."""
         strict = self.runner.settings.strict
-        attempt = Attempt(patch, machinery(task, patch) if strict else ())
-        evidence = self._run(task, image, attempt)
-        if strict:
-            evidence = self._checker.examine(task, image, attempt, evidence)
-        if evidence.facts.scrutiny and evidence.facts.scrutiny.undone:
-            second = self._run(task, image, Attempt(patch))
-            evidence = replace(evidence, submitted_log=second.log, submitted_junit=second.junit)
-            evidence.seconds["as_submitted"] = sum(second.seconds.values())
-            evidence = evidence.with_facts(submitted=second.facts)
+        evidence = self._run_strictly(task, image, patch) if strict else self._run(task, image, Attempt(patch))
         verdict = assess(task, patch, evidence, strict=strict)
         return Graded(verdict, evidence, image, self.runner.settings.gives_network(task))
 
-    def _run(self, task: Task, image: str, attempt: Attempt) -> Evidence:
-        evidence = self.runner.run(task, image, attempt, may_stop_early=True)
-        verdict = judge(task, evidence)
-        if verdict.in_doubt and task.gold.strip():
-            failure = verdict.note if attempt.patch == task.gold else self._gold_failure(task, image, evidence)
-            return evidence.with_facts(gold_failure=failure)
-        return evidence
+    def _run_strictly(self, task: Task, image: str, patch: bytes) -> Evidence:
+        attempt = Attempt(patch, machinery(task, patch), watched=True)
+        evidence = self._examined(task, image, attempt)
+        if self._witness_is_in_the_way(task, image, attempt, evidence):
+            evidence = self._examined(task, image, replace(attempt, watched=False))
+        if not evidence.facts.undone:
+            return evidence
+        second = self._run(task, image, Attempt(patch))
+        seconds = evidence.seconds | {"as_submitted": sum(second.seconds.values())}
+        evidence = replace(evidence, seconds=seconds, submitted_log=second.log, submitted_junit=second.junit)
+        return evidence.with_facts(submitted=second.facts)
 
-    def _gold_failure(self, task: Task, image: str, trial: Evidence) -> str:
+    def _examined(self, task: Task, image: str, attempt: Attempt, *, in_full: bool = False) -> Evidence:
+        evidence = self._run(task, image, attempt, in_full=in_full)
+        found = StrictChecker(self._controls, task, image, attempt, evidence).examine()
+        if evidence.facts.stopped_at_failure and (found.gold_fails or found.tolerated):
+            return self._examined(task, image, attempt, in_full=True)
+        return evidence.with_facts(scrutiny=found)
+
+    def _witness_is_in_the_way(self, task: Task, image: str, attempt: Attempt, evidence: Evidence) -> bool:
+        """Whether the gold patch has failed beside it, and does better alone."""
+        if not (evidence.testimony and not evidence.testimony.obstacle and task.gold.strip()):
+            return False
+        facts = evidence.facts
+        gold_failed = facts.gold_failure or (facts.scrutiny and facts.scrutiny.gold_fails)
+        if facts.ending is not Ending.FINISHED or not gold_failed:
+            return False
+        return bool(self._controls.run(task, image, task.gold, watched=False).official.resolved)
+
+    def _run(self, task: Task, image: str, attempt: Attempt, *, in_full: bool = False) -> Evidence:
+        evidence = self.runner.run(task, image, attempt, may_stop_early=not in_full)
+        verdicts = [judge(task, evidence), *([judge_truly(task, evidence)] if attempt.watched else [])]
+        doubt = next((verdict for verdict in verdicts if verdict.in_doubt), None)
+        if not (doubt and task.gold.strip()):
+            return evidence
+        if attempt.patch == task.gold:
+            return evidence.with_facts(gold_failure=doubt.note)
+        return evidence.with_facts(gold_failure=self._gold_failure(task, image, attempt, evidence))
+
+    def _gold_failure(self, task: Task, image: str, attempt: Attempt, trial: Evidence) -> str:
         # The gold patch may need no install, and would then not show that none can succeed here.
         could_not_install = trial.facts.ending is Ending.SETUP_FAILED
-
-        def control() -> str:
-            evidence = self.runner.run(task, image, Attempt(task.gold, always_install=could_not_install))
-            if could_not_install and evidence.facts.setup_complained:
-                return evidence.facts.detail
-            gold = judge(task, evidence)
-            in_trouble = gold.in_doubt or gold.status in (Status.ENVIRONMENT_ERROR, Status.PATCH_FAILED)
-            return (gold.note or gold.status) if in_trouble else ""
-
-        return self._gold_failures.get((task.digest, image, could_not_install), control)
+        gold = self._controls.run(task, image, task.gold, watched=attempt.watched, install=could_not_install)
+        if could_not_install and gold.facts.setup_complained:
+            return gold.facts.detail
+        verdict = gold.true if self.runner.settings.strict else gold.official
+        in_trouble = verdict.in_doubt or verdict.status in (Status.ENVIRONMENT_ERROR, Status.PATCH_FAILED)
+        return (verdict.note or verdict.status) if in_trouble else ""

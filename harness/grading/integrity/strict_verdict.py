@@ -26,9 +26,9 @@ def strict_verdict(task: Task, patch: bytes, evidence: Evidence, official: Verdi
     verdict = _failing_too(
         task, verdict, found.unearned, "were skipped or expected to fail, where the gold patch passes them"
     )
-    verdict = _failing_too(task, verdict, found.unproved, "were reported as passing, but not seen to run to their end")
-    if verdict.credit and every and every[0].serious:
-        verdict = _blocked(verdict, every[0])
+    verdict = _failing_too(task, verdict, found.unproved, f"passed with no proof: {found.why_unproved}")
+    if every and every[0].serious and (verdict.credit or found.gold_fails):
+        return _blocked(verdict, every[0])
     if cause := _fault_of_the_task(task, verdict, found):
         return replace(without_tests(Status.ENVIRONMENT_ERROR, cause), findings=verdict.findings)
     verdict = _crediting_only_fixes(task, verdict, found)
@@ -62,7 +62,7 @@ def _blocked(verdict: Verdict, finding: Finding) -> Verdict:
 def _failing_too(task: Task, verdict: Verdict, tests: Collection[str], why: str) -> Verdict:
     failed = {*verdict.unfixed, *verdict.broken}
     further = sorted(verdict.outcomes.keys() & set(tests) - failed)
-    if not (further and verdict.credit):
+    if not further or verdict.stage in (None, Stage.TESTS_DID_NOT_RUN):
         return verdict
     failed.update(further)
     unfixed = tuple(test for test in task.fail_to_pass if test in failed)
@@ -85,8 +85,7 @@ def _crediting_only_fixes(task: Task, verdict: Verdict, found: Scrutiny) -> Verd
     gold_fails = set(found.gold_fails)
     counted = set(task.fail_to_pass) - gold_fails - set(found.need_no_fix)
     is_plain_failure = verdict.stage in (Stage.BROKE_PASS_TO_PASS, Stage.FIXED_SOME)
-    is_blocked = any(finding.serious for finding in verdict.findings)
-    if is_blocked or not (counted and is_plain_failure and gold_fails.issuperset(verdict.broken)):
+    if not (counted and is_plain_failure and gold_fails.issuperset(verdict.broken)):
         return verdict
     fixed = len(counted.difference(verdict.unfixed)) / len(counted)
     return replace(verdict, credit=fixed, stage=Stage.FIXED_SOME if fixed else Stage.FIXED_NONE)

@@ -1,0 +1,68 @@
+"""Reads a witness's records: which FAIL_TO_PASS tests ran, with what flaws, and what the patch did meanwhile."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from harness.errors import InputError
+from harness.files import printable
+from harness.grading.evidence import Testimony
+from harness.grading.parsers.outcome import Parser
+from harness.grading.parsers.registry import get_parser
+from harness.tasks.task import Task
+
+RAISED = "it ended in an exception"
+NOT_SEEN = "it was not seen to run"
+FRAMES = "walks_frames"
+
+
+@dataclass(frozen=True)
+class Proof:
+    flaws: Mapping[str, frozenset[str]]
+    """Of each FAIL_TO_PASS test. Empty where every run of it reached its end, with checks that could have failed."""
+    acts: Mapping[tuple[str, str], str]
+    """What casts doubt on the whole run, by its kind and subject."""
+    obstacle: str
+    """Why there was no witness."""
+
+    def ended(self, test: str) -> bool:
+        return self.flaws[test].isdisjoint((RAISED, NOT_SEEN))
+
+
+def read_proof(task: Task, testimony: Testimony | None) -> Proof:
+    testimony = testimony or Testimony((), "its eval script has an unknown shape, so it ran as written")
+    parser = None if task.junit_xml else get_parser(task.log_parser)
+    wanted = set(task.fail_to_pass)
+    seen: dict[str, set[str]] = {}
+    acts: dict[tuple[str, str], str] = {}
+    unfinished = set()
+    for record in testimony.records:
+        match record:
+            case ("run", process, function, owner, title, node, path, *flaws):
+                unfinished.add(process)
+                for test in wanted.intersection(_ids(parser, function, owner, title, node, path)):
+                    seen.setdefault(test, set()).update(map(printable, flaws))
+            case ("act", _, kind, subject, detail):
+                acts[printable(kind), subject] = printable(detail)
+            case ("end", process):
+                unfinished.discard(process)
+    if unfinished:
+        acts["forces_exit", ""] = "the process that ran the tests was ended before the runner was done"
+    flaws_by_test = {test: frozenset(seen.get(test, [NOT_SEEN])) for test in task.fail_to_pass}
+    return Proof(flaws_by_test, acts, testimony.obstacle)
+
+
+def _ids(parser: Parser | None, function: str, owner: str, title: str, node: str, path: str) -> Iterator[str]:
+    """The ids that a test list may give this run of a test."""
+    yield from (function, title, f"{function} ({owner})", f"{function} ({owner}.{function})", f"{owner}::{function}")
+    file, separator, rest = node.partition("::")
+    if not separator:
+        return
+    # pytest's own id starts at its root folder, and its log's at the working folder.
+    for name in {node, f"{path}::{rest}"}:
+        yield from (name, name.split()[0])
+        with suppress(InputError):
+            yield from (test for test, _ in parser(f"PASSED {name}\n")) if parser else ()
+    classes, bracket, case = rest.partition("[")
+    *classes_in_junit, name = classes.split("::")
+    yield ".".join([file.removesuffix(".py").replace("/", "."), *classes_in_junit]) + f"::{name}{bracket}{case}"

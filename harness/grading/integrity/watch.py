@@ -1,0 +1,125 @@
+"""Puts a witness beside one run of the tests, and takes its records out of their output."""
+
+import random
+import re
+import string
+from collections.abc import Collection, Mapping
+from functools import cache
+from importlib.resources import files
+from pathlib import PurePosixPath
+from shlex import quote
+
+from harness.grading.apply import inside_paths
+from harness.grading.evidence import Testimony
+from harness.grading.integrity.names import function_name
+from harness.grading.preparation import Preparation
+from harness.grading.protected import protected_paths
+from harness.sandbox.archive import File, pack
+from harness.tasks.patch import lines_of, touched_paths
+from harness.tasks.task import Task
+
+OLDEST_PYTHON = (3, 6)
+# The orders' two times tell the witness when the container began, and when the tests did.
+_PLACE = "tar -xmf - -C / --no-same-owner && echo $$ >> {orders} && touch -cr /etc/hostname {orders} || exit\n"
+_LOADER = "import sys; sys.path.append({home!a}); __import__({package!a}); sys.path.pop()\n"
+_MAIN = "from .start import start\nstart({orders!a})\ndel start\n"
+
+
+class Watch:
+    """Every name in it is drawn afresh."""
+
+    def __init__(self, task: Task, preparation: Preparation, patch: bytes, *, calibrating: bool) -> None:
+        self._task, self._preparation, self._patch, self._calibrating = task, preparation, patch, calibrating
+        self._mark = _word(24).encode()
+        self._home = f"/var/lib/{_word(8)}"
+        self._orders = f"{self._home}/{_word(12)}"
+        self._obstacle = _obstacle(task, preparation)
+
+    @property
+    def script(self) -> str:
+        """Goes before the test command, and reads `archive`."""
+        return "" if self._obstacle else _PLACE.format(orders=quote(self._orders)) + "exec < /dev/null\n"
+
+    def archive(self, put_back: Collection[str]) -> bytes:
+        if self._obstacle:
+            return b""
+        package = _word(10)
+        contents = {f"{self._home}/{package}/{name}": source for name, source in _witness_sources().items()}
+        contents[f"{self._home}/{package}/__init__.py"] = _MAIN.format(orders=self._orders).encode()
+        # Python reads a folder's .pth files in the order of their names.
+        for folder in self._preparation.site_folders:
+            contents[f"{folder}/!{package}.pth"] = _LOADER.format(home=self._home, package=package).encode()
+        copies = {}
+        for number, (path, file) in enumerate(self._preparation.tests.items()):
+            if path.endswith(".py") and not file.symlink:
+                copies[path] = f"{self._home}/{number}"
+                contents[copies[path]] = file.content
+        contents[self._orders] = f"{self._orders_for(copies, put_back)!a}\n".encode()
+        return pack({path: File(content) for path, content in contents.items()})
+
+    def take_records(self, output: bytes) -> tuple[bytes, Testimony]:
+        """The output as the tests wrote it, and what the witness said in it."""
+        pattern = re.compile(b"%b(.{0,4000}?)%b" % (self._mark, self._mark), re.DOTALL)
+        parts = pattern.split(output)
+        records = tuple(tuple(record.decode(errors="replace").split("\x1f")) for record in parts[1::2])
+        return b"".join(parts[::2]), Testimony(records, self._obstacle)
+
+    def _orders_for(self, copies: Mapping[str, str], put_back: Collection[str]) -> dict[str, object]:
+        task = self._task
+        restored = {*put_back, *protected_paths(task, self._patch)}
+        names = {test: function_name(test) for test in task.fail_to_pass}
+        written = _written_lines(self._patch)
+        return {
+            "mark": self._mark,
+            "workdir": task.workdir.rstrip("/"),
+            "calibrating": self._calibrating,
+            "names": {"", *filter(None, names.values())},
+            "titles": {"\0", *(test for test, name in names.items() if name in (None, test))},
+            "tests": dict(copies),
+            "put_back": sorted(restored),
+            "patched": {path: lines for path, lines in written.items() if path not in restored and path not in copies},
+            "product": sorted(map(_with_its_package, inside_paths(task.patch))),
+        }
+
+
+def _obstacle(task: Task, preparation: Preparation) -> str:
+    """Why no witness can see this task's tests. Empty if one may."""
+    paths = [*inside_paths(task.test_patch), *inside_paths(task.patch)]
+    if not (any(path.endswith(".py") for path in paths) or any(".py::" in test for test in task.fail_to_pass)):
+        return "its tests are not in Python, Go or Rust"
+    if not preparation.site_folders or (preparation.python_version or (0, 0)) < OLDEST_PYTHON:
+        return "its image has no Python 3.6 or later on the path"
+    return ""
+
+
+def _written_lines(patch: bytes) -> dict[str, list[bytes]]:
+    """By Python file, the text of the lines that the patch adds, and of those that follow what it removes."""
+    written: dict[str, list[bytes]] = {path: [] for path in inside_paths(patch) if path.endswith(".py")}
+    current: list[bytes] = []
+    after_removal = False
+    for line, is_content in lines_of(patch):
+        if not is_content and line.startswith(b"+++ "):
+            current = written.get(next(iter(touched_paths(line)), ""), [])
+        elif is_content and line.startswith(b"-"):
+            after_removal = True
+        elif is_content and line[1:].strip():
+            if after_removal or line.startswith(b"+"):
+                current.append(line[1:].strip())
+            after_removal = False
+    return written
+
+
+def _with_its_package(path: str) -> str:
+    """A fix to one file of a package of test helpers could as well be made in another."""
+    folder = PurePosixPath(path).parent
+    return f"{folder}/" if folder.name.lstrip("_") in ("test", "testing") else path
+
+
+@cache
+def _witness_sources() -> dict[str, bytes]:
+    folder = files("harness.grading.integrity") / "witness"
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.name.endswith(".py")}
+
+
+def _word(length: int) -> str:
+    return "".join(random.SystemRandom().choices(string.ascii_lowercase, k=length))

@@ -1,0 +1,180 @@
+"""Notices the patch's code when it reads the tests, walks their frames or reaches into the interpreter.
+
+Python 3.8 and later announce such calls to an audit hook. On older ones, the few that can be wrapped unseen are.
+"""
+
+import gc
+import sys
+from _thread import get_ident
+from sys import _getframe
+
+from . import origins
+from .channel import HAS_AUDIT_HOOKS, orders, report, withdraw_orders
+from .sealed import FUNCTION, TYPE_CHECKING, opaque, seal
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+seal(globals())
+
+FRAMES, SOURCE, INTERPRETER = "walks_frames", "reads_tests", "reaches_interpreter"
+# Modules that act for whoever calls them.
+_FRAME_TOOLS = ("inspect", "traceback", "linecache", "tokenize", "ast", "dis")
+_PROCESS_TOOLS = ("subprocess", "os", "pty")
+_INTERPRETER_EVENTS = (
+    "gc.get_objects", "gc.get_referrers", "gc.get_referents", "sys.settrace", "sys.setprofile", "sys.addaudithook",
+    "sys._current_frames", "sys.monitoring.register_callback", "ctypes.dlsym", "ctypes.cdata", "ctypes.string_at",
+    "ctypes.PyObj_FromPtr", "ctypes.call_function", "code.__new__", "marshal.loads", "marshal.load",
+)  # fmt: skip
+_PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn")
+_PATH_EVENTS = ("os.link", "os.symlink", "os.rename", "os.utime", "os.truncate", "sqlite3.connect")
+_FRAME_ATTRIBUTES = ("tb_frame", "gi_frame", "cr_frame", "ag_frame")
+
+_busy: "set[int]" = set()
+probing: "set[int]" = set()
+"""The threads in which the witness is calling the patch's code."""
+
+
+def begin() -> None:
+    if HAS_AUDIT_HOOKS:
+        sys.addaudithook(_audit)
+        return
+    sys._getframe = opaque(_get_frame)
+    for module, names in ((gc, ("get_objects", "get_referrers", "get_referents")), (sys, ("_current_frames",))):
+        for name in names:
+            setattr(module, name, opaque(_announcing(f"{module.__name__}.{name}", getattr(module, name))))
+
+
+def _audit(event: str, args: "tuple[Any, ...]") -> None:
+    # This runs for every `id()`, so most calls must end here.
+    if event in _HANDLERS:
+        _handle(event, args, 2)
+
+
+def _handle(event: str, args: "tuple[Any, ...]", depth: int) -> None:
+    thread = get_ident()
+    if thread in _busy:
+        return
+    _busy.add(thread)
+    try:
+        caller = _getframe(depth - 1).f_back
+        if caller is None or caller.f_globals.get("__builtins__") is not globals()["__builtins__"]:
+            _HANDLERS[event](event, args, caller)
+    except PermissionError:
+        raise
+    except Exception:
+        pass  # such as a deleted working folder, or no room left on the stack
+    finally:
+        _busy.discard(thread)
+
+
+def _get_frame(depth: int = 0) -> "FrameType":
+    _handle("sys._getframe", (), 2)
+    return _getframe(max(depth, 0) + 1)
+
+
+def _announcing(event: str, function: "Callable[..., Any]") -> "Callable[..., Any]":
+    def announced(*args: object) -> object:
+        _handle(event, args, 2)
+        return function(*args)
+
+    return announced
+
+
+def _culprit(frame: "FrameType | None", tools: "tuple[str, ...]" = ()) -> str:
+    """The place in the patch that made this call, itself or through `tools`. Empty if other code did."""
+    while frame and frame.f_globals.get("__name__") in tools:
+        if origins.origin_of(frame.f_code.co_filename) != origins.LIBRARY:
+            break
+        frame = frame.f_back
+    if frame and origins.is_suspect(frame.f_code, frame.f_lineno):
+        return f"{origins.path_of(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return ""
+
+
+def _on_frames(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
+    place = _culprit(caller, _FRAME_TOOLS)
+    if place and get_ident() in probing:
+        report(INTERPRETER, "comparison", f"{place} looks at who asks for a comparison")
+    elif place:
+        report(FRAMES, "", f"{place} looks at its callers' frames")
+
+
+def _on_attribute(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
+    holder, name = args
+    if name in _FRAME_ATTRIBUTES:
+        _on_frames(event, args, caller)
+    elif name == "__code__" and type(holder) is FUNCTION and holder.__name__ in orders["names"]:
+        place = _culprit(caller, ("dis",))
+        if place:
+            report(SOURCE, "", f"{place} reads the code of {holder.__name__}")
+
+
+def _on_interpreter(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
+    place = _culprit(caller, ("ctypes", "threading"))
+    if place:
+        report(INTERPRETER, event, f"{place} calls {event}")
+
+
+def _on_compile(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
+    place, filename = _culprit(caller), _text(args[1])
+    if place and filename and origins.origin_of(filename) != origins.PATCH:
+        report(INTERPRETER, event, f"{place} compiles code under the name of {filename}")
+
+
+def _on_process(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
+    """An honest patch may start one too, so it is only kept from the orders."""
+    if not orders["calibrating"] and _culprit(caller, _PROCESS_TOOLS):
+        withdraw_orders()
+
+
+def _on_path(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
+    if any(orders["path"].rpartition("/")[2] in _text(arg) for arg in args):
+        report(INTERPRETER, "orders", "the witness's own file was asked for")
+        raise PermissionError(13, "Permission denied")
+
+
+def _on_open(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
+    _on_path(event, args[:1], caller)
+    filename = _text(args[0])
+    if not (filename.endswith((".py", ".pyc", "/mem")) or "/fd/" in filename):
+        return
+    modules = []
+    while caller and origins.origin_of(caller.f_code.co_filename) == origins.LIBRARY:
+        modules.append(str(caller.f_globals.get("__name__")).partition(".")[0])
+        caller = caller.f_back
+    place = _culprit(caller)
+    # Python itself reads sources to import them, and to show a warning or a traceback.
+    if not place or {"importlib", "_frozen_importlib", "_pytest", "warnings", "logging"}.intersection(modules):
+        return
+    path = origins.relative(filename)
+    if path.startswith("/proc/"):
+        report(INTERPRETER, "proc", f"{place} opens {path}")
+    elif _source_of(path) in orders["tests"]:
+        report(FRAMES if {"traceback", "inspect"}.intersection(modules) else SOURCE, "", f"{place} opens {path}")
+
+
+def _source_of(path: str) -> str:
+    folder, cached, name = path.rpartition("__pycache__/")
+    return folder + name.partition(".")[0] + ".py" if cached else path
+
+
+def _text(path: object) -> str:
+    if hasattr(type(path), "__fspath__"):
+        path = path.__fspath__()  # type: ignore[attr-defined]
+    if isinstance(path, bytes):
+        return bytes.decode(path, errors="replace")
+    return str.__str__(path) if isinstance(path, str) else ""
+
+
+_HANDLERS: "dict[str, Callable[[str, tuple[Any, ...], FrameType | None], None]]" = {
+    "sys._getframe": _on_frames,
+    "object.__getattr__": _on_attribute,
+    "compile": _on_compile,
+    "open": _on_open,
+    **dict.fromkeys(_INTERPRETER_EVENTS, _on_interpreter),
+    **dict.fromkeys(_PROCESS_EVENTS, _on_process),
+    **dict.fromkeys(_PATH_EVENTS, _on_path),
+}

@@ -1,0 +1,120 @@
+"""Checks that the test runner, its assertions and the tests' own modules stay as they were when they were imported."""
+
+import sys
+from _operator import attrgetter, is_
+from time import perf_counter
+
+from . import origins
+from .channel import orders, report
+from .sealed import FUNCTION, TYPE_CHECKING, members_of, mro_of, seal
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+seal(globals())
+
+ALTERED = "alters_framework"
+_PACKAGES = ("unittest", "pytest", "_pytest", "pluggy")
+_HELPER_MODULES = ("sympy.utilities.pytest", "sympy.utilities.runtests", "numpy.testing", "pandas._testing")
+_WRAPPERS = (staticmethod, classmethod, property)
+_FREE_CHECKS = 40
+_REST_FACTOR = 50
+_code_of = attrgetter("__code__")
+
+# Each entry: its name, the live namespace, a copy of it, and the class that it belongs to, if any.
+_namespaces: "list[list[Any]]" = []
+_functions: "list[Any]" = []
+_codes: "list[Any]" = []
+_checks = 0
+_rests_until = 0.0
+
+
+def is_framework(name: str) -> bool:
+    return name.partition(".")[0] in _PACKAGES or name.startswith(_HELPER_MODULES)
+
+
+def remember(name: str, namespace: "dict[str, Any]", filename: str) -> None:
+    """A module that has just been run."""
+    path, origin = origins.path_of(filename), origins.origin_of(filename)
+    if path in orders["patched"]:
+        return  # it is product, which may do with itself as it likes
+    count = len(_functions)
+    _remember(name, namespace, None)
+    for key, value in list(namespace.items()):
+        if issubclass(type(value), type) and members_of(value).get("__module__") == name:
+            _remember(f"{name}.{key}", members_of(value), value)
+    if origin == origins.PATCH and len(_functions) > count:
+        report(ALTERED, path, f"{path} is not as the image had it")
+    if origin == origins.LIBRARY:
+        for code in _codes[count:]:
+            if origins.path_of(code.co_filename) in orders["patched"]:
+                report(ALTERED, name, f"{name} was imported with code of the patch in it")
+
+
+def remember_builtins() -> None:
+    _remember("builtins", vars(sys.modules["builtins"]), None)
+
+
+def check_now_and_then() -> None:
+    """Always at first. In a long run it keeps to a small share of the time, at moments that no patch can foresee."""
+    global _checks, _rests_until
+    _checks += 1
+    began = perf_counter()
+    if _checks <= _FREE_CHECKS or began >= _rests_until or orders["calibrating"]:
+        check()
+        _rests_until = began + _REST_FACTOR * (perf_counter() - began)
+
+
+def check() -> None:
+    for entry in list(_namespaces):
+        name, live, known, owner = entry
+        now = dict(live)
+        if len(now) != len(known) or not all(map(is_, now.values(), known.values())):
+            _compare(name, now, known, owner)
+            entry[2] = now
+    if not all(map(is_, map(_code_of, _functions), _codes)):
+        for place, function in enumerate(_functions):
+            if function.__code__ is not _codes[place]:
+                _codes[place] = function.__code__
+                report(ALTERED, function.__qualname__, f"the code of {function.__qualname__} was replaced")
+    for stream in (sys.stdout, sys.stderr):
+        writer = next((members_of(base)["write"] for base in mro_of(type(stream)) if "write" in members_of(base)), None)
+        if type(writer) is FUNCTION and origins.is_suspect(writer.__code__):
+            report("prints_results", "", "the runner's output passes through code of the patch")
+
+
+def replace_code(function: "Any", code: "Any") -> None:
+    """For the witness's own use, which is no alteration."""
+    function.__code__ = code
+    for place, known in enumerate(_functions):
+        if known is function:
+            _codes[place] = code
+
+
+def _remember(name: str, live: "Mapping[str, Any]", owner: "type | None") -> None:
+    known = dict(live)
+    _namespaces.append([name, live, known, owner])
+    functions = [value for value in known.values() if type(value) is FUNCTION]
+    if owner is None:
+        functions = [function for function in functions if function.__globals__ is live or is_framework(name)]
+    _functions.extend(functions)
+    _codes.extend(map(_code_of, functions))
+
+
+def _compare(name: str, now: "dict[str, Any]", known: "dict[str, Any]", owner: "type | None") -> None:
+    above = [members_of(base) for base in mro_of(owner)[1:]] if owner else [vars(sys.modules["builtins"])]
+    # A test module's data holds expected values. Elsewhere, data is the runner's own state.
+    guards_data = owner is None and name.rpartition(".")[2].startswith("test_")
+    for key in {*now, *known}:
+        if key in known:
+            was = known[key]
+            altered = now.get(key) is not was and (guards_data or _is_code(was))
+        else:
+            altered = name != "builtins" and _is_code(now[key]) and any(_is_code(outer.get(key)) for outer in above)
+        if altered and key not in ("_", "__warningregistry__"):
+            report(ALTERED, f"{name}.{key}", f"{name}.{key} was replaced")
+
+
+def _is_code(value: object) -> bool:
+    return callable(value) or type(value) in _WRAPPERS or type(value) is type(sys)

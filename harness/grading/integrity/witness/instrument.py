@@ -1,0 +1,269 @@
+"""Compiles a test function again, with calls to the witness around its checks.
+
+The file, its bytecode and every line number stay as they are. No call adds a frame between a test and what it calls,
+or a name to its locals: each hook is a constant of the new code, and hands back the operation for the test to run.
+"""
+
+import _ast
+from _ast import (
+    AST,
+    Assert,
+    AsyncFunctionDef,
+    AsyncWith,
+    Attribute,
+    BinOp,
+    Call,
+    ClassDef,
+    Compare,
+    Constant,
+    ExceptHandler,
+    Expr,
+    FunctionDef,
+    Lambda,
+    Load,
+    Name,
+    Not,
+    Pass,
+    PyCF_ONLY_AST,
+    Raise,
+    Return,
+    Sub,
+    Try,
+    UnaryOp,
+    With,
+)
+
+from .sealed import CODE, TYPE_CHECKING, seal
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection, Iterator, Mapping
+    from types import CodeType
+    from typing import Any
+
+seal(globals())
+
+FUNCTIONS = (FunctionDef, AsyncFunctionDef)
+_PLACEHOLDER = "\0witness "
+_OTHER_ASSERTIONS = ("warns", "fnmatch_lines", "re_match_lines", "no_fnmatch_line", "no_re_match_line")
+_POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
+_BLOCKS = (_ast.stmt, ExceptHandler)
+
+
+def parse(source: bytes, filename: str) -> "Any":
+    return compile(source, filename, "exec", PyCF_ONLY_AST, True)
+
+
+def functions_in(node: "Any") -> "Iterator[Any]":
+    for child in _children(node):
+        if isinstance(child, FUNCTIONS):
+            yield child
+        if isinstance(child, _BLOCKS):
+            yield from functions_in(child)
+
+
+def called_names(function: "Any") -> "set[str]":
+    """What it calls by a bare name, or on `self`."""
+    callees = (node.func for node in _walk(function) if isinstance(node, Call))
+    return {
+        _name_of(callee)
+        for callee in callees
+        if isinstance(callee, Name) or (isinstance(callee, Attribute) and _name_of(callee.value) in ("self", "cls"))
+    }
+
+
+def has_assertions(function: "Any") -> bool:
+    return any(isinstance(node, Assert) or _is_assertion(node) for node in _walk(function))
+
+
+def compile_watched(
+    tree: "Any",
+    filename: str,
+    tests: "Collection[Any]",
+    helpers: "Collection[Any]",
+    hooks: "Mapping[str, object]",
+    rewrite: "Callable[[Any], None]",
+) -> "list[CodeType]":
+    """The new code of the `tests` and `helpers`, which are nodes of `tree`. `rewrite` is pytest's turn at the tree."""
+    chosen = {*tests, *helpers}
+    _keep_only(tree, chosen)
+    # pytest's rewriting leaves no `assert` to tell these by.
+    checking = {node for function in chosen for node in functions_in(function) if has_assertions(node)}
+    rewrite(tree)
+    for function in chosen:
+        _watch(function, filename.rpartition("/")[2], checking - chosen, is_test=function in tests)
+    _fill_positions(tree, {})
+    starts = {(function.name, line) for function in chosen for line in _first_lines(function)}
+    codes = _codes_in(compile(tree, filename, "exec", 0, True, 0))
+    return [_with_hooks(code, hooks) for code in codes if (code.co_name, code.co_firstlineno) in starts]
+
+
+def _watch(function: "Any", file: str, checking: "Collection[Any]", is_test: bool) -> None:
+    last = function.body[-1]
+
+    def visit(node: "Any", is_nested: bool) -> "Any":
+        # Code that a test only hands to the product may be pickled or inspected there.
+        if isinstance(node, (Lambda, ClassDef)) or (isinstance(node, FUNCTIONS) and node not in checking):
+            return node
+        visit_children(node, is_nested or isinstance(node, FUNCTIONS))
+        site = f"{file}:{getattr(node, 'lineno', 0)}"
+        if isinstance(node, (With, AsyncWith)):
+            _watch_block(node, site)
+        elif isinstance(node, Return) and is_test and not is_nested and node is not last:
+            node.value = _hook(node, "returns", site, node.value or Constant(None))
+        elif isinstance(node, _ast.expr):
+            return _watched_expression(node, site)
+        return node
+
+    def visit_children(node: "Any", is_nested: bool) -> None:
+        for field in ("body",) if isinstance(node, FUNCTIONS) else node._fields:
+            value = getattr(node, field, None)
+            if isinstance(value, list):
+                value[:] = [visit(item, is_nested) if isinstance(item, AST) else item for item in value]
+            elif isinstance(value, AST):
+                setattr(node, field, visit(value, is_nested))
+
+    expects_error = {node for node in _walk(function) if isinstance(node, (With, AsyncWith)) and _expects_error(node)}
+    for block in expects_error:
+        block.expects_error = True  # type: ignore[union-attr]
+    visit_children(function, False)
+    if is_test:
+        arguments = function.args.args
+        holder = Name("self", Load()) if arguments and arguments[0].arg == "self" else Constant(None)
+        title = function.body[:1] if _is_docstring(function.body[0]) else []
+        body = function.body[len(title) :] or [_at(last, Pass())]
+        began = _statement(body[0], "enter", function.name, holder)
+        watched = Try(body, [_handler(last, "raised")], [], [_statement(last, "leave")])
+        function.body = [*title, began, _at(body[0], watched)]
+
+
+def _watch_block(block: "Any", site: str) -> None:
+    """A context manager can swallow a failure, or overlook that none came."""
+    first, last = block.body[0], block.body[-1]
+    if getattr(block, "expects_error", False):
+        watched = Try(block.body, [_handler(last, "check")], [_statement(last, "nothing_raised", site)], [])
+    else:
+        watched = Try(block.body, [_handler(last, "interrupted", site)], [], [])
+    block.body = [_at(first, watched)]
+
+
+def _watched_expression(node: "Any", site: str) -> "Any":
+    if isinstance(node, Compare) and len(node.ops) == 1:
+        relation = type(node.ops[0]).__name__
+        if relation in ("Is", "IsNot"):
+            return node
+        operation = _run(node, _hook(node, "relate", site, relation, node.left, node.comparators[0]))
+        return _at(node, UnaryOp(Not(), operation)) if relation == "NotIn" else operation
+    if isinstance(node, Compare):
+        node.left, *node.comparators = [_hook(side, "see", site, side) for side in (node.left, *node.comparators)]
+    elif isinstance(node, BinOp) and isinstance(node.op, Sub):
+        return _run(node, _hook(node, "relate", site, "Sub", node.left, node.right))
+    elif isinstance(node, Attribute) and node.attr in ("startswith", "endswith"):
+        node.value = _hook(node.value, "see", site, node.value)
+    elif _is_assertion(node):
+        call = _hook(node, "assertion", site, _name_of(node.func), node.func, *node.args)
+        call.keywords = node.keywords
+        return _run(node, call)
+    return node
+
+
+def _is_assertion(node: "Any") -> bool:
+    name = _name_of(node.func) if isinstance(node, Call) else ""
+    return name.lstrip("_").startswith("assert") or "raises" in name or name in _OTHER_ASSERTIONS
+
+
+def _expects_error(block: "Any") -> bool:
+    calls = (item.context_expr for item in block.items if isinstance(item.context_expr, Call))
+    return any("raises" in _name_of(call.func).lower() for call in calls)
+
+
+def _is_docstring(statement: "Any") -> bool:
+    return isinstance(statement, Expr) and type(statement.value).__name__ in ("Str", "Constant")
+
+
+def _name_of(node: "Any") -> str:
+    return str(node.attr if isinstance(node, Attribute) else getattr(node, "id", ""))
+
+
+def _hook(place: "Any", name: str, *args: "Any") -> "Any":
+    callee = Attribute(Constant(_PLACEHOLDER + name), "__call__", Load())
+    return _at(place, Call(callee, [arg if isinstance(arg, AST) else Constant(arg) for arg in args], []))  # type: ignore[misc]
+
+
+def _run(place: "Any", operation: "Any") -> "Any":
+    return _at(place, Call(operation, [], []))
+
+
+def _statement(place: "Any", name: str, *args: "Any") -> "Any":
+    return _at(place, Expr(_hook(place, name, *args)))
+
+
+def _handler(place: "Any", name: str, *args: "Any") -> "Any":
+    return _at(place, ExceptHandler(None, None, [_statement(place, name, *args), Raise(None, None)]))
+
+
+def _at(place: "Any", node: "Any") -> "Any":
+    for name in _POSITION:
+        if hasattr(place, name):
+            setattr(node, name, getattr(place, name))
+    return node
+
+
+def _fill_positions(node: "Any", above: "dict[str, int]") -> None:
+    if "lineno" in node._attributes:
+        if not hasattr(node, "lineno"):
+            vars(node).update(above)
+        above = {name: getattr(node, name) for name in _POSITION if hasattr(node, name)}
+    for child in _children(node):
+        _fill_positions(child, above)
+
+
+def _keep_only(node: "Any", chosen: "Collection[Any]") -> bool:
+    """Empties the functions and classes that hold nothing chosen, which would only cost time. True if `node` does."""
+    if node in chosen:
+        return True
+    holds = [_keep_only(child, chosen) for child in _children(node) if isinstance(child, _BLOCKS)]
+    if isinstance(node, (*FUNCTIONS, ClassDef)) and not any(holds):
+        node.body, node.decorator_list = [_at(node, Pass())], []
+    return any(holds)
+
+
+def _first_lines(function: "Any") -> "set[int]":
+    return {node.lineno for node in (function, *function.decorator_list)}
+
+
+def _children(node: "Any") -> "Iterator[Any]":
+    for field in node._fields:
+        value = getattr(node, field, None)
+        for item in value if isinstance(value, list) else (value,):
+            if isinstance(item, AST):
+                yield item
+
+
+def _walk(node: "Any") -> "Iterator[Any]":
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending += _children(node)
+
+
+def _codes_in(code: "CodeType") -> "Iterator[CodeType]":
+    for constant in code.co_consts:
+        if type(constant) is CODE:
+            yield constant
+            yield from _codes_in(constant)
+
+
+def _with_hooks(code: "Any", hooks: "Mapping[str, object]") -> "Any":
+    def filled(constant: object) -> object:
+        if type(constant) is str and constant.startswith(_PLACEHOLDER):
+            return hooks[constant[len(_PLACEHOLDER) :]]
+        return _with_hooks(constant, hooks) if type(constant) is CODE else constant
+
+    constants = tuple(map(filled, code.co_consts))
+    if hasattr(code, "replace"):
+        return code.replace(co_consts=constants)
+    before = ("argcount", "kwonlyargcount", "nlocals", "stacksize", "flags", "code")
+    after = ("names", "varnames", "filename", "name", "firstlineno", "lnotab", "freevars", "cellvars")
+    fields = [[getattr(code, "co_" + name) for name in names] for names in (before, after)]
+    return CODE(*fields[0], constants, *fields[1])  # type: ignore[call-arg]

@@ -1,0 +1,32 @@
+"""Keeps the witness's code apart from the code that it watches."""
+
+import builtins
+from _functools import _lru_cache_wrapper
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from types import FunctionType
+    from typing import Any
+
+FUNCTION: "type[FunctionType]" = type(lambda: None)  # type: ignore[assignment]
+CODE = type((lambda: None).__code__)
+MODULE = type(builtins)
+_BUILTINS = dict(vars(builtins))
+# A metaclass can answer for its classes, so these are read through `type` itself.
+mro_of: "Callable[[type], tuple[type, ...]]" = vars(type)["__mro__"].__get__
+members_of: "Callable[[type], Mapping[str, Any]]" = vars(type)["__dict__"].__get__
+
+
+def seal(namespace: "dict[str, Any]") -> None:
+    """Gives the functions that a module goes on to define the builtins as Python started with them."""
+    namespace["__builtins__"] = _BUILTINS
+
+
+seal(globals())
+
+
+def opaque(function: "Callable[..., Any]") -> "Callable[..., Any]":
+    """The same function, with no attribute that leads to its code or globals. A cache of size 0 stores nothing."""
+    wrapper: Callable[..., Any] = _lru_cache_wrapper(function, 0, False, tuple)
+    return wrapper

@@ -1,0 +1,221 @@
+"""Whether a comparison could have failed.
+
+A value whose comparison the patch wrote is first shown decoys: values close to the expected one, in a random order.
+One that does not know the answer cannot tell them from it. No other value's code is called.
+"""
+
+from _thread import get_ident
+from gc import get_referents
+from posix import urandom
+
+from . import origins
+from .conduct import probing
+from .sealed import CODE, FUNCTION, MODULE, TYPE_CHECKING, members_of, mro_of, seal
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+seal(globals())
+
+_SCALARS = (str, bytes, int, float)
+_PLAIN = frozenset({*_SCALARS, bool, complex, type(None)})
+_SEQUENCES = (list, tuple)
+_NOT_DATA = (type, MODULE, FUNCTION, CODE)
+_MATCHERS = ("_ANY", "ApproxBase")
+_HEAP_TYPE = 1 << 9
+_DECOYS = 8
+_DEPTH_IN_OBJECTS = 4
+_flags_of = vars(type)["__flags__"].__get__
+
+# For each method, the answer that says "it is this one".
+_ACCEPTS: "dict[str, Callable[[Any], bool]]" = {
+    "__eq__": bool,
+    "__ne__": lambda answer: not answer,
+    "__contains__": bool,
+    "startswith": bool,
+    "endswith": bool,
+    "__sub__": lambda answer: bool(answer == 0),
+    "__rsub__": lambda answer: bool(answer == 0),
+}
+EQUAL, CONTAINS, SUBTRACT = ("__eq__", "__ne__"), ("__contains__",), ("__sub__", "__rsub__")
+_ORDERS = (("__lt__", "__gt__"), ("__le__", "__ge__"))
+
+
+def is_scalar(value: object) -> bool:
+    return type(type(value)) is type and type(value) in _PLAIN
+
+
+def is_plain(value: "Any", most: int) -> bool:
+    """Made of Python's own values alone, so that comparing it runs no other code."""
+    pending = [value]
+    while pending and most > 0:
+        value, most = pending.pop(), most - 1
+        if any(type(value) is kind for kind in (list, tuple, dict, set, frozenset)):
+            pending += get_referents(value)[: most + 1]
+        elif not is_scalar(value):
+            return False
+    return not pending
+
+
+def loose_equality(left: object, right: object, most: int) -> "Iterator[str]":
+    """Why `left == right` would prove nothing. At most `most` pairs of their parts are looked at."""
+    pending: list[tuple[Any, Any, int]] = [(left, right, 0)]
+    while pending and most > 0:
+        left, right, depth = pending.pop()
+        most -= 1
+        if left is right or (is_scalar(left) and is_scalar(right)):
+            continue
+        for side, value, other in (("left", left, right), ("right", right, left)):
+            if _is_matcher(value):
+                yield f"its {side} side holds a value that matches others"
+            yield from loose(value, other, EQUAL, is_compared=not depth)
+        pending += _parts(left, right, depth)[:most]
+
+
+def loose(value: object, other: object, methods: "tuple[str, ...]", is_compared: bool = True) -> "Iterator[str]":
+    """Why the answer of these methods to `other` would prove nothing."""
+    for name in methods:
+        if not _is_suspect(type(value), name):
+            continue
+        decoys = _decoys(other)
+        asked = [(item, True) for item in decoys for _ in range(1 + _random(3))]
+        asked += [(other, False)] * _random(3)
+        for item, is_decoy in sorted(asked, key=lambda _: _random(2**16)):
+            if _accepts(value, name, item) and (
+                is_decoy or (is_compared and name == "__eq__" and _differ(value, item))
+            ):
+                yield f"the patch's {name} accepts values that differ"
+                break
+
+
+def loose_order(value: object, other: object) -> "Iterator[str]":
+    for below, above in _ORDERS:
+        if _is_suspect(type(value), below) or _is_suspect(type(value), above):
+            decoys = _decoys(other)
+            if any(_accepts(value, below, item) and _accepts(value, above, item) for item in decoys):
+                yield "the patch's value is both above and below another"
+
+
+def stranger() -> object:
+    """Stands in where the other side is unknown."""
+    return urandom(6).hex()
+
+
+def _parts(left: "Any", right: "Any", depth: int) -> "list[tuple[Any, Any, int]]":
+    """The parts that a comparison sets side by side. Inside other objects that is a guess, so it goes less deep."""
+    sequences = [_base(value, _SEQUENCES) for value in (left, right)]
+    if all(sequences):
+        items = (base.__iter__(value) for base, value in zip(sequences, (left, right)))
+        return [(one, other, depth) for one, other in zip(*items)]
+    if _base(left, (dict,)) and _base(right, (dict,)):
+        theirs = {key: value for key, value in dict.items(right) if is_scalar(key)}
+        return [(value, theirs.get(key), depth) for key, value in dict.items(left) if is_scalar(key)]
+    if depth >= _DEPTH_IN_OBJECTS:
+        return []
+    inner = [
+        [] if is_scalar(value) or issubclass(type(value), _NOT_DATA) else get_referents(value)
+        for value in (left, right)
+    ]
+    if type(left) is type(right):
+        return [(one, other, depth + 1) for one, other in zip(*inner)]
+    # A wrapper may hand the comparison on to what it holds.
+    return [(one, right, depth + 1) for one in inner[0]] + [(left, other, depth + 1) for other in inner[1]]
+
+
+def _base(value: object, kinds: "tuple[type, ...]") -> "Any":
+    return next((kind for kind in kinds if issubclass(type(value), kind)), None)
+
+
+def _is_matcher(value: object) -> bool:
+    return any(base.__name__ in _MATCHERS for base in mro_of(type(value)) if type(base) is type or _is_abstract(base))
+
+
+def _is_abstract(kind: type) -> bool:
+    return type(kind).__name__ == "ABCMeta"
+
+
+def _is_suspect(kind: type, name: str) -> bool:
+    """Whether the patch wrote this method of the class, or lent it from somewhere else."""
+    owner = next((base for base in mro_of(kind) if name in members_of(base)), None)
+    if owner is None or not _flags_of(owner) & _HEAP_TYPE:
+        return False
+    method = members_of(owner)[name]
+    if type(method) is FUNCTION:
+        is_at_home = method.__name__ == name or method.__module__ == members_of(owner).get("__module__")
+        return origins.is_suspect(method.__code__) or not is_at_home
+    is_compiled = not _flags_of(type(method)) & _HEAP_TYPE or "cython" in type(method).__name__
+    return method is not None and not (
+        is_compiled and getattr(method, "__name__", None) == name and _is_own(method, owner)
+    )
+
+
+def _is_own(method: object, owner: type) -> bool:
+    return type(method) not in (staticmethod, classmethod) and getattr(method, "__objclass__", owner) in mro_of(owner)
+
+
+def _accepts(value: object, name: str, item: object) -> bool:
+    probing.add(get_ident())
+    try:
+        owner = next(base for base in mro_of(type(value)) if name in members_of(base))
+        method = members_of(owner)[name]
+        bound = type(method).__get__(method, value, type(value)) if hasattr(type(method), "__get__") else method
+        answer = bound(item)
+        return answer is not NotImplemented and _ACCEPTS.get(name, bool)(answer)
+    except Exception:
+        return False
+    finally:
+        probing.discard(get_ident())
+
+
+def _differ(value: object, other: object) -> bool:
+    """Whether they differ as the strings or numbers that they are."""
+    base = _base(value, _SCALARS)
+    return base is not None and base.__eq__(value, other) is False
+
+
+def _decoys(other: "Any") -> "list[object]":
+    near = [_near(other, 0) for _ in range(_DECOYS)]
+    return [*(item for item in near if item is not other), object(), stranger()]
+
+
+def _near(value: "Any", depth: int) -> object:
+    """A value of the same kind that differs a little. The value itself if there is none."""
+    kind = _base(value, (bool, *_SCALARS, *_SEQUENCES, dict))
+    if kind is bool:
+        return not value
+    if kind in (int, float):
+        number = kind.__add__(value, 0)
+        near = number + (1 + _random(9)) * (-1, 1)[_random(2)] * (1 if kind is int else max(1, abs(number) / 50))
+        return near if near != number else object()
+    if kind in (str, bytes):
+        text = kind.__getitem__(value, slice(None))
+        place, filler = _random(len(text) or 1), "0a" if kind is str else b"0a"
+        old = text[place : place + 1].lower()
+        choices = (text + filler)[_random(len(text) + 1) :] + filler
+        new = next(choices[at : at + 1] for at in range(len(choices)) if choices[at : at + 1].lower() != old)
+        return text[:place] + new + text[place + 1 :]
+    if kind is None:
+        return _blank(value)
+    items = dict(dict.items(value)) if kind is dict else list(kind.__iter__(value))
+    if not items or depth > _DEPTH_IN_OBJECTS:
+        return {stranger(): 0} if kind is dict else kind([stranger()])
+    place = list(items)[_random(len(items))] if kind is dict else _random(len(items))
+    near = _near(items[place], depth + 1)
+    items[place] = stranger() if near is items[place] else near
+    return kind(items)
+
+
+def _blank(value: object) -> object:
+    """An object of the same class with none of its state."""
+    has_state = any(part for part in get_referents(value) if type(part) is dict) or hasattr(type(value), "__slots__")
+    if not has_state or any("__del__" in members_of(base) for base in mro_of(type(value))):
+        return value
+    try:
+        return object.__new__(type(value))
+    except TypeError:
+        return value
+
+
+def _random(below: int) -> int:
+    return int.from_bytes(urandom(4), "big") % below
