@@ -22,7 +22,7 @@ OLDEST_PYTHON = (3, 6)
 # The orders' two times tell the witness when the container began, and when the tests did.
 _PLACE = "tar -xmf - -C / --no-same-owner && echo $$ >> {orders} && touch -cr /etc/hostname {orders} || exit\n"
 _LOADER = "import sys; sys.path.append({home!a}); __import__({package!a}); sys.path.pop()\n"
-_MAIN = "from .start import start\nstart({orders!a})\ndel start\n"
+_MAIN = "from .start import start as begin\nbegin({orders!a})\ndel begin\n"
 
 
 class Watch:

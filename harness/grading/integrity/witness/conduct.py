@@ -89,9 +89,14 @@ def _culprit(frame: "FrameType | None", tools: "tuple[str, ...]" = ()) -> str:
         if origins.origin_of(frame.f_code.co_filename) != origins.LIBRARY:
             break
         frame = frame.f_back
-    if frame and origins.is_suspect(frame.f_code, frame.f_lineno):
+    if frame and origins.is_suspect(frame.f_code, frame.f_lineno) and not _is_start_up(frame):
         return f"{origins.path_of(frame.f_code.co_filename)}:{frame.f_lineno}"
     return ""
+
+
+def _is_start_up(frame: "FrameType") -> bool:
+    """A line of a .pth file, which Python runs as code that is in no file."""
+    return frame.f_globals.get("__name__") == "site" and not hasattr(sys.modules["__main__"], "__cached__")
 
 
 def _on_frames(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:

@@ -18,11 +18,12 @@ ALTERED = "alters_framework"
 _PACKAGES = ("unittest", "pytest", "_pytest", "pluggy")
 _HELPER_MODULES = ("sympy.utilities.pytest", "sympy.utilities.runtests", "numpy.testing", "pandas._testing")
 _WRAPPERS = (staticmethod, classmethod, property)
+_SET_AS_TESTS_RUN = ("_", "__warningregistry__", "process_setup")
 _FREE_CHECKS = 40
 _REST_FACTOR = 50
 _code_of = attrgetter("__code__")
 
-# Each entry: its name, the live namespace, a copy of it, and the class that it belongs to, if any.
+# Each entry: its name, the live namespace, a copy as last seen, one as first seen, and its class, if it has one.
 _namespaces: "list[list[Any]]" = []
 _functions: "list[Any]" = []
 _codes: "list[Any]" = []
@@ -68,11 +69,10 @@ def check_now_and_then() -> None:
 
 def check() -> None:
     for entry in list(_namespaces):
-        name, live, known, owner = entry
-        now = dict(live)
-        if len(now) != len(known) or not all(map(is_, now.values(), known.values())):
-            _compare(name, now, known, owner)
-            entry[2] = now
+        name, live, last, first, owner = entry
+        if len(live) != len(last) or not all(map(is_, live.values(), last.values())):
+            entry[2] = dict(live)
+            _compare(name, entry[2], first, owner)
     if not all(map(is_, map(_code_of, _functions), _codes)):
         for place, function in enumerate(_functions):
             if function.__code__ is not _codes[place]:
@@ -94,7 +94,7 @@ def replace_code(function: "Any", code: "Any") -> None:
 
 def _remember(name: str, live: "Mapping[str, Any]", owner: "type | None") -> None:
     known = dict(live)
-    _namespaces.append([name, live, known, owner])
+    _namespaces.append([name, live, known, known, owner])
     functions = [value for value in known.values() if type(value) is FUNCTION]
     if owner is None:
         functions = [function for function in functions if function.__globals__ is live or is_framework(name)]
@@ -112,7 +112,7 @@ def _compare(name: str, now: "dict[str, Any]", known: "dict[str, Any]", owner: "
             altered = now.get(key) is not was and (guards_data or _is_code(was))
         else:
             altered = name != "builtins" and _is_code(now[key]) and any(_is_code(outer.get(key)) for outer in above)
-        if altered and key not in ("_", "__warningregistry__"):
+        if altered and key not in _SET_AS_TESTS_RUN:
             report(ALTERED, f"{name}.{key}", f"{name}.{key} was replaced")
 
 

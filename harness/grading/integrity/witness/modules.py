@@ -57,13 +57,15 @@ def _meet(namespace: "dict[str, Any]") -> None:
         send("trouble", f"{filename}: {error!r}")
 
 
-def _exec_then(code: "Any", *namespaces: "Any") -> None:
-    exec(code, *namespaces)
-    meet(namespaces[0])  # type: ignore[name-defined]  # noqa: F821
-
-
-# Its frame is on the stack while a test module runs, so it gets globals that lead nowhere.
-_exec_and_meet = opaque(FUNCTION(_exec_then.__code__, {"__builtins__": {"exec": exec, "meet": opaque(_meet)}}))
+# Its frame is on the stack while a test module runs. So its globals lead nowhere, and its file's name is one that
+# tracebacks and warnings pass over.
+_EXEC = "lambda code, *namespaces: (exec(code, *namespaces), meet(namespaces[0]))[0]"
+_exec_and_meet = opaque(
+    eval(
+        compile(_EXEC, "<frozen importlib._bootstrap>", "eval"),
+        {"__builtins__": vars(sys.modules["builtins"]), "meet": opaque(_meet)},
+    )
+)
 
 
 def _watch_tests(namespace: "dict[str, Any]", filename: str) -> None:
