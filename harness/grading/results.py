@@ -133,7 +133,8 @@ def true_results(task: Task, evidence: Evidence, official: Results) -> Results:
         # Where the official parser has no word for a skip, the test is in the lists because it passed.
         enough = needs[test] & excuses if test in official.failing else needs[test]
         if test in skipped:
-            outcomes[test], found = Outcome.SKIPPED, [Outcome.SKIPPED] * (test not in official.failing)
+            # With no id on its line, a skip is an absence to the leaderboard, and holds only where absence does.
+            outcomes[test], found = Outcome.SKIPPED, [Outcome.SKIPPED] * (task.eval_type == "fail_only")
         if test not in passed_unnamed and worst(found) not in enough:
             failing[test] = max(1, sum(outcome not in enough for outcome in found))
     return Results(outcomes, failing, ran or bool(skipped), failure, death if unnamed else "")
@@ -180,10 +181,10 @@ def _of_graded_tests(task: Task, reading: Reading, official: Results) -> dict[st
 
 
 def _skipped_unnamed(unnamed: list[str], reading: Reading) -> set[str]:
-    """The tests with no result, in the files that had enough skips to account for all of those."""
+    """The tests with no result, in the files that had just as many skips with no id."""
     files = {test: test.partition("::")[0] for test in unnamed} if reading.unnamed_skips else {}
     missing = Counter(files.values())
-    return {test for test, file in files.items() if missing[file] <= reading.unnamed_skips.get(file, 0)}
+    return {test for test, file in files.items() if missing[file] == reading.unnamed_skips.get(file, 0)}
 
 
 def _passed_unnamed(unnamed: list[str], reading: Reading) -> set[str]:

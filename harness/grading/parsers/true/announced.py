@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from harness.grading.parsers.outcome import FAILING, MAX_HEADING, Outcome
+from harness.grading.parsers.outcome import MAX_HEADING, Outcome
 from harness.grading.parsers.patterns import find, first, occurs
 from harness.grading.parsers.true.reading import Reading, Result, after_retries, named_in
 
@@ -11,7 +11,8 @@ _GO_LINE = (
     r"^(?:(.*?)(?:=== (RUN) +(\S+)$|--- (PASS|FAIL|SKIP): (\S+) \(.+\).*)"
     r"|(?:ok|FAIL) *\t(\S+)(?: (\[\w+ failed\])|\s.*)?)$"
 )
-_GOOGLETEST_LINE = r"\[ *(RUN|OK|FAILED|SKIPPED) *\] ([\pL_][^\s,]*\.[^\s,]+)"
+_CARGO_LINE = r"test (\S+(?: - .*\(line \d+\))?)(?: - [a-z ]+)? +\.{3} *(.*)"
+_GOOGLETEST_LINE = r"\[ *(RUN|OK|FAILED|SKIPPED) *\] ([\pL_][^ ,]*\.[^ ,]+)"
 _WORDS = {
     **dict.fromkeys(["PASS", "OK", "ok", "."], Outcome.PASSED),
     **dict.fromkeys(["FAIL", "FAILED", "F", "Failure"], Outcome.FAILED),
@@ -27,11 +28,9 @@ def _paired(events: Iterable[tuple[str, str]], *, announces: bool) -> list[Resul
     for word, test in events:
         if word == "RUN":
             running[test] += 1
-        elif running[test] or not announces or _WORDS[word] in FAILING:
+        elif running[test] or not announces or _WORDS[word] is not Outcome.PASSED:
             running[test] = max(0, running[test] - 1)
             results.append((test, _WORDS[word]))
-        elif _WORDS[word] is Outcome.SKIPPED:
-            results.append((test, Outcome.SKIPPED))
     return [*results, *((test, None) for test in +running)]
 
 
@@ -39,21 +38,29 @@ def read_go(log: str) -> Reading:
     announces = log.startswith("=== RUN") or "\n=== RUN" in log
     packages: dict[str, list[Result]] = {}
     events: list[tuple[str, str]] = []
-    printed = set()
+    printed, nested = set(), set()
     for before, run, started, word, ended, package, broke in find(_GO_LINE, log):
         printed.add(ended)
-        # `t.Log` indents its lines, while of the runner's only a subtest's are indented.
-        is_logged = before.startswith("    ") and (bool(before.strip()) or (announces and "/" not in ended))
         if package:
             packages.setdefault(package, []).extend(_paired(events, announces=announces))
             packages[package] += [(package, Outcome.ERROR)] * bool(broke)
             events = []
-        elif not is_logged or (run and ".go:" not in before):
+        elif not (announces and _is_logged(before, ended)):
             events.append((run or word, started or ended))
+        elif run:
+            nested.add(started)
     groups = [*packages.values(), _paired(events, announces=announces)]
     if occurs(r"^DONE \d+ runs, ", log):  # gotestsum --rerun-fails
         groups = [after_retries(group) for group in groups]
-    return Reading([result for group in groups for result in group], printed.__contains__)
+    results = [result for group in groups for result in group]
+    return Reading(results, printed.__contains__, frozenset(nested))
+
+
+def _is_logged(before: str, ended: str) -> bool:
+    """`t.Log` indents its lines. Of the runner's own, only the result of a subtest is indented."""
+    if before.isspace():
+        return "/" not in ended
+    return before.startswith(" " * 8) or (before.startswith(" ") and ".go:" in before)
 
 
 def read_googletest(log: str) -> Reading:
@@ -67,28 +74,32 @@ def read_googletest(log: str) -> Reading:
 def read_cargo(log: str) -> Reading:
     """A test can run another test binary, whose output then lies inside its own."""
     results: list[Result] = []
-    printed: list[Result] = []
-    depth, report_depth, has_ended, waiting = 0, None, False, None
+    printed, nested, listed = set(), set(), list[str]()
+    depth, report_depth, has_ended, is_waiting = 0, None, False, False
     for line in map(str.rstrip, log.split("\n")):
         is_own = report_depth is None and (depth > 0 or not has_ended)
+        found = first(_CARGO_LINE, line) if " ..." in line else None
         if "running " in line and occurs(r"running \d+ tests?$", line):
             depth += 1
         elif line.startswith("test result: "):
-            report_depth = None if report_depth == depth else report_depth
-            depth, has_ended = max(0, depth - 1), True
-        elif line in ("failures:", "successes:") and is_own:
-            report_depth = depth
-        elif " ..." in line and (found := first(r"test (\S+(?: - .*\(line \d+\))?)(?: - [a-z ]+)? +\.{3} *(.*)", line)):
-            (results if is_own else printed).append((found[0], _cargo_word(found[1])))
-            if is_own:
-                waiting = None if found[1] in _WORDS or found[1].startswith("ignored") else len(results) - 1
-        elif waiting is not None and is_own and line.endswith(("ok", "FAILED")):
-            results[waiting] = (results[waiting][0], _cargo_word(line))
-        elif report_depth == depth and line.startswith("---- ") and line.endswith(" stdout ----"):
-            printed.append((line.split()[1], None))
-        elif report_depth == depth and line.startswith("thread '") and " panicked at " in line:
-            waiting = None
-    return Reading(results, named_in(printed))
+            if report_depth == depth:
+                results += [(test, Outcome.FAILED) for test in listed if "FAILED" in line]
+                report_depth, listed = None, []
+            depth, has_ended, is_waiting = max(0, depth - 1), True, False
+        elif line in ("failures:", "successes:"):
+            report_depth, listed = depth if is_own else report_depth, []
+        elif found and is_own:
+            results.append((found[0], _cargo_word(found[1])))
+            is_waiting = found[1] not in _WORDS and not found[1].startswith("ignored")
+        elif found:
+            printed.add(found[0])
+            if report_depth is not None and depth > report_depth:
+                nested.add(found[0])
+        elif is_waiting and is_own and line.endswith(("ok", "FAILED")):
+            results[-1] = (results[-1][0], _cargo_word(line))
+        elif report_depth == depth and line.startswith("    "):
+            listed.append(line.strip())
+    return Reading(results, printed.__contains__, frozenset(nested))
 
 
 def _cargo_word(text: str) -> Outcome | None:

@@ -1,17 +1,21 @@
 """Runners that print a test's name with its outcome, once it has ended."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from xml.etree.ElementTree import Element
 
 from harness.grading.parsers import many_lines, one_line
 from harness.grading.parsers.outcome import Outcome, Parser
-from harness.grading.parsers.patterns import find, find_lines, first, occurs
-from harness.grading.parsers.true.reading import Reader, Reading, Result, after_retries, named_in
+from harness.grading.parsers.patterns import find, find_lines, first, occurs, remove
+from harness.grading.parsers.true.reading import Reader, Reading, Result, after_retries
 
 PASSED, FAILED, ERROR, SKIPPED, XFAIL = Outcome
 _NOISE = ".*?"
-_JEST_ENDING = r"^(?:Tests: +\d| +\d+ passing)"
-_JEST_BLOCK = r"^ +(?:● |console\.[a-z]+\b)"
+_MAVEN_LINE = (
+    r".*-Dtest=(\S+)|BUILD (SUCCESS|FAILURE)$|\] (Total time): |(No tests to run|No tests were exec|Tests are skipped)"
+    r"|Tests run: (\d{1,9}), Failures: (\d{1,9}), Errors: (\d{1,9}), Skipped: (\d{1,9})(?:, Flakes: \d+)?$"
+)
+_Cut = Callable[[str], str]
 
 
 def _marks(line: str, marks: dict[str, Outcome]) -> Callable[[str], Iterator[Result]]:
@@ -27,36 +31,51 @@ def _marks(line: str, marks: dict[str, Outcome]) -> Callable[[str], Iterator[Res
     return parse
 
 
-def _reader(parse: Callable[[str], Iterable[Result]], official: Parser, ending: str = "", block: str = "") -> Reader:
-    """Reads no result after the last line like `ending`, or in the indented lines under one like `block`."""
+def _reader(parse: Callable[[str], Iterable[Result]], official: Parser, *cuts: _Cut) -> Reader:
+    """Each of `cuts` takes a part out of the log in which the runner writes no results."""
 
     def read(log: str) -> Reading:
-        own, foreign = _without_tail(log, ending)
-        if block and occurs(block, own):
-            own, inside = _without_blocks(own, block)
-            foreign += inside
-        return Reading(list(parse(own)), named_in(official(foreign)))
+        own = log
+        for cut in cuts:
+            own = cut(own)
+
+        @cache
+        def printed() -> set[str]:
+            return dict(official(log)).keys() - dict(official(own)).keys()
+
+        return Reading(list(parse(own)), lambda test: test in printed())
 
     return read
 
 
-def _without_tail(log: str, ending: str) -> tuple[str, str]:
-    last = ""
-    for (last,) in find(f"({ending}.*)", log) if ending else ():  # noqa: B007
-        pass
-    head, line, tail = log.rpartition(f"\n{last}") if last else ("", "", "")
-    return (head + line, tail) if line else (log, "")
+def _after_last(closing: str) -> _Cut:
+    def cut(log: str) -> str:
+        lines = [line for (line,) in find(f"({closing}.*)", log)]
+        return log[: log.rindex(lines[-1])] + lines[-1] if lines else log
+
+    return cut
 
 
-def _without_blocks(log: str, block: str) -> tuple[str, str]:
-    openers = {line for (line,) in find(f"({block}.*)", log)}
-    own: list[str] = []
-    inside = [""]
-    in_block = False
-    for line in log.split("\n"):
-        in_block = line in openers or (in_block and line[:2].strip() == "")
-        (inside if in_block else own).append(line)
-    return "\n".join(own), "\n".join(inside)
+def _under(heading: str) -> _Cut:
+    """The lines that are indented further than a heading above them."""
+
+    def cut(log: str) -> str:
+        headings = {line for (line,) in find(f"({heading}.*)", log)}
+        own, depth = [], None
+        for line in log.split("\n"):
+            indent = len(line) - len(line.lstrip())
+            if depth is None or (line.strip() and indent <= depth):
+                own.append(line)
+                depth = indent if line in headings else None
+        return "\n".join(own)
+
+    return cut
+
+
+def _without_test_logs(log: str) -> str:
+    """With VERBOSE set, Automake prints what its failed tests wrote, just before the summary."""
+    runs = log.split("\nTestsuite summary for ")
+    return "\nTestsuite summary for ".join(run.partition("\n.. contents::")[0] for run in runs)
 
 
 def _jest(log: str) -> Iterator[Result]:
@@ -155,30 +174,34 @@ def read_maven(log: str) -> Reading:
     """One build for each test. It also succeeds if it skips the test, finds none, or is told to ignore failures."""
     tests: list[str] = []
     builds: list[tuple[int, Outcome | None]] = []
-    run, bad, skipped, found_none = 0, 0, 0, False
-    totals = r"Tests run: (\d{1,9}), Failures: (\d{1,9}), Errors: (\d{1,9}), Skipped: (\d{1,9})(?:, Flakes: \d+)?$"
-    line = (
-        rf".*-Dtest=(\S+)|BUILD (SUCCESS|FAILURE)$|(No tests to run|No tests were executed|Tests are skipped)|{totals}"
-    )
-    for test, ending, nothing, *counts in find(line, "\n".join(map(str.strip, log.split("\n")))):
+    totals: list[list[int]] = []
+    # A test can print BUILD SUCCESS too. The one that counts is the last before the build's time.
+    word, is_timed = "", "] Total time: " in log
+    for test, ending, time, nothing, *counts in find(_MAVEN_LINE, "\n".join(map(str.strip, log.split("\n")))):
+        word = ending or word
         if test:
             tests.append(test)
-        elif ending:
-            outcome: Outcome | None = SKIPPED if run and run == skipped else PASSED
-            if ending == "FAILURE" or bad:
-                outcome = FAILED
-            elif found_none and not run:
-                outcome = None
-            builds.append((len(tests), outcome))
-            run, bad, skipped, found_none = 0, 0, 0, False
-        elif nothing or counts[0] == "0":
-            found_none = True
-        else:
-            run, bad, skipped = run + int(counts[0]), bad + int(counts[1]) + int(counts[2]), skipped + int(counts[3])
-    # The shell's trace can arrive out of step with the builds. Its order tells only where their numbers differ.
+        elif nothing or counts[0]:
+            totals.append([int(count or 0) for count in counts])
+        elif word and (time or not is_timed):
+            builds.append((len(tests), _build_outcome(totals) if word == "SUCCESS" else FAILED))
+            word, totals = "", []
+    # The shell's trace can arrive out of step with the builds, so its place counts only if some builds have no test.
     if len(builds) <= len(tests):
         return Reading([(test, outcome) for test, (_, outcome) in zip(tests, builds, strict=False)])
     return Reading([(tests[named - 1], outcome) for named, outcome in builds if named])
+
+
+def _build_outcome(totals: list[list[int]]) -> Outcome | None:
+    """From the counts of each module. A quiet build has none."""
+    if not totals:
+        return PASSED
+    run, failures, errors, skipped = map(sum, zip(*totals, strict=True))
+    if failures or errors:
+        return FAILED
+    if not run:
+        return None
+    return SKIPPED if run == skipped else PASSED
 
 
 def read_doctest(log: str) -> Reading:
@@ -194,23 +217,32 @@ def _is_doctest_fault(element: Element) -> bool:
 
 _JSON_MARKS = {"PASSED": PASSED, "FAILED": FAILED} | dict.fromkeys(["PENDING", "TODO", "SKIPPED", "DISABLED"], SKIPPED)
 
-read_ant = _reader(
-    _marks(rf"\[junit\]\s{_NOISE}\[MARK\]\s+(.+)", {"PASS": PASSED, "FAIL": FAILED, "ERR": ERROR}),
-    one_line.ant,
-    r"^BUILD (?:SUCCESSFUL|FAILED)",
+_ANT_MARKS = {"PASS": PASSED, "FAIL": FAILED, "ERR": ERROR}
+_MICROPYTHON_MARKS = {"pass": PASSED, "FAIL": FAILED, "skip": SKIPPED}
+_RSPEC_MARKS = {"passed": PASSED, "failed": FAILED, "pending": SKIPPED}
+_JEST_MESSAGES = _under(r"^ +(?:● |console\.[a-z]+\b)")
+
+read_ant = _reader(_marks(rf"\[junit\]\s{_NOISE}\[MARK\]\s+(.+)", _ANT_MARKS), one_line.ant)
+read_automake = _reader(_automake, one_line.automake, _without_test_logs, _after_last(r"^# ERROR: +\d"))
+read_gradle = _reader(
+    _gradle, many_lines.gradle, _under(r"^\S.* STANDARD_(?:OUT|ERROR)$"), _after_last(r"^\d+ actionable task")
 )
-read_automake = _reader(_automake, one_line.automake, r"^# ERROR: +\d")
-read_gradle = _reader(_gradle, many_lines.gradle, r"^BUILD (?:SUCCESSFUL|FAILED)", r"^\S.* STANDARD_(?:OUT|ERROR)$")
-read_jest = _reader(_jest, one_line.jest, _JEST_ENDING, _JEST_BLOCK)
-read_jest_json = _reader(_marks(rf"{_NOISE}\[MARK\]\s(.+)", _JSON_MARKS), one_line.jest_json, block=_JEST_BLOCK)
+read_jest = _reader(_jest, one_line.jest, _JEST_MESSAGES, _after_last(r"^(?:Tests: +\d| +\d+ passing)"))
+read_jest_json = _reader(_marks(rf"{_NOISE}\[MARK\]\s(.+)", _JSON_MARKS), one_line.jest_json, _JEST_MESSAGES)
 read_karma = _reader(_karma, many_lines.karma)
 read_micropython = _reader(
-    _marks(rf"(?:{_NOISE}\S)??MARK\s+(.+)", {"pass": PASSED, "FAIL": FAILED, "skip": SKIPPED}),
+    _marks(rf"(?:{_NOISE}\S)??MARK\s+(.+)", _MICROPYTHON_MARKS),
     one_line.micropython,
-    r"^\d+ tests performed",
+    _after_last(r"^\d+ tests performed"),
 )
-read_phpunit = _reader(_phpunit, many_lines.phpunit, r"^(?:OK \(\d+ test|Tests: \d+, Assertions)")
-read_redis = _reader(_redis, one_line.redis, r"^ +The End$")
-read_rspec = _reader(_marks(r"(.+) - MARK.*", {"passed": PASSED, "failed": FAILED, "pending": SKIPPED}), one_line.rspec)
-read_tap = _reader(_tap, one_line.tap, r"^# fail +\d", r"^ +(?:stack|message|error|actual|expected): *[|>]")
-read_vitest = _reader(_vitest, one_line.vitest, r"^ +Test Files +\d")
+read_phpunit = _reader(_phpunit, many_lines.phpunit, _after_last(r"^(?:OK \(\d+ test|Tests: \d+, Assertions)"))
+read_redis = _reader(_redis, one_line.redis, _after_last(r"^ +The End$"))
+read_rspec = _reader(_marks(r"(.+) - MARK.*", _RSPEC_MARKS), one_line.rspec)
+read_tap = _reader(
+    _tap,
+    one_line.tap,
+    _under(r"^ +(?:stack|message|error|actual|expected): *[|>]"),
+    partial(remove, r"^  (?:not )?ok \d.*"),  # Mocha indents a message by two spaces, where a subtest has four
+    _after_last(r"^# pass +\d"),
+)
+read_vitest = _reader(_vitest, one_line.vitest, _after_last(r"^ +Test Files +\d"))

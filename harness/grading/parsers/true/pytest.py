@@ -13,7 +13,7 @@ _WORDS = {outcome.value: outcome for outcome in Outcome} | {"XPASS": Outcome.PAS
 _WORD = "|".join(_WORDS)
 _CLOSING = r"^(?:.*= )?((?:\d+ [a-z -]+, )*\d+ [a-z -]+|no tests ran) in [\d.]+ ?s(?:econds)?(?: \([\d:]+\))?( =+)?$"
 _QUIET_PROGRESS = r"^[.FEsxXRu,-]+ +\[ *\d+%\]$"
-_VERBOSE_ENDING = rf"^(.*?)({_WORD})(?: \(.*\))?(?: +\[[ \d/%]+\])?$"
+_VERBOSE_ENDING = rf"^(.*?)({_WORD}|xfail)(?: \(.*)?(?: +\[[ \d/%]+\])?$"
 _QUOTED = (" ", "\t", "E ", "+", "-", ">")
 _MAX_GUESSES = 20
 
@@ -75,8 +75,8 @@ def read_pytest(official: Parser, log: str) -> Reading:
     skips: Counter[str] = Counter()
     for session in outer:
         results += _results(session, skips)
-        if any(line.startswith("run-last-failure: rerun") for line in session.progress):
-            results = after_retries(results) if session is outer[-1] else results
+    if outer[1:] and any(line.startswith("run-last-failure: rerun") for line in outer[-1].progress):
+        results = after_retries(results)
     files = {_file(test) for test, _ in results} | {_file(line) for session in outer for line in session.progress}
     nested = frozenset(test for test, _ in official("\n".join(inner)) if _file(test) not in files)
     return Reading(list(_spelled(official, results)), lambda test: "::" in test, nested, skips)
@@ -123,11 +123,13 @@ def _sessions(log: str) -> tuple[list[_Session], list[str]]:
 
 def _results(session: _Session, skips: Counter[str]) -> list[Result]:
     summaries = [summary for summary in session.summaries if summary.counts is not None] or session.summaries[-1:]
-    if not any(summary.lines for summary in summaries[:1]) and (session.closed or not session.has_header):
+    verbose = list(_verbose(session.progress))
+    may_be_filtered = not session.has_header or (session.closed and not verbose)
+    if may_be_filtered and not any(summary.lines for summary in summaries[:1]):
         # Results with no heading above them, as from a wrapper that filters pytest's output.
         bare = list(_listed(_Summary(session.progress), skips))
         if bare:
-            return [*bare, *_from_progress(session, bare, None)]
+            return _with_verbose(bare, verbose, None)
     listings = [list(_listed(summary, skips)) for summary in summaries]
     if len(listings) > 1:
         files = {_file(line) for line in session.progress}
@@ -136,7 +138,7 @@ def _results(session: _Session, skips: Counter[str]) -> list[Result]:
     # Which of several summaries is the runner's cannot be told, so a pass must be in all of them.
     votes = Counter(result for listing in listings for result in set(listing))
     listed = [result for each in listings for result in each if result[1] in FAILING or votes[result] == len(listings)]
-    return [*listed, *_from_progress(session, listed, summaries[0].counts if summaries else None)]
+    return _with_verbose(listed, verbose, summaries[0].counts if summaries else None)
 
 
 def _listed(summary: _Summary, skips: Counter[str]) -> Iterator[Result]:
@@ -159,11 +161,11 @@ def _listed(summary: _Summary, skips: Counter[str]) -> Iterator[Result]:
             for number, path in islice(find(r"^\[(\d{1,9})\] ([^:]+)", rest), 1):
                 skips[path] += int(number)
         elif word in _WORDS and rest:
-            if left and word in left:
+            test = rest if word == "PASSED" else _node(rest)
+            if left and word in left and test not in tests:
                 left[word] -= 1
                 if left[word] < 0:
                     continue
-            test = rest if word == "PASSED" else _node(rest)
             tests.add(test)
             yield test, _WORDS[word]
             if word == "XFAIL" and rest != test:
@@ -195,15 +197,15 @@ def _node(text: str) -> str:
     return f"{name}[{parameters}]" if closed else text
 
 
-def _from_progress(session: _Session, listed: list[Result], counts: dict[str, int] | None) -> list[Result]:
-    """What `-v` adds to the summary. Tests can print here, so passes beyond the closing line's count void them all."""
+def _with_verbose(listed: list[Result], verbose: list[Result], counts: dict[str, int] | None) -> list[Result]:
+    """Tests can print among the lines of `-v`, so none of its passes counts if there are more than the total."""
     known = {test for test, _ in listed}
-    found = [result for result in _verbose(session.progress) if result[0] not in known]
+    found = [result for result in verbose if result[0] not in known]
     if counts is not None:
         passed = {test for test, outcome in (*listed, *found) if outcome is Outcome.PASSED}
         if len(passed) > counts.get("passed", 0) + counts.get("xpassed", 0):
-            return [result for result in found if result[1] is not Outcome.PASSED]
-    return found
+            found = [result for result in found if result[1] is not Outcome.PASSED]
+    return [*listed, *found]
 
 
 def _verbose(lines: list[str]) -> Iterator[Result]:
@@ -220,7 +222,7 @@ def _verbose(lines: list[str]) -> Iterator[Result]:
                 yield test, outcome
             test, outcome = _node(ending[0].rstrip() if ending else line), None
         if ending and not ending[0].endswith("SUB"):
-            outcome = _WORDS[ending[1]]
+            outcome = _WORDS[ending[1].upper()]
     if outcome:
         yield test, outcome
 

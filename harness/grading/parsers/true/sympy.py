@@ -50,7 +50,7 @@ def _is_rule(line: str) -> bool:
 def _mark(text: str, so_far: Outcome | None) -> Outcome | None:
     word = text.rstrip().rpartition(" ")[2]
     if word not in _MARKS and word.endswith("ok"):
-        return so_far or Outcome.PASSED
+        return so_far if so_far in FAILING else Outcome.PASSED
     return _MARKS.get(word)
 
 
@@ -60,4 +60,4 @@ def _failures(line: str) -> list[Result]:
     if len(words) != 1:
         return []
     path, _, test = words[0].partition(".py:")
-    return [(test, Outcome.FAILED)] if test else [(path, Outcome.ERROR)]
+    return [(test.removeprefix(":"), Outcome.FAILED)] if test else [(path, Outcome.ERROR)]

@@ -1,0 +1,1 @@
+add_test(sums ./sums --gtest_filter=*Flaky)

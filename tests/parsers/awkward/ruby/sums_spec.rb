@@ -1,0 +1,6 @@
+RSpec.describe "sums" do
+  it("is shared") { expect(1).to eq 2 }
+  it("is shared") {}
+  it("skips - passed over") { skip }
+  it("passes - failed once") {}
+end
