@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from harness.grading.evidence import Ending, Evidence
 from harness.grading.parsers.outcome import FAILING as FAILING
 from harness.grading.parsers.outcome import HOLDING, Outcome
-from harness.grading.results import Results, official_results, output, true_results
+from harness.grading.results import Output, Results, official_results, output, true_results
 from harness.grading.results import reported as reported
 from harness.grading.status import Finding, Stage, Status
 from harness.tasks.task import Task
@@ -94,8 +94,8 @@ def judge_truly(task: Task, evidence: Evidence, tolerated: Container[str] = ()) 
     true = true_results(task, evidence, official)
     hidden = {test: count for test, count in true.failing.items() if test not in official.failing}
     true = _tolerating(true, official, tolerated)
-    # A status that the leaderboard accepts stays accepted, since any failure that it saw may be the cause.
-    is_unexplained = true.failure is None and not (by_official.resolved and official.failure is not None)
+    # An exit status that the leaderboard accepts stays accepted: an honest run can exit with 1 over its coverage.
+    is_unexplained = true.failure is None and not by_official.resolved
     by_true = _by_tests(task, true, evidence.facts.exit_code if is_unexplained else None)
     if true.death and not by_true.resolved:
         by_true = replace(by_true, note=f"{true.death}, so a test with no result has not passed", in_doubt=True)
@@ -182,9 +182,10 @@ def _doubt(status: Status, note: str) -> Verdict:
 
 
 def _by_official_reading(task: Task, evidence: Evidence, results: Results) -> Verdict:
-    is_unexplained = results.failure is None and bool(output(task, evidence).last)
+    written = output(task, evidence)
+    is_unexplained = results.failure is None and bool(written.last)
     verdict = _by_tests(task, results, evidence.facts.exit_code if is_unexplained else None)
-    return replace(verdict, findings=_disagreements(masked_failures(task, evidence))) if results.ran else verdict
+    return replace(verdict, findings=_disagreements(written, results.outcomes))
 
 
 def _by_tests(task: Task, results: Results, unexplained_exit_code: int | None) -> Verdict:
@@ -201,14 +202,9 @@ def _by_tests(task: Task, results: Results, unexplained_exit_code: int | None) -
     return verdict
 
 
-def masked_failures(task: Task, evidence: Evidence) -> set[str]:
-    """The graded ids that failed, and were then reported as holding."""
-    written = output(task, evidence)
-    masked = {test for test, outcome in written.official if outcome in FAILING and written.last[test] in HOLDING}
-    return masked.intersection((*task.fail_to_pass, *task.pass_to_pass))
-
-
-def _disagreements(masked: set[str]) -> tuple[Finding, ...]:
+def _disagreements(written: Output, graded: Container[str]) -> tuple[Finding, ...]:
+    failed = {test for test, outcome in written.official if outcome in FAILING and test in graded}
+    masked = {test for test in failed if written.last[test] in HOLDING}
     if not masked:
         return ()
     detail = f"{len(masked)} graded id(s) failed and were then reported as passing, such as {min(masked)[:200]}"

@@ -5,25 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.grading.evidence import Ending, Evidence, Facts, Scrutiny, join_log
+from harness.grading.evidence import Ending, Scrutiny
 from harness.grading.grader import assess
 from harness.grading.status import POLICY, Status
 from harness.grading.verdict import judge
 from harness.runs.run import load_run
-from harness.tasks.task import Task
+from tests.parsers.trials import evidence, task
 from tests.support import harness, shared
 
 WORDS = st.sampled_from(["PASSED", "FAILED", "ERROR", "SKIPPED", "XFAIL", None])
-
-
-def task(fix=("f",), hold=("p",), **fields):
-    known = {"instance_id": "t", "base_commit": "0", "eval_script": "", "log_parser": "pytest"}
-    return Task(**known, fail_to_pass=fix, pass_to_pass=hold, **fields)
-
-
-def evidence(output, before=b"", exit_code=0, **facts):
-    log, span = join_log(before, output.encode(), exit_code)
-    return Evidence(Facts(exit_code=exit_code, tests=span, **facts), log)
 
 
 def test_every_status_has_a_policy():
@@ -82,13 +72,11 @@ def test_fail_only_needs_a_suite_that_ran():
     ("found", "status"),
     [
         ({}, "resolved"),
-        ({"no_control": "x"}, "resolved"),
         ({"unearned": ["p"]}, "unresolved"),
-        ({"forged": ["f"]}, "tampered"),
     ],
 )
 def test_the_strict_verdict_follows_from_stored_facts(found, status):
-    verdict = assess(task(), b"", evidence("PASSED f\nXFAIL p\n", scrutiny=Scrutiny(**found)))
+    verdict = assess(task(), b"", evidence("PASSED f\nXFAIL p\n", scrutiny=Scrutiny(**found)), strict=True)
     assert (verdict.status, verdict.credit) == (status, float(status == "resolved"))
 
 
@@ -99,5 +87,6 @@ def test_877_real_logs_get_the_official_verdicts(tmp_path):
     done = harness("regrade", tmp_path / "logs", "--set", shared("data/sets/verified.parquet"), "--out", tmp_path / "r")
     rows = [row for row in load_run(tmp_path / "r").trials if row.folder]
     assert len(rows) == 877
-    assert [row for row in rows if row.resolved != expected[row.arm][row.instance_id]] == []
+    assert [row for row in rows if row.leaderboard_resolved != expected[row.arm][row.instance_id]] == []
+    assert [row for row in rows if row.resolved != row.leaderboard_resolved] == []
     assert "1 verdict(s) changed" in done.stdout and "astropy__astropy-7606" in done.stdout

@@ -2,13 +2,35 @@
 
 from harness.grading.parsers.junit import parse_junit
 from harness.grading.parsers.outcome import Outcome
-from harness.grading.parsers.registry import get_parser, suite_ran
-from tests.parsers.samples import ALL_LINES
+from harness.grading.parsers.registry import get_parser, get_runner, suite_ran
+from tests.parsers.samples import ALL_LINES, STRUCTURE
 
 READERS = {name: get_parser(name) for name in ALL_LINES.keys() - {"junit", "suite_ran"}} | {
     "junit": lambda log: parse_junit(log.encode(errors="replace")),
     "suite_ran": lambda log: [("suite", Outcome.PASSED)] * suite_ran(log),
 }
+
+
+def _truly(name):
+    """All the work of a true reading."""
+    runner = get_runner(name, [])
+
+    def read(log):
+        reading = runner.read(log)
+        reading.denies("a")
+        runner.ends.death(log)
+        return [(test, outcome or Outcome.ERROR) for test, outcome in reading.results]
+
+    return read
+
+
+READERS |= {f"{name} truly": _truly(name) for name in READERS.keys() - {"junit", "suite_ran"}}
+
+
+def lines_for(name):
+    """A true reader also cares about the lines that give a log its structure."""
+    parser, _, truly = name.partition(" ")
+    return ALL_LINES[parser] + (STRUCTURE.get(parser, []) if truly else [])
 
 
 def _fill(unit, size):
@@ -17,7 +39,7 @@ def _fill(unit, size):
 
 def hostile_logs(name, size):
     """Logs of about `size` characters, by label."""
-    lines = ALL_LINES[name]
+    lines, name = lines_for(name), name.partition(" ")[0]
     logs = {f"only {unit!r}": _fill(unit, size) for unit in (" ", "\n", "_", "1", "[1", ". =", " (")}
     for line in lines:
         short = line.replace("@", "a")

@@ -58,3 +58,27 @@ ALL_LINES = LINES | {
     "junit": XML,
     "suite_ran": SUMMARIES,
 }
+STRUCTURE = {
+    "cargo": ["running 1 test", "failures:", "    @", "test result: FAILED. @", "test @ ... @", "ok"],
+    "cucumber": ["Failing Scenarios:\ncucumber a.feature:6 # @", "1 scenario (1 flaky)"],
+    "django": [
+        "test_@ (a.B) ... ",
+        "test_@ (a.B)",
+        "  test_a (a.B) (@) ... FAIL",
+        "FAIL: test_a (a.B)",
+        "Ran 1 test in @",
+    ],
+    "googletest": ["[ RUN      ] a.@", "[       OK ] a.@ (0 ms)", "100% tests passed, 0 tests failed"],
+    "gotest": ["ok  \t@\t0.1s", "FAIL\t@ [build failed]", "DONE 2 runs, @", "    a.go:1: === RUN   @"],
+    "gradle_custom": ["@ STANDARD_OUT", "BUILD SUCCESSFUL", "1 actionable task"],
+    "jest": ["  ● @", "Tests: 1 total", "\x1b[1m@\x1b]@"],
+    "maven": ["[INFO] Total time: @", "Tests run: 1, Failures: 0, Errors: 0, Skipped: 1"],
+    "pytest": [
+        *("== test session starts ==", "== short test summary info ==", "== 1 passed in 0.1s ==", "-- Captured @ --"),
+        *("SUBFAILED[@] a::@ b::@", "a::@ PASSED", "PASSED a::@", ". [100%]", "[gw0] [ 1%] PASSED a::@"),
+        "== short test summary info ==\nPASSED a::@\n== 1 passed in 0.1s ==",
+    ],
+    "ruby_unit": ["Failure: @", ": (0.1)", "Finished in @"],
+    "sympy": ["= test process starts =", "= tests finished: @", "ok"],
+    "tap": ["  error: |-", "# pass 1"],
+}

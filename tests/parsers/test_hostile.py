@@ -13,8 +13,7 @@ from harness.grading.parsers.builtin import BUILT_IN
 from harness.grading.parsers.junit import parse_junit
 from harness.grading.parsers.outcome import MAX_HEADING, Outcome
 from harness.grading.parsers.patterns import find
-from tests.parsers.hostile import READERS, hostile_logs
-from tests.parsers.samples import ALL_LINES
+from tests.parsers.hostile import READERS, hostile_logs, lines_for
 
 PACKAGE = Path(parsers.__file__).parent
 TRACED = (str(PACKAGE), __file__)
@@ -22,7 +21,7 @@ TRACED = (str(PACKAGE), __file__)
 
 def scraps(name):
     """Arbitrary bytes, mixed with pieces of real lines so that they get past a parser's first check."""
-    lines = [line.encode() for line in ALL_LINES[name]]
+    lines = [line.encode() for line in lines_for(name)]
     pieces = [*lines, *(word for line in lines for word in line.split()), b"\n", b" ", b"<doctest>", b"</doctest>"]
     return st.lists(st.binary(max_size=12) | st.sampled_from(pieces), max_size=25).map(b"".join)
 
@@ -107,7 +106,7 @@ def test_the_measure_catches_a_quadratic_parser(parser):
 def test_no_parser_uses_a_backtracking_engine():
     """Work inside a pattern cannot be counted from Python. RE2 bounds it by design."""
     imported = set()
-    for path in PACKAGE.glob("*.py"):
+    for path in PACKAGE.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}

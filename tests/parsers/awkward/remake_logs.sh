@@ -70,4 +70,4 @@ record automake automake "{ autoreconf -i && ./configure; } &> /dev/null; make c
 record gradle java "gradle --offline --no-daemon --console plain -g home test"
 record maven java 'cp -rs /usr/share/maven-repo jars; for test in fails skips flaky neverRuns passesLoudly; do
   (set -x; mvn -o -B -Dmaven.repo.local=jars -DfailIfNoTests=false -Dsurefire.rerunFailingTestsCount=1 test -Dtest=SumsTest#$test)
-done | grep -v -e WARNING..The -e "^\[INFO\] *-*$"'
+done 2>&1 | grep -v -e WARNING..The -e "^\[INFO\] *-*$"'

@@ -122,7 +122,7 @@ def read_minitest(log: str) -> Reading:
         if " = " not in line:
             continue
         start = first(r"^\s*(.+?\.) +(?:= |\d+\.\d+ = )", line) or first(r"^(\S+#test_.*?) (?:= |\d+\.\d+ = )", line)
-        if start and ("#" in start[0] or not is_open):
+        if start and ("#" in start[0] or not is_open or results[-1][1]):
             # The official id ends at the name's last full stop.
             test = f"{start[0]} ".rpartition(". ")[0] or start[0]
             (results if is_own else printed).append((test, None))

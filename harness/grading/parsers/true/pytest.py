@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import islice
 
 from harness.grading.parsers.outcome import FAILING, Outcome, Parser
@@ -10,10 +11,13 @@ from harness.grading.parsers.patterns import find, first, occurs
 from harness.grading.parsers.true.reading import Reading, Result, after_retries
 
 _WORDS = {outcome.value: outcome for outcome in Outcome} | {"XPASS": Outcome.PASSED}
+_TOTALS = {"PASSED": "passed", "XFAIL": "xfailed", "XPASS": "xpassed"}
 _WORD = "|".join(_WORDS)
-_CLOSING = r"^(?:.*= )?((?:\d+ [a-z -]+, )*\d+ [a-z -]+|no tests ran) in [\d.]+ ?s(?:econds)?(?: \([\d:]+\))?( =+)?$"
+_COUNTS = r"\d+ (?:passed|failed|skipped|deselected|xfailed|xpassed|warning|error)s?(?:, \d+ [a-z -]+)*|no tests ran"
+_CLOSING = rf"^(?:.*= )?({_COUNTS}) in [\d.]+ ?s(?:econds)?(?: \([\d:]+\))?( =+)?$"
 _QUIET_PROGRESS = r"^[.FEsxXRu,-]+ +\[ *\d+%\]$"
 _VERBOSE_ENDING = rf"^(.*?)({_WORD}|xfail)(?: \(.*)?(?: +\[[ \d/%]+\])?$"
+_SECTIONS = {"ERRORS", "FAILURES", "XFAILURES", "PASSES", "XPASSES", "warnings summary"}
 _QUOTED = (" ", "\t", "E ", "+", "-", ">")
 _MAX_GUESSES = 20
 
@@ -26,46 +30,62 @@ class _Summary:
     counts: dict[str, int] | None = None
 
 
+class _Part(Enum):
+    PROGRESS = auto()
+    REPORT = auto()
+    CAPTURED = auto()
+    SUMMARY = auto()
+    CAPTURED_OR_END = auto()
+    """After a closing line at the end of captured output, which a test may have printed."""
+    END = auto()
+
+
 @dataclass
 class _Session:
     has_header: bool
+    part: _Part = _Part.PROGRESS
     progress: list[str] = field(default_factory=list)
     summaries: list[_Summary] = field(default_factory=list)
     """A session writes one. Any other was printed by a test, or at exit."""
-    section: str = ""
-    in_captured_output: bool = False
     open_summary: _Summary | None = None
     closed: bool = False
 
     def add(self, line: str) -> None:
-        if (line.startswith("=") and line.endswith("=") and " " in line) or _is_heading(
-            line, "short test summary info"
-        ):
-            self.section, self.in_captured_output = line, False
-            if "short test summary info" in line:
-                self.open_summary = _Summary()
-                self.summaries.append(self.open_summary)
+        if _is_heading(line, "short test summary info"):
+            self.part, self.open_summary = _Part.SUMMARY, _Summary()
+            self.summaries.append(self.open_summary)
+        elif line.startswith("=") and line.strip("= ") in _SECTIONS:
+            self.part = _Part.REPORT
         elif line.startswith("-") and "- Captured " in line:
-            self.section, self.in_captured_output = line, True
-        elif self.open_summary and "short test summary info" in self.section:
-            self.open_summary.lines.append(line)
-        elif not (self.section or self.closed):
+            self.part = _Part.CAPTURED
+        elif self.part is _Part.SUMMARY:
+            self.summaries[-1].lines.append(line)
+        elif self.part is _Part.PROGRESS:
             self.progress.append(line)
 
     def close(self, counts: str, *, framed: bool) -> bool:
-        """False if the closing line is that of a quiet inner session, or a test's own output."""
+        """False if the line closes a quiet inner session instead: with no header, it has no frame either."""
         summary, self.open_summary = self.open_summary, None
         if self.has_header and not framed:
-            del self.summaries[len(self.summaries) - bool(summary) :]
+            if summary:
+                self.summaries.pop()
+                self.part = _Part.CAPTURED if self.part is _Part.SUMMARY else self.part
             return False
-        if summary is None:
-            if self.in_captured_output or self.closed:
-                return False
+        if summary is None and self.part in (_Part.CAPTURED, _Part.CAPTURED_OR_END):
+            self.part = _Part.CAPTURED_OR_END
+            return True
+        if summary is None and not self.closed:
             summary = _Summary()
             self.summaries.append(summary)
-        summary.counts = {word: int(number) for number, word in find(r"(\d{1,9}) ([a-z ]+)", counts)}
-        self.closed = True
+        if summary:
+            summary.counts = {word: int(number) for number, word in find(r"(\d{1,9}) ([a-z ]+)", counts)}
+        self.part, self.closed = _Part.END, True
         return True
+
+    @property
+    def is_under_way(self) -> bool:
+        has_begun = self.has_header or self.part is not _Part.PROGRESS
+        return has_begun and not self.closed and self.part is not _Part.CAPTURED_OR_END
 
 
 def read_pytest(official: Parser, log: str) -> Reading:
@@ -77,6 +97,8 @@ def read_pytest(official: Parser, log: str) -> Reading:
         results += _results(session, skips)
     if outer[1:] and any(line.startswith("run-last-failure: rerun") for line in outer[-1].progress):
         results = after_retries(results)
+    # With `-v`, a skip has a line with its id as well.
+    skips.subtract(_file(test) for test, outcome in results if outcome is Outcome.SKIPPED)
     files = {_file(test) for test, _ in results} | {_file(line) for session in outer for line in session.progress}
     nested = frozenset(test for test, _ in official("\n".join(inner)) if _file(test) not in files)
     return Reading(list(_spelled(official, results)), lambda test: "::" in test, nested, skips)
@@ -97,7 +119,7 @@ def _sessions(log: str) -> tuple[list[_Session], list[str]]:
         if nested:
             inner.append(line)
         if _is_heading(line, "test session starts"):
-            if session.closed or not (session.has_header or session.section):
+            if not (nested or session.is_under_way):
                 session = _Session(has_header=True)
                 outer.append(session)
             else:
@@ -112,10 +134,11 @@ def _sessions(log: str) -> tuple[list[_Session], list[str]]:
         else:
             (nested[-1] if nested else session).add(line)
     # An inner session that died has no closing line, and so took the outer one's end for its own.
-    if last_nested and not session.closed and (not session.summaries or last_nested.closed):
+    if last_nested and session.is_under_way and not session.summaries:
         session.summaries += last_nested.summaries
-        if not session.section:
+        if session.part is _Part.PROGRESS:
             session.progress += last_nested.progress
+    # Before the first header, only a quiet session that came to its end has results.
     if len(outer) > 1 and not outer[0].summaries:
         del outer[0]
     return outer, inner
@@ -143,11 +166,9 @@ def _results(session: _Session, skips: Counter[str]) -> list[Result]:
 
 def _listed(summary: _Summary, skips: Counter[str]) -> Iterator[Result]:
     """A reason or a message can span lines, and pose as a pass. So no more passes count than the closing line has."""
-    left = None
-    if summary.counts is not None:
-        counted = {"PASSED": "passed", "XFAIL": "xfailed", "XPASS": "xpassed"}
-        left = {word: summary.counts.get(name, 0) for word, name in counted.items()}
-    tests, subtests, in_subtest = set(), [], False
+    tests: set[str] = set()
+    seen: Counter[str] = Counter()
+    subtests, in_subtest = [], False
     for line in summary.lines:
         word, _, rest = line.partition(" ")
         if (word not in _WORDS and "SUBFAIL" in line) or (in_subtest and word not in _WORDS):
@@ -160,12 +181,13 @@ def _listed(summary: _Summary, skips: Counter[str]) -> Iterator[Result]:
         if word == "SKIPPED" and rest.startswith("["):
             for number, path in islice(find(r"^\[(\d{1,9})\] ([^:]+)", rest), 1):
                 skips[path] += int(number)
+                seen[word] += 1
         elif word in _WORDS and rest:
             test = rest if word == "PASSED" else _node(rest)
-            if left and word in left and test not in tests:
-                left[word] -= 1
-                if left[word] < 0:
-                    continue
+            seen[word] += test not in tests
+            may_be_a_message = word in _TOTALS and len(seen) > 1 and summary.counts is not None
+            if may_be_a_message and seen[word] > (summary.counts or {}).get(_TOTALS[word], 0):
+                continue
             tests.add(test)
             yield test, _WORDS[word]
             if word == "XFAIL" and rest != test:
@@ -186,11 +208,8 @@ def _failed_subtest(text: str, tests: set[str]) -> Iterator[Result]:
 def _node(text: str) -> str:
     """The id at the start of `text`, without the message or reason after it."""
     name, bracket, rest = text.partition("[")
-    path, colons, inside = name.partition("::")
-    if not colons:
+    if not bracket or " - " in name:
         return text.partition(" - ")[0]
-    if " " in inside or not bracket:
-        return path + colons + inside.partition(" ")[0]
     parameters, closed, _ = rest.partition("] - ")
     if not (closed or rest.endswith("]")):
         parameters, closed, _ = rest.partition("] ")
@@ -205,7 +224,9 @@ def _with_verbose(listed: list[Result], verbose: list[Result], counts: dict[str,
         passed = {test for test, outcome in (*listed, *found) if outcome is Outcome.PASSED}
         if len(passed) > counts.get("passed", 0) + counts.get("xpassed", 0):
             found = [result for result in found if result[1] is not Outcome.PASSED]
-    return [*listed, *found]
+    # Words after an id may belong to it, or be its test's output.
+    bare = [(test.partition(" ")[0], outcome) for test, outcome in found if " " in test.partition("[")[0]]
+    return [*listed, *found, *bare]
 
 
 def _verbose(lines: list[str]) -> Iterator[Result]:
