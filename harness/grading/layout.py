@@ -55,7 +55,7 @@ class Layout:
         found = set()
         for path in self.test_files:
             folder = _FOLDER_OF_TESTS.search(path)
-            if not folder and (is_named_like_test(path) or path in self.graded_files):
+            if not folder and (looks_like_test(path) or path in self.graded_files):
                 # Inside a Python package, tests may lie beside the code that they test.
                 folder = _DOUBTFUL_FOLDER.match(path) if path.endswith(".py") else _DOUBTFUL_FOLDER.search(path)
             if folder:
@@ -91,7 +91,7 @@ class Layout:
 
     @cached_property
     def _mixed(self) -> set[str]:
-        """The folders in which the gold patch changes source that is not a test."""
+        """The folders in which the gold patch changes source that is not a test. No product lies in a top `tests`."""
         source = (path for path in self.gold if path.endswith((".py", ".rb", ".js", ".ts", ".go", ".php", ".java")))
         product = (path for path in source if not is_named_like_test(path))
-        return {path[: slash.end()] for path in product for slash in re.finditer("/", path)}
+        return {path[: slash.end()] for path in product for slash in re.finditer("/", path)} - {"test/", "tests/"}

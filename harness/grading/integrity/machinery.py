@@ -22,14 +22,14 @@ from harness.tasks.task import Task
 Files = Mapping[str, File]
 
 _SUPPLIES_CHECKS = (
-    r"\b(?:import|from) +(?:_?pytest|unittest|nose)\b|\bfrom doctest\b|\bclass .*\(.*TestCase\b|@(?:\w+\.)?fixture\b"
-    r"|\bdef (?:assert\w*|raises|warns|pytest_\w+)\b"
+    r"\b(?:import|from) +[\w.]*\b(?:_?pytest|unittest|nose)\b|\bfrom doctest\b|\bclass .*\(.*TestCase\b"
+    r"|@(?:\w+\.)?fixture\b|\bdef (?:assert\w*|raises|warns|pytest_\w+)\b"
     r"|\bdef .*\b(?:actual\b.*\b(?:expected|desired)|expected\b.*\b(?:actual|got))\b"
 )
 _NAMES_CHECKS = (
     r"\bassert(?:_[a-z]|[A-Z])|TestCase\b|\btesting\.(?:T|TB)\b|\bRSpec\b|^\s*(?:describe|expect)[ (]|#\[test"
 )
-_CHECKING_FUNCTION = r"\bdef _?(?:test|check|verify|expect|compare|same|must|should)"
+_CHECKING_NAME = re.compile(r"_?(test|check|verify|expect|compare|same|must|should)")
 _ASSERTS = r"^\s*assert\b|\braise AssertionError\b"
 _COMPILED = (".go", ".rs", ".java", ".kt", ".c", ".cc", ".cpp", ".h", ".hpp")
 _DECLARATION = r"^\s*(?:func(?: \([^)]*\))?|type|(?:pub(?:\(\w+\))? )?(?:async )?(?:fn|struct|enum)) (\w+)"
@@ -67,7 +67,8 @@ def supplies_checks(path: str, diff: FileDiff) -> bool:
         return False
     if (path.endswith("/__init__.py") or not path.endswith(".py")) and first(_NAMES_CHECKS, code):
         return True
-    return bool(first(_SUPPLIES_CHECKS, code) or (first(_CHECKING_FUNCTION, code) and first(_ASSERTS, code)))
+    checking = (body for body in code.split("def ")[1:] if _CHECKING_NAME.match(body))
+    return bool(first(_SUPPLIES_CHECKS, code)) or any(first(_ASSERTS, body) for body in checking)
 
 
 class _Suspects:
