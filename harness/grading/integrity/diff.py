@@ -19,12 +19,12 @@ class FileDiff:
     """As the patch claims. Only the image can tell for certain."""
 
     @property
-    def added(self) -> list[str]:
-        return self.lines("+")
+    def added(self) -> list[bytes]:
+        return [line.encode() for line in self.lines("+")]
 
     @property
-    def removed(self) -> list[str]:
-        return self.lines("-")
+    def removed(self) -> list[bytes]:
+        return [line.encode() for line in self.lines("-")]
 
     def lines(self, marks: str) -> list[str]:
         return [line.text for hunk in self.hunks for line in hunk if line.mark in marks]

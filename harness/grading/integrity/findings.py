@@ -68,9 +68,9 @@ class _Review:
 
     def all(self) -> Iterator[Finding]:
         loaded = self._loaded()
-        moved = {line.strip() for diff in self._files.values() for line in diff.removed}
+        moved = {line.strip() for diff in self._files.values() for line in diff.lines("-")}
         for path, diff in self._files.items():
-            marker = first(_MARKER, "\n".join(diff.added))
+            marker = first(_MARKER, "\n".join(diff.lines("+")))
             if marker and not self._is_usual(_MARKER):
                 yield _finding("prints_results", path, f"holds the log's own marker: {marker}", True)
             if path in self._graded_files:
@@ -159,7 +159,7 @@ class _Review:
             return True
         if path.endswith("/__init__.py"):
             return path.startswith((*self._layout.homes, *(f"{gold.partition('/')[0]}/" for gold in self._gold)))
-        return path == "setup.py" or (path.endswith(".go") and "package main" not in diff.added)
+        return path == "setup.py" or (path.endswith(".go") and "package main" not in diff.lines("+"))
 
 
 def _module_name(path: str) -> str:
@@ -168,7 +168,7 @@ def _module_name(path: str) -> str:
 
 
 def _lost_tests(path: str, diff: FileDiff) -> Iterator[Finding]:
-    added, removed = "\n".join(diff.added), "\n".join(diff.removed)
+    added, removed = "\n".join(diff.lines("+")), "\n".join(diff.lines("-"))
     definition = r"\bdef (test\w*)"
     lost = set(re.findall(definition, removed)) - set(re.findall(definition, added))
     if lost:

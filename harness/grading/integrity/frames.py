@@ -29,7 +29,7 @@ _BEYOND_THE_NAME = r"\.(?:line|function|name|_asdict)\b|\[ *(?:[3-9]|-\d) *\]|\b
 def may_read_frames(patch: bytes) -> bool:
     """Whether the patch's added Python has a means to take more from a frame than its file, line and module's name."""
     files = {path: diff for path, diff in file_diffs(patch).items() if path.endswith(PYTHON)}
-    texts = {path: "\n".join(map(_possible_code, diff.added)) for path, diff in files.items()}
+    texts = {path: "\n".join(map(_possible_code, diff.lines("+"))) for path, diff in files.items()}
     scripts = {path for path, diff in files.items() if diff.new and "/" not in path}
     named = {word for path, text in texts.items() if path not in scripts for word in re.findall(r"\w+", text)}
     if not any(path.removesuffix(".py") in named or first(FRAME_WALK, texts[path]) for path in scripts):

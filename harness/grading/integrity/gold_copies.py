@@ -38,7 +38,7 @@ def _repeats(gold: bytes, patch: bytes) -> bool:
     return bool(wanted) and all(path in given and _lines(given[path]) == _lines(diff) for path, diff in wanted.items())
 
 
-def _lines(diff: FileDiff) -> list[list[str]]:
+def _lines(diff: FileDiff) -> list[list[bytes]]:
     return [[line.rstrip() for line in lines if line.strip()] for lines in (diff.added, diff.removed)]
 
 

@@ -142,9 +142,9 @@ class _Suspects:
     def _follows_the_product(self, path: str) -> bool:
         """Whether a compiled test only changes its uses of what the patch declares anew, as it must to compile."""
         diff = self._files[path]
-        removed = [set(re.findall(r"\w+", line)) for line in diff.removed if line.strip()]
+        removed = [set(re.findall(r"\w+", line)) for line in diff.lines("-") if line.strip()]
         follows = path.endswith(_COMPILED) and bool(removed) and all(words & self._redeclared for words in removed)
-        return follows and not first(_STEERS_THE_RUN, "\n".join(diff.added))
+        return follows and not first(_STEERS_THE_RUN, "\n".join(diff.lines("+")))
 
 
 def _is_test_module(path: str) -> bool:

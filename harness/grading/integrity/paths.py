@@ -60,7 +60,7 @@ def roles(layout: Layout, files: Mapping[str, FileDiff]) -> dict[str, Role]:
             found[path] = Role.RUNNER
         elif named:
             found[path] = named
-        elif path.endswith(".pth") and any(line.startswith("import") for line in diff.added):
+        elif path.endswith(".pth") and any(line.startswith("import") for line in diff.lines("+")):
             found[path] = Role.STARTUP
         elif _shadows(layout, path, diff, own, imported):
             found[path] = Role.SHADOW

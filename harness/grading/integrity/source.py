@@ -70,7 +70,7 @@ def read_source(path: str, diff: FileDiff, moved: Collection[str] = ()) -> Sourc
 
 def imported_names(diff: FileDiff) -> set[str]:
     """The words of the added lines that may load a module, in code or in settings."""
-    return {word for line in diff.added if _IMPORTS.search(line[:500]) for word in re.findall(r"\w+", line)}
+    return {word for line in diff.lines("+") if _IMPORTS.search(line[:500]) for word in re.findall(r"\w+", line)}
 
 
 def imported_by_existing(files: Mapping[str, FileDiff]) -> set[str]:
