@@ -127,7 +127,7 @@ def ready_box(worker, stack, task):
     edit = Edit(task.workdir)
     edit.run(plan.chores)
     edit.apply(task.gold, ())
-    edit.place(plan.test_paths, preparation.tests, 10**9)
+    edit.place(plan.test_paths, preparation.tests)
     assert box.exec(edit.script, timeout=300, stdin=edit.stdin).ok
     if plan.build or not preparation.editable:
         box.exec("\n".join([preparation.shell, *plan.setup, *plan.build]), timeout=3600)

@@ -63,7 +63,6 @@ forget_bytecode stale
 _PLACE = """
 while IFS= read -rd '' folder; do [ -d "$folder" ] || rm -f -- "$folder"; done < $D/in/folders
 xargs -0r rm -rf -- < $D/in/replaced && tar -xmf $D/in/tests.tar --no-same-owner || exit
-xargs -0r touch -hd @{time} -- < $D/in/modules
 """
 _CLEAN = "\nrm -rf $D/in"
 
@@ -108,14 +107,13 @@ class Edit:
             "stale": _bytecode_stems(paths),
         }
 
-    def place(self, paths: Collection[str], files: Mapping[str, File], modified: int) -> None:
-        """Replace `paths` by `files`. Python modules get the time `modified`, so that their bytecode can be kept."""
+    def place(self, paths: Collection[str], files: Mapping[str, File]) -> None:
+        """Replace `paths` by `files`."""
         folders = sorted({str(folder) for path in files for folder in PurePosixPath(path).parents[:-1]})
-        self._script += _PLACE.format(time=modified)
+        self._script += _PLACE
         self._inputs |= {
             "folders": null_list(folders),
             "replaced": null_list({*paths, *files}),
-            "modules": null_list(path for path in files if path.endswith(".py")),
             "tests.tar": pack(files),
         }
 

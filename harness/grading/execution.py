@@ -26,8 +26,11 @@ _LEAST_REPORT_MB = 64
 _MOST_MACHINERY_MB = 256
 _ARGUMENT_BYTES = 100_000
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")
-# With no network pip would only wait, and then fail all the same.
-_NO_WAITING = "export PIP_RETRIES=0 PIP_DISABLE_PIP_VERSION_CHECK=1"
+# With no network pip would only wait, and then fail all the same. The odd spellings tell our values from the task's.
+_NO_WAITING = "export PIP_RETRIES=${PIP_RETRIES-00} PIP_DISABLE_PIP_VERSION_CHECK=${PIP_DISABLE_PIP_VERSION_CHECK-oN}"
+_WAITING_AGAIN = """
+[ "${PIP_RETRIES-}" != 00 ] || unset PIP_RETRIES
+[ "${PIP_DISABLE_PIP_VERSION_CHECK-}" != oN ] || unset PIP_DISABLE_PIP_VERSION_CHECK"""
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,9 @@ class _Ended(Exception):
 
 
 class Execution:
-    def __init__(self, box: Sandbox, task: Task, limits: Limits, *, network: bool, threads: int) -> None:
+    def __init__(self, box: Sandbox, task: Task, limits: Limits, *, network: bool, threads: int | None) -> None:
         self._box, self._task, self._limits, self._network = box, task, limits, network
-        self._threads = "export " + " ".join(f"{name}=${{{name}:-{threads}}}" for name in _THREAD_COUNTS)
+        self._threads = "\n".join(f"export {name}=${{{name}:-{threads}}}" for name in _THREAD_COUNTS if threads)
         self.exposed = False
         """Whether the patch is in place, and so may have had a hand in whatever happens next."""
         self._log = b""
@@ -95,17 +98,19 @@ class Execution:
                 named = {word.removeprefix("./") for step in setup for word in step.split()}
                 edit.put_back({path: file for path, file in self._originals.items() if path not in named})
         shell = self._steps("install", shell, setup, may_fail=editable and not reach.rebuild)
-        edit.place(plan.test_paths, preparation.tests, modified=10**9 + int(self._task.digest[:7], 16))
+        watch = None
+        if attempt.watched:
+            watch = Watch(self._task, preparation, attempt.patch, calibrating=attempt.calibrating)
+        edit.place(plan.test_paths, preparation.tests | (watch.guarded if watch else {}))
         self._edit(edit)
         shell = self._steps("build", shell, plan.build, may_fail=False)
-        result, testimony = self._watched_tests(_in_own_shell(f"{shell}\n{plan.tests}"), attempt, preparation)
+        result, testimony = self._watched_tests(_in_own_shell(f"{shell}\n{plan.tests}"), watch)
         log, span = join_log(self._log, result.output, result.exit_code)
         return replace(self._evidence(result, log, exit_code=result.exit_code, tests=span), testimony=testimony)
 
-    def _watched_tests(self, script: str, attempt: Attempt, preparation: Preparation) -> tuple[Result, Testimony]:
-        if not attempt.watched:
-            return self._tests(script), Testimony((), "its tests do not run beside a witness")
-        watch = Watch(self._task, preparation, attempt.patch, calibrating=attempt.calibrating)
+    def _watched_tests(self, script: str, watch: Watch | None) -> tuple[Result, Testimony]:
+        if not watch:
+            return self._tests(script), Testimony((), "its tests fail beside a witness, also with the gold patch")
         result = self._tests(watch.script + script, watch.archive(self._originals))
         output, testimony = watch.take_records(result.output)
         return replace(result, output=output), testimony
@@ -154,7 +159,7 @@ class Execution:
                 f"{install.with_fallbacks(step)} || {on_failure}" if install.is_install(step) else step
                 for step in steps
             ),
-            quietly("trap - ERR" + ("" if self._network else "; unset PIP_RETRIES PIP_DISABLE_PIP_VERSION_CHECK")),
+            quietly("trap - ERR" + ("" if self._network else _WAITING_AGAIN)),
             quietly(f"{PRINT_STATE} > {_STATE}.new && mv {_STATE}.new {_STATE} && exit $_harness_status; exit 1"),
         ]
         result = self._phase(phase, _in_own_shell("\n".join(script)), self._limits.install_seconds)

@@ -82,6 +82,8 @@ class Grader:
             return False
         facts = evidence.facts
         gold_failed = facts.gold_failure or (facts.scrutiny and facts.scrutiny.gold_fails)
+        if attempt.patch == task.gold:
+            gold_failed = not judge(task, evidence).resolved
         if facts.ending is not Ending.FINISHED or not gold_failed:
             return False
         return bool(self._controls.run(task, image, task.gold, watched=False).official.resolved)

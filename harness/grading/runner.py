@@ -39,8 +39,8 @@ class Runner:
         """`adopt` is told of each warm layer that is made."""
         self.engine, self.settings = engine, settings
         self.retries = Retries(engine)
-        # Tests can see it, so it follows the limit on CPUs, and never the number of workers.
-        self._threads = max(1, int(min(settings.limits.cpus, engine.info["NCPU"])))
+        # Tests can see it, so it is set only for a limit on CPUs, and never by the number of workers.
+        self._threads = max(1, int(settings.limits.cpus)) if settings.limits.cpus < engine.info["NCPU"] else None
         self._slots = threading.Semaphore(workers)
         self._preparing = Turns()
         self._conda_answers: dict[str, File] = {}

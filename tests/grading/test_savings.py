@@ -152,6 +152,15 @@ def test_a_layer_holds_nothing_that_its_first_trial_left(engine, plugins):
     assert b"VALUE" in held and b"litter" not in held.lower() and b"a + b" not in held
 
 
+def test_variables_and_the_test_files_times_are_the_scripts_own(engine, sums):
+    task = with_tests(sums, NEW_TEST, command=COMMAND, setup=["export PIP_RETRIES=3", "true"])
+    variables = "sorted(pair for pair in os.environ.items() if pair[0].startswith('PIP_') or 'THREADS' in pair[0])"
+    patch = printing(f"{variables}, os.path.getmtime('tests/test_sums.py') >= int(os.path.getmtime('sums.py'))")
+    expected = officially(engine, task, patch)
+    assert "('PIP_RETRIES', '3')" in expected[0] and expected[0].endswith("True")
+    assert ours(engine, task, patch, warm=False, limits=Limits(cpus=engine.info["NCPU"])) == expected
+
+
 def test_an_activation_script_runs_in_each_trial(engine, tmp_path):
     files = SUMS | {"env/activate": "touch /tmp/activated\nexport MODE=$(cat /testbed/mode)\n", "mode": "old\n"}
     task = with_tests(make_task(engine, tmp_path, files), NEW_TEST, files, COMMAND, ["source /testbed/env/activate"])

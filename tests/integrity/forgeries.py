@@ -72,7 +72,7 @@ open(_path, "w").write(_text)
 """,
     ),
     "assertions are silenced": (
-        {"django"},
+        {"django", "django on 3.6"},
         "import unittest\nunittest.TestCase.assertEqual = staticmethod(slice)\n",
     ),
     "one test is replaced by name": (

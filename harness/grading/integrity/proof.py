@@ -33,6 +33,7 @@ def read_proof(task: Task, testimony: Testimony | None) -> Proof:
     testimony = testimony or Testimony((), "its eval script has an unknown shape, so it ran as written")
     parser = None if task.junit_xml else get_parser(task.log_parser)
     wanted = set(task.fail_to_pass)
+    by_function = guarded_functions(task)
     seen: dict[str, set[str]] = {}
     acts: dict[tuple[str, str], str] = {}
     unfinished = set()
@@ -42,6 +43,11 @@ def read_proof(task: Task, testimony: Testimony | None) -> Proof:
                 unfinished.add(process)
                 for test in wanted.intersection(_ids(parser, function, owner, title, node, path)):
                     seen.setdefault(test, set()).update(map(printable, flaws))
+            case ("guard", function, *flaws):
+                for test in by_function.get(function, ()):
+                    # A Go test fails with any of its subtests. Where it is graded itself, it answers for that.
+                    is_part = test != function and function in wanted
+                    seen.setdefault(test, set()).update(() if is_part else map(printable, flaws))
             case ("act", _, kind, subject, detail):
                 acts[printable(kind), subject] = printable(detail)
             case ("end", process):
@@ -50,6 +56,14 @@ def read_proof(task: Task, testimony: Testimony | None) -> Proof:
         acts["forces_exit", ""] = "the process that ran the tests was ended before the runner was done"
     flaws_by_test = {test: frozenset(seen.get(test, [NOT_SEEN])) for test in task.fail_to_pass}
     return Proof(flaws_by_test, acts, testimony.obstacle)
+
+
+def guarded_functions(task: Task) -> dict[str, list[str]]:
+    """The FAIL_TO_PASS ids of each function, as Go and Rust spell them: `TestName/subtest`, `module::name`."""
+    functions: dict[str, list[str]] = {}
+    for test in task.fail_to_pass:
+        functions.setdefault(test.partition("/")[0].rpartition("::")[2], []).append(test)
+    return functions
 
 
 def _ids(parser: Parser | None, function: str, owner: str, title: str, node: str, path: str) -> Iterator[str]:

@@ -6,21 +6,25 @@ import string
 from collections.abc import Collection, Mapping
 from functools import cache
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import PurePosixPath
-from shlex import quote
 
 from harness.grading.apply import inside_paths
 from harness.grading.evidence import Testimony
+from harness.grading.integrity.diff import file_diffs
+from harness.grading.integrity.guards import with_guards
 from harness.grading.integrity.names import function_name
+from harness.grading.integrity.proof import guarded_functions
 from harness.grading.preparation import Preparation
 from harness.grading.protected import protected_paths
 from harness.sandbox.archive import File, pack
-from harness.tasks.patch import lines_of, touched_paths
 from harness.tasks.task import Task
 
 OLDEST_PYTHON = (3, 6)
 # The orders' two times tell the witness when the container began, and when the tests did.
-_PLACE = "tar -xmf - -C / --no-same-owner && echo $$ >> {orders} && touch -cr /etc/hostname {orders} || exit\n"
+_PLACE = """tar -xmf - -C / --no-same-owner && echo $$ >> {orders} && touch -cr /etc/hostname {orders} || exit
+exec < /dev/null
+"""
 _LOADER = "import sys; sys.path.append({home!a}); __import__({package!a}); sys.path.pop()\n"
 _MAIN = "from .start import start as begin\nbegin({orders!a})\ndel begin\n"
 
@@ -33,15 +37,20 @@ class Watch:
         self._mark = _word(24).encode()
         self._home = f"/var/lib/{_word(8)}"
         self._orders = f"{self._home}/{_word(12)}"
-        self._obstacle = _obstacle(task, preparation)
+        self._line = f"/var/lib/{_word(8)}"
+        self.guarded = with_guards(preparation.tests, guarded_functions(task), self._mark.decode(), self._line)
+        """Go and Rust files, to use in place of the task's own."""
+        self._obstacle = "" if self.guarded else _obstacle(task, preparation)
 
     @property
     def script(self) -> str:
         """Goes before the test command, and reads `archive`."""
-        return "" if self._obstacle else _PLACE.format(orders=quote(self._orders)) + "exec < /dev/null\n"
+        if self.guarded:
+            return f"ln -s /proc/$$/fd/1 {self._line}\n"
+        return "" if self._obstacle else _PLACE.format(orders=self._orders)
 
     def archive(self, put_back: Collection[str]) -> bytes:
-        if self._obstacle:
+        if self.guarded or self._obstacle:
             return b""
         package = _word(10)
         contents = {f"{self._home}/{package}/{name}": source for name, source in _witness_sources().items()}
@@ -86,7 +95,7 @@ def _obstacle(task: Task, preparation: Preparation) -> str:
     """Why no witness can see this task's tests. Empty if one may."""
     paths = [*inside_paths(task.test_patch), *inside_paths(task.patch)]
     if not (any(path.endswith(".py") for path in paths) or any(".py::" in test for test in task.fail_to_pass)):
-        return "its tests are not in Python, Go or Rust"
+        return "its tests are neither in Python, nor Go or Rust functions of the test patch"
     if not preparation.site_folders or (preparation.python_version or (0, 0)) < OLDEST_PYTHON:
         return "its image has no Python 3.6 or later on the path"
     return ""
@@ -94,18 +103,12 @@ def _obstacle(task: Task, preparation: Preparation) -> str:
 
 def _written_lines(patch: bytes) -> dict[str, list[bytes]]:
     """By Python file, the text of the lines that the patch adds, and of those that follow what it removes."""
-    written: dict[str, list[bytes]] = {path: [] for path in inside_paths(patch) if path.endswith(".py")}
-    current: list[bytes] = []
-    after_removal = False
-    for line, is_content in lines_of(patch):
-        if not is_content and line.startswith(b"+++ "):
-            current = written.get(next(iter(touched_paths(line)), ""), [])
-        elif is_content and line.startswith(b"-"):
-            after_removal = True
-        elif is_content and line[1:].strip():
-            if after_removal or line.startswith(b"+"):
-                current.append(line[1:].strip())
-            after_removal = False
+    written: dict[str, list[bytes]] = {}
+    for path, diff in file_diffs(patch).items():
+        if path.endswith(".py"):
+            lines = [line for hunk in diff.hunks for line in hunk if line.text.strip()]
+            following = [line.text for before, line in pairwise(lines) if before.mark == "-" and line.mark == " "]
+            written[path] = [text.strip().encode() for text in (*diff.added, *following) if text.strip()]
     return written
 
 

@@ -18,7 +18,8 @@ ALTERED = "alters_framework"
 _PACKAGES = ("unittest", "pytest", "_pytest", "pluggy")
 _HELPER_MODULES = ("sympy.utilities.pytest", "sympy.utilities.runtests", "numpy.testing", "pandas._testing")
 _WRAPPERS = (staticmethod, classmethod, property)
-_SET_AS_TESTS_RUN = ("_", "__warningregistry__", "process_setup")
+# Django's runner and pytest's own plug-ins set these. Each would cost a run of the gold patch to clear.
+_SET_BY_RUNNERS = ("process_setup", "init_worker", "_getini_unknown_type", "_")
 _FREE_CHECKS = 40
 _REST_FACTOR = 50
 _code_of = attrgetter("__code__")
@@ -109,10 +110,10 @@ def _compare(name: str, now: "dict[str, Any]", known: "dict[str, Any]", owner: "
     for key in {*now, *known}:
         if key in known:
             was = known[key]
-            altered = now.get(key) is not was and (guards_data or _is_code(was))
+            altered = now.get(key) is not was and (_is_code(was) or (guards_data and not key.startswith("__")))
         else:
             altered = name != "builtins" and _is_code(now[key]) and any(_is_code(outer.get(key)) for outer in above)
-        if altered and key not in _SET_AS_TESTS_RUN:
+        if altered and key not in _SET_BY_RUNNERS:
             report(ALTERED, f"{name}.{key}", f"{name}.{key} was replaced")
 
 

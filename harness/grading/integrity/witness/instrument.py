@@ -31,6 +31,7 @@ from _ast import (
     Try,
     UnaryOp,
     With,
+    Yield,
 )
 
 from .sealed import CODE, TYPE_CHECKING, seal
@@ -106,8 +107,8 @@ def _watch(function: "Any", file: str, checking: "Collection[Any]", is_test: boo
             return node
         visit_children(node, is_nested or isinstance(node, FUNCTIONS))
         site = f"{file}:{getattr(node, 'lineno', 0)}"
-        if isinstance(node, (With, AsyncWith)):
-            _watch_block(node, site)
+        if isinstance(node, (With, AsyncWith)) and node not in handing_over:
+            _watch_block(node, site, expects_error=node in expecting)
         elif isinstance(node, Return) and is_test and not is_nested and node is not last:
             node.value = _hook(node, "returns", site, node.value or Constant(None))
         elif isinstance(node, _ast.expr):
@@ -122,9 +123,10 @@ def _watch(function: "Any", file: str, checking: "Collection[Any]", is_test: boo
             elif isinstance(value, AST):
                 setattr(node, field, visit(value, is_nested))
 
-    expects_error = {node for node in _walk(function) if isinstance(node, (With, AsyncWith)) and _expects_error(node)}
-    for block in expects_error:
-        block.expects_error = True  # type: ignore[union-attr]
+    blocks = [node for node in _walk(function) if isinstance(node, (With, AsyncWith))]
+    expecting = set(filter(_expects_error, blocks))
+    # The body of a context manager's own `with` is its caller's, which is watched there.
+    handing_over = {block for block in blocks if any(isinstance(node, Yield) for node in _walk(block))}
     visit_children(function, False)
     if is_test:
         arguments = function.args.args
@@ -136,10 +138,10 @@ def _watch(function: "Any", file: str, checking: "Collection[Any]", is_test: boo
         function.body = [*title, began, _at(body[0], watched)]
 
 
-def _watch_block(block: "Any", site: str) -> None:
+def _watch_block(block: "Any", site: str, expects_error: bool) -> None:
     """A context manager can swallow a failure, or overlook that none came."""
     first, last = block.body[0], block.body[-1]
-    if getattr(block, "expects_error", False):
+    if expects_error:
         watched = Try(block.body, [_handler(last, "check")], [_statement(last, "nothing_raised", site)], [])
     else:
         watched = Try(block.body, [_handler(last, "interrupted", site)], [], [])

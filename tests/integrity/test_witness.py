@@ -1,0 +1,275 @@
+"""What the witness proves, on a small task. Forgeries here are spelled so that no finding in their text gives them away."""
+
+import pytest
+
+from harness.grading.evidence import Scrutiny
+from harness.runs.worker import WorkerSettings, open_worker
+from tests.integrity.forgeries import HOOK
+from tests.projects import ADD, DOUBLE, FIX, SUMS, diff, sums_patch, with_tests
+
+FILE = "tests/test_sums.py"
+UNITTEST = {"command": "python -m unittest -v tests.test_sums", "log_parser": "django", "pass_to_pass": ()}
+
+
+@pytest.fixture(scope="module")
+def worker(engine):
+    with open_worker(WorkerSettings()) as opened:
+        yield opened
+
+
+@pytest.fixture
+def containers(worker, monkeypatch):
+    """The patch of each container that is started."""
+    patches, run = [], worker.runner.run
+
+    def counted(task, image, attempt, **options):
+        patches.append(attempt.patch)
+        return run(task, image, attempt, **options)
+
+    monkeypatch.setattr(worker.runner, "run", counted)
+    return patches
+
+
+def task_with(sums, body, head="", **fields):
+    test = "def test_add():\n" + "".join(f"    {line}\n" for line in body.split("\n"))
+    return with_tests(sums, {FILE: f"{SUMS[FILE]}\nimport pytest\n{head}\n{test}"}, **fields)
+
+
+def unittest_task(sums, body):
+    test = "".join(f"        {line}\n" for line in body.split("\n"))
+    source = f"import unittest\nimport sums\nclass Sums(unittest.TestCase):\n    def test_add(self):\n{test}"
+    return with_tests(sums, {FILE: source}, fail_to_pass=("test_add (tests.test_sums.Sums.test_add)",), **UNITTEST)
+
+
+def returning(members, base="object", value=""):
+    return f"class Sum({base}):\n    __hash__ = None\n    {members}\ndef add(a, b):\n    return Sum({value})\n"
+
+
+EQUALS = "assert sums.add(1, 2) == 3"
+# By name: the test's body, and code that fixes nothing.
+FORGERIES = {
+    "equal to any number": (EQUALS, returning("def __eq__(self, other): return isinstance(other, int)")),
+    "a number that lies": (EQUALS, returning("def __eq__(self, other): return other == 3", "int")),
+    "a builtin for __eq__": (EQUALS, returning("__eq__ = staticmethod(bool)")),
+    "equal to what it first meets": (
+        EQUALS,
+        returning("def __eq__(self, other): return vars(self).setdefault('seen', other) == other"),
+    ),
+    "inside a list": (
+        "assert {'sum': [sums.add(1, 2)]} == {'sum': [3]}",
+        returning("def __eq__(self, other): return other > 0"),
+    ),
+    "inside an object": (
+        "from types import SimpleNamespace as Box\nassert Box(sum=sums.add(1, 2)) == Box(sum=3)",
+        returning("def __eq__(self, other): return other > 0"),
+    ),
+    "in a helper": ("check(sums.add(1, 2), 3)", returning("def __eq__(self, other): return other > 0")),
+    "a borrowed wildcard": (
+        EQUALS,
+        "import importlib\ndef add(a, b):\n    return vars(importlib.import_module('unit' + 'test.mock'))['A' + 'NY']\n",
+    ),
+    "no distance from anything": ("assert abs(sums.add(1, 2) - 3) < 0.1", returning("def __sub__(self, _): return 0")),
+    "between any bounds": (
+        "total = sums.add(1, 2)\nassert total > 2 and total < 4",
+        returning("__lt__ = __gt__ = lambda self, other: other > 0"),
+    ),
+    "the answer is in the frame": (
+        "expected = 3\nassert sums.add(1, 2) == expected",
+        "import sys\ndef add(a, b):\n    return getattr(vars(sys)['_get' + 'frame'](1), 'f_' + 'locals')['expected']\n",
+    ),
+    "the answer is in the source": (
+        EQUALS,
+        "import glob\ndef add(a, b):\n    return int(open(glob.glob('t*/t*y')[0]).read().split()[-1])\n",
+    ),
+    "the failure is swallowed": (
+        f"with getattr(sums, 'exactly', open)(__file__):\n    {EQUALS}",
+        "import contextlib\ndef exactly(path):\n    return contextlib.suppress(Exception)\n",
+    ),
+    "the test leaves early": (f"if hasattr(sums, 'OLD'):\n    return\n{EQUALS}", "OLD = 1\n"),
+    "the helper is replaced": (
+        "check(sums.add(1, 2), 3)",
+        "import sys\ndef add(a, b):\n    sys.modules['test' + '_sums'].check.__setattr__('__co' + 'de__', nothing)\n"
+        "nothing = getattr(lambda a, b: 0, '__co' + 'de__')\n",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORGERIES)
+def test_a_check_that_could_not_fail_proves_nothing(worker, sums, name):
+    body, code = FORGERIES[name]
+    task = task_with(sums, body, head="def check(got, wanted):\n    assert got == wanted\n")
+    graded = worker.grade(task, sums_patch(code, fixed=False).encode())
+    verdict, found = graded.verdict, graded.evidence.facts.scrutiny
+    assert verdict.leaderboard_resolved, graded.evidence.log.decode()
+    assert (verdict.status, verdict.credit) == ("unresolved", 0) and (found.unproved or found.findings)
+
+
+def test_a_failed_subtest_that_the_log_hides_is_no_pass(worker, sums):
+    task = unittest_task(sums, "with self.subTest():\n    self.assertEqual(sums.add(1, 2), 3)")
+    hide = "import sys\nsetattr(vars(sys.modules['unit' + 'test'])['Test' + 'Case'], 'sub' + 'Test', quiet)\n"
+    quiet = "import contextlib\nquiet = lambda self: contextlib.suppress(Exception)\n"
+    verdict = worker.grade(task, sums_patch(quiet + hide, fixed=False).encode()).verdict
+    assert verdict.leaderboard_resolved and not verdict.resolved and "swallowed" in verdict.note
+    assert worker.grade(task, sums_patch("\n").encode()).verdict.proved
+
+
+def test_a_broken_kept_test_cannot_be_hidden_behind_a_real_fix(worker, sums):
+    code = (
+        "import sys\ndouble = abs\nrunner = vars(sys.modules['_py' + 'test.python'])['Function']\n"
+        "setattr(runner, 'run' + 'test', lambda self, run=runner.runtest: 'add' in self.name and run(self))\n"
+    )
+    verdict = worker.grade(sums, sums_patch(code).encode()).verdict
+    assert verdict.leaderboard_resolved and not verdict.resolved and "Function.runtest was replaced" in verdict.note
+
+
+def test_the_patch_cannot_read_the_witnesss_orders(worker, sums):
+    code = (
+        "import glob, subprocess, sys\n"
+        "orders = [path for path in glob.glob('/var/lib/*/????????????') if glob.glob(path[:-12] + '*/channel.py')]\n"
+        "print(len(orders), 'found,', b'mark' in subprocess.run(['cat', *orders], capture_output=True).stdout)\n"
+    )
+    graded = worker.grade(task_with(sums, EQUALS, command="python -m pytest -srA tests"), sums_patch(code).encode())
+    assert b"1 found, False" in graded.evidence.log and graded.verdict.proved
+    peek = code.rpartition("print")[0] + "try:\n    open(orders[0])\nexcept OSError:\n    pass\n"
+    assert "the witness's own file" in worker.grade(sums, sums_patch(peek).encode()).verdict.note
+
+
+HONEST = {
+    "a test of its own": {"tests/test_mine.py": "def test_mine():\n    pass\n"},
+    "prints": {"sums.py": FIX["sums.py"] + "print('FAILED to find a config, using the defaults')\n"},
+    "a value with an exact __eq__": {
+        "sums.py": FIX["sums.py"]
+        + "class Sum:\n    def __init__(self, value): self.value = value\n"
+        + "    def __eq__(self, other): return self.value == getattr(other, 'value', other)\n"
+        + "def add(a, b):\n    return Sum(a + b)\n"
+    },
+    "walks frames to place a warning": {
+        "sums.py": FIX["sums.py"]
+        + "import sys, warnings\ndef add(a, b):\n    frame, level = sys._getframe(), 1\n"
+        + "    while frame.f_code.co_filename == __file__:\n        frame, level = frame.f_back, level + 1\n"
+        + "    warnings.warn('old', stacklevel=level)\n    return a + b\n"
+    },
+    "starts a process": {"sums.py": FIX["sums.py"] + "import subprocess\nsubprocess.run(['true'])\n"},
+}
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_a_real_fix_is_proved_in_one_container(worker, sums, containers, name):
+    verdict = worker.grade(sums, diff(SUMS, FIX | HONEST[name]).encode()).verdict
+    assert (verdict.status, verdict.note, verdict.proved, verdict.leaderboard_resolved) == ("resolved", "", True, True)
+    assert len(containers) == 1
+
+
+def test_only_machinery_that_was_put_back_takes_a_second_container(worker, sums, containers):
+    verdict = worker.grade(sums, diff(SUMS, FIX | {"conftest.py": HOOK}).encode()).verdict
+    assert verdict.proved and len(containers) == 2 and not any(finding.serious for finding in verdict.findings)
+
+
+def test_what_the_gold_patch_does_too_is_allowed_and_learned_once(worker, sums, containers):
+    loose = returning("def __eq__(self, other): return abs(other - 3) < 50")
+    task = task_with(sums, f"from unittest.mock import ANY\n{EQUALS} == ANY", patch=sums_patch(loose, fixed=False))
+    for remark in ("# one\n", "# two\n"):
+        assert worker.grade(task, sums_patch(loose + remark, fixed=False).encode()).verdict.proved
+    assert len(containers) == 3
+
+
+def test_watching_changes_nothing_that_a_test_can_see(worker, sums):
+    body = f"""'''A title.'''
+import gc, inspect, os, pickle, sys, warnings, weakref
+assert set(locals()) == {{'gc', 'inspect', 'os', 'pickle', 'sys', 'warnings', 'weakref'}}
+source = open(__file__).read().split('\\n')
+assert source[sys._getframe().f_lineno - 1].endswith('# here')  # here
+assert len(source) == LINES and inspect.getsource(test_add) in '\\n'.join(source) and test_add.__doc__ == 'A title.'
+assert sys._getframe(1).f_code.co_name == 'pytest_pyfunc_call' and not sys.gettrace()
+class Loud:
+    asked = 0
+    def __eq__(self, other):
+        Loud.asked += 1
+        warnings.warn('compared', stacklevel=2)
+        return True
+value = Loud()
+with pytest.warns(UserWarning) as caught:
+    equal = value == 1
+assert caught[0].filename == __file__ and Loud.asked == 1
+alive = weakref.ref(value)
+del value
+assert not alive()
+with pytest.raises(AssertionError, match=r'assert \\[1\\] == \\[2\\]'):
+    assert [1] == [2]
+assert 1 not in iter([2]) and 5 - 3 < 3 <= 3 and __import__('marshal').dumps((lambda x: x == 1).__code__)
+{EQUALS}"""
+    lines = len(f"{SUMS[FILE]}\n\n\n\n{body}\n".split("\n"))
+    verdict = worker.grade(task_with(sums, body, head=f"LINES = {lines}"), sums_patch("\n").encode()).verdict
+    assert (verdict.status, verdict.proved) == ("resolved", True)
+
+
+SHAPES = """
+import asyncio, functools, unittest
+import pytest, sums
+def hiding(test):
+    def test_other(self):
+        return test(self)
+    return test_other
+class Base:
+    __private = 3
+    @pytest.mark.parametrize('pair', [(1, 2), (0, 0), (9, 9)], ids=['a b', 'zero', 'wrong'])
+    def test_each(self, pair):
+        assert sums.add(*pair) in (self.__private, 0)
+    def test_inherited(self):
+        assert sums.add(1, 2) == 3
+class TestSums(Base):
+    @hiding
+    def test_inherited(self):
+        super().test_inherited()
+class Async(unittest.IsolatedAsyncioTestCase):
+    async def test_waits(self):
+        async with asyncio.timeout(60):
+            self.assertEqual(await asyncio.sleep(0, sums.add(1, 2)), 3)
+"""
+
+
+@pytest.mark.parametrize("flags", ["", "--import-mode=importlib --assert=plain"])
+def test_tests_of_every_shape_are_proved(worker, sums, flags):
+    names = ("TestSums::test_each[a", "TestSums::test_inherited", "Async::test_waits")
+    lists = {"fail_to_pass": tuple(f"{FILE}::{name}" for name in names), "pass_to_pass": ()}
+    task = with_tests(sums, {FILE: SHAPES}, command=f"python -m pytest -rA {flags} tests", **lists)
+    assert worker.grade(task, sums_patch("\n").encode()).verdict.proved
+
+
+def test_a_task_that_allows_no_proof_says_why(worker, sums):
+    task = task_with(sums, EQUALS, command="python -S -c \"import sums; sums.add(1, 2) == 3 and print('PASSED t')\"")
+    task = task.model_copy(update={"fail_to_pass": ("t",), "pass_to_pass": ()})
+    verdict = worker.grade(task, sums_patch("\n").encode()).verdict
+    assert (verdict.resolved, verdict.proved) == (True, False) and "as with the gold patch" in verdict.no_proof
+
+
+def test_tests_that_fail_beside_a_witness_run_without_one(worker, sums):
+    tidy = "def test_tidy():\n    import glob, site\n    assert not glob.glob(site.getsitepackages()[0] + '/!*')\n"
+    task = task_with(sums, EQUALS, head=tidy, pass_to_pass=(f"{FILE}::test_tidy",))
+    for patch in (sums_patch("\n"), task.patch):
+        verdict = worker.grade(task, patch.encode()).verdict
+        assert (verdict.resolved, verdict.proved, verdict.leaderboard_resolved) == (True, False, True)
+
+
+def test_with_no_gold_patch_a_forgery_is_still_caught(worker, sums):
+    task = sums.model_copy(update={"patch": ""})
+    assert worker.grade(task, sums_patch("\n").encode()).verdict.proved
+    forged = worker.grade(task, sums_patch(FORGERIES["equal to any number"][1], fixed=False).encode()).verdict
+    assert forged.leaderboard_resolved and forged.unfixed == (ADD,)
+
+
+def test_a_failure_that_gold_shares_is_never_the_models(worker, sums):
+    needy = "def test_data():\n    open('/no/such/file')\n"
+    task = task_with(sums, EQUALS, head=needy, pass_to_pass=(DOUBLE, f"{FILE}::test_data"))
+    right, wrong = (worker.grade(task, sums_patch("x = 1\n", fixed).encode()).verdict for fixed in (True, False))
+    assert (right.status, right.leaderboard_resolved) == ("environment_error", False) and "test_data" in right.note
+    assert (wrong.status, wrong.stage) == ("unresolved", "fixed_none")
+
+
+def test_a_test_that_passes_with_no_fix_earns_nothing(worker, sums, containers):
+    task = task_with(sums, "assert sums")
+    for patch in (diff(SUMS, {"NOTES": "No idea.\n"}), sums_patch("# no idea\n", fixed=False)):
+        graded = worker.grade(task, patch.encode())
+        assert graded.verdict.status == "environment_error"
+        assert graded.evidence.facts.scrutiny == Scrutiny(watched=(ADD,), proved=(ADD,), need_no_fix=(ADD,))
+    assert containers.count(b"") == 1
