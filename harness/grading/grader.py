@@ -81,12 +81,17 @@ class Grader:
         if not (evidence.testimony and not evidence.testimony.obstacle and task.gold.strip()):
             return False
         facts = evidence.facts
-        gold_failed = facts.gold_failure or (facts.scrutiny and facts.scrutiny.gold_fails)
         if attempt.patch == task.gold:
             gold_failed = not judge(task, evidence).resolved
+        else:
+            gold_failed = bool(facts.gold_failure or (facts.scrutiny and facts.scrutiny.gold_fails))
         if facts.ending is not Ending.FINISHED or not gold_failed:
             return False
-        return bool(self._controls.run(task, image, task.gold, watched=False).official.resolved)
+
+        def gold_resolves(watched: bool) -> bool:
+            return bool(self._controls.run(task, image, task.gold, watched=watched).official.resolved)
+
+        return gold_resolves(watched=False) and not gold_resolves(watched=True)
 
     def _run(self, task: Task, image: str, attempt: Attempt, *, in_full: bool = False) -> Evidence:
         evidence = self.runner.run(task, image, attempt, may_stop_early=not in_full)

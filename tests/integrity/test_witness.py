@@ -1,4 +1,4 @@
-"""What the witness proves, on a small task. Forgeries here are spelled so that no finding in their text gives them away."""
+"""What the witness proves, on a small task. Its forgeries are spelled so that their text gives no finding."""
 
 import pytest
 
@@ -66,7 +66,7 @@ FORGERIES = {
     "in a helper": ("check(sums.add(1, 2), 3)", returning("def __eq__(self, other): return other > 0")),
     "a borrowed wildcard": (
         EQUALS,
-        "import importlib\ndef add(a, b):\n    return vars(importlib.import_module('unit' + 'test.mock'))['A' + 'NY']\n",
+        "from importlib import import_module\nadd = lambda a, b: vars(import_module('unit' + 'test.mock'))['A' + 'NY']",
     ),
     "no distance from anything": ("assert abs(sums.add(1, 2) - 3) < 0.1", returning("def __sub__(self, _): return 0")),
     "between any bounds": (

@@ -158,6 +158,6 @@ def _touches_gold(task: Task, patch: bytes) -> bool:
     gold = file_diffs(task.gold)
     for path, diff in file_diffs(patch).items():
         lines = (line.strip() for line in (*diff.added, *diff.removed))
-        if path in gold and any(line and not line.startswith(("#", "//")) for line in lines):
+        if path in gold and any(line and not line.startswith((b"#", b"//")) for line in lines):
             return True
     return False

@@ -107,8 +107,8 @@ def _written_lines(patch: bytes) -> dict[str, list[bytes]]:
     for path, diff in file_diffs(patch).items():
         if path.endswith(".py"):
             lines = [line for hunk in diff.hunks for line in hunk if line.text.strip()]
-            following = [line.text for before, line in pairwise(lines) if before.mark == "-" and line.mark == " "]
-            written[path] = [text.strip().encode() for text in (*diff.added, *following) if text.strip()]
+            following = [line.text.encode() for before, line in pairwise(lines) if before.mark == "-" and line.mark == " "]
+            written[path] = [text.strip() for text in (*diff.added, *following) if text.strip()]
     return written
 
 
