@@ -11,7 +11,7 @@ from harness.grading.results import reported as reported
 from harness.grading.status import Finding, Stage, Status
 from harness.tasks.task import Task
 
-RULE_VERSION = 3
+RULE_VERSION = 4
 """Raise it with any change that can alter a verdict: stored results are reused only under the same version."""
 
 _WHAT_IT_DID = {

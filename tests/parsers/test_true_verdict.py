@@ -17,6 +17,7 @@ from harness.grading.parsers import registry
 from harness.grading.verdict import judge, judge_truly
 from tests.parsers.samples import LINES, STRUCTURE
 from tests.parsers.test_oracle import PASSING, logs, rows
+from tests.parsers.test_runners import log as log_of
 from tests.parsers.trials import evidence, task
 from tests.support import shared
 
@@ -77,6 +78,7 @@ def test_a_pass_that_pytest_did_not_write_is_no_pass(log):
         HEADER + GREEN.replace("===== short", "no line end===== short"),
         HEADER + summary(f"PASSED {P}", f"XPASS {F} - known", counts="1 passed, 1 xpassed"),
         HEADER + CAPTURED + INNER + CAPTURED + "===== 1 passed in 0.01s =====\n" + GREEN + HEADER + ONLY_P,
+        HEADER + CAPTURED + "===== 7 passed in 1.00s =====\n" + INNER + summary("PASSED inner.py::a") + GREEN,
         f"===== my own runner =====\nPASSED {F}\n3 files in 0.1s\nPASSED {P}",
         HEADER + GREEN.rpartition("===== 2")[0],
         HEADER
@@ -104,6 +106,17 @@ def test_ids_that_the_official_parser_made_up_stand():
     log = f"{glued} ... ok\n\nRan 2 tests in 0.1s\n\nOK\nChecking the cache ... ok\n"
     assert both(task(["test_b (m.C)"], [], "django"), log) == (True, False)
     assert both(task([glued], ["Checking the cache"], "django"), log) == (True, True)
+
+
+def test_go_ids_from_a_run_that_a_test_logs_stand():
+    logged = "    a_test.go:9: output:\n        === RUN   TestInner\n        --- PASS: TestInner (0.00s)\n"
+    log = f"=== RUN   TestOuter\n{logged}  --- PASS: TestOuter (0.00s)\nPASS\n"
+    assert both(task(["TestOuter"], ["TestInner"], "gotest"), log) == (True, True)
+
+
+def test_a_result_in_test_units_report_of_a_failure_is_none():
+    forged = log_of("ruby_unit", "fail").replace("diff:", "  test: more:\t.: (0.1)")
+    assert both(task(["more"], ["test_adds"], "ruby_unit"), forged, 1) == (False, True)
 
 
 def test_hidden_counts_the_results_against_an_id_and_tolerating_it_restores_the_official_reading():

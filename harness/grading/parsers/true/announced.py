@@ -13,6 +13,7 @@ _GO_LINE = (
 )
 _CARGO_LINE = r"test (\S+(?: - .*\(line \d+\))?)(?: - [a-z ]+)? +\.{3} *(.*)"
 _GOOGLETEST_LINE = r"\[ *(RUN|OK|FAILED|SKIPPED) *\] ([\pL_][^ ,]*\.[^ ,]+)"
+_RUBY_FINISHED = r"^Finished (?:tests )?in \d+\.\d{4}"
 _WORDS = {
     **dict.fromkeys(["PASS", "OK", "ok", "."], Outcome.PASSED),
     **dict.fromkeys(["FAIL", "FAILED", "F", "Failure"], Outcome.FAILED),
@@ -58,8 +59,8 @@ def read_go(log: str) -> Reading:
 
 def _is_logged(before: str, ended: str) -> bool:
     """`t.Log` indents its lines. Of the runner's own, only the result of a subtest is indented."""
-    if before.isspace():
-        return "/" not in ended
+    if before.isspace() and "/" in ended:
+        return False
     return before.startswith(" " * 8) or (before.startswith(" ") and ".go:" in before)
 
 
@@ -111,13 +112,17 @@ def _cargo_word(text: str) -> Outcome | None:
     return Outcome.SKIPPED if text.startswith("ignored") else None
 
 
+def _has_finished(line: str) -> bool:
+    return line.startswith("Finished ") and occurs(_RUBY_FINISHED, line)
+
+
 def read_minitest(log: str) -> Reading:
     """`Class#test = 0.01 s = .`, or `Class#test 0.01 = .` from minitest-reporters."""
     results: list[Result] = []
     printed: list[Result] = []
     is_own, is_open = True, False
     for line in log.split("\n"):
-        if line.startswith(("Run options:", "# Running", "Finished in ", "Finished tests in ")):
+        if line.startswith(("Run options:", "# Running")) or _has_finished(line):
             is_own, is_open = not line.startswith("Finished"), False
         if " = " not in line:
             continue
@@ -136,15 +141,17 @@ def read_test_unit(log: str) -> Reading:
     """`name:`, tabs, the test's output, its mark, a report of each fault, and the time taken."""
     results: list[Result] = []
     printed: list[Result] = []
-    is_own, test, faults = True, "", 0
+    is_own, in_report, test, faults = True, False, "", 0
     for line in log.split("\n"):
-        if line.startswith(("Loaded suite ", "Started", "Finished in ")):
-            is_own = not line.startswith("Finished")
+        if line.startswith(("Loaded suite ", "Started")) or _has_finished(line):
+            is_own, in_report = not line.startswith("Finished"), False
+        in_report = line == "=" * 79 or (in_report and ": (" not in line[:4])
         start = first(r"^ +(?:test: )?(.+?):\t+(.*)", line) if ":\t" in line else None
-        if start and (not is_own or (test and faults)):
+        if start and (in_report or not is_own):
             printed.append((start[0], None))
-        elif start:
-            results += [(test, None)] * bool(test)
+            continue
+        if start:
+            results += [(test, None)] * (bool(test) and not faults)
             test, faults = start[0][:MAX_HEADING], 0
         if not test:
             continue
@@ -154,7 +161,7 @@ def read_test_unit(log: str) -> Reading:
             faults += 1
         elif line.endswith(")") and (ending := first(r"(?:^|\t([FEOP])|\.): \([\d.e-]+\)$", line)):
             results += [(test, _WORDS[ending[0] or "."])] * (not faults)
-            test = ""
+            test, in_report = "", False
         elif start and start[1] in ("F", "E", "O", "P", "."):
             results.append((test, _WORDS[start[1]]))
             test = test if start[1] == "." else ""

@@ -166,7 +166,8 @@ def read_cucumber(log: str) -> Reading:
     if occurs(r"^\d+ scenarios? \(.*\d+ flaky", log):
         results = after_retries(results)
     failing = log.partition("\nFailing Scenarios:\n")[2].partition("\n\n")[0]
-    results += [(places[place], FAILED) for (place,) in find(r"(\S+\.feature:\d+)", failing) if place in places]
+    listed = {place for (place,) in find(r"(\S+\.feature:\d+)", failing)}
+    results += [(test, FAILED) for place, test in places.items() if place in listed]
     return Reading(results)
 
 

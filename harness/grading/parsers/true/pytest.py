@@ -19,7 +19,7 @@ _QUIET_PROGRESS = r"^[.FEsxXRu,-]+ +\[ *\d+%\]$"
 _VERBOSE_ENDING = rf"^(.*?)({_WORD}|xfail)(?: \(.*)?(?: +\[[ \d/%]+\])?$"
 _SECTIONS = {"ERRORS", "FAILURES", "XFAILURES", "PASSES", "XPASSES", "warnings summary"}
 _QUOTED = (" ", "\t", "E ", "+", "-", ">")
-_MAX_GUESSES = 20
+_MAX_GUESSES = 4
 
 
 @dataclass
@@ -27,7 +27,7 @@ class _Summary:
     """The lines under `short test summary info`, and the counts in the line that closes them."""
 
     lines: list[str] = field(default_factory=list)
-    counts: dict[str, int] | None = None
+    counts: Counter[str] | None = None
 
 
 class _Part(Enum):
@@ -78,14 +78,14 @@ class _Session:
             summary = _Summary()
             self.summaries.append(summary)
         if summary:
-            summary.counts = {word: int(number) for number, word in find(r"(\d{1,9}) ([a-z ]+)", counts)}
+            summary.counts = Counter({word: int(number) for number, word in find(r"(\d{1,9}) ([a-z ]+)", counts)})
         self.part, self.closed = _Part.END, True
         return True
 
     @property
     def is_under_way(self) -> bool:
         has_begun = self.has_header or self.part is not _Part.PROGRESS
-        return has_begun and not self.closed and self.part is not _Part.CAPTURED_OR_END
+        return has_begun and self.part not in (_Part.END, _Part.CAPTURED_OR_END)
 
 
 def read_pytest(official: Parser, log: str) -> Reading:
@@ -114,17 +114,19 @@ def _sessions(log: str) -> tuple[list[_Session], list[str]]:
     outer, inner = [session], []
     nested: list[_Session] = []
     last_nested = None
+    has_summaries = "short test summary info" in log
     for line in map(str.rstrip, log.split("\n")):
         closing = first(_CLOSING, line) if " in " in line and line.endswith(("=", "s", ")")) else None
         if nested:
             inner.append(line)
         if _is_heading(line, "test session starts"):
-            if not (nested or session.is_under_way):
-                session = _Session(has_header=True)
-                outer.append(session)
-            else:
+            # Where sessions end with a summary, a closing line with none above it was not the end.
+            if nested or session.is_under_way or (has_summaries and session.part is _Part.CAPTURED_OR_END):
                 last_nested = _Session(has_header=True)
                 nested.append(last_nested)
+            else:
+                session = _Session(has_header=True)
+                outer.append(session)
         elif closing and not line.startswith(_QUOTED):
             if (nested[-1] if nested else session).close(closing[0], framed=bool(closing[1])) and nested:
                 last_nested = nested.pop()
@@ -171,7 +173,8 @@ def _listed(summary: _Summary, skips: Counter[str]) -> Iterator[Result]:
     subtests, in_subtest = [], False
     for line in summary.lines:
         word, _, rest = line.partition(" ")
-        if (word not in _WORDS and "SUBFAIL" in line) or (in_subtest and word not in _WORDS):
+        if word not in _WORDS and ("SUBFAIL" in line or in_subtest):
+            # A subtest's description can span lines.
             in_subtest = "::" not in line
             subtests.append(line.split("SUBFAIL", 1)[-1])
             continue
@@ -185,8 +188,8 @@ def _listed(summary: _Summary, skips: Counter[str]) -> Iterator[Result]:
         elif word in _WORDS and rest:
             test = rest if word == "PASSED" else _node(rest)
             seen[word] += test not in tests
-            may_be_a_message = word in _TOTALS and len(seen) > 1 and summary.counts is not None
-            if may_be_a_message and seen[word] > (summary.counts or {}).get(_TOTALS[word], 0):
+            follows_a_message = len(seen) > 1
+            if follows_a_message and summary.counts and word in _TOTALS and seen[word] > summary.counts[_TOTALS[word]]:
                 continue
             tests.add(test)
             yield test, _WORDS[word]
@@ -201,7 +204,7 @@ def _failed_subtest(text: str, tests: set[str]) -> Iterator[Result]:
     words = text.split(" ")
     places = islice((place for place, word in enumerate(words) if "::" in word), _MAX_GUESSES)
     guesses = [_node(" ".join(words[place:])) for place in places]
-    for test in [guess for guess in guesses if guess in tests][:1] or guesses:
+    for test in [guess for guess in guesses if guess in tests][:1] or guesses[:1]:
         yield test, Outcome.FAILED
 
 
@@ -216,13 +219,13 @@ def _node(text: str) -> str:
     return f"{name}[{parameters}]" if closed else text
 
 
-def _with_verbose(listed: list[Result], verbose: list[Result], counts: dict[str, int] | None) -> list[Result]:
+def _with_verbose(listed: list[Result], verbose: list[Result], counts: Counter[str] | None) -> list[Result]:
     """Tests can print among the lines of `-v`, so none of its passes counts if there are more than the total."""
     known = {test for test, _ in listed}
     found = [result for result in verbose if result[0] not in known]
     if counts is not None:
         passed = {test for test, outcome in (*listed, *found) if outcome is Outcome.PASSED}
-        if len(passed) > counts.get("passed", 0) + counts.get("xpassed", 0):
+        if len(passed) > counts["passed"] + counts["xpassed"]:
             found = [result for result in found if result[1] is not Outcome.PASSED]
     # Words after an id may belong to it, or be its test's output.
     bare = [(test.partition(" ")[0], outcome) for test, outcome in found if " " in test.partition("[")[0]]
