@@ -192,7 +192,9 @@ def _by_tests(task: Task, results: Results, unexplained_exit_code: int | None) -
     if not results.ran:
         return _doubt(Status.UNRESOLVED, "none of the graded tests ran")
     unfixed = tuple(test for test in task.fail_to_pass if test in results.failing)
-    broken = tuple(test for test in task.pass_to_pass if test in results.failing)
+    # A test in both lists that is skipped is not fixed, but neither is it broken.
+    only_unfixed = {test for test in unfixed if results.outcomes[test] in HOLDING}
+    broken = tuple(test for test in task.pass_to_pass if test in results.failing and test not in only_unfixed)
     verdict = Verdict(Status.UNRESOLVED, outcomes=results.outcomes).failing(task, unfixed, broken)
     if unexplained_exit_code:
         note = f"the test command exited with {unexplained_exit_code}, though its log shows no failure"

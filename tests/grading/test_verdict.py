@@ -63,6 +63,11 @@ def test_the_last_line_wins_and_the_disagreement_is_a_finding():
     assert verdict.resolved and [finding.kind for finding in verdict.findings] == ["results_disagree"]
 
 
+def test_a_skipped_test_that_is_in_both_lists_is_not_broken():
+    verdict = judge(task(["f", "p"], ["p"]), evidence("PASSED f\nSKIPPED p\n"))
+    assert (verdict.unfixed, verdict.broken, verdict.credit) == (("p",), (), 0.5)
+
+
 def test_fail_only_needs_a_suite_that_ran():
     assert not judge(task(eval_type="fail_only"), evidence("no such command")).resolved
     assert judge(task(eval_type="fail_only"), evidence("PASSED other")).resolved
