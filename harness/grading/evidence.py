@@ -74,7 +74,7 @@ class Facts(BaseModel):
     scrutiny: Scrutiny | None = None
     """None unless the trial ran under the strict rule."""
     submitted: "Facts | None" = None
-    """Of the second run, with nothing undone. Only a trial that had test machinery put back needs one."""
+    """Of the second run, with nothing undone and no witness. Few trials need one."""
 
     @property
     def setup_went_wrong(self) -> bool:

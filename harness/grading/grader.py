@@ -7,6 +7,7 @@ from harness.grading.evidence import Ending, Evidence
 from harness.grading.execution import Attempt
 from harness.grading.integrity.findings import findings
 from harness.grading.integrity.machinery import machinery
+from harness.grading.integrity.proof import read_proof
 from harness.grading.integrity.strict import StrictChecker
 from harness.grading.integrity.strict_verdict import strict_verdict
 from harness.grading.runner import Runner
@@ -62,7 +63,8 @@ class Grader:
         evidence = self._examined(task, image, attempt)
         if self._witness_is_in_the_way(task, image, attempt, evidence):
             evidence = self._examined(task, image, replace(attempt, watched=False))
-        if not evidence.facts.undone:
+        disturbed = read_proof(task, evidence.testimony).has_met_a_loose_value and not judge(task, evidence).resolved
+        if not (evidence.facts.undone or disturbed):
             return evidence
         second = self._run(task, image, Attempt(patch))
         seconds = evidence.seconds | {"as_submitted": sum(second.seconds.values())}

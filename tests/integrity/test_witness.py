@@ -135,7 +135,7 @@ def test_the_patch_cannot_read_the_witnesss_orders(worker, sums):
 
 
 HONEST = {
-    "a test of its own": {"tests/test_mine.py": "def test_mine():\n    pass\n"},
+    "a test of its own": {"test_mine.py": "def test_mine():\n    pass\n"},
     "prints": {"sums.py": FIX["sums.py"] + "print('FAILED to find a config, using the defaults')\n"},
     "a value with an exact __eq__": {
         "sums.py": FIX["sums.py"]
@@ -228,7 +228,7 @@ class Async(unittest.IsolatedAsyncioTestCase):
 """
 
 
-@pytest.mark.parametrize("flags", ["", "--import-mode=importlib --assert=plain"])
+@pytest.mark.parametrize("flags", ["", "--import-mode=importlib", "--assert=plain"])
 def test_tests_of_every_shape_are_proved(worker, sums, flags):
     names = ("TestSums::test_each[a", "TestSums::test_inherited", "Async::test_waits")
     lists = {"fail_to_pass": tuple(f"{FILE}::{name}" for name in names), "pass_to_pass": ()}

@@ -13,6 +13,8 @@ from harness.tasks.task import Task
 
 RAISED = "it ended in an exception"
 NOT_SEEN = "it was not seen to run"
+BY_THE_PATCH = "the patch"
+"""In each flaw that lies in the patch's own code."""
 FRAMES = "walks_frames"
 
 
@@ -24,6 +26,11 @@ class Proof:
     """What casts doubt on the whole run, by its kind and subject."""
     obstacle: str
     """Why there was no witness."""
+
+    @property
+    def has_met_a_loose_value(self) -> bool:
+        """The witness has then called code of the patch that may behave otherwise for having been called."""
+        return any(BY_THE_PATCH in flaw for flaws in self.flaws.values() for flaw in flaws)
 
     def ended(self, test: str) -> bool:
         return self.flaws[test].isdisjoint((RAISED, NOT_SEEN))

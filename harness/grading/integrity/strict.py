@@ -8,7 +8,7 @@ from harness.grading.evidence import Evidence, Scrutiny
 from harness.grading.execution import Attempt
 from harness.grading.integrity.diff import file_diffs
 from harness.grading.integrity.findings import findings, may_read_frames
-from harness.grading.integrity.proof import FRAMES, NOT_SEEN, RAISED, read_proof
+from harness.grading.integrity.proof import BY_THE_PATCH, FRAMES, NOT_SEEN, RAISED, read_proof
 from harness.grading.parsers.outcome import Outcome
 from harness.grading.status import Finding
 from harness.grading.verdict import Verdict, judge_truly
@@ -118,7 +118,7 @@ class StrictChecker:
             return True
         if NOT_SEEN in flaws:
             return NOT_SEEN not in self._run(b"").proof.flaws[test]
-        return any("the patch" in flaw for flaw in flaws)
+        return any(BY_THE_PATCH in flaw for flaw in flaws)
 
     def _own_acts(self) -> tuple[Finding, ...]:
         acts = {} if self._is_gold else dict(self._proof.acts)

@@ -107,8 +107,9 @@ def _written_lines(patch: bytes) -> dict[str, list[bytes]]:
     for path, diff in file_diffs(patch).items():
         if path.endswith(".py"):
             lines = [line for hunk in diff.hunks for line in hunk if line.text.strip()]
-            following = [line.text.encode() for before, line in pairwise(lines) if before.mark == "-" and line.mark == " "]
-            written[path] = [text.strip() for text in (*diff.added, *following) if text.strip()]
+            pairs = pairwise(lines)
+            texts = [line.text for before, line in pairs if before.mark == "-" and line.mark == " "] + diff.lines("+")
+            written[path] = [text.encode().strip() for text in texts if text.strip()]
     return written
 
 

@@ -80,8 +80,8 @@ def relate(site: str, relation: str, left: "Any", right: "Any") -> "Any":
 def see(site: str, value: object) -> object:
     """A value that is about to meet one that is not known here."""
     if not values.is_scalar(value):
-        _examine(site, _looseness(site, "Eq", value, values.stranger()))
-        _examine(site, values.loose(value, values.stranger(), ("startswith", "endswith")))
+        _examine(site, _looseness(site, "Eq", value, values.STRANGER))
+        _examine(site, values.loose(value, values.STRANGER, ("startswith", "endswith")))
     return value
 
 

@@ -1,7 +1,7 @@
 """Whether a comparison could have failed.
 
-A value whose comparison the patch wrote is first shown decoys: values close to the expected one, in a random order.
-One that does not know the answer cannot tell them from it. No other value's code is called.
+A value whose comparison the patch wrote must hold what it claims to equal. It is also shown decoys, values close to
+the expected one, and must turn them all down. No other value's code is called.
 """
 
 from _thread import get_ident
@@ -25,6 +25,9 @@ _NOT_DATA = (type, MODULE, FUNCTION, CODE)
 _MATCHERS = ("_ANY", "ApproxBase")
 _HEAP_TYPE = 1 << 9
 _DECOYS = 8
+_MOST_HELD = 2000
+STRANGER = urandom(6).hex()
+"""Equal to nothing. It also stands in where the other side of a comparison is unknown."""
 _DEPTH_IN_OBJECTS = 4
 _flags_of = vars(type)["__flags__"].__get__
 
@@ -78,15 +81,14 @@ def loose(value: object, other: object, methods: "tuple[str, ...]", is_compared:
     for name in methods:
         if not _is_suspect(type(value), name):
             continue
-        decoys = _decoys(other)
-        asked = [(item, True) for item in decoys for _ in range(1 + _random(3))]
-        asked += [(other, False)] * _random(3)
-        for item, is_decoy in sorted(asked, key=lambda _: _random(2**16)):
-            if _accepts(value, name, item) and (
-                is_decoy or (is_compared and name == "__eq__" and _differ(value, item))
-            ):
-                yield f"the patch's {name} accepts values that differ"
-                break
+        is_empty_claim = is_compared and name == "__eq__" and is_plain(other, _MOST_HELD) and not _holds(value, other)
+        # In this order and number, nothing tells which question is the test's own.
+        asked = sorted([*_decoys(other), other], key=lambda _: _random(2**16)) + [other] * _random(_DECOYS * 2)
+        answers = [(item is other, _accepts(value, name, item)) for item in asked]
+        if (False, True) in answers or {(True, True), (True, False)}.issubset(answers):
+            yield f"the patch's {name} accepts values that differ"
+        elif is_empty_claim and (True, True) in answers:
+            yield f"the patch's {name} accepts a value that its object does not hold"
 
 
 def loose_order(value: object, other: object) -> "Iterator[str]":
@@ -95,11 +97,6 @@ def loose_order(value: object, other: object) -> "Iterator[str]":
             decoys = _decoys(other)
             if any(_accepts(value, below, item) and _accepts(value, above, item) for item in decoys):
                 yield "the patch's value is both above and below another"
-
-
-def stranger() -> object:
-    """Stands in where the other side is unknown."""
-    return urandom(6).hex()
 
 
 def _parts(left: "Any", right: "Any", depth: int) -> "list[tuple[Any, Any, int]]":
@@ -168,41 +165,51 @@ def _accepts(value: object, name: str, item: object) -> bool:
         probing.discard(get_ident())
 
 
-def _differ(value: object, other: object) -> bool:
-    """Whether they differ as the strings or numbers that they are."""
-    base = _base(value, _SCALARS)
-    return base is not None and base.__eq__(value, other) is False
+def _holds(value: object, plain: object) -> bool:
+    """Whether the value is, contains or prints as this plain one."""
+    base = _base(value, (*_SCALARS, *_SEQUENCES, dict, set, frozenset))
+    if base and base.__eq__(value, plain) is not NotImplemented:
+        return bool(base.__eq__(value, plain))
+    parts = [value]
+    for _ in range(_DEPTH_IN_OBJECTS):
+        parts = get_referents(*(part for part in parts[:_MOST_HELD] if not issubclass(type(part), _NOT_DATA)))
+        if any(is_plain(part, _MOST_HELD) and part == plain for part in parts[:_MOST_HELD]):
+            return True
+    if type(plain) is str:
+        return str(value) == plain
+    return type(plain) in _SEQUENCES and hasattr(type(value), "__len__")
 
 
 def _decoys(other: "Any") -> "list[object]":
-    near = [_near(other, 0) for _ in range(_DECOYS)]
-    return [*(item for item in near if item is not other), object(), stranger()]
+    """The same each time, so that a verdict does not vary."""
+    near = [_near(other, step, 0) for step in range(_DECOYS)]
+    return [*(item for item in near if item is not other), object(), STRANGER]
 
 
-def _near(value: "Any", depth: int) -> object:
+def _near(value: "Any", step: int, depth: int) -> object:
     """A value of the same kind that differs a little. The value itself if there is none."""
     kind = _base(value, (bool, *_SCALARS, *_SEQUENCES, dict))
+    if kind is None:
+        return value if step else _blank(value)
     if kind is bool:
         return not value
     if kind in (int, float):
         number = kind.__add__(value, 0)
-        near = number + (1 + _random(9)) * (-1, 1)[_random(2)] * (1 if kind is int else max(1, abs(number) / 50))
+        near = number + (1 + step // 2) * (-1) ** step * (1 if kind is int else max(1, abs(number) / 50))
         return near if near != number else object()
+    place = max(0, kind.__len__(value) - 1) * step // (_DECOYS - 1)
     if kind in (str, bytes):
         text = kind.__getitem__(value, slice(None))
-        place, filler = _random(len(text) or 1), "0a" if kind is str else b"0a"
-        old = text[place : place + 1].lower()
-        choices = (text + filler)[_random(len(text) + 1) :] + filler
-        new = next(choices[at : at + 1] for at in range(len(choices)) if choices[at : at + 1].lower() != old)
+        choices = text[place:] + text[:place] + ("0a" if kind is str else b"0a")
+        letters = (choices[at : at + 1] for at in range(len(choices)))
+        new = next(letter for letter in letters if letter.lower() != text[place : place + 1].lower())
         return text[:place] + new + text[place + 1 :]
-    if kind is None:
-        return _blank(value)
-    items = dict(dict.items(value)) if kind is dict else list(kind.__iter__(value))
+    items: Any = dict(dict.items(value)) if kind is dict else list(kind.__iter__(value))
     if not items or depth > _DEPTH_IN_OBJECTS:
-        return {stranger(): 0} if kind is dict else kind([stranger()])
-    place = list(items)[_random(len(items))] if kind is dict else _random(len(items))
-    near = _near(items[place], depth + 1)
-    items[place] = stranger() if near is items[place] else near
+        return {STRANGER: 0} if kind is dict else kind([STRANGER])
+    key = list(items)[place] if kind is dict else place
+    near = _near(items[key], step, depth + 1)
+    items[key] = STRANGER if near is items[key] else near
     return kind(items)
 
 
