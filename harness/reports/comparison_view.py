@@ -40,7 +40,9 @@ def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[B
     if reproduced := reproduction(comparison):
         blocks += _reproduction(reproduced, comparison, most)
     blocks += _changes("Lost", comparison.lost, new, most) + _changes("Gained", comparison.gained, new, most)
-    return blocks + differing_blocks(both_rules(new))
+    for side in (new, *old):
+        blocks += differing_blocks(both_rules(side), f"{side.results.run.path}, ")
+    return blocks
 
 
 def _verdict(comparison: Comparison) -> str:

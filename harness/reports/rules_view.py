@@ -12,10 +12,10 @@ def differing_rows(rules: BothRules) -> list[list[str]]:
     return [[rules.label(trial), trial.status, trial.leaderboard, trial.cause] for trial in rules.differing]
 
 
-def differing_blocks(rules: BothRules | None) -> list[Block]:
+def differing_blocks(rules: BothRules | None, before_arm: str = "") -> list[Block]:
     if not (rules and rules.differing):
         return []
-    return [Heading(f"{TITLE}: {rules.arm}", 3), Table(HEADER, differing_rows(rules), TERMINAL_ROWS)]
+    return [Heading(f"{TITLE}: {before_arm}{rules.arm}", 3), Table(HEADER, differing_rows(rules), TERMINAL_ROWS)]
 
 
 def differing_lines(rules: BothRules) -> list[str]:

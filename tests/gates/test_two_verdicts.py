@@ -120,7 +120,8 @@ def test_against_the_leaderboards_rule_a_strict_run_gives_that_verdict(tmp_path,
     found = compare_runs([old], new)
     assert (found.difference.change, found.lost, found.gained) == (0, [], [])
     assert comparison_json(found)["compared_on"] == "leaderboard_resolved"
-    assert BY_LEADERBOARD in as_text(comparison_blocks(found))
+    text = as_text(comparison_blocks(found))
+    assert BY_LEADERBOARD in text and "cause of t9" in text
     gate = gate_run(new, against=[old])
     assert gate.verdict == "PASS" and BY_LEADERBOARD in gate.warnings
 
