@@ -34,15 +34,17 @@ def flaws(task: Task, verdict: Verdict, *, gold: bool) -> list[str]:
         return [] if sound else [f"with no patch: {verdict.note or verdict.status}"]
     passing = sorted(set(task.fail_to_pass).difference(verdict.unfixed))
     found = [f"with no patch: FAIL_TO_PASS {_named(passing)} passing"] if passing else []
-    return found + ([f"with no patch: PASS_TO_PASS {_named(verdict.broken)} failing"] if verdict.broken else [])
+    # The gold patch decides about a failure that the leaderboard's rule does not see: it mends it, or shares it.
+    broken = [test for test in verdict.broken if test not in verdict.hidden]
+    return found + ([f"with no patch: PASS_TO_PASS {_named(broken)} failing"] if broken else [])
 
 
 def _remarks(graded: Graded, *, gold: bool) -> list[str]:
     """What the strict rule can live with, and someone who also wants the leaderboard's score should know."""
     verdict, found = graded.verdict, graded.evidence.facts.scrutiny if graded.evidence else None
     if not gold:
-        passes = verdict.leaderboard_resolved and verdict.resolved is False
-        return ["with no patch: resolved by the leaderboard's rule"] if passes else []
+        hidden = list(verdict.hidden)
+        return [f"with no patch: {_named(hidden)} passing only by the leaderboard's rule"] if hidden else []
     remarks = []
     if found and found.tolerated:
         remarks.append(f"with the gold patch: {_named(found.tolerated)} passing only by the leaderboard's rule")
