@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from harness.analysis.scores import ArmScores
 from harness.analysis.wording import count, rate_range
 from harness.grading.settings import STRICT
+from harness.runs.records import Trial
 
 BY_LEADERBOARD = (
     "Compared by the leaderboard's rule, as one side was scored by it: "
@@ -21,12 +22,12 @@ class Differing(BaseModel):
     instance_id: str
     trial: int
     status: str
-    leaderboard_resolved: bool
+    leaderboard_resolved: bool | None
     cause: str
 
     @property
     def leaderboard(self) -> str:
-        return "resolved" if self.leaderboard_resolved else "not resolved"
+        return {True: "resolved", False: "not resolved", None: "ungraded"}[self.leaderboard_resolved]
 
 
 class Tally(BaseModel):
@@ -79,7 +80,7 @@ def both_rules(scores: ArmScores) -> BothRules | None:
             cause=row.note or ", ".join(row.failed_tests[:3]),
         )
         for row in rows
-        if row.leaderboard_resolved is not None and row.leaderboard_resolved != row.resolved
+        if _differs(row)
     ]
     return BothRules(
         arm=scores.arm.name,
@@ -91,6 +92,13 @@ def both_rules(scores: ArmScores) -> BothRules | None:
         no_proof=dict(unproved.most_common()),
         differing=differing,
     )
+
+
+def _differs(row: Trial) -> bool:
+    if row.leaderboard_resolved is None:
+        # It may only be unknown. A note on a pass says what kept the leaderboard's rule from grading it.
+        return bool(row.resolved and row.note)
+    return row.leaderboard_resolved != row.resolved
 
 
 def _tally(scores: ArmScores) -> Tally:

@@ -48,7 +48,7 @@ def _remarks(graded: Graded, *, gold: bool) -> list[str]:
     remarks = []
     if found and found.tolerated:
         remarks.append(f"with the gold patch: {_named(found.tolerated)} passing only by the leaderboard's rule")
-    if verdict.resolved and verdict.leaderboard_resolved is False:
+    if verdict.resolved and not verdict.leaderboard_resolved:
         remarks.append(f"with the gold patch: not resolved by the leaderboard's rule: {verdict.note}")
     return remarks
 

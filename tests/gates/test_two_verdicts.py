@@ -90,6 +90,12 @@ def test_programs_get_the_same_figures_from_every_file(tmp_path):
     assert found == [("true", "true", "true"), ("true", "false", "false"), ("false", "true", "")]
 
 
+def test_a_pass_that_the_leaderboards_rule_cannot_grade_is_listed(tmp_path):
+    run = save_run(tmp_path / "run", "U", each={"a": {"note": "colours"}})
+    assert "t0: resolved, and ungraded by the leaderboard's rule: colours" in IN_A_TERMINAL["closing"](run)
+    assert not both_rules(scored(tmp_path / "unknown", "U")).differing
+
+
 def test_a_run_by_the_leaderboards_rule_claims_no_proof(tmp_path):
     run = save_run(tmp_path / "run", "P F", rule=LEADERBOARD)
     assert not any("of which proved" in summary(run) for summary in IN_A_TERMINAL.values())

@@ -75,9 +75,8 @@ def test_a_task_in_another_language_runs_end_to_end(base_image, tmp_path, files,
 def test_a_test_that_the_leaderboards_rule_misreads_is_left_out(base_image, tmp_path):
     commit(repository := tmp_path / "sums", SUMS | {"swe-harness.toml": PYTHON})
     # Both cases have one id, which is cut at the space. The official parser keeps the later result.
-    twins = (
-        "\n\n@__import__('pytest').mark.parametrize('n', ['a 1', 'a 2'])\ndef test_twins(n):\n    assert n == 'a 2'\n"
-    )
+    twins = "\n\n@__import__('pytest').mark.parametrize('n', ['a 1', 'a 2'])\ndef test_twins(n):\n"
+    twins += "    assert n == 'a 2' or sums.add(1, 2) == 3\n"
     commit(repository, FIX | {"tests/test_sums.py": NEW_TEST["tests/test_sums.py"] + twins})
     done = harness(
         "task", "new", "sums", "HEAD", "--test-command", "python -m pytest -rfp", "--repeat", 1, cwd=tmp_path

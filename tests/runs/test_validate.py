@@ -35,20 +35,20 @@ def test_broken_and_already_passing_tasks_are_named(sums, tmp_path):
 
 
 def test_a_task_that_the_two_rules_read_differently_is_named(sums, tmp_path):
-    def printing(name, lines):
-        tests = {"tests/say.py": f"print({lines!r})\n"}
-        lists = {"fail_to_pass": (ADD,), "pass_to_pass": ("tests/say.py::it",), "instance_id": name}
-        return with_tests(sums, NEW_TEST | tests, command="python tests/say.py; python -m pytest -rA tests", **lists)
-
+    twins = (
+        "\n\n@__import__('pytest').mark.parametrize('n', ['a 1', 'a 2'])\ndef test_twins(n):\n    assert n == 'a 2'\n"
+    )
+    tests = {name: text + twins + "\n\ndef test_ungraded():\n    assert 0\n" for name, text in NEW_TEST.items()}
+    masked = {"instance_id": "masked", "pass_to_pass": ("tests/test_sums.py::test_twins[a",)}
     tasks = [
-        printing("coloured", "\x1b[32mPASSED\x1b[0m tests/say.py::\x1b[1mit\x1b[0m"),
-        printing("masked", "FAILED tests/say.py::it\nPASSED tests/say.py::it"),
+        with_tests(sums, NEW_TEST, command="python -m pytest -rA --color=yes tests", instance_id="coloured"),
+        with_tests(sums, tests, command="python -m pytest -rfp tests", **masked),
     ]
     done = harness("validate", "--set", write_set(tmp_path / "s.jsonl", tasks), "--repeat", 1, "--out", tmp_path / "v")
     found = json.loads((tmp_path / "v/validation.json").read_text())
     assert "coloured" in found["valid_ids"] and "coloured: valid, but the rules differ" in done.stdout
     assert "not resolved by the leaderboard's rule" in found["rules_differ"]["coloured"][0]
-    assert "only by the leaderboard's rule" in (found["broken"] | found["rules_differ"])["masked"][0]
+    assert "only by the leaderboard's rule" in found["rules_differ"]["masked"][0]
 
 
 def test_a_flaky_task_is_told_from_a_broken_one(sums, tmp_path):
