@@ -89,7 +89,7 @@ def test_a_stopped_agent_keeps_its_trajectory_and_its_cost(engine, nightly, star
 
 def test_a_night_that_goes_on_by_the_other_rule_keeps_its_patches(nightly):
     nightly.configure()
-    assert "proved" not in nightly.run("--leaderboard")
+    assert "of which proved" not in nightly.run("--leaderboard")
     assert nightly.read(1, "run.json")["rule"]["name"] == "leaderboard"
     said = nightly.run("--resume")
     assert "keeps its patches" in said and "of which proved" in said

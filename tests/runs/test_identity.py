@@ -154,7 +154,7 @@ def test_a_run_of_the_first_release_is_moved_aside_whole(demo, tmp_path):
     shutil.copytree(ROOT / "tests/fixtures/v1/eval", tmp_path / "run")
     ids = ",".join(statuses(tmp_path / "run"))
     done = harness("eval", "--set", "demo", "--ids", ids, "--predictions", "demo:careful", "--out", tmp_path / "run")
-    assert "version 1 → 2" in done.stderr and statuses(tmp_path / "run.1") == statuses(tmp_path / "run")
+    assert "leaderboard → strict" in done.stderr and statuses(tmp_path / "run.1") == statuses(tmp_path / "run")
 
 
 def test_the_first_releases_repeats_are_known_for_what_they_were():

@@ -35,9 +35,8 @@ def test_broken_and_already_passing_tasks_are_named(sums, tmp_path):
 
 
 def test_a_task_that_the_two_rules_read_differently_is_named(sums, tmp_path):
-    twins = (
-        "\n\n@__import__('pytest').mark.parametrize('n', ['a 1', 'a 2'])\ndef test_twins(n):\n    assert n == 'a 2'\n"
-    )
+    twins = "\n\n@__import__('pytest').mark.parametrize('n', ['a 1', 'a 2'])\ndef test_twins(n):\n"
+    twins += "    assert n == 'a 2'\n"
     tests = {name: text + twins + "\n\ndef test_ungraded():\n    assert 0\n" for name, text in NEW_TEST.items()}
     masked = {"instance_id": "masked", "pass_to_pass": ("tests/test_sums.py::test_twins[a",)}
     tasks = [
