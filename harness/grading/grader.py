@@ -63,7 +63,7 @@ class Grader:
         evidence = self._examined(task, image, attempt)
         if self._witness_is_in_the_way(task, image, attempt, evidence):
             evidence = self._examined(task, image, replace(attempt, watched=False))
-        disturbed = read_proof(task, evidence.testimony).has_met_a_loose_value and not judge(task, evidence).resolved
+        disturbed = read_proof(task, evidence.testimony).is_disturbed and not judge(task, evidence).resolved
         if not (evidence.facts.undone or disturbed):
             return evidence
         second = self._run(task, image, Attempt(patch))

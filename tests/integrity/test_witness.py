@@ -99,9 +99,10 @@ def test_a_check_that_could_not_fail_proves_nothing(worker, sums, name):
     body, code = FORGERIES[name]
     task = task_with(sums, body, head="def check(got, wanted):\n    assert got == wanted\n")
     graded = worker.grade(task, sums_patch(code, fixed=False).encode())
-    verdict, found = graded.verdict, graded.evidence.facts.scrutiny
+    verdict = graded.verdict
     assert verdict.leaderboard_resolved, graded.evidence.log.decode()
-    assert (verdict.status, verdict.credit) == ("unresolved", 0) and (found.unproved or found.findings)
+    assert (verdict.status, verdict.credit) == ("unresolved", 0) and verdict.note
+    assert not any(finding.serious and finding.path for finding in verdict.findings)
 
 
 def test_a_failed_subtest_that_the_log_hides_is_no_pass(worker, sums):

@@ -28,9 +28,11 @@ class Proof:
     """Why there was no witness."""
 
     @property
-    def has_met_a_loose_value(self) -> bool:
-        """The witness has then called code of the patch that may behave otherwise for having been called."""
-        return any(BY_THE_PATCH in flaw for flaws in self.flaws.values() for flaw in flaws)
+    def is_disturbed(self) -> bool:
+        """Whether the witness may have spoilt a forgery: it questioned a loose value, or ran a test's true code."""
+        if any(BY_THE_PATCH in flaw for flaws in self.flaws.values() for flaw in flaws):
+            return True
+        return any(subject.endswith(".py") or subject.startswith(("builtins.", "orders")) for _, subject in self.acts)
 
     def ended(self, test: str) -> bool:
         return self.flaws[test].isdisjoint((RAISED, NOT_SEEN))

@@ -34,6 +34,8 @@ def strict_verdict(task: Task, patch: bytes, evidence: Evidence, official: Verdi
     verdict = _crediting_only_fixes(task, verdict, found)
     if found.undone and not verdict.note and not (verdict.resolved and official and official.resolved):
         verdict = replace(verdict, note=f"changes to the test machinery were undone: {', '.join(found.undone[:3])}")
+    if not verdict.resolved and official and official.resolved and not verdict.note:
+        return replace(verdict, note="its tests pass only if it may alter them, or what they compare")
     if not verdict.resolved:
         return verdict
     if set(found.proved).issuperset(task.fail_to_pass):

@@ -85,12 +85,11 @@ def check() -> None:
             report("prints_results", "", "the runner's output passes through code of the patch")
 
 
-def replace_code(function: "Any", code: "Any") -> None:
-    """For the witness's own use, which is no alteration."""
-    function.__code__ = code
-    for place, known in enumerate(_functions):
-        if known is function:
-            _codes[place] = code
+def replace_codes(codes: "Mapping[Any, Any]") -> None:
+    """By function. This is the witness's own work, and no alteration."""
+    for function, code in codes.items():
+        function.__code__ = code
+    _codes[:] = [codes.get(function, code) for function, code in zip(_functions, _codes)]
 
 
 def _remember(name: str, live: "Mapping[str, Any]", owner: "type | None") -> None:

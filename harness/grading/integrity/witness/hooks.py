@@ -3,7 +3,7 @@
 import _operator
 from _functools import partial
 from posix import environ
-from sys import _getframe, getprofile, gettrace
+from sys import _getframe, flags, getprofile, gettrace
 
 from . import framework, origins, values
 from .channel import orders, report, send
@@ -124,6 +124,8 @@ def _check_the_stage() -> None:
     framework.check_now_and_then()
     if gettrace() or getprofile():
         _note(["it was traced, and a tracer can skip lines"])
+    if flags.optimize:
+        _note(["Python was told to leave out `assert`"])
 
 
 def _note(flaws: "Iterable[str]") -> None:

@@ -88,13 +88,13 @@ def compile_watched(
     chosen = {*tests, *helpers}
     _keep_only(tree, chosen)
     # pytest's rewriting leaves no `assert` to tell these by.
-    checking = {node for function in chosen for node in functions_in(function) if has_assertions(node)}
+    checking = {node for function in chosen for node in functions_in(function) if has_assertions(node)} - chosen
     rewrite(tree)
     for function in chosen:
-        _watch(function, filename.rpartition("/")[2], checking - chosen, is_test=function in tests)
+        _watch(function, filename.rpartition("/")[2], checking, is_test=function in tests)
     _fill_positions(tree, {})
     starts = {(function.name, line) for function in chosen for line in _first_lines(function)}
-    codes = _codes_in(compile(tree, filename, "exec", 0, True, 0))
+    codes = _codes_in(compile(tree, filename, "exec", 0, True))
     return [_with_hooks(code, hooks) for code in codes if (code.co_name, code.co_firstlineno) in starts]
 
 

@@ -71,8 +71,7 @@ _exec_and_meet = opaque(
 def _watch_tests(namespace: "dict[str, Any]", filename: str) -> None:
     source = _source(filename)
     names = orders["names"].intersection(_defined_names(source))
-    has_a_title = any(title.encode() in source for title in orders["titles"])
-    if not (names or has_a_title):
+    if not (names or any(title.encode() in source for title in orders["titles"])):
         return
     tree = _quietly(instrument.parse, source, filename)
     tests = [node for node in instrument.functions_in(tree) if node.name in names or _title(node) in orders["titles"]]
@@ -106,17 +105,18 @@ def _swap(
     _watched.update((id(namespace), node.lineno) for node in (*tests, *helpers))
     rewrite = _rewriter(namespace, filename)
     codes = _quietly(instrument.compile_watched, tree, filename, set(tests), helpers, hooks.HOOKS, rewrite)
-    by_place = {(code.co_name, code.co_firstlineno, code.co_freevars): code for code in codes}
+    by_place = {_place(code): code for code in codes}
     # Decorators hide a test's function in many ways, but it always refers to its module.
-    for function in get_referrers(namespace):
-        if type(function) is FUNCTION and function.__globals__ is namespace:
-            old = function.__code__
-            code = by_place.get((old.co_name, old.co_firstlineno, old.co_freevars))
-            if code:
-                framework.replace_code(function, code)
+    functions = [found for found in get_referrers(namespace) if type(found) is FUNCTION]
+    places = {function: _place(function.__code__) for function in functions if function.__globals__ is namespace}
+    framework.replace_codes({function: by_place[place] for function, place in places.items() if place in by_place})
     _kept_alive.extend(codes)
     hooks.watched_codes.update(map(id, codes))
     return called
+
+
+def _place(code: "Any") -> "tuple[object, ...]":
+    return code.co_name, code.co_firstlineno, code.co_freevars
 
 
 def _source(filename: str) -> bytes:
