@@ -8,6 +8,7 @@ import _ast
 from _ast import (
     AST,
     Assert,
+    Assign,
     AsyncFunctionDef,
     AsyncWith,
     Attribute,
@@ -87,30 +88,36 @@ def compile_watched(
     """The new code of the `tests` and `helpers`, which are nodes of `tree`. `rewrite` is pytest's turn at the tree."""
     chosen = {*tests, *helpers}
     _keep_only(tree, chosen)
-    # pytest's rewriting leaves no `assert` to tell these by.
+    # These are told apart first, since pytest's rewriting leaves no `assert`, and many more nodes.
     checking = {node for function in chosen for node in functions_in(function) if has_assertions(node)} - chosen
+    blocks = [node for function in chosen for node in _walk(function) if isinstance(node, (With, AsyncWith))]
+    # The body of a context manager's own `with` is its caller's, which is watched there.
+    expects_error = {block: _expects_error(block) for block in blocks if not _yields(block)}
     rewrite(tree)
     for function in chosen:
-        _watch(function, filename.rpartition("/")[2], checking, is_test=function in tests)
-    _fill_positions(tree, {})
+        _watch(function, filename.rpartition("/")[2], checking, expects_error, is_test=function in tests)
     starts = {(function.name, line) for function in chosen for line in _first_lines(function)}
     codes = _codes_in(compile(tree, filename, "exec", 0, True))
     return [_with_hooks(code, hooks) for code in codes if (code.co_name, code.co_firstlineno) in starts]
 
 
-def _watch(function: "Any", file: str, checking: "Collection[Any]", is_test: bool) -> None:
+def _watch(
+    function: "Any", file: str, checking: "Collection[Any]", blocks: "Mapping[Any, bool]", is_test: bool
+) -> None:
     last = function.body[-1]
 
     def visit(node: "Any", is_nested: bool) -> "Any":
+        if not node._fields or isinstance(node, Name) or _explains_a_failure(node):
+            return node
         # Code that a test only hands to the product may be pickled or inspected there.
         if isinstance(node, (Lambda, ClassDef)) or (isinstance(node, FUNCTIONS) and node not in checking):
             return node
         visit_children(node, is_nested or isinstance(node, FUNCTIONS))
         site = f"{file}:{getattr(node, 'lineno', 0)}"
-        if isinstance(node, (With, AsyncWith)) and node not in handing_over:
-            _watch_block(node, site, expects_error=node in expecting)
+        if node in blocks:
+            _watch_block(node, site, expects_error=blocks[node])
         elif isinstance(node, Return) and is_test and not is_nested and node is not last:
-            node.value = _hook(node, "returns", site, node.value or Constant(None))
+            node.value = _hook(node, "returns", site, node.value)
         elif isinstance(node, _ast.expr):
             return _watched_expression(node, site)
         return node
@@ -123,14 +130,10 @@ def _watch(function: "Any", file: str, checking: "Collection[Any]", is_test: boo
             elif isinstance(value, AST):
                 setattr(node, field, visit(value, is_nested))
 
-    blocks = [node for node in _walk(function) if isinstance(node, (With, AsyncWith))]
-    expecting = set(filter(_expects_error, blocks))
-    # The body of a context manager's own `with` is its caller's, which is watched there.
-    handing_over = {block for block in blocks if any(isinstance(node, Yield) for node in _walk(block))}
     visit_children(function, False)
     if is_test:
         arguments = function.args.args
-        holder = Name("self", Load()) if arguments and arguments[0].arg == "self" else Constant(None)
+        holder = _at(last, Name("self", Load())) if arguments and arguments[0].arg == "self" else None
         title = function.body[:1] if _is_docstring(function.body[0]) else []
         body = function.body[len(title) :] or [_at(last, Pass())]
         began = _statement(body[0], "enter", function.name, holder)
@@ -178,6 +181,15 @@ def _expects_error(block: "Any") -> bool:
     return any("raises" in _name_of(call.func).lower() for call in calls)
 
 
+def _yields(block: "Any") -> bool:
+    return any(isinstance(node, Yield) for node in _walk(block))
+
+
+def _explains_a_failure(node: "Any") -> bool:
+    """pytest's code for the message of a failed `assert`."""
+    return isinstance(node, Assign) and _name_of(node.targets[0]).startswith("@py_format")
+
+
 def _is_docstring(statement: "Any") -> bool:
     return isinstance(statement, Expr) and type(statement.value).__name__ in ("Str", "Constant")
 
@@ -187,8 +199,9 @@ def _name_of(node: "Any") -> str:
 
 
 def _hook(place: "Any", name: str, *args: "Any") -> "Any":
-    callee = Attribute(Constant(_PLACEHOLDER + name), "__call__", Load())
-    return _at(place, Call(callee, [arg if isinstance(arg, AST) else Constant(arg) for arg in args], []))  # type: ignore[misc]
+    callee = _at(place, Attribute(_at(place, Constant(_PLACEHOLDER + name)), "__call__", Load()))
+    nodes = [arg if isinstance(arg, AST) else _at(place, Constant(arg)) for arg in args]
+    return _at(place, Call(callee, nodes, []))  # type: ignore[arg-type]
 
 
 def _run(place: "Any", operation: "Any") -> "Any":
@@ -200,7 +213,7 @@ def _statement(place: "Any", name: str, *args: "Any") -> "Any":
 
 
 def _handler(place: "Any", name: str, *args: "Any") -> "Any":
-    return _at(place, ExceptHandler(None, None, [_statement(place, name, *args), Raise(None, None)]))
+    return _at(place, ExceptHandler(None, None, [_statement(place, name, *args), _at(place, Raise(None, None))]))
 
 
 def _at(place: "Any", node: "Any") -> "Any":
@@ -208,15 +221,6 @@ def _at(place: "Any", node: "Any") -> "Any":
         if hasattr(place, name):
             setattr(node, name, getattr(place, name))
     return node
-
-
-def _fill_positions(node: "Any", above: "dict[str, int]") -> None:
-    if "lineno" in node._attributes:
-        if not hasattr(node, "lineno"):
-            vars(node).update(above)
-        above = {name: getattr(node, name) for name in _POSITION if hasattr(node, name)}
-    for child in _children(node):
-        _fill_positions(child, above)
 
 
 def _keep_only(node: "Any", chosen: "Collection[Any]") -> bool:

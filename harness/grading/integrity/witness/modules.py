@@ -1,7 +1,7 @@
 """Meets each module once it has been run, and swaps in the watched code of the FAIL_TO_PASS tests that it holds."""
 
 import sys
-from gc import get_referrers
+from gc import disable, enable, get_referrers, isenabled
 
 from . import framework, hooks, instrument, origins
 from .channel import orders, read_file, report, send
@@ -156,7 +156,11 @@ def _quietly(work: "Callable[..., Any]", *args: object) -> "Any":
     warnings = vars(sys.modules.get("warnings", type(sys)("none")))
     filters = warnings.get("filters")
     warnings["filters"] = [("ignore", None, Warning, None, 0)]
+    collects = isenabled()
+    disable()  # a syntax tree is many objects, and no garbage
     try:
         return work(*args)
     finally:
         warnings["filters"] = filters
+        if collects:
+            enable()
