@@ -1,7 +1,6 @@
 """The Python API: load a set, grade patches, compare runs. See docs/api.md."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -34,7 +33,7 @@ def grade(task: Task, patch: str | bytes, settings: GradingSettings = _USUAL) ->
     """In a fresh container. Raises InfraError if there is no engine; a later fault is the status `infra_error`."""
     data = patch.encode(errors="surrogateescape") if isinstance(patch, str) else patch
     if settled := without_container(data):
-        return replace(settled.verdict, leaderboard_resolved=False)
+        return settled.verdict
     with open_worker(WorkerSettings(grading=settings)) as worker:
         return worker.grade(task, data).verdict
 

@@ -73,9 +73,10 @@ class Verdict:
 def without_tests(status: Status, note: str = "") -> Verdict:
     if not status.policy.graded:
         return Verdict(status, note=note)
-    no_patch = status in (Status.EMPTY_PATCH, Status.NO_PREDICTION, Status.AGENT_FAILED)
+    if status in (Status.EMPTY_PATCH, Status.NO_PREDICTION, Status.AGENT_FAILED):
+        return Verdict(status, Stage.NO_PATCH, 0.0, note, leaderboard_resolved=False)
     stage = Stage.DID_NOT_APPLY if status is Status.PATCH_FAILED else Stage.TESTS_DID_NOT_RUN
-    return Verdict(status, Stage.NO_PATCH if no_patch else stage, 0.0, note)
+    return Verdict(status, stage, 0.0, note)
 
 
 def judge(task: Task, evidence: Evidence) -> Verdict:

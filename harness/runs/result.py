@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.grading.evidence import Evidence, Facts
 from harness.grading.grader import Graded
-from harness.grading.status import Stage, Status
+from harness.grading.status import Status
 from harness.grading.verdict import Verdict
 from harness.runs.records import MAX_FAILED_TESTS, Trial
 from harness.tasks.task import Task
@@ -70,7 +70,7 @@ def trial_result(task: Task, patch: bytes | None, graded: Graded, *, strict: boo
         "instance_id": task.instance_id,
         "status": verdict.status,
         "resolved": verdict.resolved,
-        "leaderboard_resolved": False if verdict.stage is Stage.NO_PATCH else verdict.leaderboard_resolved,
+        "leaderboard_resolved": verdict.leaderboard_resolved,
         "proved": verdict.proved,
         "no_proof": verdict.no_proof,
         "credit": verdict.credit,

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from harness.grading.evidence import Ending, Scrutiny
 from harness.grading.grader import assess
 from harness.grading.status import POLICY, Status
-from harness.grading.verdict import judge
+from harness.grading.verdict import judge, without_tests
 from harness.runs.run import load_run
 from tests.parsers.trials import evidence, task
 from tests.support import harness, shared
@@ -18,6 +18,11 @@ WORDS = st.sampled_from(["PASSED", "FAILED", "ERROR", "SKIPPED", "XFAIL", None])
 
 def test_every_status_has_a_policy():
     assert set(POLICY) == set(Status)
+
+
+def test_with_no_patch_to_test_the_leaderboards_verdict_is_known():
+    known = {status for status in Status if without_tests(status).leaderboard_resolved is False}
+    assert known == {Status.EMPTY_PATCH, Status.NO_PREDICTION, Status.AGENT_FAILED}
 
 
 @given(st.lists(WORDS, min_size=1, max_size=5), st.lists(WORDS, max_size=5))
