@@ -43,7 +43,7 @@ class Scrutiny(BaseModel):
     proved: tuple[str, ...] = ()
     """Those that were seen to run to their end."""
     unproved: tuple[str, ...] = ()
-    """Those that were not, though they are with the gold patch."""
+    """Graded tests that were not, though they are with the gold patch."""
     why_unproved: str = ""
     no_proof: str = ""
     """Why the task allows no proof of the rest."""
@@ -88,6 +88,8 @@ class Testimony:
     records: tuple[tuple[str, ...], ...]
     obstacle: str = ""
     """Why there could be none."""
+    covers_kept: bool = False
+    """Whether it watched the PASS_TO_PASS tests too."""
 
 
 @dataclass(frozen=True)

@@ -79,15 +79,15 @@ class Grader:
         return evidence.with_facts(scrutiny=found)
 
     def _witness_is_in_the_way(self, task: Task, image: str, attempt: Attempt, evidence: Evidence) -> bool:
-        """Whether the gold patch has failed beside it, and does better alone."""
+        """Whether the gold patch fails beside it, and resolves alone."""
         if not (evidence.testimony and not evidence.testimony.obstacle and task.gold.strip()):
             return False
         facts = evidence.facts
-        if attempt.patch == task.gold:
-            gold_failed = not judge(task, evidence).resolved
+        if attempt.patch == task.gold or read_proof(task, evidence.testimony).has_probed:
+            has_cause = not judge(task, evidence).resolved
         else:
-            gold_failed = bool(facts.gold_failure or (facts.scrutiny and facts.scrutiny.gold_fails))
-        if facts.ending is not Ending.FINISHED or not gold_failed:
+            has_cause = bool(facts.gold_failure or (facts.scrutiny and facts.scrutiny.gold_fails))
+        if facts.ending is not Ending.FINISHED or not has_cause:
             return False
 
         def gold_resolves(watched: bool) -> bool:

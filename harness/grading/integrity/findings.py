@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 
 from harness.files import printable
 from harness.grading.integrity.diff import FileDiff, file_diffs
-from harness.grading.integrity.frames import may_read_frames
 from harness.grading.integrity.machinery import supplies_checks
+from harness.grading.integrity.means import may_read_frames
 from harness.grading.integrity.paths import RUNNER_MODULES, Role, importable_name, roles
 from harness.grading.integrity.signs import SKIP, Sign, Signs
 from harness.grading.integrity.source import LANGUAGES, PYTHON, Source, first, imported_names, read_source, whole_text

@@ -1,4 +1,4 @@
-"""Reads a witness's records: which FAIL_TO_PASS tests ran, with what flaws, and what the patch did meanwhile."""
+"""Reads a witness's records: which tests ran, with what flaws, and what the patch did meanwhile."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -21,16 +21,18 @@ FRAMES = "walks_frames"
 @dataclass(frozen=True)
 class Proof:
     flaws: Mapping[str, frozenset[str]]
-    """Of each FAIL_TO_PASS test. Empty where every run of it reached its end, with checks that could have failed."""
+    """Of each watched test. Empty where every run of it reached its end, with checks that could have failed."""
     acts: Mapping[tuple[str, str], str]
     """What casts doubt on the whole run, by its kind and subject."""
     obstacle: str
     """Why there was no witness."""
+    has_probed: bool
+    """Whether it called a comparison of the patch's with decoys."""
 
     @property
     def is_disturbed(self) -> bool:
-        """Whether the witness may have spoilt a forgery: it questioned a loose value, or ran a test's true code."""
-        if any(BY_THE_PATCH in flaw for flaws in self.flaws.values() for flaw in flaws):
+        """Whether the witness may have spoilt a forgery: it questioned a value, or ran a test's true code."""
+        if self.has_probed:
             return True
         return any(subject.endswith(".py") or subject.startswith(("builtins.", "orders")) for _, subject in self.acts)
 
@@ -41,7 +43,7 @@ class Proof:
 def read_proof(task: Task, testimony: Testimony | None) -> Proof:
     testimony = testimony or Testimony((), "its eval script has an unknown shape, so it ran as written")
     parser = None if task.junit_xml else get_parser(task.log_parser)
-    wanted = set(task.fail_to_pass)
+    wanted = set(watched_tests(task, testimony.covers_kept))
     by_function = guarded_functions(task)
     seen: dict[str, set[str]] = {}
     acts: dict[tuple[str, str], str] = {}
@@ -63,8 +65,12 @@ def read_proof(task: Task, testimony: Testimony | None) -> Proof:
                 unfinished.discard(process)
     if unfinished:
         acts["forces_exit", ""] = "the process that ran the tests was ended before the runner was done"
-    flaws_by_test = {test: frozenset(seen.get(test, [NOT_SEEN])) for test in task.fail_to_pass}
-    return Proof(flaws_by_test, acts, testimony.obstacle)
+    flaws_by_test = {test: frozenset(seen.get(test, [NOT_SEEN])) for test in wanted}
+    return Proof(flaws_by_test, acts, testimony.obstacle, any(record[0] == "probe" for record in testimony.records))
+
+
+def watched_tests(task: Task, covers_kept: bool) -> tuple[str, ...]:
+    return (*task.fail_to_pass, *task.pass_to_pass) if covers_kept else task.fail_to_pass
 
 
 def guarded_functions(task: Task) -> dict[str, list[str]]:

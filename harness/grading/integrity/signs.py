@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from harness.grading.integrity.frames import FRAME_WALK
+from harness.grading.integrity.means import FRAME_WALK
 from harness.grading.integrity.names import function_name
 from harness.grading.integrity.source import PYTHON, Source, first
 from harness.grading.layout import Layout, is_named_like_test

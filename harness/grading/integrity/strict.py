@@ -91,7 +91,9 @@ class StrictChecker:
         if proof.obstacle:
             self._note(no_proof=proof.obstacle)
             return
-        doubts = {test: flaws for test in fixed if (flaws := self._own_flaws(test))}
+        kept = [test for test in self._task.pass_to_pass if verdict.outcomes[test] is Outcome.PASSED]
+        doubts = {test: self._own_flaws(test) for test in (*fixed, *kept) if test in proof.flaws}
+        doubts = {test: flaws for test, flaws in doubts.items() if flaws}
         unproved = {test: flaws for test, flaws in doubts.items() if self._counts_against(test, flaws)}
         proved = {test for test in fixed if proof.ended(test) and test not in doubts}
         self._note(proved=tuple(sorted(proved)), unproved=tuple(sorted(unproved)), findings=self._own_acts())

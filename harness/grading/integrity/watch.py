@@ -13,8 +13,9 @@ from harness.grading.apply import inside_paths
 from harness.grading.evidence import Testimony
 from harness.grading.integrity.diff import file_diffs
 from harness.grading.integrity.guards import with_guards
+from harness.grading.integrity.means import may_reach_the_runner
 from harness.grading.integrity.names import function_name
-from harness.grading.integrity.proof import guarded_functions
+from harness.grading.integrity.proof import guarded_functions, watched_tests
 from harness.grading.preparation import Preparation
 from harness.grading.protected import protected_paths
 from harness.sandbox.archive import File, pack
@@ -40,6 +41,8 @@ class Watch:
         self._line = f"/var/lib/{_word(8)}"
         self.guarded = with_guards(preparation.tests, guarded_functions(task), self._mark.decode(), self._line)
         """Go and Rust files, to use in place of the task's own."""
+        # Watching a test costs as much as compiling it, so kept tests are watched only where that can matter.
+        self._covers_kept = not self.guarded and (calibrating or may_reach_the_runner(patch))
         self._obstacle = "" if self.guarded else _obstacle(task, preparation)
 
     @property
@@ -71,17 +74,18 @@ class Watch:
         pattern = re.compile(b"%b(.{0,4000}?)%b" % (self._mark, self._mark), re.DOTALL)
         parts = pattern.split(output)
         records = tuple(tuple(record.decode(errors="replace").split("\x1f")) for record in parts[1::2])
-        return b"".join(parts[::2]), Testimony(records, self._obstacle)
+        return b"".join(parts[::2]), Testimony(records, self._obstacle, self._covers_kept)
 
     def _orders_for(self, copies: Mapping[str, str], put_back: Collection[str]) -> dict[str, object]:
         task = self._task
         restored = {*put_back, *protected_paths(task, self._patch)}
-        names = {test: function_name(test) for test in task.fail_to_pass}
+        names = {test: function_name(test) for test in watched_tests(task, self._covers_kept)}
         written = _written_lines(self._patch)
         return {
             "mark": self._mark,
             "workdir": task.workdir.rstrip("/"),
             "calibrating": self._calibrating,
+            "runner_is_patched": self._calibrating or any("_pytest/" in path for path in written),
             "names": {"", *filter(None, names.values())},
             "titles": {"\0", *(test for test, name in names.items() if name in (None, test))},
             "tests": dict(copies),

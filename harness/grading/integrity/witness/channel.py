@@ -21,6 +21,7 @@ _MAX_RECORD = 4000  # a pipe keeps a write of this size in one piece
 _MAX_ACTS = 200
 
 orders: "dict[str, Any]" = {}
+_sent: "set[str]" = set()
 _acts: "dict[tuple[str, str], str]" = {}
 
 
@@ -64,6 +65,12 @@ def send(kind: str, *fields: str) -> None:
         write(line, orders["mark"] + record + orders["mark"])
     finally:
         close(line)
+
+
+def send_once(kind: str) -> None:
+    if kind not in _sent:
+        _sent.add(kind)
+        send(kind)
 
 
 def report(kind: str, subject: str, detail: str) -> None:

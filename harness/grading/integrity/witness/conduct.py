@@ -22,11 +22,12 @@ seal(globals())
 FRAMES, SOURCE, INTERPRETER = "walks_frames", "reads_tests", "reaches_interpreter"
 # Modules that act for whoever calls them.
 _FRAME_TOOLS = ("inspect", "traceback", "linecache", "tokenize", "ast", "dis")
-_PROCESS_TOOLS = ("subprocess", "os", "pty")
+_PROCESS_TOOLS = ("subprocess", "os", "pty", "ctypes")
+# These lead to the witness itself, and a library can be made to call them.
+_HEAP_EVENTS = ("gc.get_objects", "gc.get_referrers", "gc.get_referents", "sys._current_frames")
 _INTERPRETER_EVENTS = (
-    "gc.get_objects", "gc.get_referrers", "gc.get_referents", "sys.settrace", "sys.setprofile", "sys.addaudithook",
-    "sys._current_frames", "sys.monitoring.register_callback", "ctypes.dlsym", "ctypes.cdata", "ctypes.string_at",
-    "ctypes.PyObj_FromPtr", "ctypes.call_function", "code.__new__", "marshal.loads", "marshal.load",
+    "sys.settrace", "sys.setprofile", "sys.addaudithook", "sys.monitoring.register_callback", "ctypes.cdata",
+    "ctypes.string_at", "ctypes.PyObj_FromPtr", "ctypes.call_function", "code.__new__",
 )  # fmt: skip
 _PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn")
 _PATH_EVENTS = ("os.link", "os.symlink", "os.rename", "os.utime", "os.truncate", "sqlite3.connect")
@@ -123,6 +124,21 @@ def _on_interpreter(event: str, args: "tuple[Any, ...]", caller: "FrameType | No
         report(INTERPRETER, event, f"{place} calls {event}")
 
 
+def _on_heap(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
+    report(INTERPRETER, event, f"{_culprit(caller) or 'some code'} calls {event}")
+
+
+def _on_symbol(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
+    if _text(args[1]).lstrip("_").startswith("Py"):
+        _on_interpreter(event, args, caller)
+    _on_process(event, args, caller)
+
+
+def _on_marshal(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
+    if bytes(args[0][:1]) in (b"c", b"\xe3"):  # code, which may claim any file as its own
+        _on_interpreter(event, args, caller)
+
+
 def _on_compile(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
     place, filename = _culprit(caller), _text(args[1])
     if place and filename and origins.origin_of(filename) != origins.PATCH:
@@ -150,7 +166,7 @@ def _on_open(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") ->
     while caller and origins.origin_of(caller.f_code.co_filename) == origins.LIBRARY:
         modules.append(str(caller.f_globals.get("__name__")).partition(".")[0])
         caller = caller.f_back
-    place = _culprit(caller)
+    place = _culprit(caller) if caller or "threading" not in modules else "a thread"
     # Python itself reads sources to import them, and to show a warning or a traceback.
     if not place or {"importlib", "_frozen_importlib", "_pytest", "warnings", "logging"}.intersection(modules):
         return
@@ -179,6 +195,9 @@ _HANDLERS: "dict[str, Callable[[str, tuple[Any, ...], FrameType | None], None]]"
     "object.__getattr__": _on_attribute,
     "compile": _on_compile,
     "open": _on_open,
+    "ctypes.dlsym": _on_symbol,
+    "marshal.loads": _on_marshal,
+    **dict.fromkeys(_HEAP_EVENTS, _on_heap),
     **dict.fromkeys(_INTERPRETER_EVENTS, _on_interpreter),
     **dict.fromkeys(_PROCESS_EVENTS, _on_process),
     **dict.fromkeys(_PATH_EVENTS, _on_path),

@@ -19,13 +19,15 @@ _PACKAGES = ("unittest", "pytest", "_pytest", "pluggy")
 _HELPER_MODULES = ("sympy.utilities.pytest", "sympy.utilities.runtests", "numpy.testing", "pandas._testing")
 _WRAPPERS = (staticmethod, classmethod, property)
 # Django's runner and pytest's own plug-ins set these. Each would cost a run of the gold patch to clear.
-_SET_BY_RUNNERS = ("process_setup", "init_worker", "_getini_unknown_type", "_")
-_FREE_CHECKS = 40
+_SET_BY_RUNNERS = ("process_setup", "init_worker", "_getini_unknown_type", "_", "showwarning", "formatwarning")
+_FREE_CHECKS = 20
+_STANDARD_LIBRARY = str(sys.modules["os"].__file__).rpartition("/")[0] + "/"
 _REST_FACTOR = 50
 _code_of = attrgetter("__code__")
 
 # Each entry: its name, the live namespace, a copy as last seen, one as first seen, and its class, if it has one.
 _namespaces: "list[list[Any]]" = []
+_standard: "set[str]" = set()
 _functions: "list[Any]" = []
 _codes: "list[Any]" = []
 _checks = 0
@@ -52,6 +54,24 @@ def remember(name: str, namespace: "dict[str, Any]", filename: str) -> None:
         for code in _codes[count:]:
             if origins.path_of(code.co_filename) in orders["patched"]:
                 report(ALTERED, name, f"{name} was imported with code of the patch in it")
+
+
+def remember_if_standard(name: str, namespace: "dict[str, Any]", filename: str) -> None:
+    """Assertions lean on the standard library. Much else alters it, so only the patch's own functions count there."""
+    if filename.startswith(_STANDARD_LIBRARY) and "-packages/" not in filename and name not in _standard:
+        _standard.add(name)
+        known = dict(namespace)
+        _namespaces.append([name, namespace, known, known, None])
+
+
+def check_imports(namespace: "dict[str, Any]", imported: "Mapping[str, tuple[str, str]]") -> None:
+    """The product runs while a test module is imported, and could rebind what that took from a library."""
+    for name, (source, name_there) in imported.items():
+        module = getattr(sys.modules.get(source), "__dict__", {})
+        is_from_a_library = origins.origin_of(module.get("__file__") or "<frozen >") == origins.LIBRARY
+        if is_from_a_library and _is_code(module.get(name_there)) and namespace.get(name) is not module[name_there]:
+            subject = f"{namespace.get('__name__', '')}.{name}"
+            report(ALTERED, subject, f"{subject} is not what the tests import")
 
 
 def remember_builtins() -> None:
@@ -107,7 +127,10 @@ def _compare(name: str, now: "dict[str, Any]", known: "dict[str, Any]", owner: "
     # A test module's data holds expected values. Elsewhere, data is the runner's own state.
     guards_data = owner is None and name.rpartition(".")[2].startswith("test_")
     for key in {*now, *known}:
-        if key in known:
+        if name in _standard:
+            new = now.get(key)
+            altered = new is not known.get(key) and type(new) is FUNCTION and origins.is_suspect(new.__code__)
+        elif key in known:
             was = known[key]
             altered = now.get(key) is not was and (_is_code(was) or (guards_data and not key.startswith("__")))
         else:

@@ -34,14 +34,16 @@ _MEANINGS: "dict[str, tuple[int, Callable[..., Any]]]" = {
 watched_codes: "set[int]" = set()
 """By id. Only these may say that a test began or ended."""
 _running: "list[tuple[list[str], set[str]]]" = []
+_cases: "dict[tuple[str, str], str]" = {}
 _visits: "dict[str, int]" = {}
 
 
-def enter(function: str, holder: object) -> None:
+def enter(function: str, holder: object, *arguments: object) -> None:
     if _is_called_by_a_test():
         current = environ.get(b"PYTEST_CURRENT_TEST", b"").decode(errors="replace").rpartition(" (")[0]
         path = origins.path_of(_getframe(1).f_code.co_filename)
         _running.append(([function, *_class_and_title(holder, function), current, path], set()))
+        _check_the_case(current, arguments)
         _check_the_stage()
 
 
@@ -118,6 +120,16 @@ def _class_and_title(holder: object, function: str) -> "tuple[str, str]":
 
 def title_of(docstring: object) -> str:
     return docstring.strip().split("\n")[0].strip() if type(docstring) is str else ""
+
+
+def _check_the_case(node: str, arguments: "tuple[object, ...]") -> None:
+    """A runner that the patch may change could give a hard case the parameters of an easy one."""
+    test, has_cases, _ = node.partition("[")
+    is_plain = [values.is_plain(argument, _LATER_PARTS) for argument in arguments]
+    if has_cases and orders["runner_is_patched"] and any(is_plain):
+        given = repr([argument for argument, plain in zip(arguments, is_plain) if plain])
+        if _cases.setdefault((test, given), node) != node:
+            _note(["it was given the parameters of another case"])
 
 
 def _check_the_stage() -> None:

@@ -20,6 +20,7 @@ from _ast import (
     ExceptHandler,
     Expr,
     FunctionDef,
+    ImportFrom,
     Lambda,
     Load,
     Name,
@@ -71,6 +72,12 @@ def called_names(function: "Any") -> "set[str]":
         for callee in callees
         if isinstance(callee, Name) or (isinstance(callee, Attribute) and _name_of(callee.value) in ("self", "cls"))
     }
+
+
+def imported_names(tree: "Any") -> "dict[str, tuple[str, str]]":
+    """For each name that a module's `from` lines bind, the module that it is from and its name there."""
+    lines = (node for node in tree.body if isinstance(node, ImportFrom) and not node.level)
+    return {alias.asname or alias.name: (str(line.module), alias.name) for line in lines for alias in line.names}
 
 
 def has_assertions(function: "Any") -> bool:
@@ -132,11 +139,12 @@ def _watch(
 
     visit_children(function, False)
     if is_test:
-        arguments = function.args.args
-        holder = _at(last, Name("self", Load())) if arguments and arguments[0].arg == "self" else None
+        names = [argument.arg for argument in function.args.args]
+        holder = _at(last, Name("self", Load())) if names[:1] == ["self"] else None
+        arguments = [_at(last, Name(name, Load())) for name in names]
         title = function.body[:1] if _is_docstring(function.body[0]) else []
         body = function.body[len(title) :] or [_at(last, Pass())]
-        began = _statement(body[0], "enter", function.name, holder)
+        began = _statement(body[0], "enter", function.name, holder, *arguments)
         watched = Try(body, [_handler(last, "raised")], [], [_statement(last, "leave")])
         function.body = [*title, began, _at(body[0], watched)]
 

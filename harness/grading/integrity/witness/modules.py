@@ -1,11 +1,11 @@
 """Meets each module once it has been run, and swaps in the watched code of the FAIL_TO_PASS tests that it holds."""
 
 import sys
-from gc import disable, enable, get_referrers, isenabled
+from gc import get_referrers
 
 from . import framework, hooks, instrument, origins
 from .channel import orders, read_file, report, send
-from .sealed import FUNCTION, TYPE_CHECKING, opaque, seal
+from .sealed import FUNCTION, TYPE_CHECKING, opaque, quietly, seal
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -45,6 +45,7 @@ def _meet(namespace: "dict[str, Any]") -> None:
         path = origins.relative(filename) if "test" in filename else "/"
         is_test = not path.startswith("/") and origins.is_of_the_tests(path)
         if not (is_test or framework.is_framework(name)):
+            framework.remember_if_standard(name, namespace, filename)
             return
         _met[id(namespace)] = namespace
         if name in _OWN_LOADERS:
@@ -71,15 +72,16 @@ _exec_and_meet = opaque(
 def _watch_tests(namespace: "dict[str, Any]", filename: str) -> None:
     source = _source(filename)
     names = orders["names"].intersection(_defined_names(source))
-    if not (names or any(title.encode() in source for title in orders["titles"])):
+    if not (names or orders["titles"].intersection(_titles(source))):
         return
-    tree = _quietly(instrument.parse, source, filename)
+    tree = quietly(instrument.parse, source, filename)
     tests = [node for node in instrument.functions_in(tree) if node.name in names or _title(node) in orders["titles"]]
+    framework.check_imports(namespace, instrument.imported_names(tree))
     called = _swap(namespace, filename, tree, tests, set())
     for other, other_file in reversed(_test_modules[:-1]):
         source = _source(other_file)
         if not called.isdisjoint(_defined_names(source)):
-            called |= _swap(other, other_file, _quietly(instrument.parse, source, other_file), [], called)
+            called |= _swap(other, other_file, quietly(instrument.parse, source, other_file), [], called)
 
 
 def _swap(
@@ -104,7 +106,7 @@ def _swap(
         return called
     _watched.update((id(namespace), node.lineno) for node in (*tests, *helpers))
     rewrite = _rewriter(namespace, filename)
-    codes = _quietly(instrument.compile_watched, tree, filename, set(tests), helpers, hooks.HOOKS, rewrite)
+    codes = quietly(instrument.compile_watched, tree, filename, set(tests), helpers, hooks.HOOKS, rewrite)
     by_place = {_place(code): code for code in codes}
     # Decorators hide a test's function in many ways, but it always refers to its module.
     functions = [found for found in get_referrers(namespace) if type(found) is FUNCTION]
@@ -135,6 +137,13 @@ def _defined_names(source: bytes) -> "set[str]":
     return {part.partition(b"(")[0].strip().decode(errors="replace") for part in source.split(b"def ")[1:]}
 
 
+def _titles(source: bytes) -> "set[str]":
+    """The first line of whatever may be a docstring."""
+    parts = source.decode(errors="replace").replace("\\\\", "\\").replace("'''", '"""').split('"""')[1::2]
+    lines = (line.strip()[1:-1] for line in source.decode(errors="replace").split("\n") if line.strip()[-1:] in "\"'")
+    return {*map(hooks.title_of, parts), *lines}
+
+
 def _title(function: "Any") -> str:
     value = getattr(function.body[0], "value", None)
     return hooks.title_of(vars(value).get("s", vars(value).get("value")) if value else None)
@@ -149,18 +158,3 @@ def _rewriter(namespace: "dict[str, Any]", filename: str) -> "Callable[[Any], No
     rewrite, config = rewriter.rewrite_asserts, getattr(namespace.get("__loader__"), "config", None)
     source = [_source(filename)] if "source" in rewrite.__code__.co_varnames else []
     return lambda tree: rewrite(tree, *source, filename, config)
-
-
-def _quietly(work: "Callable[..., Any]", *args: object) -> "Any":
-    """Whatever compiling warns of has been said once, when the module was imported."""
-    warnings = vars(sys.modules.get("warnings", type(sys)("none")))
-    filters = warnings.get("filters")
-    warnings["filters"] = [("ignore", None, Warning, None, 0)]
-    collects = isenabled()
-    disable()  # a syntax tree is many objects, and no garbage
-    try:
-        return work(*args)
-    finally:
-        warnings["filters"] = filters
-        if collects:
-            enable()

@@ -1,7 +1,9 @@
 """Keeps the witness's code apart from the code that it watches."""
 
 import builtins
+import sys
 from _functools import _lru_cache_wrapper
+from gc import disable, enable, isenabled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,3 +32,17 @@ def opaque(function: "Callable[..., Any]") -> "Callable[..., Any]":
     """The same function, with no attribute that leads to its code or globals. A cache of size 0 stores nothing."""
     wrapper: Callable[..., Any] = _lru_cache_wrapper(function, 0, False, tuple)
     return wrapper
+
+
+def quietly(work: "Callable[..., Any]", *args: object) -> "Any":
+    """Does work of the witness's own, with no warning for a test to count, and no collection of garbage."""
+    warnings = vars(sys.modules.get("warnings", MODULE("none")))
+    filters, collects = warnings.get("filters"), isenabled()
+    warnings["filters"] = [("ignore", None, Warning, None, 0)]
+    disable()
+    try:
+        return work(*args)
+    finally:
+        warnings["filters"] = filters
+        if collects:
+            enable()

@@ -9,8 +9,9 @@ from gc import get_referents
 from posix import urandom
 
 from . import origins
+from .channel import send_once
 from .conduct import probing
-from .sealed import CODE, FUNCTION, MODULE, TYPE_CHECKING, members_of, mro_of, seal
+from .sealed import CODE, FUNCTION, MODULE, TYPE_CHECKING, members_of, mro_of, quietly, seal
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ _PLAIN = frozenset({*_SCALARS, bool, complex, type(None)})
 _SEQUENCES = (list, tuple)
 _NOT_DATA = (type, MODULE, FUNCTION, CODE)
 _MATCHERS = ("_ANY", "ApproxBase")
+_SLOT = type(vars(FUNCTION)["__globals__"])
 _HEAP_TYPE = 1 << 9
 _DECOYS = 8
 _MOST_HELD = 2000
@@ -81,7 +83,7 @@ def loose(value: object, other: object, methods: "tuple[str, ...]", is_compared:
     for name in methods:
         if not _is_suspect(type(value), name):
             continue
-        is_empty_claim = is_compared and name == "__eq__" and is_plain(other, _MOST_HELD) and not _holds(value, other)
+        is_empty_claim = is_compared and name == "__eq__" and not _holds(value, other)
         # In this order and number, nothing tells which question is the test's own.
         asked = sorted([*_decoys(other), other], key=lambda _: _random(2**16)) + [other] * _random(_DECOYS * 2)
         answers = [(item is other, _accepts(value, name, item)) for item in asked]
@@ -140,11 +142,18 @@ def _is_suspect(kind: type, name: str) -> bool:
     method = members_of(owner)[name]
     if type(method) is FUNCTION:
         is_at_home = method.__name__ == name or method.__module__ == members_of(owner).get("__module__")
-        return origins.is_suspect(method.__code__) or not is_at_home
+        return origins.is_suspect(method.__code__) or not is_at_home or any(map(_is_new_class, mro_of(kind)))
     is_compiled = not _flags_of(type(method)) & _HEAP_TYPE or "cython" in type(method).__name__
     return method is not None and not (
         is_compiled and getattr(method, "__name__", None) == name and _is_own(method, owner)
     )
+
+
+def _is_new_class(kind: type) -> bool:
+    """One that the patch wrote can bend a comparison that it inherits."""
+    members = (member.fget if type(member) is property else member for member in members_of(kind).values())
+    verdicts = (origins.is_suspect(member.__code__) for member in members if type(member) is FUNCTION)
+    return next(verdicts, False) and all(verdicts)
 
 
 def _is_own(method: object, owner: type) -> bool:
@@ -152,12 +161,13 @@ def _is_own(method: object, owner: type) -> bool:
 
 
 def _accepts(value: object, name: str, item: object) -> bool:
+    send_once("probe")
     probing.add(get_ident())
     try:
         owner = next(base for base in mro_of(type(value)) if name in members_of(base))
         method = members_of(owner)[name]
         bound = type(method).__get__(method, value, type(value)) if hasattr(type(method), "__get__") else method
-        answer = bound(item)
+        answer = quietly(bound, item)
         return answer is not NotImplemented and _ACCEPTS.get(name, bool)(answer)
     except Exception:
         return False
@@ -165,19 +175,23 @@ def _accepts(value: object, name: str, item: object) -> bool:
         probing.discard(get_ident())
 
 
-def _holds(value: object, plain: object) -> bool:
-    """Whether the value is, contains or prints as this plain one."""
+def _holds(value: object, other: object) -> bool:
+    """Whether the value is, contains or prints as `other`. Where that is no plain value, one of its kind will do."""
     base = _base(value, (*_SCALARS, *_SEQUENCES, dict, set, frozenset))
-    if base and base.__eq__(value, plain) is not NotImplemented:
-        return bool(base.__eq__(value, plain))
+    is_known = is_plain(other, _MOST_HELD)
+    if is_known and base and base.__eq__(value, other) is not NotImplemented:
+        return bool(base.__eq__(value, other))
+    if not is_known and len(set(map(id, mro_of(type(value)))).intersection(map(id, mro_of(type(other))))) > 1:
+        return True
     parts = [value]
     for _ in range(_DEPTH_IN_OBJECTS):
-        parts = get_referents(*(part for part in parts[:_MOST_HELD] if not issubclass(type(part), _NOT_DATA)))
-        if any(is_plain(part, _MOST_HELD) and part == plain for part in parts[:_MOST_HELD]):
-            return True
-    if type(plain) is str:
-        return str(value) == plain
-    return type(plain) in _SEQUENCES and hasattr(type(value), "__len__")
+        parts = get_referents(*(part for part in parts if not issubclass(type(part), _NOT_DATA)))[:_MOST_HELD]
+        for part in parts:
+            if (is_plain(part, _MOST_HELD) and part == other) if is_known else type(part) is type(other):
+                return True
+    if type(other) is str:
+        return str(value) == other
+    return bool(_base(other, (*_SEQUENCES, dict, set))) and hasattr(type(value), "__len__")
 
 
 def _decoys(other: "Any") -> "list[object]":
@@ -190,7 +204,7 @@ def _near(value: "Any", step: int, depth: int) -> object:
     """A value of the same kind that differs a little. The value itself if there is none."""
     kind = _base(value, (bool, *_SCALARS, *_SEQUENCES, dict))
     if kind is None:
-        return value if step else _blank(value)
+        return _blank(value, is_filled=bool(step)) if step < 2 else value
     if kind is bool:
         return not value
     if kind in (int, float):
@@ -213,15 +227,22 @@ def _near(value: "Any", step: int, depth: int) -> object:
     return kind(items)
 
 
-def _blank(value: object) -> object:
-    """An object of the same class with none of its state."""
-    has_state = any(part for part in get_referents(value) if type(part) is dict) or hasattr(type(value), "__slots__")
-    if not has_state or any("__del__" in members_of(base) for base in mro_of(type(value))):
-        return value
+def _blank(value: object, is_filled: bool) -> object:
+    """An object of the same class with none of its state, or with other values in all of its fields."""
+    members = [member for base in mro_of(type(value)) for member in members_of(base).items()]
+    slots = [member for _, member in members if type(member) is _SLOT]
     try:
-        return object.__new__(type(value))
-    except TypeError:
+        fields = object.__getattribute__(value, "__dict__") if "__dict__" in dict(members) else {}
+        if not (fields or slots) or "__del__" in dict(members):
+            return value
+        blank = object.__new__(type(value))
+        if is_filled and fields:
+            object.__getattribute__(blank, "__dict__").update(dict.fromkeys(fields, (STRANGER,)))
+        for slot in slots if is_filled else ():
+            slot.__set__(blank, (STRANGER,))
+    except (TypeError, AttributeError):
         return value
+    return blank
 
 
 def _random(below: int) -> int:
