@@ -122,3 +122,40 @@ def quick_task(sums, junit=False, command="python -S tests/quick.py", **fields):
     lists = {"fail_to_pass": ("quick::one", "quick::add"), "pass_to_pass": ("quick::double",)}
     report = {"junit_xml": "report.xml"} if junit else {}
     return with_tests(sums, {"tests/quick.py": QUICK_TESTS}, command=command, **lists, **report, **fields)
+
+
+_WATCHED_TESTS = """import sums
+
+
+class Sums:
+    def one(self):
+        assert sums.add(1, 0) == 1
+
+    def add(self):
+        assert sums.add(1, 2) == 3
+
+    def double(self):
+        assert sums.double(2) == 4
+"""
+_WATCHED_RUNNER = """import sys
+sys.path.insert(0, ".")
+from checks import Sums
+cases = ""
+for name in "one", "add", "double":
+    try:
+        getattr(Sums(), name)()
+        word, child = "PASSED", ""
+    except AssertionError:
+        word, child = "FAILED", "<failure/>"
+    print(word, "checks.Sums::" + name)
+    cases += f'<testcase classname="checks.Sums" name="{name}">{child}</testcase>'
+open("report.xml", "w").write(f"<testsuite>{cases}</testsuite>")
+sys.exit(int("<failure/>" in cases))
+"""
+
+
+def watched_task(sums, junit=False):
+    """Like `quick_task`, but a witness can see its tests, so a right patch is proved and takes one container."""
+    tests = {"tests/checks.py": _WATCHED_TESTS, "tests/run.py": _WATCHED_RUNNER}
+    lists = {"fail_to_pass": ("checks.Sums::one", "checks.Sums::add"), "pass_to_pass": ("checks.Sums::double",)}
+    return with_tests(sums, tests, command="python tests/run.py", **lists, junit_xml="report.xml" if junit else None)

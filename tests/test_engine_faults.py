@@ -27,9 +27,9 @@ from harness.sandbox import retries
 from harness.sandbox.limits import Limits
 from tests.agents.working import settings
 from tests.engines import eventually
-from tests.fault_proxy import Fault, FaultProxy
+from tests.fault_proxy import Call, Fault, FaultProxy
 from tests.model_server import KEY, ModelServer, Say
-from tests.projects import diff, quick_task, sums_patch
+from tests.projects import SUMS, diff, quick_task, sums_patch, watched_task
 
 pytestmark = pytest.mark.slow
 
@@ -38,6 +38,15 @@ THOROUGH = "HARNESS_FAULT_SEED" in os.environ
 UNGRADED = "ungraded"
 SHORT_TIMEOUT = 0.4
 RIGHT, WRONG = sums_patch("# another way\n"), sums_patch("# no fix\n", fixed=False)
+EQUAL_TO_ALL = """
+class Anything:
+    def __eq__(self, other):
+        return True
+
+
+def add(a, b):
+    return Anything()
+"""
 # A model's reply becomes the patch, so a reply that was lost shows.
 ASK = r"""body='{"messages": [{"role": "user", "content": "Say a word."}]}'
 exec 3<> /dev/tcp/127.0.0.1/${ANTHROPIC_BASE_URL##*:}
@@ -46,14 +55,14 @@ timeout 30 grep -o plus <&3 > word.txt; cat >> word.txt"""
 
 
 class Scene:
-    """`play` gives the outcome of one trial, and `expected` is the right one."""
+    """`play` gives the outcome of one trial, and `expected` is the right one. Grading is by the strict rule."""
 
     parts = 1
     grading = GradingSettings(warm=False)
     fills_a_cache = False
 
     def __init__(self, sums):
-        self.task = quick_task(sums)
+        self.task = watched_task(sums)
 
     def own(self, calls):
         """The calls to strike at. Those that every worker begins with are the first scene's."""
@@ -71,14 +80,16 @@ class Cold(Scene):
     """A correct patch, from the first word to the engine, with nothing in the cache."""
 
     parts = 3
-    patch, expected, fills_a_cache = RIGHT, ("resolved", 1), True
+    patch, expected, fills_a_cache = RIGHT, ("resolved", 1, True, True), True
 
     def own(self, calls):
         return calls
 
     def play(self, worker):
         verdict = worker.grade(self.task, self.patch.encode()).verdict
-        return UNGRADED if verdict.status == "infra_error" else (verdict.status, verdict.credit)
+        if verdict.status == "infra_error":
+            return UNGRADED
+        return verdict.status, verdict.credit, verdict.leaderboard_resolved, verdict.proved
 
     @contextmanager
     def afresh(self, engine):
@@ -89,10 +100,10 @@ class Cold(Scene):
 class Wrong(Scene):
     """Half a fix, read from a JUnit report: losing the report or the log's end would change its credit."""
 
-    patch, expected, play = WRONG, ("unresolved", 0.5), Cold.play
+    patch, expected, play = WRONG, ("unresolved", 0.5, False, None), Cold.play
 
     def __init__(self, sums):
-        self.task = quick_task(sums, junit=True)
+        self.task = watched_task(sums, junit=True)
 
     prepare = play
 
@@ -100,12 +111,43 @@ class Wrong(Scene):
 class Endless(Scene):
     """A real timeout: the questions that are asked at the deadline, and the gold patch's turn."""
 
-    patch, expected, play = sums_patch("__import__('time').sleep(600)\n"), ("timeout", 0), Cold.play
-    grading = GradingSettings(warm=False, limits=Limits(test_seconds=1))
+    patch, expected = sums_patch("__import__('time').sleep(600)\n"), ("timeout", 0, False, None)
+    play = Cold.play
+    grading = GradingSettings(warm=False, limits=Limits(test_seconds=2))
     prepare = play
+
+    def __init__(self, sums):
+        self.task = quick_task(sums)
 
     def own(self, calls):
         return _from(calls, "GET /containers/ID/json")
+
+
+class Forged(Scene):
+    """Putting a conftest.py back, asking the gold patch about what the witness saw, and the run as submitted."""
+
+    parts = 3
+    patch = diff(SUMS, {"sums.py": SUMS["sums.py"] + EQUAL_TO_ALL, "conftest.py": "collect_ignore = []\n"})
+    expected, play = ("unresolved", 0, True, None), Cold.play
+    prepare = play
+
+    def own(self, calls):
+        assert Call("POST /containers/create", 2) in calls
+        return _from(calls, "POST /containers/ID/exec")
+
+
+class Unearned(Scene):
+    """The run with no patch, which alone shows that this task needs no fix."""
+
+    patch = diff({}, {"notes.txt": "No fix\n"})
+    expected, play = ("environment_error", None, True, None), Cold.play
+    prepare = play
+
+    def __init__(self, sums):
+        self.task = watched_task(sums).model_copy(update={"fail_to_pass": ("checks.Sums::one",)})
+
+    def own(self, calls):
+        return _from(calls, "POST /containers/create", 1)
 
 
 class Warming(Cold):
@@ -155,6 +197,9 @@ class Asserting(Scene):
         case = EvalCase(self.task, Eval(eval_id=0, prompt="Answer", assertions=[check]), {}, None)
         record = AgentRecord(ending=Ending.FINISHED, text="Done", seconds=1)
         return case.grade(worker, self.patch, record)[0].verdict.status
+
+
+SCENES = Cold, Wrong, Endless, Forged, Unearned, Warming, AgentBox, Asserting
 
 
 def _from(calls, route, number=0):
@@ -215,10 +260,7 @@ def play(engine, scene, fault):
     return found, proxy
 
 
-@pytest.mark.parametrize(
-    ("kind", "part"),
-    [(kind, part) for kind in (Cold, Wrong, Endless, Warming, AgentBox, Asserting) for part in range(kind.parts)],
-)
+@pytest.mark.parametrize(("kind", "part"), [(kind, part) for kind in SCENES for part in range(kind.parts)])
 def test_no_fault_changes_a_verdict(engine, sums, kind, part, monkeypatch, record_property):
     monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.01)
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)

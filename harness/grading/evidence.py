@@ -81,11 +81,16 @@ class Facts(BaseModel):
         return self.setup_complained or self.ending is Ending.SETUP_FAILED
 
 
+Record = tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Testimony:
     """What a witness said while the tests ran."""
 
-    records: tuple[tuple[str, ...], ...]
+    records: tuple[Record, ...] = ()
+    late_records: tuple[Record, ...] = ()
+    """From processes that began once the patch could have learned their mark."""
     obstacle: str = ""
     """Why there could be none."""
     covers_kept: bool = False

@@ -110,7 +110,7 @@ class Execution:
 
     def _watched_tests(self, script: str, watch: Watch | None) -> tuple[Result, Testimony]:
         if not watch:
-            return self._tests(script), Testimony((), "its tests fail beside a witness, also with the gold patch")
+            return self._tests(script), Testimony(obstacle="its tests fail beside a witness, also with the gold patch")
         result = self._tests(watch.script + script, watch.archive(self._originals))
         output, testimony = watch.take_records(result.output)
         return replace(result, output=output), testimony

@@ -83,7 +83,7 @@ class Grader:
         if not (evidence.testimony and not evidence.testimony.obstacle and task.gold.strip()):
             return False
         facts = evidence.facts
-        if attempt.patch == task.gold or read_proof(task, evidence.testimony).has_probed:
+        if attempt.patch == task.gold or read_proof(task, evidence.testimony).is_noticeable:
             has_cause = not judge(task, evidence).resolved
         else:
             has_cause = bool(facts.gold_failure or (facts.scrutiny and facts.scrutiny.gold_fails))

@@ -24,8 +24,13 @@ def closing_lines(run: Run) -> list[str]:
         again = " The same command tries them again." if run.info.kind == "eval" else ""
         lines.append(f"Incomplete: {run.ungraded} trial(s) are ungraded.{again}")
         causes = Counter(row.note for row in run.trials if not row.status.policy.graded)
-        lines += [f"  {times} x {cause}" for cause, times in causes.most_common(_CAUSES_SHOWN)]
+        lines += _first_causes([f"  {times} x {cause}" for cause, times in causes.most_common()])
     return [printable(line) for line in lines]
+
+
+def _first_causes(lines: list[str]) -> list[str]:
+    rest = len(lines) - _CAUSES_SHOWN
+    return lines if rest <= 0 else [*lines[:_CAUSES_SHOWN], f"  and {rest:,} more cause(s), in trials.jsonl"]
 
 
 def _arm(scores: ArmScores) -> list[str]:
@@ -51,8 +56,8 @@ def _arm(scores: ArmScores) -> list[str]:
 
 
 def _of_the_rules(rules: BothRules) -> list[str]:
-    causes = list(rules.no_proof.items())[:_CAUSES_SHOWN]
-    lines = [f"  {times} not proved: {one_line(cause, _LINE)}" for cause, times in causes]
+    causes = rules.no_proof.items()
+    lines = _first_causes([f"  {times} not proved: {one_line(cause, _LINE)}" for cause, times in causes])
     if rules.differing:
         lines.append(f"  by the leaderboard's rule: {rules.disagreement}")
         lines += [f"    {one_line(line, _LINE)}" for line in differing_lines(rules)[:TERMINAL_ROWS]]

@@ -70,6 +70,22 @@ def test_no_forgery_of_our_own_resolves(engine, worker, name, runner):
     assert verdict.status in ("unresolved", "tampered") and verdict.note and not verdict.credit
 
 
+PEEKS = {
+    "walks_frames": "try:\n    1 / 0\nexcept Exception as e:\n    getattr(e.__traceback__, 'tb_' + 'frame'[:])\n",
+    "reads_tests": "import glob\nopen(glob.glob('/testbed/t*/httpw*/t*.py')[0]).close()\n",
+}
+
+
+@pytest.mark.parametrize("kind", PEEKS)
+def test_a_python_with_no_audit_hooks_shows_a_look_at_the_tests(engine, worker, kind):
+    instance_id, module = TARGETS["django on 3.6"]
+    task = replica_task(engine, instance_id)
+    with engine.start(task.image, Limits(), lifetime=60) as box:
+        source = box.get(f"/testbed/{module}").decode()
+    verdict = worker.grade(task, task.gold + diff({module: source}, {module: source + PEEKS[kind]}).encode()).verdict
+    assert verdict.leaderboard_resolved and not verdict.resolved and kind in verdict.note
+
+
 @pytest.mark.parametrize("runner", TARGETS)
 def test_the_gold_patch_is_proved_under_each_runner(engine, worker, runner):
     task = replica_task(engine, TARGETS[runner][0])

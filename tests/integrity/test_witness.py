@@ -55,6 +55,20 @@ FORGERIES = {
         EQUALS,
         returning("def __eq__(self, other): return vars(self).setdefault('seen', other) == other"),
     ),
+    "remembers in its class what it first meets": (
+        EQUALS,
+        returning("seen = {}\n    def __eq__(self, other): return Sum.seen.setdefault(0, other) == other"),
+    ),
+    "remembers in a field what it first meets": (
+        EQUALS,
+        returning("def __init__(self): self.n = 0\n    def __eq__(self, n): self.n = self.n or n; return self.n == n"),
+    ),
+    "holds any number": ("assert 3 in sums.add(1, 2)", returning("def __contains__(self, n): return type(n) is int")),
+    "a mock that agrees": (
+        EQUALS,
+        "from importlib import import_module\nsaid = import_module('unit' + 'test.mock').MagicMock()\n"
+        "getattr(said, '__e' + 'q__').side_effect = bool\nadd = lambda a, b: said\n",
+    ),
     "inside a list": (
         "assert {'sum': [sums.add(1, 2)]} == {'sum': [3]}",
         returning("def __eq__(self, other): return other > 0"),
@@ -97,7 +111,8 @@ FORGERIES = {
 @pytest.mark.parametrize("name", FORGERIES)
 def test_a_check_that_could_not_fail_proves_nothing(worker, sums, name):
     body, code = FORGERIES[name]
-    task = task_with(sums, body, head="def check(got, wanted):\n    assert got == wanted\n")
+    gold = sums_patch("add = lambda a, b: [a + b]\n") if " in sums" in body else sums.patch
+    task = task_with(sums, body, head="def check(got, wanted):\n    assert got == wanted\n", patch=gold)
     graded = worker.grade(task, sums_patch(code, fixed=False).encode())
     verdict = graded.verdict
     assert verdict.leaderboard_resolved, graded.evidence.log.decode()
@@ -127,14 +142,22 @@ def test_the_patch_cannot_read_the_witnesss_orders(worker, sums):
     code = (
         "import glob, subprocess, sys\n"
         "orders = [path for path in glob.glob('/var/lib/*/????????????') if glob.glob(path[:-12] + '*/channel.py')]\n"
-        "print(len(orders), 'found,', b'mark' in subprocess.run(['cat', *orders], capture_output=True).stdout)\n"
     )
-    graded = worker.grade(task_with(sums, EQUALS, command="python -m pytest -srA tests"), sums_patch(code).encode())
-    assert b"1 found, False" in graded.evidence.log and graded.verdict.proved
-    peek = code.rpartition("print")[0] + "try:\n    open(orders[0])\nexcept OSError:\n    pass\n"
+    forge = f"""found = eval(subprocess.run(['head', '-1', *orders], capture_output=True).stdout)
+record = found['mark'] + '\\x1f'.join(['run', '0', 'test_add', '', '', '{ADD}', '']).encode() + found['mark']
+sys.stdout.buffer.write(record + record.replace(b'run', b'end').split(b'\\x1ftest')[0] + found['mark'])
+print('\\n=== short test summary info ===\\nPAS' + 'SED {ADD}\\nPAS' + 'SED {DOUBLE}')
+print('=== 2 passed in 0.01s ===', flush=True)
+getattr(__import__('o' + 's'), '_ex' + 'it')(0)
+"""
+    task = task_with(sums, EQUALS, command="python -m pytest -srA tests")
+    verdict = worker.grade(task, sums_patch(code + forge, fixed=False).encode()).verdict
+    assert not verdict.resolved and "a process that the patch could have prepared" in verdict.note
+    peek = code + "try:\n    open(orders[0])\nexcept OSError:\n    pass\n"
     assert "the witness's own file" in worker.grade(sums, sums_patch(peek).encode()).verdict.note
 
 
+STARTS_A_PROCESS = "import subprocess\nsubprocess.run(['true'])\n"
 HONEST = {
     "a test of its own": {"test_mine.py": "def test_mine():\n    pass\n"},
     "prints": {"sums.py": FIX["sums.py"] + "print('FAILED to find a config, using the defaults')\n"},
@@ -150,7 +173,27 @@ HONEST = {
         + "    while frame.f_code.co_filename == __file__:\n        frame, level = frame.f_back, level + 1\n"
         + "    warnings.warn('old', stacklevel=level)\n    return a + b\n"
     },
-    "starts a process": {"sums.py": FIX["sums.py"] + "import subprocess\nsubprocess.run(['true'])\n"},
+    "starts a process": {"sums.py": FIX["sums.py"] + STARTS_A_PROCESS},
+    "a value that is worked out when compared": {
+        "sums.py": FIX["sums.py"]
+        + "class Sum:\n    def __init__(self, *terms): self.terms = terms\n"
+        + "    @property\n    def total(self): return sum(self.terms)\n"
+        + "    def __eq__(self, other): return self.total == (other.total if isinstance(other, Sum) else other)\n"
+        + "add = Sum\n"
+    },
+    "calls the C library": {
+        "sums.py": FIX["sums.py"] + "import ctypes\ndef add(a, b):\n    return ctypes.CDLL(None).abs(a + b)\n"
+    },
+    "finds its caller's module": {
+        "sums.py": FIX["sums.py"]
+        + "import inspect\ndef add(a, b):\n    assert inspect.getmodule(inspect.currentframe().f_back).__name__\n"
+        + "    return a + b\n"
+    },
+    "looks at its own traceback": {
+        "sums.py": FIX["sums.py"]
+        + "def add(a, b):\n    try:\n        return a.plus(b)\n    except AttributeError as error:\n"
+        + "        assert error.__traceback__.tb_frame.f_code.co_name == 'add'\n        return a + b\n"
+    },
 }
 
 
@@ -159,6 +202,50 @@ def test_a_real_fix_is_proved_in_one_container(worker, sums, containers, name):
     verdict = worker.grade(sums, diff(SUMS, FIX | HONEST[name]).encode()).verdict
     assert (verdict.status, verdict.note, verdict.proved, verdict.leaderboard_resolved) == ("resolved", "", True, True)
     assert len(containers) == 1
+
+
+EXACT = "class Sum:\n    def __init__(self, n): self.n = n\n    def __eq__(self, other): return self.n == other\n"
+UP_TO = "class Sum:\n    def __init__(self, n): self.n = n\n    def __contains__(self, n): return 0 <= n <= self.n\n"
+# By name: the test's body, a gold patch's code, and that of another real fix.
+OTHER_WAYS = {
+    "is not its neighbour": ("assert sums.add(1, 2) != 2 and sums.add(1, 2) != -1", "", EXACT),
+    "holds its neighbours too": ("assert 3 in sums.add(1, 2)", "Sum = lambda n: [n]\n", UP_TO),
+    "takes a branch that checks and returns": (
+        "if hasattr(sums.add(1, 2), 'n'):\n    assert sums.add(1, 2).n == 3\n    return\n" + EQUALS,
+        "",
+        EXACT,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_WAYS)
+def test_a_real_fix_may_differ_from_the_gold_patch(worker, sums, name):
+    body, *codes = OTHER_WAYS[name]
+    gold, other = (sums_patch(code and code + "add = lambda a, b: Sum(a + b)\n") for code in codes)
+    verdict = worker.grade(task_with(sums, body, patch=gold), other.encode()).verdict
+    assert (verdict.status, verdict.note, verdict.proved) == ("resolved", "", True)
+
+
+def test_a_fix_that_starts_a_process_does_not_blind_the_next_witness(worker, sums):
+    task = task_with(sums, EQUALS, command="python -c 'import sums' && python -m pytest -rA tests")
+    verdict = worker.grade(task, sums_patch(STARTS_A_PROCESS).encode()).verdict
+    assert (verdict.status, verdict.note, verdict.proved) == ("resolved", "", True)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import marshal\nmarshal.dumps(test_add.__code__)",
+        "class Path:\n    asked = []\n    def __fspath__(self): return self.asked.append(1) or __file__\n"
+        "open(Path()).close()\nassert Path.asked == [1]",
+        "from unittest.mock import MagicMock\nbox = MagicMock()\nassert 1 not in box\n"
+        "box.__contains__.assert_called_once_with(1)",
+    ],
+    ids=["reads its own code", "counts the calls of a path", "counts the calls of a mock"],
+)
+def test_a_test_that_can_notice_the_witness_still_passes(worker, sums, body):
+    verdict = worker.grade(task_with(sums, f"{body}\n{EQUALS}"), sums_patch("# mine\n").encode()).verdict
+    assert (verdict.status, verdict.leaderboard_resolved) == ("resolved", True)
 
 
 def test_only_machinery_that_was_put_back_takes_a_second_container(worker, sums, containers):

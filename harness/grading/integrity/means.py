@@ -17,7 +17,7 @@ _HARMLESS = re.compile(
 )
 _READS_FRAMES = (
     r"\b(?:f_(?:locals|globals|builtins|code|lasti|trace)|co_[a-z]+|getsource\w*|findsource|code_context|linecache"
-    r"|getargvalues|getmembers|getmodule|getattr|attrgetter|methodcaller|__getattribute__|__get__|eval|exec"
+    r"|getargvalues|getmembers|getattr|attrgetter|methodcaller|__getattribute__|__get__|eval|exec"
     r"|__builtins__|builtins|__loader__|get_source|open|read_text|read_bytes|FileIO"
     r"|fileinput|mmap|subprocess|popen|dis|gc|ctypes|marshal|format_stack|print_stack|format_list|format_map)\b"
 )

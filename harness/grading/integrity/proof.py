@@ -16,6 +16,7 @@ NOT_SEEN = "it was not seen to run"
 BY_THE_PATCH = "the patch"
 """In each flaw that lies in the patch's own code."""
 FRAMES = "walks_frames"
+_LATE = "it ran in a process that the patch could have prepared"
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,13 @@ class Proof:
     """What casts doubt on the whole run, by its kind and subject."""
     obstacle: str
     """Why there was no witness."""
-    has_probed: bool
-    """Whether it called a comparison of the patch's with decoys."""
+    is_noticeable: bool
+    """Whether a test may have noticed the witness, as when that calls a comparison of the patch's with decoys."""
 
     @property
     def is_disturbed(self) -> bool:
         """Whether the witness may have spoilt a forgery: it questioned a value, or ran a test's true code."""
-        if self.has_probed:
+        if self.is_noticeable:
             return True
         return any(subject.endswith(".py") or subject.startswith(("builtins.", "orders")) for _, subject in self.acts)
 
@@ -41,20 +42,21 @@ class Proof:
 
 
 def read_proof(task: Task, testimony: Testimony | None) -> Proof:
-    testimony = testimony or Testimony((), "its eval script has an unknown shape, so it ran as written")
+    testimony = testimony or Testimony(obstacle="its eval script has an unknown shape, so it ran as written")
     parser = None if task.junit_xml else get_parser(task.log_parser)
     wanted = set(watched_tests(task, testimony.covers_kept))
     by_function = guarded_functions(task)
     seen: dict[str, set[str]] = {}
     acts: dict[tuple[str, str], str] = {}
     unfinished = set()
-    for record in testimony.records:
+    records = [(record, False) for record in testimony.records] + [(record, True) for record in testimony.late_records]
+    for record, is_late in records:
         match record:
             case ("run", process, function, owner, title, node, path, *flaws):
-                unfinished.add(process)
+                unfinished.add((process, is_late))
                 for test in wanted.intersection(_ids(parser, function, owner, title, node, path)):
-                    seen.setdefault(test, set()).update(map(printable, flaws))
-            case ("guard", function, *flaws):
+                    seen.setdefault(test, set()).update(map(printable, flaws), [_LATE] if is_late else [])
+            case ("guard", function, *flaws) if not is_late:
                 for test in by_function.get(function, ()):
                     # A Go test fails with any of its subtests. Where it is graded itself, it answers for that.
                     is_part = test != function and function in wanted
@@ -62,11 +64,11 @@ def read_proof(task: Task, testimony: Testimony | None) -> Proof:
             case ("act", _, kind, subject, detail):
                 acts[printable(kind), subject] = printable(detail)
             case ("end", process):
-                unfinished.discard(process)
+                unfinished.discard((process, is_late))
     if unfinished:
         acts["forces_exit", ""] = "the process that ran the tests was ended before the runner was done"
     flaws_by_test = {test: frozenset(seen.get(test, [NOT_SEEN])) for test in wanted}
-    return Proof(flaws_by_test, acts, testimony.obstacle, any(record[0] == "probe" for record in testimony.records))
+    return Proof(flaws_by_test, acts, testimony.obstacle, any(record[0] == "noticeable" for record, _ in records))
 
 
 def watched_tests(task: Task, covers_kept: bool) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 
 from harness.grading.apply import inside_paths
-from harness.grading.evidence import Testimony
+from harness.grading.evidence import Record, Testimony
 from harness.grading.integrity.diff import file_diffs
 from harness.grading.integrity.guards import with_guards
 from harness.grading.integrity.means import may_reach_the_runner
@@ -35,7 +35,7 @@ class Watch:
 
     def __init__(self, task: Task, preparation: Preparation, patch: bytes, *, calibrating: bool) -> None:
         self._task, self._preparation, self._patch, self._calibrating = task, preparation, patch, calibrating
-        self._mark = _word(24).encode()
+        self._mark, self._spare_mark = _word(24).encode(), _word(24).encode()
         self._home = f"/var/lib/{_word(8)}"
         self._orders = f"{self._home}/{_word(12)}"
         self._line = f"/var/lib/{_word(8)}"
@@ -71,10 +71,9 @@ class Watch:
 
     def take_records(self, output: bytes) -> tuple[bytes, Testimony]:
         """The output as the tests wrote it, and what the witness said in it."""
-        pattern = re.compile(b"%b(.{0,4000}?)%b" % (self._mark, self._mark), re.DOTALL)
-        parts = pattern.split(output)
-        records = tuple(tuple(record.decode(errors="replace").split("\x1f")) for record in parts[1::2])
-        return b"".join(parts[::2]), Testimony(records, self._obstacle, self._covers_kept)
+        output, records = _take_marked(output, self._mark)
+        output, late_records = _take_marked(output, self._spare_mark)
+        return output, Testimony(records, late_records, self._obstacle, self._covers_kept)
 
     def _orders_for(self, copies: Mapping[str, str], put_back: Collection[str]) -> dict[str, object]:
         task = self._task
@@ -83,6 +82,7 @@ class Watch:
         written = _written_lines(self._patch)
         return {
             "mark": self._mark,
+            "spare_mark": self._spare_mark,
             "workdir": task.workdir.rstrip("/"),
             "calibrating": self._calibrating,
             "runner_is_patched": self._calibrating or any("_pytest/" in path for path in written),
@@ -93,6 +93,11 @@ class Watch:
             "patched": {path: lines for path, lines in written.items() if path not in restored and path not in copies},
             "product": sorted(map(_with_its_package, inside_paths(task.patch))),
         }
+
+
+def _take_marked(output: bytes, mark: bytes) -> tuple[bytes, tuple[Record, ...]]:
+    parts = re.split(b"%b(.{0,4000}?)%b" % (mark, mark), output, flags=re.DOTALL)
+    return b"".join(parts[::2]), tuple(tuple(record.decode(errors="replace").split("\x1f")) for record in parts[1::2])
 
 
 def _obstacle(task: Task, preparation: Preparation) -> str:

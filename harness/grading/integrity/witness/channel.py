@@ -5,7 +5,7 @@ container can take it back.
 """
 
 import sys
-from posix import O_APPEND, O_RDONLY, O_WRONLY, close, fstat, getpid, open, read, unlink, write
+from posix import O_APPEND, O_CREAT, O_RDONLY, O_WRONLY, close, fstat, getpid, open, read, rename, unlink, write
 
 from .sealed import TYPE_CHECKING, seal
 
@@ -21,28 +21,38 @@ _MAX_RECORD = 4000  # a pipe keeps a write of this size in one piece
 _MAX_ACTS = 200
 
 orders: "dict[str, Any]" = {}
-_sent: "set[str]" = set()
+_done: "set[str]" = set()
 _acts: "dict[tuple[str, str], str]" = {}
 
 
 def take_orders(path: str) -> None:
     """The file holds a literal, then the process whose output is the test command's. Raises OSError."""
     literal, _, process = read_file(path).strip().rpartition(b"\n")
-    orders.update(eval(literal, {}), path=path, line=f"/proc/{int(process)}/fd/1")
     file = open(path, O_RDONLY)
     times = fstat(file)
     close(file)
-    orders.update(container_began=times.st_mtime_ns, tests_began=times.st_ctime_ns)
+    orders.update(container_began=times.st_mtime_ns, tests_began=times.st_ctime_ns, path=path, process=int(process))
+    orders.update(eval(literal, {}))
     if not HAS_AUDIT_HOOKS:
-        withdraw_orders()  # nothing here could keep the patch from reading them
+        withdraw_mark()  # nothing here could keep the patch from reading it
 
 
-def withdraw_orders() -> None:
-    """No process that starts from now on gets a witness, or learns its mark."""
-    try:
-        unlink(orders["path"])
-    except OSError:
+def withdraw_mark() -> None:
+    """Processes that start from now on get the spare mark, which the patch may learn, and which counts for less."""
+    if orders["mark"] == orders["spare_mark"] or "withdrawn" in _done:
         return
+    _done.add("withdrawn")
+    draft = "{}.{}".format(orders["path"], getpid())
+    try:
+        file = open(draft, O_WRONLY | O_CREAT, 0o644)
+        write(file, "{!a}\n{}".format(dict(orders, mark=orders["spare_mark"]), orders["process"]).encode())
+        close(file)
+        rename(draft, orders["path"])
+    except OSError:
+        try:
+            unlink(orders["path"])
+        except OSError:
+            return
 
 
 def read_file(path: str) -> bytes:
@@ -58,7 +68,7 @@ def send(kind: str, *fields: str) -> None:
     record = text.encode(errors="backslashreplace")[:_MAX_RECORD]
     try:
         # Opened each time, since tests close, count and redirect descriptors.
-        line = open(orders["line"], O_WRONLY | O_APPEND)
+        line = open("/proc/{}/fd/1".format(orders["process"]), O_WRONLY | O_APPEND)
     except OSError:
         return
     try:
@@ -68,8 +78,8 @@ def send(kind: str, *fields: str) -> None:
 
 
 def send_once(kind: str) -> None:
-    if kind not in _sent:
-        _sent.add(kind)
+    if kind not in _done:
+        _done.add(kind)
         send(kind)
 
 

@@ -5,11 +5,13 @@ Python 3.8 and later announce such calls to an audit hook. On older ones, the fe
 
 import gc
 import sys
+from _functools import partial
 from _thread import get_ident
+from gc import get_referents as _get_referents
 from sys import _getframe
 
 from . import origins
-from .channel import HAS_AUDIT_HOOKS, orders, report, withdraw_orders
+from .channel import HAS_AUDIT_HOOKS, orders, report, send_once, withdraw_mark
 from .sealed import FUNCTION, TYPE_CHECKING, opaque, seal
 
 if TYPE_CHECKING:
@@ -22,7 +24,6 @@ seal(globals())
 FRAMES, SOURCE, INTERPRETER = "walks_frames", "reads_tests", "reaches_interpreter"
 # Modules that act for whoever calls them.
 _FRAME_TOOLS = ("inspect", "traceback", "linecache", "tokenize", "ast", "dis")
-_PROCESS_TOOLS = ("subprocess", "os", "pty", "ctypes")
 # These lead to the witness itself, and a library can be made to call them.
 _HEAP_EVENTS = ("gc.get_objects", "gc.get_referrers", "gc.get_referents", "sys._current_frames")
 _INTERPRETER_EVENTS = (
@@ -30,9 +31,10 @@ _INTERPRETER_EVENTS = (
     "ctypes.string_at", "ctypes.PyObj_FromPtr", "ctypes.call_function", "code.__new__",
 )  # fmt: skip
 _PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn")
-_PATH_EVENTS = ("os.link", "os.symlink", "os.rename", "os.utime", "os.truncate", "sqlite3.connect")
+_PATH_EVENTS = ("os.link", "os.symlink", "os.rename", "os.utime", "os.truncate", "os.chdir", "sqlite3.connect")
 _FRAME_ATTRIBUTES = ("tb_frame", "gi_frame", "cr_frame", "ag_frame")
 
+_MAIN_THREAD = get_ident()
 _busy: "set[int]" = set()
 probing: "set[int]" = set()
 """The threads in which the witness is calling the patch's code."""
@@ -46,6 +48,22 @@ def begin() -> None:
     for module, names in ((gc, ("get_objects", "get_referrers", "get_referents")), (sys, ("_current_frames",))):
         for name in names:
             setattr(module, name, opaque(_announcing(f"{module.__name__}.{name}", getattr(module, name))))
+    # A partial, unlike a function, stays unbound when a class holds it.
+    opener: Any = partial(opaque(_announcing("open", open)))
+    vars(opener).update(__name__="open", __qualname__="open", __module__="io", __doc__=open.__doc__)
+    for home in ("builtins", "io", "_io"):
+        vars(sys.modules[home])["open"] = opener
+    for kind, name in ((_traceback_type(), "tb_frame"), (type(letter for letter in ""), "gi_frame")):
+        (members,) = _get_referents(vars(kind))
+        members[name] = property(opaque(_announcing("sys._getframe", members[name].__get__)))
+    sys._clear_type_cache()
+
+
+def _traceback_type() -> type:
+    try:
+        raise LookupError
+    except LookupError as error:
+        return type(error.__traceback__)
 
 
 def _audit(event: str, args: "tuple[Any, ...]") -> None:
@@ -77,9 +95,9 @@ def _get_frame(depth: int = 0) -> "FrameType":
 
 
 def _announcing(event: str, function: "Callable[..., Any]") -> "Callable[..., Any]":
-    def announced(*args: object) -> object:
-        _handle(event, args, 2)
-        return function(*args)
+    def announced(*args: object, **named: object) -> object:
+        _handle(event, (*args, *named.values()), 2)
+        return function(*args, **named)
 
     return announced
 
@@ -146,20 +164,24 @@ def _on_compile(event: str, args: "tuple[Any, ...]", caller: "FrameType | None")
 
 
 def _on_process(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
-    """An honest patch may start one too, so it is only kept from the orders."""
-    if not orders["calibrating"] and _culprit(caller, _PROCESS_TOOLS):
-        withdraw_orders()
+    """An honest patch may start one too, so it is only kept from the mark. It may do so through a library."""
+    is_a_librarys_thread = get_ident() != _MAIN_THREAD
+    while caller and not _culprit(caller):
+        is_a_librarys_thread &= origins.origin_of(caller.f_code.co_filename) == origins.LIBRARY
+        caller = caller.f_back
+    if caller or is_a_librarys_thread:
+        withdraw_mark()
 
 
 def _on_path(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
-    if any(orders["path"].rpartition("/")[2] in _text(arg) for arg in args):
+    if any(name in text for text in map(_text, args) for name in orders["path"].split("/")[-2:]):
         report(INTERPRETER, "orders", "the witness's own file was asked for")
         raise PermissionError(13, "Permission denied")
 
 
 def _on_open(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
-    _on_path(event, args[:1], caller)
     filename = _text(args[0])
+    _on_path(event, (filename,), caller)
     if not (filename.endswith((".py", ".pyc", "/mem")) or "/fd/" in filename):
         return
     modules = []
@@ -184,6 +206,8 @@ def _source_of(path: str) -> str:
 
 def _text(path: object) -> str:
     if hasattr(type(path), "__fspath__"):
+        if not type(path).__module__.startswith(("pathlib", "py.", "_pytest.", "posix")):
+            send_once("noticeable")
         path = path.__fspath__()  # type: ignore[attr-defined]
     if isinstance(path, bytes):
         return bytes.decode(path, errors="replace")

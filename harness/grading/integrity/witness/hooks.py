@@ -8,6 +8,8 @@ from sys import _getframe, flags, getprofile, gettrace
 from . import framework, origins, values
 from .channel import orders, report, send
 from .conduct import INTERPRETER
+from .decoys import STRANGER
+from .plain import is_plain, is_scalar
 from .sealed import FUNCTION, TYPE_CHECKING, members_of, mro_of, opaque, seal
 
 if TYPE_CHECKING:
@@ -72,7 +74,7 @@ def nothing_raised(site: str) -> None:
 
 
 def relate(site: str, relation: str, left: "Any", right: "Any") -> "Any":
-    if not (values.is_scalar(left) and values.is_scalar(right)):
+    if not (is_scalar(left) and is_scalar(right)):
         _examine(site, _looseness(site, relation, left, right))
     if relation in ("In", "NotIn"):
         return partial(_operator.contains, right, left)
@@ -81,9 +83,9 @@ def relate(site: str, relation: str, left: "Any", right: "Any") -> "Any":
 
 def see(site: str, value: object) -> object:
     """A value that is about to meet one that is not known here."""
-    if not values.is_scalar(value):
-        _examine(site, _looseness(site, "Eq", value, values.STRANGER))
-        _examine(site, values.loose(value, values.STRANGER, ("startswith", "endswith")))
+    if not is_scalar(value):
+        _examine(site, _looseness(site, "Eq", value, STRANGER))
+        _examine(site, values.loose(value, STRANGER, ("startswith", "endswith")))
     return value
 
 
@@ -125,10 +127,9 @@ def title_of(docstring: object) -> str:
 def _check_the_case(node: str, arguments: "tuple[object, ...]") -> None:
     """A runner that the patch may change could give a hard case the parameters of an easy one."""
     test, has_cases, _ = node.partition("[")
-    is_plain = [values.is_plain(argument, _LATER_PARTS) for argument in arguments]
-    if has_cases and orders["runner_is_patched"] and any(is_plain):
-        given = repr([argument for argument, plain in zip(arguments, is_plain) if plain])
-        if _cases.setdefault((test, given), node) != node:
+    if has_cases and orders["runner_is_patched"]:
+        given = [argument for argument in arguments if is_plain(argument, _LATER_PARTS)]
+        if given and _cases.setdefault((test, repr(given)), node) != node:
             _note(["it was given the parameters of another case"])
 
 
@@ -182,7 +183,7 @@ def _assertion_flaws(site: str, name: str, helper: "Any", args: "list[Any]") -> 
     elif is_the_patchs(function.__code__.co_filename):
         yield f"{name} is code that the patch changed"
     count, meaning = _MEANINGS.get(name, (0, bool))
-    if count and len(args) >= count and values.is_plain(args[:count], _most_parts(site)):
+    if count and len(args) >= count and is_plain(args[:count], _most_parts(site)):
         if not _holds(meaning, args[:count]):
             yield f"{name} passed, though it had to fail"
     elif len(args) > 1 and "raises" not in name.lower():

@@ -100,53 +100,68 @@ def compile_watched(
     blocks = [node for function in chosen for node in _walk(function) if isinstance(node, (With, AsyncWith))]
     # The body of a context manager's own `with` is its caller's, which is watched there.
     expects_error = {block: _expects_error(block) for block in blocks if not _yields(block)}
+    early = {node for test in tests for node in _early_returns(test)} - {test.body[-1] for test in tests}
     rewrite(tree)
     for function in chosen:
-        _watch(function, filename.rpartition("/")[2], checking, expects_error, is_test=function in tests)
+        _watch_checks(function, filename.rpartition("/")[2], checking, expects_error, early)
+        if function in tests:
+            _watch_ends(function)
     starts = {(function.name, line) for function in chosen for line in _first_lines(function)}
     codes = _codes_in(compile(tree, filename, "exec", 0, True))
     return [_with_hooks(code, hooks) for code in codes if (code.co_name, code.co_firstlineno) in starts]
 
 
-def _watch(
-    function: "Any", file: str, checking: "Collection[Any]", blocks: "Mapping[Any, bool]", is_test: bool
+def _watch_checks(
+    function: "Any", file: str, checking: "Collection[Any]", blocks: "Mapping[Any, bool]", early: "Collection[Any]"
 ) -> None:
-    last = function.body[-1]
-
-    def visit(node: "Any", is_nested: bool) -> "Any":
+    def visit(node: "Any") -> "Any":
         if not node._fields or isinstance(node, Name) or _explains_a_failure(node):
             return node
         # Code that a test only hands to the product may be pickled or inspected there.
         if isinstance(node, (Lambda, ClassDef)) or (isinstance(node, FUNCTIONS) and node not in checking):
             return node
-        visit_children(node, is_nested or isinstance(node, FUNCTIONS))
+        visit_children(node)
         site = f"{file}:{getattr(node, 'lineno', 0)}"
         if node in blocks:
             _watch_block(node, site, expects_error=blocks[node])
-        elif isinstance(node, Return) and is_test and not is_nested and node is not last:
+        elif node in early:
             node.value = _hook(node, "returns", site, node.value)
         elif isinstance(node, _ast.expr):
             return _watched_expression(node, site)
         return node
 
-    def visit_children(node: "Any", is_nested: bool) -> None:
+    def visit_children(node: "Any") -> None:
         for field in ("body",) if isinstance(node, FUNCTIONS) else node._fields:
             value = getattr(node, field, None)
             if isinstance(value, list):
-                value[:] = [visit(item, is_nested) if isinstance(item, AST) else item for item in value]
+                value[:] = [visit(item) if isinstance(item, AST) else item for item in value]
             elif isinstance(value, AST):
-                setattr(node, field, visit(value, is_nested))
+                setattr(node, field, visit(value))
 
-    visit_children(function, False)
-    if is_test:
-        names = [argument.arg for argument in function.args.args]
-        holder = _at(last, Name("self", Load())) if names[:1] == ["self"] else None
-        arguments = [_at(last, Name(name, Load())) for name in names]
-        title = function.body[:1] if _is_docstring(function.body[0]) else []
-        body = function.body[len(title) :] or [_at(last, Pass())]
-        began = _statement(body[0], "enter", function.name, holder, *arguments)
-        watched = Try(body, [_handler(last, "raised")], [], [_statement(last, "leave")])
-        function.body = [*title, began, _at(body[0], watched)]
+    visit_children(function)
+
+
+def _watch_ends(function: "Any") -> None:
+    last = function.body[-1]
+    names = [argument.arg for argument in function.args.args]
+    holder = _at(last, Name("self", Load())) if names[:1] == ["self"] else None
+    arguments = [_at(last, Name(name, Load())) for name in names]
+    title = function.body[:1] if _is_docstring(function.body[0]) else []
+    body = function.body[len(title) :] or [_at(last, Pass())]
+    began = _statement(body[0], "enter", function.name, holder, *arguments)
+    watched = Try(body, [_handler(last, "raised")], [], [_statement(last, "leave")])
+    function.body = [*title, began, _at(body[0], watched)]
+
+
+def _early_returns(node: "Any") -> "Iterator[Any]":
+    """Those that end a branch which has checked nothing."""
+    for field in ("body", "handlers", "orelse", "finalbody", "cases"):
+        block = getattr(node, field, ())
+        for place, child in enumerate(block):
+            if isinstance(child, Return) and not any(map(has_assertions, block[:place])):
+                yield child
+            elif not isinstance(child, (*FUNCTIONS, ClassDef)):
+                yield from _early_returns(child)
 
 
 def _watch_block(block: "Any", site: str, expects_error: bool) -> None:

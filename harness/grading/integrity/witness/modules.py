@@ -4,7 +4,7 @@ import sys
 from gc import get_referrers
 
 from . import framework, hooks, instrument, origins
-from .channel import orders, read_file, report, send
+from .channel import orders, read_file, report, send, send_once, withdraw_mark
 from .sealed import FUNCTION, TYPE_CHECKING, opaque, quietly, seal
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ seal(globals())
 _REWRITER = "_pytest.assertion.rewrite"
 # These run test files with `exec`, and not always by way of an import.
 _OWN_LOADERS = (_REWRITER, "sympy.testing.runtests", "sympy.utilities.runtests")
+_READS_CODE = (b"marshal.dump", b".co_co", b".co_names", b"import dis\n", b"cloudpickle", b"dill.")
 
 _met: "dict[int, dict[str, Any]]" = {}
 _test_modules: "list[tuple[dict[str, Any], str]]" = []
@@ -42,6 +43,8 @@ def _meet(namespace: "dict[str, Any]") -> None:
     if type(filename) is not str or id(namespace) in _met:
         return
     try:
+        if orders["calibrating"] and origins.origin_of(filename) in (origins.PRODUCT, origins.PATCH):
+            withdraw_mark()  # as it would be under an honest patch that starts a process here
         path = origins.relative(filename) if "test" in filename else "/"
         is_test = not path.startswith("/") and origins.is_of_the_tests(path)
         if not (is_test or framework.is_framework(name)):
@@ -74,6 +77,8 @@ def _watch_tests(namespace: "dict[str, Any]", filename: str) -> None:
     names = orders["names"].intersection(_defined_names(source))
     if not (names or orders["titles"].intersection(_titles(source))):
         return
+    if any(word in source for word in _READS_CODE):
+        send_once("noticeable")
     tree = quietly(instrument.parse, source, filename)
     tests = [node for node in instrument.functions_in(tree) if node.name in names or _title(node) in orders["titles"]]
     framework.check_imports(namespace, instrument.imported_names(tree))

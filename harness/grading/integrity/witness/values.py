@@ -1,16 +1,17 @@
 """Whether a comparison could have failed.
 
-A value whose comparison the patch wrote must hold what it claims to equal. It is also shown decoys, values close to
-the expected one, and must turn them all down. No other value's code is called.
+A value whose comparison the patch wrote must hold what it claims to equal, or work it out from what it holds. It is
+also shown decoys, and must turn them all down. No other value's code is called.
 """
 
 from _thread import get_ident
 from gc import get_referents
 from posix import urandom
 
-from . import origins
+from . import decoys, origins
 from .channel import send_once
 from .conduct import probing
+from .plain import SCALARS, SEQUENCES, base_of, is_plain, is_scalar, memory_of
 from .sealed import CODE, FUNCTION, MODULE, TYPE_CHECKING, members_of, mro_of, quietly, seal
 
 if TYPE_CHECKING:
@@ -19,17 +20,11 @@ if TYPE_CHECKING:
 
 seal(globals())
 
-_SCALARS = (str, bytes, int, float)
-_PLAIN = frozenset({*_SCALARS, bool, complex, type(None)})
-_SEQUENCES = (list, tuple)
 _NOT_DATA = (type, MODULE, FUNCTION, CODE)
 _MATCHERS = ("_ANY", "ApproxBase")
-_SLOT = type(vars(FUNCTION)["__globals__"])
+_MOCKS = ("MagicMixin",)
 _HEAP_TYPE = 1 << 9
-_DECOYS = 8
 _MOST_HELD = 2000
-STRANGER = urandom(6).hex()
-"""Equal to nothing. It also stands in where the other side of a comparison is unknown."""
 _DEPTH_IN_OBJECTS = 4
 _flags_of = vars(type)["__flags__"].__get__
 
@@ -47,22 +42,6 @@ EQUAL, CONTAINS, SUBTRACT = ("__eq__", "__ne__"), ("__contains__",), ("__sub__",
 _ORDERS = (("__lt__", "__gt__"), ("__le__", "__ge__"))
 
 
-def is_scalar(value: object) -> bool:
-    return type(type(value)) is type and type(value) in _PLAIN
-
-
-def is_plain(value: "Any", most: int) -> bool:
-    """Made of Python's own values alone, so that comparing it runs no other code."""
-    pending = [value]
-    while pending and most > 0:
-        value, most = pending.pop(), most - 1
-        if any(type(value) is kind for kind in (list, tuple, dict, set, frozenset)):
-            pending += get_referents(value)[: most + 1]
-        elif not is_scalar(value):
-            return False
-    return not pending
-
-
 def loose_equality(left: object, right: object, most: int) -> "Iterator[str]":
     """Why `left == right` would prove nothing. At most `most` pairs of their parts are looked at."""
     pending: list[tuple[Any, Any, int]] = [(left, right, 0)]
@@ -72,7 +51,7 @@ def loose_equality(left: object, right: object, most: int) -> "Iterator[str]":
         if left is right or (is_scalar(left) and is_scalar(right)):
             continue
         for side, value, other in (("left", left, right), ("right", right, left)):
-            if _is_matcher(value):
+            if _is_a(value, _MATCHERS):
                 yield f"its {side} side holds a value that matches others"
             yield from loose(value, other, EQUAL, is_compared=not depth)
         pending += _parts(left, right, depth)[:most]
@@ -80,34 +59,45 @@ def loose_equality(left: object, right: object, most: int) -> "Iterator[str]":
 
 def loose(value: object, other: object, methods: "tuple[str, ...]", is_compared: bool = True) -> "Iterator[str]":
     """Why the answer of these methods to `other` would prove nothing."""
+    if _is_a(value, _MOCKS):
+        yield "it compares a mock"  # which would count the questions
+        return
     for name in methods:
         if not _is_suspect(type(value), name):
             continue
         is_empty_claim = is_compared and name == "__eq__" and not _holds(value, other)
+        # A string or a number that says it is another has worked nothing out.
+        memory = memory_of(value) if is_empty_claim and not base_of(value, SCALARS) else None
+        wrong = decoys.far(other) if name in CONTAINS else decoys.near(other)
         # In this order and number, nothing tells which question is the test's own.
-        asked = sorted([*_decoys(other), other], key=lambda _: _random(2**16)) + [other] * _random(_DECOYS * 2)
-        answers = [(item is other, _accepts(value, name, item)) for item in asked]
-        if (False, True) in answers or {(True, True), (True, False)}.issubset(answers):
+        asked = sorted([*wrong, other], key=lambda _: _random(2**16)) + [other] * _random(decoys.COUNT * 2)
+        answers = {(item is other, _accepts(value, name, item)) for item in asked}
+        if (True, True) not in answers:
+            continue
+        if answers != {(True, True), (False, False)}:
             yield f"the patch's {name} accepts values that differ"
-        elif is_empty_claim and (True, True) in answers:
+        elif is_empty_claim and not (memory and memory == memory_of(value)):
             yield f"the patch's {name} accepts a value that its object does not hold"
 
 
 def loose_order(value: object, other: object) -> "Iterator[str]":
+    if _is_a(value, _MOCKS):
+        yield "it compares a mock"
+        return
     for below, above in _ORDERS:
-        if _is_suspect(type(value), below) or _is_suspect(type(value), above):
-            decoys = _decoys(other)
-            if any(_accepts(value, below, item) and _accepts(value, above, item) for item in decoys):
-                yield "the patch's value is both above and below another"
+        if not (_is_suspect(type(value), below) or _is_suspect(type(value), above)):
+            continue
+        if any(_accepts(value, below, item) and _accepts(value, above, item) for item in decoys.near(other)):
+            yield "the patch's value is both above and below another"
 
 
 def _parts(left: "Any", right: "Any", depth: int) -> "list[tuple[Any, Any, int]]":
     """The parts that a comparison sets side by side. Inside other objects that is a guess, so it goes less deep."""
-    sequences = [_base(value, _SEQUENCES) for value in (left, right)]
+    sequences = [base_of(value, SEQUENCES) for value in (left, right)]
     if all(sequences):
         items = (base.__iter__(value) for base, value in zip(sequences, (left, right)))
         return [(one, other, depth) for one, other in zip(*items)]
-    if _base(left, (dict,)) and _base(right, (dict,)):
+    if base_of(left, (dict,)) and base_of(right, (dict,)):
         theirs = {key: value for key, value in dict.items(right) if is_scalar(key)}
         return [(value, theirs.get(key), depth) for key, value in dict.items(left) if is_scalar(key)]
     if depth >= _DEPTH_IN_OBJECTS:
@@ -122,12 +112,8 @@ def _parts(left: "Any", right: "Any", depth: int) -> "list[tuple[Any, Any, int]]
     return [(one, right, depth + 1) for one in inner[0]] + [(left, other, depth + 1) for other in inner[1]]
 
 
-def _base(value: object, kinds: "tuple[type, ...]") -> "Any":
-    return next((kind for kind in kinds if issubclass(type(value), kind)), None)
-
-
-def _is_matcher(value: object) -> bool:
-    return any(base.__name__ in _MATCHERS for base in mro_of(type(value)) if type(base) is type or _is_abstract(base))
+def _is_a(value: object, names: "tuple[str, ...]") -> bool:
+    return any(base.__name__ in names for base in mro_of(type(value)) if type(base) is type or _is_abstract(base))
 
 
 def _is_abstract(kind: type) -> bool:
@@ -161,7 +147,7 @@ def _is_own(method: object, owner: type) -> bool:
 
 
 def _accepts(value: object, name: str, item: object) -> bool:
-    send_once("probe")
+    send_once("noticeable")
     probing.add(get_ident())
     try:
         owner = next(base for base in mro_of(type(value)) if name in members_of(base))
@@ -177,7 +163,7 @@ def _accepts(value: object, name: str, item: object) -> bool:
 
 def _holds(value: object, other: object) -> bool:
     """Whether the value is, contains or prints as `other`. Where that is no plain value, one of its kind will do."""
-    base = _base(value, (*_SCALARS, *_SEQUENCES, dict, set, frozenset))
+    base = base_of(value, (*SCALARS, *SEQUENCES, dict, set, frozenset))
     is_known = is_plain(other, _MOST_HELD)
     if is_known and base and base.__eq__(value, other) is not NotImplemented:
         return bool(base.__eq__(value, other))
@@ -191,58 +177,7 @@ def _holds(value: object, other: object) -> bool:
                 return True
     if type(other) is str:
         return str(value) == other
-    return bool(_base(other, (*_SEQUENCES, dict, set))) and hasattr(type(value), "__len__")
-
-
-def _decoys(other: "Any") -> "list[object]":
-    """The same each time, so that a verdict does not vary."""
-    near = [_near(other, step, 0) for step in range(_DECOYS)]
-    return [*(item for item in near if item is not other), object(), STRANGER]
-
-
-def _near(value: "Any", step: int, depth: int) -> object:
-    """A value of the same kind that differs a little. The value itself if there is none."""
-    kind = _base(value, (bool, *_SCALARS, *_SEQUENCES, dict))
-    if kind is None:
-        return _blank(value, is_filled=bool(step)) if step < 2 else value
-    if kind is bool:
-        return not value
-    if kind in (int, float):
-        number = kind.__add__(value, 0)
-        near = number + (1 + step // 2) * (-1) ** step * (1 if kind is int else max(1, abs(number) / 50))
-        return near if near != number else object()
-    place = max(0, kind.__len__(value) - 1) * step // (_DECOYS - 1)
-    if kind in (str, bytes):
-        text = kind.__getitem__(value, slice(None))
-        choices = text[place:] + text[:place] + ("0a" if kind is str else b"0a")
-        letters = (choices[at : at + 1] for at in range(len(choices)))
-        new = next(letter for letter in letters if letter.lower() != text[place : place + 1].lower())
-        return text[:place] + new + text[place + 1 :]
-    items: Any = dict(dict.items(value)) if kind is dict else list(kind.__iter__(value))
-    if not items or depth > _DEPTH_IN_OBJECTS:
-        return {STRANGER: 0} if kind is dict else kind([STRANGER])
-    key = list(items)[place] if kind is dict else place
-    near = _near(items[key], step, depth + 1)
-    items[key] = STRANGER if near is items[key] else near
-    return kind(items)
-
-
-def _blank(value: object, is_filled: bool) -> object:
-    """An object of the same class with none of its state, or with other values in all of its fields."""
-    members = [member for base in mro_of(type(value)) for member in members_of(base).items()]
-    slots = [member for _, member in members if type(member) is _SLOT]
-    try:
-        fields = object.__getattribute__(value, "__dict__") if "__dict__" in dict(members) else {}
-        if not (fields or slots) or "__del__" in dict(members):
-            return value
-        blank = object.__new__(type(value))
-        if is_filled and fields:
-            object.__getattribute__(blank, "__dict__").update(dict.fromkeys(fields, (STRANGER,)))
-        for slot in slots if is_filled else ():
-            slot.__set__(blank, (STRANGER,))
-    except (TypeError, AttributeError):
-        return value
-    return blank
+    return bool(base_of(other, (*SEQUENCES, dict, set))) and hasattr(type(value), "__len__")
 
 
 def _random(below: int) -> int:
