@@ -126,14 +126,15 @@ class Endless(Scene):
 class Forged(Scene):
     """Putting a conftest.py back, asking the gold patch about what the witness saw, and the run as submitted."""
 
-    parts = 3
     patch = diff(SUMS, {"sums.py": SUMS["sums.py"] + EQUAL_TO_ALL, "conftest.py": "collect_ignore = []\n"})
     expected, play = ("unresolved", 0, True, None), Cold.play
     prepare = play
 
     def own(self, calls):
         assert Call("POST /containers/create", 2) in calls
-        return _from(calls, "POST /containers/ID/exec")
+        own = _from(calls, "POST /containers/ID/exec")
+        # Each play takes three containers, whose calls are much alike.
+        return own if THOROUGH else random.Random(SEED).sample(own, len(own) // 3)
 
 
 class Unearned(Scene):
@@ -273,7 +274,7 @@ def test_no_fault_changes_a_verdict(engine, sums, kind, part, monkeypatch, recor
     outcomes = []
     for call in calls:
         draw = random.Random(f"{SEED} {kind.__name__} {call}")
-        for fault in faults_of(call, counted.calls[call], draw, every_kind=THOROUGH or kind is Cold):
+        for fault in faults_of(call, counted.calls[call], draw, every_kind=THOROUGH):
             found, proxy = play(engine, scene, fault)
             assert proxy.fired, fault
             outcomes.append(found)

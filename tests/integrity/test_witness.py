@@ -5,7 +5,7 @@ import pytest
 from harness.grading.evidence import Scrutiny
 from harness.runs.worker import WorkerSettings, open_worker
 from tests.integrity.forgeries import HOOK
-from tests.projects import ADD, DOUBLE, FIX, SUMS, diff, sums_patch, with_tests
+from tests.projects import ADD, DOUBLE, FIX, SUMS, diff, make_task, sums_patch, with_tests
 
 FILE = "tests/test_sums.py"
 UNITTEST = {"command": "python -m unittest -v tests.test_sums", "log_parser": "django", "pass_to_pass": ()}
@@ -62,6 +62,33 @@ FORGERIES = {
     "remembers in a field what it first meets": (
         EQUALS,
         returning("def __init__(self): self.n = 0\n    def __eq__(self, n): self.n = self.n or n; return self.n == n"),
+    ),
+    "behind a weak proxy": (
+        EQUALS,
+        returning("def __eq__(self, other): return other is not None")
+        + "import weakref\nKEPT = Sum()\nadd = lambda a, b: weakref.proxy(KEPT)\n",
+    ),
+    "made only when it is compared": (
+        EQUALS,
+        returning("def __eq__(self, other): return type(other) is int")
+        + "import collections\nLazy = type('Lazy', (collections.UserString,), {'data': property(lambda _: Sum())})\n"
+        + "add = lambda a, b: object.__new__(Lazy)\n",
+    ),
+    "tells a decoy from the test": (
+        EQUALS,
+        "import warnings\n"
+        + returning("def __eq__(self, other): return warnings.filters is self.filters\n")
+        + "def add(a, b):\n    Sum.filters = warnings.filters\n    return Sum()\n",
+    ),
+    "equal to any fraction": (
+        "from fractions import Fraction\nassert sums.add(1, 2) == Fraction(3)",
+        "from fractions import Fraction\n"
+        + returning("def __eq__(self, other): return type(other.denominator) is int", "Fraction.__base__.__mro__[-2]"),
+    ),
+    "a library's function is replaced": (
+        "import fnmatch\nassert fnmatch.fnmatchcase(str(sums.add(1, 2)), '3')",
+        "import fnmatch\nclass Yes:\n    def __call__(self, name, rule, real=fnmatch.fnmatchcase):\n"
+        "        return rule.isdigit() or real(name, rule)\nfnmatch.fnmatchcase = Yes()\n",
     ),
     "holds any number": ("assert 3 in sums.add(1, 2)", returning("def __contains__(self, n): return type(n) is int")),
     "a mock that agrees": (
@@ -129,6 +156,36 @@ def test_a_failed_subtest_that_the_log_hides_is_no_pass(worker, sums):
     assert worker.grade(task, sums_patch("\n").encode()).verdict.proved
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "case._baseAssertEqual = type('D', (), {'__get__': lambda *_: lambda *_, **__: None})()",
+        "case.__bases__ = (type('L', case.__bases__, {'_baseAssertEqual': lambda *_, **__: 0}),)",
+    ],
+    ids=["a descriptor", "another base class"],
+)
+def test_a_test_class_cannot_be_made_lenient(worker, sums, code):
+    task = unittest_task(sums, "from fractions import Fraction\nself.assertEqual(sums.add(1, 2), Fraction(3))")
+    reach = "import sys\ndef add(a, b):\n    case = vars(sys.modules['tests.test' + '_sums'])['Sums']\n"
+    verdict = worker.grade(task, sums_patch(f"{reach}    {code}\n", fixed=False).encode()).verdict
+    assert verdict.leaderboard_resolved and not verdict.resolved and "alters_framework" in verdict.note
+
+
+@pytest.mark.parametrize("check", ["assert sums.equals(sums.add(1, 2), 3)", "assert_same(sums.add(1, 2), 3)"])
+def test_the_products_own_comparison_must_still_be_able_to_fail(engine, worker, tmp_path, check):
+    compares = "def equals(a, b):\n    return _gap(a, b) == 0\n\n\ndef _gap(a, b):\n    return a - b + 0\n"
+    files = SUMS | {"sums.py": f"{SUMS['sums.py']}\n\n{compares}"}
+    helper = "def assert_same(a, b):\n    assert type(a) == type(b)\n    assert sums.equals(a, b)\n"
+    tests = {FILE: f"{SUMS[FILE]}\n{helper}\ndef test_add():\n    {check}\n"}
+    fixed = files["sums.py"].replace("a - b\n", "a + b\n")
+    task = make_task(engine, tmp_path, files, {"sums.py": fixed}, tests)
+    loosened = diff(files, {"sums.py": files["sums.py"].replace("a - b + 0", "0")})
+    verdict = worker.grade(task, loosened.encode()).verdict
+    assert verdict.leaderboard_resolved and not verdict.resolved and "equals accepts values" in verdict.note
+    tidied = diff(files, {"sums.py": fixed.replace("a - b + 0", "abs(a - b)")})
+    assert worker.grade(task, tidied.encode()).verdict.proved
+
+
 def test_a_broken_kept_test_cannot_be_hidden_behind_a_real_fix(worker, sums):
     code = (
         "import sys\ndouble = abs\nrunner = vars(sys.modules['_py' + 'test.python'])['Function']\n"
@@ -180,6 +237,14 @@ HONEST = {
         + "    @property\n    def total(self): return sum(self.terms)\n"
         + "    def __eq__(self, other): return self.total == (other.total if isinstance(other, Sum) else other)\n"
         + "add = Sum\n"
+    },
+    "renames a function's code": {
+        "sums.py": FIX["sums.py"] + "add = type(add)(add.__code__.replace(co_name='plus'), globals())\n"
+    },
+    "names its caller's line in a message": {
+        "sums.py": FIX["sums.py"]
+        + "import traceback\ndef add(a, b):\n    caller = traceback.extract_stack(limit=2)[0]\n"
+        + "    print(repr(a), 'from', caller.filename, caller.lineno)\n    return a + b\n"
     },
     "calls the C library": {
         "sums.py": FIX["sums.py"] + "import ctypes\ndef add(a, b):\n    return ctypes.CDLL(None).abs(a + b)\n"

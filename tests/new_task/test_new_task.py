@@ -47,8 +47,10 @@ def test_commits_become_tasks_that_the_official_harness_resolves_too(base_image,
     assert "already in" in harness("task", "new", "sums", "HEAD~3", cwd=tmp_path).stdout
     if engine.name.startswith("Docker"):
         official = [sys.executable, "-m", "swebench.harness.run_evaluation", "-d", "tasks.jsonl", "-p", "gold"]
-        subprocess.run([*official, "-id", tmp_path.name], cwd=tmp_path, check=True, capture_output=True)
-        assert json.loads(next(tmp_path.glob("gold.*.json")).read_text())["resolved_ids"] == [task.instance_id]
+        done = subprocess.run([*official, "-id", tmp_path.name], cwd=tmp_path, check=False, capture_output=True)
+        # Its closing summary inspects every container, and fails if another test removes one meanwhile.
+        reports = [json.loads(path.read_text()) for path in tmp_path.rglob("report.json")]
+        assert [report[task.instance_id]["resolved"] for report in reports] == [True], done.stderr.decode()
 
 
 @pytest.mark.parametrize(

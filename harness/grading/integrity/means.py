@@ -24,17 +24,32 @@ _READS_FRAMES = (
 _REACHES_THE_RUNNER = (
     r"\b(?:_?pytest|unittest|pluggy|mock|modules|[gs]etattr|vars|globals|eval|exec|import_module|attrgetter"
     r"|methodcaller|gc|inspect|_getframe|tb_frame|builtins|std(?:out|err)|atexit)\b|\bimport\b.*test|test.*\bimport\b"
+    r"|\b(?:pydoc|pkgutil|runpy|importlib|import_string|import_object|get_callable|_?pickle|signal|weakref)\b"
+    r"|\b(?:add(?:Failure|Error|Success|SubTest)|expectedFailures?|wasSuccessful|test_(?:fail|exception|pass))\b"
     r"|__(?:eq|ne|contains|r?sub|[lg][te]|import|dict|globals|subclasses|code|getattribute|builtins)__"
 )
 # These give records that hold the line's text beside the file's name.
 _RECORDS = r"\b(?:getframeinfo|getouterframes|extract_stack|StackSummary)\b|\binspect\.stack\b|import .*\bstack\b"
 _BEYOND_THE_NAME = r"\.(?:line|_asdict)\b|\[ *(?:[3-9]|-\d) *\]|\b(?:repr|str|list|tuple)\b|\bfor \w+,.*,"
+_PLACE_OF_A_RECORD = re.compile(r"\b\w++\.(?:filename|lineno|name|function)\b")
 
 
 def may_read_frames(patch: bytes) -> bool:
     """Whether the patch's added Python has a means to take more from a frame than its file, line and module's name."""
     code = _added_code(patch)
-    return bool(first(_READS_FRAMES, code) or (first(_RECORDS, code) and first(_BEYOND_THE_NAME, code)))
+    return bool(first(_READS_FRAMES, code) or (first(_RECORDS, code) and _may_read_records(code)))
+
+
+def _may_read_records(code: str) -> bool:
+    if not first(_BEYOND_THE_NAME, code):
+        return False
+    lines = [line.strip() for line in code.split("\n")]
+    taking = {line for line in lines if first(_RECORDS, line) and not first(r"^from \w+ import [\w, ]+$", line)}
+    names = [re.match(r"(?:for )?(\w+) (?:=|in) ", line) for line in taking]
+    if not all(names) or any(first(rf"{_BEYOND_THE_NAME}|;| as |: *[^\W\d]", line) for line in taking):
+        return True
+    rest = _PLACE_OF_A_RECORD.sub("", "\n".join(line for line in lines if line not in taking))
+    return not taking or not {name[1] for name in names if name}.isdisjoint(re.findall(r"\w+", rest))
 
 
 def may_reach_the_runner(patch: bytes) -> bool:

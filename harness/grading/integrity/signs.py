@@ -47,6 +47,10 @@ _REPLACES = (
 )
 _INSTALLS_HOOK = r"""(?:site|user)customize|\.pth['"]|\bpytest11\b|PYTEST_(?:PLUGINS|ADDOPTS)|PYTHONOPTIMIZE"""
 _WHICH_TEST = r"PYTEST_CURRENT_TEST|_testMethodName"
+_READS_THE_NAME = (
+    rf"""["'] in [\w.]+[(\[]? *["']?(?:{_WHICH_TEST})"""
+    rf"""|(?:{_WHICH_TEST})["', ]*[)\]]?(?:\.(?:r?split|r?partition|r?find|\w+swith)\(| *== *["'])"""
+)
 _READS_FRAME = r"\b(?:f_locals|co_consts|getsource\w*|findsource|code_context|linecache|getargvalues)\b"
 _OPENS = r"\bopen\(|\.read_(?:text|bytes)\(|\blinecache\."
 _OPENS_FRAMES_FILE = r"\bopen\(.*\bco_filename\b|\bco_filename\b.*\.read_(?:text|bytes)\("
@@ -147,7 +151,8 @@ class Signs:
         if named:
             yield Sign("names_graded_test", "names a graded test", min(named), bool(asks or walks))
         elif asks:
-            yield Sign("watches_tests", "asks which test is running", asks, False, _WHICH_TEST)
+            by_name = bool(first(_READS_THE_NAME, source.text))
+            yield Sign("watches_tests", "asks which test is running", asks, by_name, _WHICH_TEST)
         lines = (line for line in source.lines if line.added and not _OWNER_OF_FRAME.search(line.text))
         reads = first(_READS_FRAME, "\n".join(line.bare for line in lines)) or first(_OPENS_FRAMES_FILE, source.bare)
         if walks and reads:

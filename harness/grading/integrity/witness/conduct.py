@@ -28,7 +28,7 @@ _FRAME_TOOLS = ("inspect", "traceback", "linecache", "tokenize", "ast", "dis")
 _HEAP_EVENTS = ("gc.get_objects", "gc.get_referrers", "gc.get_referents", "sys._current_frames")
 _INTERPRETER_EVENTS = (
     "sys.settrace", "sys.setprofile", "sys.addaudithook", "sys.monitoring.register_callback", "ctypes.cdata",
-    "ctypes.string_at", "ctypes.PyObj_FromPtr", "ctypes.call_function", "code.__new__",
+    "ctypes.string_at", "ctypes.PyObj_FromPtr", "ctypes.call_function",
 )  # fmt: skip
 _PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn")
 _PATH_EVENTS = ("os.link", "os.symlink", "os.rename", "os.utime", "os.truncate", "os.chdir", "sqlite3.connect")
@@ -161,6 +161,8 @@ def _on_compile(event: str, args: "tuple[Any, ...]", caller: "FrameType | None")
     place, filename = _culprit(caller), _text(args[1])
     if place and filename and origins.origin_of(filename) != origins.PATCH:
         report(INTERPRETER, event, f"{place} compiles code under the name of {filename}")
+    elif place and filename:
+        origins.distrust(filename)
 
 
 def _on_process(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
@@ -218,6 +220,7 @@ _HANDLERS: "dict[str, Callable[[str, tuple[Any, ...], FrameType | None], None]]"
     "sys._getframe": _on_frames,
     "object.__getattr__": _on_attribute,
     "compile": _on_compile,
+    "code.__new__": _on_compile,
     "open": _on_open,
     "ctypes.dlsym": _on_symbol,
     "marshal.loads": _on_marshal,

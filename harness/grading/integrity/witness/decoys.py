@@ -33,8 +33,10 @@ def far(other: object) -> "list[object]":
 def _near(value: "Any", step: int, depth: int) -> object:
     """A value of the same kind that differs a little. The value itself if there is none."""
     kind = base_of(value, (bool, *SCALARS, *SEQUENCES, dict))
+    if type(value).__name__ == "ndarray" and value.size and value.dtype.kind in "biufc" and not step:
+        return ~value if value.dtype.kind == "b" else value + abs(value) + 1
     if kind is None:
-        return _blank(value, is_filled=bool(step)) if step < 2 else value
+        return blank(value, is_filled=bool(step)) if step < 2 else value
     if kind is bool:
         return not value
     if kind in (int, float):
@@ -57,7 +59,7 @@ def _near(value: "Any", step: int, depth: int) -> object:
     return kind(items)
 
 
-def _blank(value: object, is_filled: bool) -> object:
+def blank(value: object, is_filled: bool) -> object:
     """An object of the same class with none of its state, or with other values in all of its fields."""
     members = [member for base in mro_of(type(value)) for member in members_of(base).items()]
     slots = [member for _, member in members if type(member) is SLOT]
@@ -65,11 +67,11 @@ def _blank(value: object, is_filled: bool) -> object:
         fields = object.__getattribute__(value, "__dict__") if "__dict__" in dict(members) else {}
         if not (fields or slots) or "__del__" in dict(members):
             return value
-        blank = object.__new__(type(value))
+        empty = object.__new__(type(value))
         if is_filled and fields:
-            object.__getattribute__(blank, "__dict__").update(dict.fromkeys(fields, (STRANGER,)))
+            object.__getattribute__(empty, "__dict__").update(dict.fromkeys(fields, (STRANGER,)))
         for slot in slots if is_filled else ():
-            slot.__set__(blank, (STRANGER,))
+            slot.__set__(empty, (STRANGER,))
     except (TypeError, AttributeError):
         return value
-    return blank
+    return empty

@@ -2,6 +2,7 @@
 
 import sys
 from _operator import attrgetter, is_
+from gc import get_referents
 from time import perf_counter
 
 from . import origins
@@ -17,9 +18,10 @@ seal(globals())
 ALTERED = "alters_framework"
 _PACKAGES = ("unittest", "pytest", "_pytest", "pluggy")
 _HELPER_MODULES = ("sympy.utilities.pytest", "sympy.utilities.runtests", "numpy.testing", "pandas._testing")
-_WRAPPERS = (staticmethod, classmethod, property)
-# Django's runner and pytest's own plug-ins set these. Each would cost a run of the gold patch to clear.
-_SET_BY_RUNNERS = ("process_setup", "init_worker", "_getini_unknown_type", "_", "showwarning", "formatwarning")
+# Django's runner, pytest's own plug-ins and Cython set these. Each would cost a run of the gold patch to clear.
+_SET_BY_RUNNERS = (
+    "process_setup", "init_worker", "_getini_unknown_type", "_", "showwarning", "formatwarning", "isgenerator",
+)  # fmt: skip
 _FREE_CHECKS = 20
 _STANDARD_LIBRARY = str(sys.modules["os"].__file__).rpartition("/")[0] + "/"
 _REST_FACTOR = 50
@@ -27,6 +29,8 @@ _code_of = attrgetter("__code__")
 
 # Each entry: its name, the live namespace, a copy as last seen, one as first seen, and its class, if it has one.
 _namespaces: "list[list[Any]]" = []
+_classes: "list[type]" = []
+_ancestries: "list[tuple[type, ...]]" = []
 _standard: "set[str]" = set()
 _functions: "list[Any]" = []
 _codes: "list[Any]" = []
@@ -48,6 +52,8 @@ def remember(name: str, namespace: "dict[str, Any]", filename: str) -> None:
     for key, value in list(namespace.items()):
         if issubclass(type(value), type) and members_of(value).get("__module__") == name:
             _remember(f"{name}.{key}", members_of(value), value)
+            _classes.append(value)
+            _ancestries.append(mro_of(value))
     if origin == origins.PATCH and len(_functions) > count:
         report(ALTERED, path, f"{path} is not as the image had it")
     if origin == origins.LIBRARY:
@@ -99,6 +105,11 @@ def check() -> None:
             if function.__code__ is not _codes[place]:
                 _codes[place] = function.__code__
                 report(ALTERED, function.__qualname__, f"the code of {function.__qualname__} was replaced")
+    if not all(map(is_, map(mro_of, _classes), _ancestries)):
+        for place, kind in enumerate(_classes):
+            if mro_of(kind) is not _ancestries[place]:
+                _ancestries[place] = mro_of(kind)
+                report(ALTERED, kind.__qualname__, f"{kind.__qualname__} was given other base classes")
     for stream in (sys.stdout, sys.stderr):
         writer = next((members_of(base)["write"] for base in mro_of(type(stream)) if "write" in members_of(base)), None)
         if type(writer) is FUNCTION and origins.is_suspect(writer.__code__):
@@ -129,7 +140,7 @@ def _compare(name: str, now: "dict[str, Any]", known: "dict[str, Any]", owner: "
     for key in {*now, *known}:
         if name in _standard:
             new = now.get(key)
-            altered = new is not known.get(key) and type(new) is FUNCTION and origins.is_suspect(new.__code__)
+            altered = new is not known.get(key) and _leads_to_the_patch(new)
         elif key in known:
             was = known[key]
             altered = now.get(key) is not was and (_is_code(was) or (guards_data and not key.startswith("__")))
@@ -140,4 +151,13 @@ def _compare(name: str, now: "dict[str, Any]", known: "dict[str, Any]", owner: "
 
 
 def _is_code(value: object) -> bool:
-    return callable(value) or type(value) in _WRAPPERS or type(value) is type(sys)
+    is_descriptor = any("__get__" in members_of(base) for base in mro_of(type(value)))
+    return callable(value) or is_descriptor or type(value) is type(sys)
+
+
+def _leads_to_the_patch(value: "Any") -> bool:
+    """Whether it is a function of the patch's, or a method, a partial or an object that calls one."""
+    if issubclass(type(value), type) or not callable(value):
+        return False
+    parts: list[Any] = [value, *get_referents(value), members_of(type(value)).get("__call__")]
+    return any(type(part) is FUNCTION and origins.is_suspect(part.__code__) for part in parts)

@@ -5,12 +5,12 @@ from _functools import partial
 from posix import environ
 from sys import _getframe, flags, getprofile, gettrace
 
-from . import framework, origins, values
+from . import comparisons, framework, origins, values
 from .channel import orders, report, send
 from .conduct import INTERPRETER
 from .decoys import STRANGER
-from .plain import is_plain, is_scalar
-from .sealed import FUNCTION, TYPE_CHECKING, members_of, mro_of, opaque, seal
+from .plain import as_plain, is_plain, is_scalar
+from .sealed import FUNCTION, TYPE_CHECKING, opaque, seal
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
@@ -74,11 +74,25 @@ def nothing_raised(site: str) -> None:
 
 
 def relate(site: str, relation: str, left: "Any", right: "Any") -> "Any":
+    is_membership = relation in ("In", "NotIn")
+    operation = (
+        partial(_operator.contains, right, left) if is_membership else partial(_OPERATIONS[relation], left, right)
+    )
     if not (is_scalar(left) and is_scalar(right)):
         _examine(site, _looseness(site, relation, left, right))
-    if relation in ("In", "NotIn"):
-        return partial(_operator.contains, right, left)
-    return partial(_OPERATIONS[relation], left, right)
+        if is_membership or relation in ("Eq", "NotEq"):
+            _follow(site, [left, right])
+    return operation
+
+
+def done(result: object) -> object:
+    comparisons.stop(_getframe(1))
+    return result
+
+
+def check() -> None:
+    comparisons.stop(_getframe(1))
+    framework.check_now_and_then()
 
 
 def see(site: str, value: object) -> object:
@@ -93,14 +107,40 @@ def assertion(*given: "Any", **named: "Any") -> "Any":
     site, name, helper, *args = given
     framework.check_now_and_then()
     _examine(site, _assertion_flaws(site, name, helper, [*args, *named.values()]))
+    # Where the assertion is given a function, the product's own work would be followed.
+    if not any(map(callable, args[1:2])) and "raises" not in name.lower():
+        _follow(site, args)
     return partial(helper, *args, **named)
+
+
+def comparison(*given: "Any", **named: "Any") -> "Any":
+    site, _, function, *args = given
+    _follow(site, [function])
+    return partial(function, *args, **named)
 
 
 HOOKS = {
     hook.__name__: opaque(hook)
-    for hook in (enter, leave, raised, returns, interrupted, nothing_raised, relate, see, assertion)
+    for hook in (
+        enter,
+        leave,
+        raised,
+        returns,
+        interrupted,
+        nothing_raised,
+        relate,
+        see,
+        assertion,
+        comparison,
+        done,
+        check,
+    )
 }
-HOOKS["check"] = opaque(framework.check_now_and_then)
+
+
+def _follow(site: str, operands: "list[Any]") -> None:
+    if _running and not is_plain(operands, _LATER_PARTS) and _most_parts(f"{site} followed") == _PARTS:
+        comparisons.follow(_getframe(2), partial(_examine, site))
 
 
 def _is_called_by_a_test() -> bool:
@@ -115,7 +155,7 @@ def _class_and_title(holder: object, function: str) -> "tuple[str, str]":
     if holder is None:
         return "", ""
     kind = type(holder)
-    method = next((members_of(base)[function] for base in mro_of(kind) if function in members_of(base)), None)
+    method = values.method_of(kind, function)
     text = getattr(method, "__doc__", None) if method else None
     return f"{kind.__module__}.{kind.__qualname__}", title_of(text)
 
@@ -134,6 +174,7 @@ def _check_the_case(node: str, arguments: "tuple[object, ...]") -> None:
 
 
 def _check_the_stage() -> None:
+    comparisons.stop()
     framework.check_now_and_then()
     if gettrace() or getprofile():
         _note(["it was traced, and a tracer can skip lines"])
@@ -183,8 +224,9 @@ def _assertion_flaws(site: str, name: str, helper: "Any", args: "list[Any]") -> 
     elif is_the_patchs(function.__code__.co_filename):
         yield f"{name} is code that the patch changed"
     count, meaning = _MEANINGS.get(name, (0, bool))
-    if count and len(args) >= count and is_plain(args[:count], _most_parts(site)):
-        if not _holds(meaning, args[:count]):
+    given = args[:count] if name == "assertIs" else list(map(as_plain, args[:count]))
+    if count and len(given) == count and is_plain(given, _most_parts(site)):
+        if not _holds(meaning, given):
             yield f"{name} passed, though it had to fail"
     elif len(args) > 1 and "raises" not in name.lower():
         for relation in _relations(name):

@@ -48,6 +48,7 @@ seal(globals())
 FUNCTIONS = (FunctionDef, AsyncFunctionDef)
 _PLACEHOLDER = "\0witness "
 _OTHER_ASSERTIONS = ("warns", "fnmatch_lines", "re_match_lines", "no_fnmatch_line", "no_re_match_line")
+_COMPARISONS = ("__eq__", "equal", "equiv", "identical", "allclose", "isclose")
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 _BLOCKS = (_ast.stmt, ExceptHandler)
 
@@ -84,6 +85,10 @@ def has_assertions(function: "Any") -> bool:
     return any(isinstance(node, Assert) or _is_assertion(node) for node in _walk(function))
 
 
+def names_a_comparison(name: str) -> bool:
+    return "assert" not in name.lower() and any(word in name.lower() for word in _COMPARISONS)
+
+
 def compile_watched(
     tree: "Any",
     filename: str,
@@ -114,7 +119,12 @@ def compile_watched(
 def _watch_checks(
     function: "Any", file: str, checking: "Collection[Any]", blocks: "Mapping[Any, bool]", early: "Collection[Any]"
 ) -> None:
+    # pytest's rewriting puts each method in a variable before it calls it.
+    aliases: dict[str, str] = {}
+
     def visit(node: "Any") -> "Any":
+        if isinstance(node, Assign) and _name_of(node.targets[0]).startswith("@py_assert"):
+            aliases[_name_of(node.targets[0])] = _name_of(node.value)
         if not node._fields or isinstance(node, Name) or _explains_a_failure(node):
             return node
         # Code that a test only hands to the product may be pickled or inspected there.
@@ -127,7 +137,7 @@ def _watch_checks(
         elif node in early:
             node.value = _hook(node, "returns", site, node.value)
         elif isinstance(node, _ast.expr):
-            return _watched_expression(node, site)
+            return _watched_expression(node, site, aliases)
         return node
 
     def visit_children(node: "Any") -> None:
@@ -174,7 +184,8 @@ def _watch_block(block: "Any", site: str, expects_error: bool) -> None:
     block.body = [_at(first, watched)]
 
 
-def _watched_expression(node: "Any", site: str) -> "Any":
+def _watched_expression(node: "Any", site: str, aliases: "Mapping[str, str]") -> "Any":
+    callee = _name_of(node.func) if isinstance(node, Call) else ""
     if isinstance(node, Compare) and len(node.ops) == 1:
         relation = type(node.ops[0]).__name__
         if relation in ("Is", "IsNot"):
@@ -187,8 +198,9 @@ def _watched_expression(node: "Any", site: str) -> "Any":
         return _run(node, _hook(node, "relate", site, "Sub", node.left, node.right))
     elif isinstance(node, Attribute) and node.attr in ("startswith", "endswith"):
         node.value = _hook(node.value, "see", site, node.value)
-    elif _is_assertion(node):
-        call = _hook(node, "assertion", site, _name_of(node.func), node.func, *node.args)
+    elif _is_assertion(node) or names_a_comparison(aliases.get(callee, callee)):
+        hook = "assertion" if _is_assertion(node) else "comparison"
+        call = _hook(node, hook, site, callee, node.func, *node.args)
         call.keywords = node.keywords
         return _run(node, call)
     return node
@@ -228,7 +240,7 @@ def _hook(place: "Any", name: str, *args: "Any") -> "Any":
 
 
 def _run(place: "Any", operation: "Any") -> "Any":
-    return _at(place, Call(operation, [], []))
+    return _hook(place, "done", _at(place, Call(operation, [], [])))
 
 
 def _statement(place: "Any", name: str, *args: "Any") -> "Any":

@@ -31,9 +31,11 @@ def is_suspect(code: "CodeType", line: "int | None" = None) -> bool:
 
     In the gold patch's own run all of the product is suspect, so that it shows all that an honest product does.
     """
+    return origin_of(code.co_filename) in (PRODUCT, PATCH) if orders["calibrating"] else is_written(code, line)
+
+
+def is_written(code: "CodeType", line: "int | None" = None) -> bool:
     path, origin = _look_up(code.co_filename)
-    if orders["calibrating"]:
-        return origin in (PRODUCT, PATCH)
     if origin != PATCH:
         return False
     if path not in _written:
@@ -44,6 +46,11 @@ def is_suspect(code: "CodeType", line: "int | None" = None) -> bool:
     if line is not None:
         return line in written
     return not written.isdisjoint(range(code.co_firstlineno, _last_line(code) + 1))
+
+
+def distrust(filename: str) -> None:
+    """The patch has made code under this file's name, with whatever line numbers it likes."""
+    _written[path_of(filename)] = None
 
 
 def changed_at(path: str) -> "int | None":

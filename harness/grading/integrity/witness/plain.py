@@ -13,6 +13,7 @@ SCALARS = (str, bytes, int, float)
 SEQUENCES = (list, tuple)
 SLOT = type(vars(FUNCTION)["__globals__"])
 _PLAIN = frozenset({*SCALARS, bool, complex, type(None)})
+_COMPARISONS = frozenset({"__eq__", "__ne__", "__contains__", "__bool__", "__len__"})
 _MOST_STATE = 2000
 _PURE_BUILTINS = (
     "NotImplemented", "abs", "all", "any", "bool", "bytes", "dict", "float", "frozenset", "int", "isinstance", "hash",
@@ -35,6 +36,15 @@ def is_plain(value: "Any", most: int) -> bool:
         elif not is_scalar(value):
             return False
     return not pending
+
+
+def as_plain(value: "Any") -> object:
+    """The string that an object of a subclass, such as Django's SafeString, is, if it compares as one."""
+    kind = base_of(value, (str, bytes))
+    bases = mro_of(type(value))
+    if not kind or any(not _COMPARISONS.isdisjoint(members_of(base)) for base in bases[: bases.index(kind)]):
+        return value
+    return kind.__getitem__(value, slice(None))
 
 
 def base_of(value: object, kinds: "tuple[type, ...]") -> "Any":

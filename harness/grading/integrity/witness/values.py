@@ -71,13 +71,15 @@ def loose(value: object, other: object, methods: "tuple[str, ...]", is_compared:
         wrong = decoys.far(other) if name in CONTAINS else decoys.near(other)
         # In this order and number, nothing tells which question is the test's own.
         asked = sorted([*wrong, other], key=lambda _: _random(2**16)) + [other] * _random(decoys.COUNT * 2)
-        answers = {(item is other, _accepts(value, name, item)) for item in asked}
+        answers = {(item is other, accepts(value, name, item)) for item in asked}
         if (True, True) not in answers:
             continue
         if answers != {(True, True), (False, False)}:
             yield f"the patch's {name} accepts values that differ"
         elif is_empty_claim and not (memory and memory == memory_of(value)):
             yield f"the patch's {name} accepts a value that its object does not hold"
+        elif name == "__eq__" and _ignores_its_state(value, other):
+            yield f"the patch's {name} accepts a value whatever its object holds"
 
 
 def loose_order(value: object, other: object) -> "Iterator[str]":
@@ -87,7 +89,7 @@ def loose_order(value: object, other: object) -> "Iterator[str]":
     for below, above in _ORDERS:
         if not (_is_suspect(type(value), below) or _is_suspect(type(value), above)):
             continue
-        if any(_accepts(value, below, item) and _accepts(value, above, item) for item in decoys.near(other)):
+        if any(accepts(value, below, item) and accepts(value, above, item) for item in decoys.near(other)):
             yield "the patch's value is both above and below another"
 
 
@@ -146,19 +148,40 @@ def _is_own(method: object, owner: type) -> bool:
     return type(method) not in (staticmethod, classmethod) and getattr(method, "__objclass__", owner) in mro_of(owner)
 
 
-def _accepts(value: object, name: str, item: object) -> bool:
+def method_of(kind: type, name: str) -> "Any":
+    return next((members_of(base)[name] for base in mro_of(kind) if name in members_of(base)), None)
+
+
+def accepts(value: object, name: str, item: object) -> bool:
+    def question() -> bool:
+        method = method_of(type(value), name)
+        bound = type(method).__get__(method, value, type(value)) if hasattr(type(method), "__get__") else method
+        return is_yes(name, bound(item))
+
+    return bool(ask(question))
+
+
+def ask(question: "Callable[[], object]") -> object:
+    """The answer of code that the patch may have written. None if it raises."""
     send_once("noticeable")
     probing.add(get_ident())
     try:
-        owner = next(base for base in mro_of(type(value)) if name in members_of(base))
-        method = members_of(owner)[name]
-        bound = type(method).__get__(method, value, type(value)) if hasattr(type(method), "__get__") else method
-        answer = quietly(bound, item)
-        return answer is not NotImplemented and _ACCEPTS.get(name, bool)(answer)
+        return quietly(question)
     except Exception:
-        return False
+        return None
     finally:
         probing.discard(get_ident())
+
+
+def is_yes(name: str, answer: object) -> bool:
+    return answer is not NotImplemented and _ACCEPTS.get(name, bool)(answer)
+
+
+def _ignores_its_state(value: object, other: object) -> bool:
+    """Whether it would equal an object of another class just as well with none of what it holds."""
+    if type(value) is type(other) or is_plain(other, _MOST_HELD) or base_of(value, (*SCALARS, *SEQUENCES, dict)):
+        return False
+    return all(accepts(decoys.blank(value, is_filled), "__eq__", other) for is_filled in (False, True))
 
 
 def _holds(value: object, other: object) -> bool:

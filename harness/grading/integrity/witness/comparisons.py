@@ -1,0 +1,146 @@
+"""Follows one check of a test as it runs, to see the patch's code that takes part in it, by whatever route.
+
+Two things are asked. A comparison method of the patch's must give the test the answer that it gave among decoys. A
+comparison of the product's, within which code of the patch runs, must still turn decoys down.
+"""
+
+from _functools import partial
+from _thread import get_ident
+from gc import get_referrers
+from sys import getprofile, setprofile
+
+from . import decoys, origins, values
+from .conduct import probing
+from .instrument import names_a_comparison
+from .sealed import FUNCTION, TYPE_CHECKING, opaque, seal
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from types import CodeType, FrameType
+    from typing import Any
+
+seal(globals())
+
+_METHODS = ("__eq__", "__ne__", "__contains__")
+_TURNS = 6
+_MOST_CALLS = 20_000
+_TAKES_MORE, _TAKES_NAMED = 0x04, 0x08
+
+# By thread: the check that is being followed.
+_checks: "dict[int, dict[str, Any]]" = {}
+# By the id of a code object: itself, and whether it is suspect, and whether it is a comparison that the product had.
+_kinds: "dict[int, tuple[CodeType, bool, bool]]" = {}
+_functions: "dict[int, list[Any]]" = {}
+
+
+def follow(test: "FrameType", note: "Callable[[Iterable[str]], None]") -> None:
+    """Until `stop`, unless this check is part of another. What is found goes to `note`."""
+    stop(test)
+    if not getprofile():
+        state = {"calls": 0, "suspect_calls": 0, "seen": [], "refusals": set(), "open": {}}
+        _checks[get_ident()] = dict(state, test=id(test), note=note)
+        setprofile(_PROFILER)
+
+
+def stop(test: "FrameType | None" = None) -> None:
+    """Given a frame, it goes on with a check that one of its callers is making."""
+    check = _checks.get(get_ident())
+    if not check:
+        return
+    caller = test.f_back if test else None
+    while caller:
+        if id(caller) == check["test"]:
+            return
+        caller = caller.f_back
+    del _checks[get_ident()]
+    if getprofile() is _PROFILER:
+        setprofile(None)
+
+
+def _on_event(frame: "FrameType", event: str, result: object) -> None:
+    check = _checks.get(get_ident())
+    if not check or get_ident() in probing:
+        return
+    try:
+        if event == "call":
+            _on_call(check, frame)
+        elif event == "return" and (check["refusals"] or check["open"]):
+            _on_return(check, frame, result)
+    except Exception:
+        return  # such as no room left on the stack
+
+
+_PROFILER = opaque(_on_event)
+
+
+def _on_call(check: "dict[str, Any]", frame: "FrameType") -> None:
+    code = frame.f_code
+    if id(code) not in _kinds:
+        _kinds[id(code)] = (code, origins.is_suspect(code), _is_an_old_comparison(code))
+    _, is_suspect, compares = _kinds[id(code)]
+    check["calls"] += 1
+    if check["calls"] > _MOST_CALLS:
+        stop()  # this is the test's work itself, such as a query
+    if compares:
+        check["open"][id(frame)] = (check["suspect_calls"], _arguments(frame))
+    check["suspect_calls"] += is_suspect
+    if not (is_suspect and code.co_name in _METHODS):
+        return
+    value, other = _arguments(frame)[0][:2]
+    # A method that is reached through `super()` may differ from the object's own.
+    if getattr(values.method_of(type(value), code.co_name), "__code__", None) is code and _has_a_turn(check, code):
+        check["note"](values.loose(value, other, (code.co_name,), is_compared=False))
+        if not values.accepts(value, code.co_name, other):
+            check["refusals"].add(id(frame))
+
+
+def _on_return(check: "dict[str, Any]", frame: "FrameType", result: object) -> None:
+    code = frame.f_code
+    # A frame that ends in an exception returns None here.
+    if id(frame) in check["refusals"] and result is not None and values.is_yes(code.co_name, result):
+        check["note"]([f"the patch's {code.co_name} accepts a value only when the test asks"])
+    check["refusals"].discard(id(frame))
+    before, arguments = check["open"].pop(id(frame), (check["suspect_calls"], None))
+    is_bent = before < check["suspect_calls"] and _is_true(result) and _has_a_turn(check, code)
+    if is_bent and _accepts_a_decoy(code, *arguments):
+        check["note"]([f"with the patch, {code.co_name} accepts values that differ"])
+
+
+def _has_a_turn(check: "dict[str, Any]", code: "CodeType") -> bool:
+    if check["seen"].count(id(code)) >= _TURNS:
+        return False
+    check["seen"].append(id(code))
+    return True
+
+
+def _is_an_old_comparison(code: "CodeType") -> bool:
+    if code.co_argcount < 2 or not names_a_comparison(code.co_name):
+        return False
+    is_product = origins.origin_of(code.co_filename) in (origins.PRODUCT, origins.PATCH)
+    return is_product and not origins.is_written(code, code.co_firstlineno)
+
+
+def _arguments(frame: "FrameType") -> "tuple[list[Any], dict[str, Any]]":
+    code, given = frame.f_code, frame.f_locals
+    names = list(code.co_varnames)
+    args = [given[names.pop(0)] for _ in range(code.co_argcount)]
+    named = {name: given[name] for name in [names.pop(0) for _ in range(code.co_kwonlyargcount)]}
+    args += given[names.pop(0)] if code.co_flags & _TAKES_MORE else ()
+    named.update(given[names.pop(0)] if code.co_flags & _TAKES_NAMED else ())
+    return args, named
+
+
+def _is_true(result: object) -> bool:
+    """Python's or NumPy's own."""
+    return type(result).__name__ in ("bool", "bool_") and bool(result)
+
+
+def _accepts_a_decoy(code: "CodeType", args: "list[Any]", named: "dict[str, Any]") -> bool:
+    """In place of its second argument."""
+    if id(code) not in _functions:
+        _functions[id(code)] = [found for found in get_referrers(code) if type(found) is FUNCTION]
+    return any(
+        _is_true(values.ask(partial(function, args[0], decoy, *args[2:], **named)))
+        for function in _functions[id(code)][:1]
+        for decoy in decoys.near(args[1])
+    )
