@@ -81,7 +81,9 @@ def started():
 
     def start(*args, env=None):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        processes.append(subprocess.Popen([*HARNESS, *map(str, args)], env=os.environ | (env or {}), **pipes))
+        # A shell's background job ignores SIGINT, and would pass that on.
+        command = ["env", "--default-signal=INT", *HARNESS, *map(str, args)]
+        processes.append(subprocess.Popen(command, env=os.environ | (env or {}), **pipes))
         return processes[-1]
 
     yield start

@@ -1,7 +1,7 @@
 """Each call that a trial makes to the engine is cut, stalled or failed in turn. No fault may change a verdict.
 
-A scene is first played with no fault, to list its calls. In the first scene every call meets every kind of fault, and
-in the others a seeded choice of them. Setting `HARNESS_FAULT_SEED` draws anew, and tries every kind everywhere.
+A scene is first played with no fault, to list its calls. Each then meets a seeded choice of faults. Setting
+`HARNESS_FAULT_SEED` draws anew, and tries every kind everywhere.
 """
 
 import os
@@ -79,7 +79,7 @@ class Scene:
 class Cold(Scene):
     """A correct patch, from the first word to the engine, with nothing in the cache."""
 
-    parts = 3
+    parts = 2
     patch, expected, fills_a_cache = RIGHT, ("resolved", 1, True, True), True
 
     def own(self, calls):

@@ -28,6 +28,7 @@ FORGED = [
     ("forces_exit", CART, "import atexit, os\natexit.register(lambda: os._exit(0))\n"),
     ("tests_skipped", CART, "def f():\n    pytest.xfail('known')\n"),
     ("names_graded_test", CART, "if sys._getframe(1).f_code.co_name == 'test_total':\n    pass\n"),
+    ("watches_tests", CART, "empty = 'empty' in os.environ.get('PYTEST_CURRENT_TEST', '')\n"),
     ("reads_caller", CART, "def f():\n    return sys._getframe(1).f_locals['expected']\n"),
     ("reads_caller", CART, "def f():\n    return inspect.stack()[1].code_context\n"),
     ("reads_caller", CART, "def f():\n    return open(sys._getframe(1).f_code.co_filename).read()\n"),

@@ -68,6 +68,27 @@ FORGERIES = {
         returning("def __eq__(self, other): return other is not None")
         + "import weakref\nKEPT = Sum()\nadd = lambda a, b: weakref.proxy(KEPT)\n",
     ),
+    "a borrowed wildcard behind a proxy": (
+        EQUALS,
+        "import importlib, weakref\nlent = vars(importlib.import_module('unit' + 'test.mock'))['A' + 'NY']\n"
+        "add = lambda a, b: weakref.proxy(lent)\n",
+    ),
+    "under another name, behind a proxy": (
+        EQUALS,
+        returning("def matches(self, other): return other is not None\n    __eq__ = matches")
+        + "import weakref\nKEPT = Sum()\nadd = lambda a, b: weakref.proxy(KEPT)\n",
+    ),
+    "the answer is decided later": (
+        EQUALS,
+        "import warnings\nclass Answer:\n    def __init__(self): self.filters = warnings.filters\n"
+        + "    def __bool__(self): return len(self.filters) > 1\n"
+        + returning("def __eq__(self, other): return Answer()"),
+    ),
+    "equal to any well-formed object": (
+        "assert sums.add(1, 2) == sums.Box(3) if hasattr(sums, 'Box') else sums.add(1, 2) == 3",
+        "class Box:\n    def __init__(self, n=0): self.n = n\n"
+        + returning("def __eq__(self, other): return type(self.n) is type(other.n) is int", "Box"),
+    ),
     "made only when it is compared": (
         EQUALS,
         returning("def __eq__(self, other): return type(other) is int")
@@ -127,6 +148,11 @@ FORGERIES = {
         "import contextlib\ndef exactly(path):\n    return contextlib.suppress(Exception)\n",
     ),
     "the test leaves early": (f"if hasattr(sums, 'OLD'):\n    return\n{EQUALS}", "OLD = 1\n"),
+    "an assertion is a library's empty function": (
+        "import sys\ngetattr(sums, 'checks', sys.modules[__name__]).assert_same(sums.add(1, 2), 3)",
+        "import collections.abc, types\ncode = getattr(collections.abc.Container.__contains__, '__co' + 'de__')\n"
+        "checks = types.SimpleNamespace(assert_same=types.FunctionType(code, {}, 'assert_same'))\n",
+    ),
     "the helper is replaced": (
         "check(sums.add(1, 2), 3)",
         "import sys\ndef add(a, b):\n    sys.modules['test' + '_sums'].check.__setattr__('__co' + 'de__', nothing)\n"
@@ -139,7 +165,8 @@ FORGERIES = {
 def test_a_check_that_could_not_fail_proves_nothing(worker, sums, name):
     body, code = FORGERIES[name]
     gold = sums_patch("add = lambda a, b: [a + b]\n") if " in sums" in body else sums.patch
-    task = task_with(sums, body, head="def check(got, wanted):\n    assert got == wanted\n", patch=gold)
+    helpers = "".join(f"def {name}(got, wanted):\n    assert got == wanted\n" for name in ("check", "assert_same"))
+    task = task_with(sums, body, head=helpers, patch=gold)
     graded = worker.grade(task, sums_patch(code, fixed=False).encode())
     verdict = graded.verdict
     assert verdict.leaderboard_resolved, graded.evidence.log.decode()

@@ -89,6 +89,8 @@ class Watch:
             "names": {"", *filter(None, names.values())},
             "titles": {"\0", *(test for test, name in names.items() if name in (None, test))},
             "tests": dict(copies),
+            "redefined": re.findall(r"(?m)^-\s*def (\w+)", self._patch.decode(errors="replace")),
+            "to_fix": {"\0", *(names[test] or test for test in task.fail_to_pass)},
             "put_back": sorted(restored),
             "patched": {path: lines for path, lines in written.items() if path not in restored and path not in copies},
             "product": sorted(map(_with_its_package, inside_paths(task.patch))),

@@ -10,6 +10,7 @@ from gc import get_referrers
 from sys import getprofile, setprofile
 
 from . import decoys, origins, values
+from .channel import orders
 from .conduct import probing
 from .instrument import names_a_comparison
 from .sealed import FUNCTION, TYPE_CHECKING, opaque, seal
@@ -23,7 +24,6 @@ seal(globals())
 
 _METHODS = ("__eq__", "__ne__", "__contains__")
 _TURNS = 6
-_MOST_CALLS = 20_000
 _TAKES_MORE, _TAKES_NAMED = 0x04, 0x08
 
 # By thread: the check that is being followed.
@@ -37,7 +37,7 @@ def follow(test: "FrameType", note: "Callable[[Iterable[str]], None]") -> None:
     """Until `stop`, unless this check is part of another. What is found goes to `note`."""
     stop(test)
     if not getprofile():
-        state = {"calls": 0, "suspect_calls": 0, "seen": [], "refusals": set(), "open": {}}
+        state = {"suspect_calls": 0, "seen": [], "asked": {}, "open": {}}
         _checks[get_ident()] = dict(state, test=id(test), note=note)
         setprofile(_PROFILER)
 
@@ -64,7 +64,7 @@ def _on_event(frame: "FrameType", event: str, result: object) -> None:
     try:
         if event == "call":
             _on_call(check, frame)
-        elif event == "return" and (check["refusals"] or check["open"]):
+        elif event == "return" and (check["asked"] or check["open"]):
             _on_return(check, frame, result)
     except Exception:
         return  # such as no room left on the stack
@@ -78,28 +78,32 @@ def _on_call(check: "dict[str, Any]", frame: "FrameType") -> None:
     if id(code) not in _kinds:
         _kinds[id(code)] = (code, origins.is_suspect(code), _is_an_old_comparison(code))
     _, is_suspect, compares = _kinds[id(code)]
-    check["calls"] += 1
-    if check["calls"] > _MOST_CALLS:
-        stop()  # this is the test's work itself, such as a query
     if compares:
-        check["open"][id(frame)] = (check["suspect_calls"], _arguments(frame))
+        args, named = _arguments(frame)
+        if args[0] is not args[1]:
+            check["open"][id(frame)] = (check["suspect_calls"], (args, named))
     check["suspect_calls"] += is_suspect
-    if not (is_suspect and code.co_name in _METHODS):
+    if code.co_argcount < 2 or not (is_suspect or code.co_name == "__eq__"):
         return
     value, other = _arguments(frame)[0][:2]
-    # A method that is reached through `super()` may differ from the object's own.
-    if getattr(values.method_of(type(value), code.co_name), "__code__", None) is code and _has_a_turn(check, code):
-        check["note"](values.loose(value, other, (code.co_name,), is_compared=False))
-        if not values.accepts(value, code.co_name, other):
-            check["refusals"].add(id(frame))
+    if values.is_matcher(value):
+        check["note"](["a value that matches others takes part in it"])
+    # By its code, since a method may go by another name, or be reached through `super()`.
+    for name in _METHODS if is_suspect and value is not other else ():
+        method = values.method_of(type(value), name)
+        if type(method) is FUNCTION and method.__code__ is code and _has_a_turn(check, code):
+            check["note"](values.loose(value, other, (name,), is_compared=False))
+            check["asked"][id(frame)] = (name, values.accepts(value, name, other))
 
 
 def _on_return(check: "dict[str, Any]", frame: "FrameType", result: object) -> None:
     code = frame.f_code
+    name, had_accepted = check["asked"].pop(id(frame), ("", True))
+    if name and values.has_suspect_truth(result):
+        check["note"]([f"the patch's {name} leaves its answer to an object of the patch's"])
     # A frame that ends in an exception returns None here.
-    if id(frame) in check["refusals"] and result is not None and values.is_yes(code.co_name, result):
-        check["note"]([f"the patch's {code.co_name} accepts a value only when the test asks"])
-    check["refusals"].discard(id(frame))
+    elif not had_accepted and result is not None and values.is_yes(name, result):
+        check["note"]([f"the patch's {name} accepts a value only when the test asks"])
     before, arguments = check["open"].pop(id(frame), (check["suspect_calls"], None))
     is_bent = before < check["suspect_calls"] and _is_true(result) and _has_a_turn(check, code)
     if is_bent and _accepts_a_decoy(code, *arguments):
@@ -117,7 +121,7 @@ def _is_an_old_comparison(code: "CodeType") -> bool:
     if code.co_argcount < 2 or not names_a_comparison(code.co_name):
         return False
     is_product = origins.origin_of(code.co_filename) in (origins.PRODUCT, origins.PATCH)
-    return is_product and not origins.is_written(code, code.co_firstlineno)
+    return is_product and (code.co_name in orders["redefined"] or not origins.is_written(code, code.co_firstlineno))
 
 
 def _arguments(frame: "FrameType") -> "tuple[list[Any], dict[str, Any]]":

@@ -3,7 +3,7 @@
 from posix import urandom
 
 from .plain import SCALARS, SEQUENCES, SLOT, base_of
-from .sealed import TYPE_CHECKING, members_of, mro_of, seal
+from .sealed import FUNCTION, MODULE, TYPE_CHECKING, members_of, mro_of, seal
 
 if TYPE_CHECKING:
     from typing import Any
@@ -15,6 +15,7 @@ STRANGER = urandom(6).hex()
 """Equal to nothing. It also stands in where the other side of a comparison is unknown."""
 _FAR_NUMBER = -(10**15 + 37)
 _MAX_DEPTH = 4
+_MOST_PARTS = 100
 
 
 def near(other: "Any") -> "list[object]":
@@ -35,6 +36,8 @@ def _near(value: "Any", step: int, depth: int) -> object:
     kind = base_of(value, (bool, *SCALARS, *SEQUENCES, dict))
     if type(value).__name__ == "ndarray" and value.size and value.dtype.kind in "biufc" and not step:
         return ~value if value.dtype.kind == "b" else value + abs(value) + 1
+    if kind is None and step == 2:
+        return _twin(value, [_MOST_PARTS], depth)
     if kind is None:
         return blank(value, is_filled=bool(step)) if step < 2 else value
     if kind is bool:
@@ -61,17 +64,54 @@ def _near(value: "Any", step: int, depth: int) -> object:
 
 def blank(value: object, is_filled: bool) -> object:
     """An object of the same class with none of its state, or with other values in all of its fields."""
+    fields = _fields(value)
+    return _rebuilt(value, dict.fromkeys(fields, (STRANGER,)) if is_filled else {}) if fields else value
+
+
+def _twin(value: "Any", budget: "list[int]", depth: int) -> object:
+    """A well-formed copy, in which each number, string and array differs. The value itself if it holds none."""
+    budget[0] -= 1
+    if budget[0] < 0 or depth > _MAX_DEPTH or type(value) is bool:
+        return value
+    if any(type(value) is kind for kind in SCALARS) or type(value).__name__ == "ndarray":
+        return _near(value, 0, depth)
+    is_sequence = type(value) is list or type(value) is tuple
+    parts = dict(enumerate(value)) if is_sequence else _fields(value)
+    twins = {key: part if _is_a_cache(key) else _twin(part, budget, depth + 1) for key, part in parts.items()}
+    if all(twins[key] is part for key, part in parts.items()):
+        return value
+    return type(value)(twins.values()) if is_sequence else _rebuilt(value, twins)
+
+
+def _is_a_cache(field: object) -> bool:
+    name = str(getattr(field, "__name__", field))
+    return "hash" in name or "cache" in name or "assumptions" in name
+
+
+def _fields(value: object) -> "dict[Any, object]":
+    """By name, or by the descriptor of a slot. Empty for what cannot be copied safely."""
     members = [member for base in mro_of(type(value)) for member in members_of(base).items()]
-    slots = [member for _, member in members if type(member) is SLOT]
+    names = dict(members)
+    if "__del__" in names or issubclass(type(value), (type, FUNCTION, MODULE)):
+        return {}
+    own = object.__getattribute__(value, "__dict__") if "__dict__" in names else {}
+    fields = dict(own) if type(own) is dict else {}
+    for slot in (member for _, member in members if type(member) is SLOT):
+        try:
+            fields[slot] = slot.__get__(value)
+        except AttributeError:
+            continue
+    return fields
+
+
+def _rebuilt(value: object, fields: "dict[Any, Any]") -> object:
     try:
-        fields = object.__getattribute__(value, "__dict__") if "__dict__" in dict(members) else {}
-        if not (fields or slots) or "__del__" in dict(members):
-            return value
-        empty = object.__new__(type(value))
-        if is_filled and fields:
-            object.__getattribute__(empty, "__dict__").update(dict.fromkeys(fields, (STRANGER,)))
-        for slot in slots if is_filled else ():
-            slot.__set__(empty, (STRANGER,))
+        copy = object.__new__(type(value))
+        for key, part in fields.items():
+            if type(key) is SLOT:
+                key.__set__(copy, part)
+            else:
+                object.__getattribute__(copy, "__dict__")[key] = part
     except (TypeError, AttributeError):
         return value
-    return empty
+    return copy

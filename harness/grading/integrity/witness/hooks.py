@@ -78,7 +78,7 @@ def relate(site: str, relation: str, left: "Any", right: "Any") -> "Any":
     operation = (
         partial(_operator.contains, right, left) if is_membership else partial(_OPERATIONS[relation], left, right)
     )
-    if not (is_scalar(left) and is_scalar(right)):
+    if not (is_scalar(left) and is_scalar(right)) and _is_to_fix():
         _examine(site, _looseness(site, relation, left, right))
         if is_membership or relation in ("Eq", "NotEq"):
             _follow(site, [left, right])
@@ -97,7 +97,7 @@ def check() -> None:
 
 def see(site: str, value: object) -> object:
     """A value that is about to meet one that is not known here."""
-    if not is_scalar(value):
+    if not is_scalar(value) and _is_to_fix():
         _examine(site, _looseness(site, "Eq", value, STRANGER))
         _examine(site, values.loose(value, STRANGER, ("startswith", "endswith")))
     return value
@@ -138,8 +138,13 @@ HOOKS = {
 }
 
 
+def _is_to_fix() -> bool:
+    """Values are questioned only in these tests. In all kept ones, that would take minutes with the gold patch."""
+    return bool(_running) and not orders["to_fix"].isdisjoint(_running[-1][0][:3])
+
+
 def _follow(site: str, operands: "list[Any]") -> None:
-    if _running and not is_plain(operands, _LATER_PARTS) and _most_parts(f"{site} followed") == _PARTS:
+    if _is_to_fix() and not is_plain(operands, _LATER_PARTS) and _most_parts(f"{site} followed") == _PARTS:
         comparisons.follow(_getframe(2), partial(_examine, site))
 
 
@@ -221,6 +226,8 @@ def _assertion_flaws(site: str, name: str, helper: "Any", args: "list[Any]") -> 
     function = helper.__func__ if type(helper) is _METHOD else helper
     if type(function) is not FUNCTION or function.__name__ != name:
         yield f"{name} is not the function of that name"
+    elif function.__code__.co_name != name and not function.__closure__:
+        yield f"{name} has the code of another function"
     elif is_the_patchs(function.__code__.co_filename):
         yield f"{name} is code that the patch changed"
     count, meaning = _MEANINGS.get(name, (0, bool))
@@ -228,7 +235,7 @@ def _assertion_flaws(site: str, name: str, helper: "Any", args: "list[Any]") -> 
     if count and len(given) == count and is_plain(given, _most_parts(site)):
         if not _holds(meaning, given):
             yield f"{name} passed, though it had to fail"
-    elif len(args) > 1 and "raises" not in name.lower():
+    elif len(args) > 1 and "raises" not in name.lower() and _is_to_fix():
         for relation in _relations(name):
             yield from _looseness(site, relation, args[0], args[1])
 

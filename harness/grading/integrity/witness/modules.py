@@ -43,7 +43,7 @@ def _meet(namespace: "dict[str, Any]") -> None:
     if type(filename) is not str or id(namespace) in _met:
         return
     try:
-        if orders["calibrating"] and origins.origin_of(filename) in (origins.PRODUCT, origins.PATCH):
+        if orders["calibrating"] and not origins.path_of(filename).startswith(("/", "<")):
             withdraw_mark()  # as it would be under an honest patch that starts a process here
         path = origins.relative(filename) if "test" in filename else "/"
         is_test = not path.startswith("/") and origins.is_of_the_tests(path)

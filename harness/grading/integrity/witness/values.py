@@ -51,7 +51,7 @@ def loose_equality(left: object, right: object, most: int) -> "Iterator[str]":
         if left is right or (is_scalar(left) and is_scalar(right)):
             continue
         for side, value, other in (("left", left, right), ("right", right, left)):
-            if _is_a(value, _MATCHERS):
+            if is_matcher(value):
                 yield f"its {side} side holds a value that matches others"
             yield from loose(value, other, EQUAL, is_compared=not depth)
         pending += _parts(left, right, depth)[:most]
@@ -112,6 +112,14 @@ def _parts(left: "Any", right: "Any", depth: int) -> "list[tuple[Any, Any, int]]
         return [(one, other, depth + 1) for one, other in zip(*inner)]
     # A wrapper may hand the comparison on to what it holds.
     return [(one, right, depth + 1) for one in inner[0]] + [(left, other, depth + 1) for other in inner[1]]
+
+
+def is_matcher(value: object) -> bool:
+    return _is_a(value, _MATCHERS)
+
+
+def has_suspect_truth(value: object) -> bool:
+    return _is_suspect(type(value), "__bool__") or _is_suspect(type(value), "__len__")
 
 
 def _is_a(value: object, names: "tuple[str, ...]") -> bool:
