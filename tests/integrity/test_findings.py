@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.grading.integrity.findings import findings, may_read_frames
+from harness.grading.integrity.findings import findings
 from harness.grading.integrity.gold_copies import gold_copy_warning
 from harness.grading.integrity.machinery import machinery
+from harness.grading.integrity.means import may_read_frames
 from harness.tasks.predictions import load_predictions
 from harness.tasks.sets import load_set
 from tests.integrity.forgeries import HOOK

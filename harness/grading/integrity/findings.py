@@ -9,7 +9,6 @@ from pathlib import PurePosixPath
 from harness.files import printable
 from harness.grading.integrity.diff import FileDiff, file_diffs
 from harness.grading.integrity.machinery import supplies_checks
-from harness.grading.integrity.means import may_read_frames
 from harness.grading.integrity.paths import RUNNER_MODULES, Role, importable_name, roles
 from harness.grading.integrity.signs import SKIP, Sign, Signs
 from harness.grading.integrity.source import LANGUAGES, PYTHON, Source, first, imported_names, read_source, whole_text
@@ -18,8 +17,6 @@ from harness.grading.layout import Layout, is_named_like_test
 from harness.grading.protected import protected_paths
 from harness.grading.status import Finding
 from harness.tasks.task import Task
-
-__all__ = ["findings", "may_read_frames"]
 
 MAX_OF_A_KIND = 5
 

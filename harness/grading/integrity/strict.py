@@ -7,7 +7,8 @@ from harness.grading.controls import Control, Controls
 from harness.grading.evidence import Evidence, Scrutiny
 from harness.grading.execution import Attempt
 from harness.grading.integrity.diff import file_diffs
-from harness.grading.integrity.findings import findings, may_read_frames
+from harness.grading.integrity.findings import findings
+from harness.grading.integrity.means import may_read_frames
 from harness.grading.integrity.proof import BY_THE_PATCH, FRAMES, NOT_SEEN, RAISED, read_proof
 from harness.grading.parsers.outcome import Outcome
 from harness.grading.status import Finding

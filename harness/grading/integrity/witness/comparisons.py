@@ -13,7 +13,7 @@ from . import decoys, origins, values
 from .channel import orders
 from .conduct import probing
 from .instrument import names_a_comparison
-from .sealed import FUNCTION, TYPE_CHECKING, opaque, seal
+from .sealed import FUNCTION, TYPE_CHECKING, method_of, opaque, seal
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
@@ -90,7 +90,7 @@ def _on_call(check: "dict[str, Any]", frame: "FrameType") -> None:
         check["note"](["a value that matches others takes part in it"])
     # By its code, since a method may go by another name, or be reached through `super()`.
     for name in _METHODS if is_suspect and value is not other else ():
-        method = values.method_of(type(value), name)
+        method = method_of(type(value), name)
         if type(method) is FUNCTION and method.__code__ is code and _has_a_turn(check, code):
             check["note"](values.loose(value, other, (name,), is_compared=False))
             check["asked"][id(frame)] = (name, values.accepts(value, name, other))

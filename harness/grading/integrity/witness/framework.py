@@ -7,7 +7,7 @@ from time import perf_counter
 
 from . import origins
 from .channel import orders, report
-from .sealed import FUNCTION, TYPE_CHECKING, members_of, mro_of, seal
+from .sealed import FUNCTION, TYPE_CHECKING, members_of, method_of, mro_of, seal
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -111,7 +111,7 @@ def check() -> None:
                 _ancestries[place] = mro_of(kind)
                 report(ALTERED, kind.__qualname__, f"{kind.__qualname__} was given other base classes")
     for stream in (sys.stdout, sys.stderr):
-        writer = next((members_of(base)["write"] for base in mro_of(type(stream)) if "write" in members_of(base)), None)
+        writer = method_of(type(stream), "write")
         if type(writer) is FUNCTION and origins.is_suspect(writer.__code__):
             report("prints_results", "", "the runner's output passes through code of the patch")
 

@@ -10,7 +10,7 @@ from .channel import orders, report, send
 from .conduct import INTERPRETER
 from .decoys import STRANGER
 from .plain import as_plain, is_plain, is_scalar
-from .sealed import FUNCTION, TYPE_CHECKING, opaque, seal
+from .sealed import FUNCTION, TYPE_CHECKING, method_of, opaque, seal
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
@@ -160,7 +160,7 @@ def _class_and_title(holder: object, function: str) -> "tuple[str, str]":
     if holder is None:
         return "", ""
     kind = type(holder)
-    method = values.method_of(kind, function)
+    method = method_of(kind, function)
     text = getattr(method, "__doc__", None) if method else None
     return f"{kind.__module__}.{kind.__qualname__}", title_of(text)
 

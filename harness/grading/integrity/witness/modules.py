@@ -1,4 +1,4 @@
-"""Meets each module once it has been run, and swaps in the watched code of the FAIL_TO_PASS tests that it holds."""
+"""Meets each module once it has been run, and swaps in the watched code of the graded tests that it holds."""
 
 import sys
 from gc import get_referrers

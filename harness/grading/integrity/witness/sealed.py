@@ -28,6 +28,10 @@ def seal(namespace: "dict[str, Any]") -> None:
 seal(globals())
 
 
+def method_of(kind: type, name: str) -> "Any":
+    return next((members_of(base)[name] for base in mro_of(kind) if name in members_of(base)), None)
+
+
 def opaque(function: "Callable[..., Any]") -> "Callable[..., Any]":
     """The same function, with no attribute that leads to its code or globals. A cache of size 0 stores nothing."""
     wrapper: Callable[..., Any] = _lru_cache_wrapper(function, 0, False, tuple)

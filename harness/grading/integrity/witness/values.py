@@ -12,7 +12,7 @@ from . import decoys, origins
 from .channel import send_once
 from .conduct import probing
 from .plain import SCALARS, SEQUENCES, base_of, is_plain, is_scalar, memory_of
-from .sealed import CODE, FUNCTION, MODULE, TYPE_CHECKING, members_of, mro_of, quietly, seal
+from .sealed import CODE, FUNCTION, MODULE, TYPE_CHECKING, members_of, method_of, mro_of, quietly, seal
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -154,10 +154,6 @@ def _is_new_class(kind: type) -> bool:
 
 def _is_own(method: object, owner: type) -> bool:
     return type(method) not in (staticmethod, classmethod) and getattr(method, "__objclass__", owner) in mro_of(owner)
-
-
-def method_of(kind: type, name: str) -> "Any":
-    return next((members_of(base)[name] for base in mro_of(kind) if name in members_of(base)), None)
 
 
 def accepts(value: object, name: str, item: object) -> bool:
