@@ -23,7 +23,11 @@ def _settings(
     *,
     strict: Strict = True,
     network: Annotated[
-        str, typer.Option(metavar="WHEN", help="auto (only the tasks listed as needing one), never or always.")
+        str,
+        typer.Option(
+            metavar="WHEN",
+            help="auto (only the hosts that a task names), never, or always (the engine's whole network).",
+        ),
     ] = "auto",
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="For the tests. Default: 1800.")] = None,
     install_timeout: Annotated[

@@ -31,7 +31,7 @@ def validate(
     ids: Ids = None,
     repeat: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="Runs with and without the fix.")] = 3,
     find_network: Annotated[
-        bool, typer.Option("--find-network", help="Try broken tasks with a network, and record those that need one.")
+        bool, typer.Option("--find-network", help="Try broken tasks with a network, and record the hosts they need.")
     ] = False,
     workers: Workers = None,
     ray: Ray = None,
@@ -55,7 +55,7 @@ def validate(
     with progress() as watcher:
         run, found = workflow.validate(chosen_set(spec, ids), settings, watcher, find_network=find_network)
     if found.need_network:
-        path = record_network_needs(spec, found.need_network)
+        path = record_network_needs(spec, found.hosts)
         print(printable(f"Need a network, now recorded in {path}: {', '.join(found.need_network)}"))
     _close(run, found)
 

@@ -69,6 +69,10 @@ class Facts(BaseModel):
     stopped_at_failure: bool = False
     undone: tuple[str, ...] = ()
     """The paths of the test machinery that were put back, where that changed anything."""
+    reached: tuple[str, ...] = ()
+    """The hosts that the relay connected it to."""
+    refused: tuple[str, ...] = ()
+    """Those that it asked for in vain, each with the cause."""
     gold_failure: str = ""
     """How the gold patch failed under the same limits. Empty if it did not, or if there was no cause to try it."""
     scrutiny: Scrutiny | None = None

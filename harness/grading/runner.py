@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -12,11 +12,15 @@ from harness.grading import fail_fast, warming
 from harness.grading.blame import Wrecked, retry_or_blame, suspecting
 from harness.grading.evidence import Ending, Evidence, Facts
 from harness.grading.execution import Attempt, Execution
+from harness.grading.network.outlet import Outlet
+from harness.grading.network.service import relayed
 from harness.grading.once import Turns
 from harness.grading.plan import Plan, read_plan
 from harness.grading.preparation import BrokenEnvironment, Preparation, prepare, stored_preparation
 from harness.grading.settings import GradingSettings
 from harness.grading.verdict import judge
+from harness.images import relay
+from harness.images.build_settings import BuildSettings
 from harness.sandbox.archive import File
 from harness.sandbox.engine import Engine
 from harness.sandbox.protocol import DiskLimitPassed, Sandbox
@@ -35,8 +39,10 @@ class Runner:
         settings: GradingSettings,
         workers: int,
         adopt: Callable[[Task, str], None] = lambda task, layer: None,
+        relay_image: Callable[[], str] | None = None,
     ) -> None:
-        """`adopt` is told of each warm layer that is made."""
+        """`adopt` is told of each warm layer that is made. `relay_image` is for the tasks that need a network."""
+        self._relay_image = relay_image or partial(relay.relay_image, engine, BuildSettings())
         self.engine, self.settings = engine, settings
         self.retries = Retries(engine)
         # Tests can see it, so it is set only for a limit on CPUs, and never by the number of workers.
@@ -83,16 +89,17 @@ class Runner:
         self, warm: str | None, task: Task, image: str, attempt: Attempt, plan: Plan | None
     ) -> tuple[Evidence, bool]:
         """The evidence, and whether a broken environment would look the same."""
-        limits, network = self.settings.limits, self.settings.gives_network(task)
-        if network:
+        limits, online = self.settings.limits, self.settings.gives_internet(task)
+        relay_image = self._relay_image() if self.settings.relayed_hosts(task) else None
+        if online:
             # An install may then fetch what the image lacks.
             attempt = replace(attempt, always_install=True)
         # Twice every deadline, since a container may wait as long for its turn as it then works.
         lifetime = 2 * (3 * limits.apply_seconds + 2 * limits.install_seconds + limits.test_seconds) + _SPARE_SECONDS
         seconds: dict[str, float] = {}
         with _timed(seconds, "start"):
-            box = self.engine.start(warm or image, limits, lifetime=lifetime, network=network)
-        execution = Execution(box, task, limits, network=network, threads=self._threads)
+            box = self.engine.start(warm or image, limits, lifetime=lifetime, network=self.settings.network == "always")
+        execution = Execution(box, task, limits, network=online, threads=self._threads)
         with box, suspecting(lambda: execution.exposed):
             with self._slots:
                 try:
@@ -100,7 +107,12 @@ class Runner:
                         preparation = self._prepared(box, task, plan, image)
                 except BrokenEnvironment as error:
                     return Evidence(Facts(ending=Ending.BROKEN, detail=str(error)), error.log), True
-                evidence = execution.run(attempt, plan, preparation)
+                run = partial(execution.run, attempt, plan, preparation)
+                if relay_image:
+                    joined = relayed(self.engine, relay_image, box, task.hosts, preparation.shell, lifetime=lifetime)
+                    evidence = _with_network(joined, run, task, attempt)
+                else:
+                    evidence = run()
             verdict = judge(task, evidence)
             if evidence.facts.ending is not Ending.STOPPED and (task.eval_type == "fail_only" or not verdict.resolved):
                 evidence = _with_causes(evidence, box, execution)
@@ -116,6 +128,19 @@ class Runner:
             made = prepare(box, task, plan, image, self.settings.limits.apply_seconds, self._conda_answers)
             self._conda_answers = self._conda_answers | made.answers
             return made
+
+
+def _with_network(
+    joined: AbstractContextManager[Outlet], run: Callable[[], Evidence], task: Task, attempt: Attempt
+) -> Evidence:
+    """A failure while one of the task's hosts was down says nothing of the patch, and raises."""
+    with joined as outlet:
+        evidence = run()
+        if evidence.facts.ending is not Ending.STOPPED:
+            outlet.require_unbroken()
+    if outlet.outage and attempt.patch and not judge(task, evidence).resolved:
+        raise InfraError(f"the task's network was down: {outlet.outage}")
+    return evidence.with_facts(reached=tuple(sorted(outlet.reached)), refused=tuple(sorted(outlet.refused)))
 
 
 def _with_causes(evidence: Evidence, box: Sandbox, execution: Execution) -> Evidence:

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from harness.sandbox.limits import Limits
+from harness.tasks.hosts import reaches_out
 from harness.tasks.task import Task
 
 Network = Literal["auto", "never", "always"]
@@ -27,4 +28,10 @@ class GradingSettings(BaseModel):
         return STRICT if self.strict else LEADERBOARD
 
     def gives_network(self, task: Task) -> bool:
-        return self.network == "always" or (self.network == "auto" and task.needs_network)
+        return self.network == "always" or bool(self.relayed_hosts(task))
+
+    def relayed_hosts(self, task: Task) -> tuple[str, ...]:
+        return task.hosts if self.network == "auto" else ()
+
+    def gives_internet(self, task: Task) -> bool:
+        return self.network == "always" or reaches_out(self.relayed_hosts(task))

@@ -16,6 +16,7 @@ from harness.images.ledger import image_size
 from harness.images.lock import Pin
 from harness.images.names import Names
 from harness.images.reference import is_id, locate
+from harness.images.relay import relay_image
 from harness.images.settings import ImageSettings
 from harness.images.store import Store
 from harness.sandbox.engine import Engine
@@ -114,6 +115,9 @@ class Supply:
                 slot.users -= 1
                 slot.idle_since = time.monotonic()
                 self._wake()
+
+    def relay_image(self) -> str:
+        return relay_image(self.engine, self.settings.build, self.say)
 
     def done(self, task: Task) -> None:
         """One of the expected trials is over. An image with none left may be evicted."""

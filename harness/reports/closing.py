@@ -52,6 +52,9 @@ def _arm(scores: ArmScores) -> list[str]:
         lines.append(f"  {cached} verdict(s) came from the cache")
     if online := sum(row.network for row in rows):
         lines.append(f"  {online} trial(s) had a network")
+    met = {"reached": {host for row in rows for host in row.reached}}
+    met["were refused"] = {host for row in rows for host in row.refused}
+    lines += [f"    they {how}: {one_line('; '.join(sorted(hosts)), _LINE)}" for how, hosts in met.items() if hosts]
     return lines + [f"  warning: {warning}" for warning in scores.arm.warnings]
 
 

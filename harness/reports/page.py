@@ -102,7 +102,8 @@ def _facts(trial: Trial) -> dict[str, Any]:
         "cost": None if trial.cost is None else f"${trial.cost:,.3f}",
         "steps": None if trial.steps is None else wording.number(trial.steps),
         "time": f"{sum(trial.seconds.values()):,.1f} s" if trial.seconds else None,
-        "network": "yes" if trial.network else None,
+        "network": text.one_line(", ".join(trial.reached) or "yes") if trial.network else None,
+        "hosts refused": text.one_line("; ".join(trial.refused)) or None,
         "folder": trial.folder and text.one_line(trial.folder),
     }
     findings = [

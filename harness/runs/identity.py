@@ -60,6 +60,7 @@ def describe_run(
             "parser": "" if rule else parser_of(task),
             "image": _BUILT + names.recipe(task) if task.recipe else names.listed(task),
             "network": grading.gives_network(task),
+            "hosts": list(grading.relayed_hosts(task)),
             "statement": digest(task.problem_statement) if kind == "bench" else None,
         }
         names.of(task)  # a lock must pin it
@@ -88,7 +89,8 @@ def conditions(info: RunInfo) -> dict[str, str]:
     """By instance id, a hash of all that decides a verdict but the patch and the image's id."""
     shared = digest(_limits(info), info.rule.model_dump())
     return {
-        task.instance_id: digest(task.digest, task.parser, task.image, task.network, shared) for task in info.set.tasks
+        task.instance_id: digest(task.digest, task.parser, task.image, task.hosts or task.network, shared)
+        for task in info.set.tasks
     }
 
 
@@ -182,7 +184,7 @@ def _of_tasks(old: RunInfo, new: RunInfo, ids: Collection[str] | None) -> Iterat
     yield from of(Part.TASKS, "content", lambda task: task.digest or None, grading_only=False)
     yield from of(Part.TASKS, "statement", lambda task: task.statement, grading_only=False)
     yield from of(Part.RULE, "parser", lambda task: task.parser, grading_only=True)
-    yield from of(Part.ENVIRONMENT, "network", lambda task: task.network, grading_only=True)
+    yield from of(Part.ENVIRONMENT, "network", lambda task: task.hosts or task.network, grading_only=True)
     yield from of(Part.ENVIRONMENT, "image", lambda task: task.image, grading_only=False)
     images = old.environment.images, new.environment.images
     same_name = (now.instance_id for was, now in pairs if not _changed(was.image, now.image))

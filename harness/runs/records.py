@@ -66,6 +66,10 @@ class Trial(BaseModel):
     """Where the patch, log and report are, relative to the run."""
     image: str | None = None
     network: bool = False
+    reached: list[str] = []
+    """The hosts that the relay connected it to."""
+    refused: list[str] = []
+    """Those that it asked for in vain, each with the cause."""
     cached: bool = False
     key: str = ""
     """A hash of the task, patch, limits, network and rule. With `image`, it decides reuse."""
@@ -110,6 +114,8 @@ class TaskInfo(BaseModel):
     image: str | None = None
     """The image's name, or `built:` and a hash of its recipe."""
     network: bool | None = None
+    hosts: list[str] | None = None
+    """Those that the relay lets it reach."""
 
     @classmethod
     def of(cls, task: Task) -> Self:

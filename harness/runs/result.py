@@ -81,6 +81,7 @@ def trial_result(task: Task, patch: bytes | None, graded: Graded, *, strict: boo
         "seconds": {phase: round(taken, 3) for phase, taken in evidence.seconds.items()} if evidence else {},
         "image": graded.image,
         "network": graded.network,
+        **(evidence.facts.model_dump(include={"reached", "refused"}) if evidence else {}),
     }
     present = {name: content for name, content in files.items() if content is not None}
     return TrialResult(Trial.model_validate(known | row), evidence.facts if evidence else None, present)

@@ -81,6 +81,8 @@ class Validation(BaseModel):
     """Our own faults left trials ungraded."""
     need_network: list[str] = []
     """Valid only once they had one."""
+    hosts: dict[str, list[str]] = {}
+    """What each of those reached."""
     rules_differ: dict[str, list[str]] = {}
     """Valid by the strict rule, though the leaderboard's reads their tests otherwise."""
     no_proof: dict[str, str] | None = None

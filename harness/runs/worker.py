@@ -39,7 +39,7 @@ class Worker:
         self.workers: int = settings.workers or max(1, min(engine.info["NCPU"], by_memory))
         # The spare threads have the next containers ready.
         self.threads = self.workers + (self.workers + 1) // 2
-        self.runner = Runner(engine, settings.grading, self.workers, supply.adopt)
+        self.runner = Runner(engine, settings.grading, self.workers, supply.adopt, supply.relay_image)
         self._grader = Grader(self.runner)
         self._cache = VerdictCache()
 

@@ -43,6 +43,8 @@ class Container:
     ) -> None:
         """`twin` starts a fresh container like this one, to tell a damaged container from a failing engine."""
         self.id = container_id
+        self.neighbours: list[Container] = []
+        """Those that share its network. Podman removes it only after them."""
         self._api, self._limits, self._twin = api, limits, twin
         self._execs = Execs(api, container_id)
         self._started = time.time()
@@ -117,6 +119,8 @@ class Container:
         self._closed = True
         if self._disk:
             self._disk.stop()
+        for neighbour in self.neighbours:
+            neighbour.close()
         for _ in range(2):
             with suppress(InfraError), engine_call("remove a container"):
                 self._remove()

@@ -23,6 +23,9 @@ from harness.sandbox.limits import Limits
 # Test lists were recorded as root: tests change owners and modes, switch users and signal their children.
 CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"]
 HOSTNAME = "sandbox"
+_BESIDE = "container:"
+_NEIGHBOUR = "swe-harness.neighbour"
+_SERVICE_CAPABILITIES = ["NET_ADMIN", "NET_BIND_SERVICE"]
 _CLOSING_SECONDS = 8
 _TWIN_SECONDS = 300
 
@@ -69,10 +72,20 @@ class Engine:
         """The limits that really apply here."""
         return limits.model_copy(update={"cpus": float(min(limits.cpus, self.info["NCPU"]))})
 
-    def start(self, image: str, limits: Limits, *, lifetime: float, network: bool = False) -> Container:
-        """A fresh container that removes itself after `lifetime` seconds, whatever becomes of this process."""
+    def start(
+        self, image: str, limits: Limits, *, lifetime: float, network: bool = False, beside: Container | None = None
+    ) -> Container:
+        """A fresh container that removes itself after `lifetime` seconds, whatever becomes of this process.
+
+        With `network` it is on the engine's. One that is `beside` another shares its loopback, and may configure it.
+        """
         twin = partial(self.start, image, limits, lifetime=_TWIN_SECONDS)
-        container = Container(self.api, self._create(image, limits, lifetime, network), limits, twin)
+        mode = os.environ.get("HARNESS_NETWORK_MODE", "bridge") if network else "none"
+        if beside:
+            mode = _BESIDE + beside.id
+        container = Container(self.api, self._create(image, limits, lifetime, mode), limits, twin)
+        if beside:
+            beside.neighbours.append(container)
         try:
             self._mark(container)
             with engine_call("start a container"):
@@ -155,7 +168,8 @@ class Engine:
             if block := self._blocks.get(threading.get_ident()):
                 block.containers.append(container)
 
-    def _create(self, image: str, limits: Limits, lifetime: float, network: bool) -> str:
+    def _create(self, image: str, limits: Limits, lifetime: float, network_mode: str) -> str:
+        is_neighbour = network_mode.startswith(_BESIDE)
         with self._change:
             self.refuse_if_stopping()
             self._creating += 1
@@ -167,11 +181,11 @@ class Engine:
                     entrypoint=["sleep"],
                     command=[str(math.ceil(lifetime))],
                     user="0",
-                    hostname=HOSTNAME,
-                    labels=owner.labels(self._connection, lifetime),
+                    hostname=None if is_neighbour else HOSTNAME,
+                    labels=owner.labels(self._connection, lifetime) | ({_NEIGHBOUR: "1"} if is_neighbour else {}),
                     stop_signal="SIGKILL",
                     healthcheck={"test": ["NONE"]},
-                    host_config=self._host_config(self.within_reach(limits), network),
+                    host_config=self._host_config(self.within_reach(limits), network_mode),
                     # Otherwise the SDK copies in the proxies of ~/.docker/config.json, passwords included.
                     use_config_proxy=False,
                 )
@@ -181,14 +195,14 @@ class Engine:
                 self._creating -= 1
                 self._change.notify_all()
 
-    def _host_config(self, limits: Limits, network: bool) -> Any:
+    def _host_config(self, limits: Limits, network_mode: str) -> Any:
         return self.api.create_host_config(
             auto_remove=True,
-            network_mode=os.environ.get("HARNESS_NETWORK_MODE", "bridge") if network else "none",
+            network_mode=network_mode,
             # Tests that look up their own host name expect an answer.
-            extra_hosts=None if network else {HOSTNAME: "127.0.0.1"},
+            extra_hosts={HOSTNAME: "127.0.0.1"} if network_mode == "none" else None,
             cap_drop=["ALL"],
-            cap_add=CAPABILITIES,
+            cap_add=_SERVICE_CAPABILITIES if network_mode.startswith(_BESIDE) else CAPABILITIES,
             security_opt=["no-new-privileges"],
             nano_cpus=int(limits.cpus * 1e9),
             mem_limit=limits.memory_mb * 2**20,
@@ -201,9 +215,12 @@ class Engine:
     def _remove(self, label: str, chosen: Callable[[Mapping[str, str]], bool]) -> None:
         with engine_call("list containers"):
             found = self.api.containers(all=True, filters={"label": label})
-        doomed = [Container(self.api, entry["Id"], Limits()) for entry in found if chosen(entry["Labels"])]
-        removers = [threading.Thread(target=container.close, daemon=True) for container in doomed]
-        for remover in removers:
-            remover.start()
-        for remover in removers:
-            remover.join()
+        doomed = [entry for entry in found if chosen(entry["Labels"])]
+        # Podman removes a container only after those that share its network.
+        for neighbours in (True, False):
+            ids = [entry["Id"] for entry in doomed if (_NEIGHBOUR in entry["Labels"]) == neighbours]
+            removers = [threading.Thread(target=Container(self.api, one, Limits()).close, daemon=True) for one in ids]
+            for remover in removers:
+                remover.start()
+            for remover in removers:
+                remover.join()

@@ -31,7 +31,7 @@ class VersionFacts(_Data):
 class RepoFacts(VersionFacts):
     parser: str
     modules: bool = False
-    network: str = ""
+    hosts: tuple[str, ...] = ()
     exceptions: tuple[VersionFacts, ...] = Field((), alias="except")
 
     def at(self, version: str) -> "RepoFacts | None":
@@ -43,7 +43,7 @@ class RepoFacts(VersionFacts):
 
 class TaskFacts(_Data):
     before_tests: tuple[str, ...] = ()
-    network: str = ""
+    hosts: tuple[str, ...] = ()
     all_fail_before: str = ""
 
 
@@ -61,9 +61,9 @@ class Facts(_Data):
     def task(self, instance_id: str) -> TaskFacts:
         return self.tasks.get(instance_id) or TaskFacts()
 
-    def needs_network(self, repo: str, instance_id: str) -> bool:
+    def hosts(self, repo: str, instance_id: str) -> tuple[str, ...]:
         known = self.repos.get(repo.lower())
-        return bool(self.task(instance_id).network or (known and known.network))
+        return self.task(instance_id).hosts + (known.hosts if known else ())
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from harness.tasks.hosts import MAX_HOSTS, checked_host
 from harness.tasks.literals import is_missing, literal, names_in
 from harness.tasks.patch import touched_paths
 from harness.tasks.records import checked_id
@@ -70,6 +71,11 @@ def _lines(value: Any) -> Any:
     return [_encodable(line).replace("\r\n", "\n").strip() for line in lines if line.strip()]
 
 
+def _hosts(value: Any) -> Any:
+    return re.findall(r"""[^\s,;'"\[\]]+""", value) if isinstance(value, str) else value
+
+
+Host = Annotated[str, AfterValidator(checked_host)]
 Tests = Annotated[tuple[str, ...], BeforeValidator(names_in)]
 Patch = Annotated[str, AfterValidator(_patch)]
 Image = Annotated[str, AfterValidator(_image)]
@@ -140,6 +146,7 @@ class Row(Columns):
     junit_xml: Annotated[str, AfterValidator(_inside)] | None = None
     workdir: Annotated[str, AfterValidator(_workdir)] = ""
     needs_network: bool = False
+    network_hosts: Annotated[tuple[Host, ...], BeforeValidator(_hosts)] = Field((), max_length=MAX_HOSTS)
 
     @property
     def named_image(self) -> str:

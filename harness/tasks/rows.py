@@ -25,12 +25,13 @@ def task_from_row(row: Mapping[str, Any], folder: Path) -> Task:
         refuse_ungradable(given, plan.log_parser)
         if not plan.image and recipe is None:
             raise InputError("no image: add `image`, or a recipe to build one from (`environment` or `dockerfile`)")
-        return Task(
+        task = Task(
             **given.model_dump(include=_AS_GIVEN),
             **vars(plan),
             recipe=recipe,
-            needs_network=given.needs_network or facts().needs_network(given.repo, given.instance_id),
+            needs_network=given.needs_network,
         )
+        return task.reaching([*given.network_hosts, *facts().hosts(given.repo, given.instance_id)])
     except ValidationError as error:
         raise InputError(first_problem(error).replace("Value error, ", "")) from error
 
@@ -47,12 +48,13 @@ _AS_GIVEN = {
     "instance_id", "repo", "version", "base_commit", "problem_statement", "difficulty", "patch", "test_patch",
     "fail_to_pass", "pass_to_pass", "junit_xml", "eval_type",
 }  # fmt: skip
+_OWN = {"difficulty", "junit_xml", "workdir", "needs_network", "network_hosts"}
 
 
 def row_from_task(task: Task) -> dict[str, Any]:
     """A row in the current schema, ready for `json.dumps`. Our own columns appear only where they say something."""
-    own = task.model_dump(include={"difficulty", "junit_xml", "workdir", "needs_network"}, exclude_defaults=True)
-    row = task.model_dump(exclude={"difficulty", "junit_xml", "workdir", "needs_network", "recipe"})
+    own = task.model_dump(mode="json", include=_OWN, exclude_defaults=True)
+    row = task.model_dump(exclude={*_OWN, "recipe"})
     row["FAIL_TO_PASS"], row["PASS_TO_PASS"] = list(row.pop("fail_to_pass")), list(row.pop("pass_to_pass"))
     if task.recipe and task.recipe.dockerfile:
         own["dockerfile"] = str(task.recipe.dockerfile)

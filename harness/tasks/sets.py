@@ -1,7 +1,7 @@
 """Finds a set by name, path or hub id, and reads its tasks."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,6 +12,7 @@ from harness.errors import InfraError, InputError, first_problem
 from harness.files import cache_dir, digest, read_text, write_json
 from harness.tasks.facts import SET_NAMES, named_set
 from harness.tasks.records import SUFFIXES, Record, plain_name, read_records, typed_path
+from harness.tasks.row import Host
 from harness.tasks.rows import task_from_row
 from harness.tasks.splits import is_saved_set, saved_files, split_files
 from harness.tasks.task import Task, TaskSet, require_known
@@ -39,8 +40,15 @@ class _Source:
 class _Needs(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     network: frozenset[str] = frozenset()
+    """Tasks that may reach any public host. Version 1 has no others."""
+    hosts: dict[str, list[Host]] = {}
+
+    def given_to(self, task: Task) -> Task:
+        if task.instance_id in self.network:
+            task = task.model_copy(update={"needs_network": True})
+        return task.reaching(self.hosts.get(task.instance_id, ()))
 
 
 def load_set(
@@ -55,20 +63,18 @@ def load_set(
         require_known(ids or (), [task.instance_id for task in tasks], source.name)
     else:
         tasks = _read(source, ids)
-    wanted, network = set(ids or ()), _read_needs(source.needs_file).network
-    chosen = (
-        task.model_copy(update={"needs_network": True}) if task.instance_id in network else task
-        for task in tasks
-        if not wanted or task.instance_id in wanted
-    )
+    wanted, needs = set(ids or ()), _read_needs(source.needs_file)
+    chosen = (needs.given_to(task) for task in tasks if not wanted or task.instance_id in wanted)
     return TaskSet(source.name, tuple(chosen))
 
 
-def record_network_needs(spec: str, ids: Iterable[str]) -> Path:
-    """Add to the tasks that `load_set` gives a network, and return the file that lists them."""
+def record_network_needs(spec: str, hosts: Mapping[str, list[str]]) -> Path:
+    """Add to the hosts that `load_set` gives these tasks, and return the file that lists them."""
     path = _find(spec, None, None).needs_file
+    needs = _read_needs(path)
+    added = {name: sorted({*needs.hosts.get(name, ()), *found}) for name, found in hosts.items()}
     try:
-        write_json(path, {"format_version": 1, "network": sorted(_read_needs(path).network.union(ids))})
+        write_json(path, {"format_version": 2, "network": sorted(needs.network), "hosts": needs.hosts | added})
     except OSError as error:
         raise InfraError(f"{path}: cannot record which tasks need a network: {error.strerror}") from error
     return path

@@ -1,7 +1,7 @@
 """One task, and a set of them."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Self
@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from harness.errors import InputError
 from harness.files import digest
+from harness.tasks.hosts import ANY
 from harness.tasks.recipe import Recipe
 
 # An id becomes a folder name, so it can be neither a path nor a hidden file.
@@ -46,6 +47,8 @@ class Task(BaseModel):
     image: str = ""
     recipe: Recipe | None = None
     needs_network: bool = False
+    network_hosts: tuple[str, ...] = ()
+    """What it needs of the network. With none, that is any public host."""
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
@@ -57,6 +60,16 @@ class Task(BaseModel):
     def digest(self) -> str:
         """Covers all that decides a verdict, except the image."""
         return digest(self.model_dump(include=_GRADED_BY))
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        """Those that its tests may reach."""
+        return self.network_hosts or ((ANY,) if self.needs_network else ())
+
+    def reaching(self, hosts: Iterable[str]) -> Self:
+        """The task, with these hosts beside those that it names."""
+        named = tuple(sorted({*self.network_hosts, *hosts}))
+        return self.model_copy(update={"needs_network": True, "network_hosts": named}) if named else self
 
     @property
     def gold(self) -> bytes:

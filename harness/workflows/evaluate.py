@@ -84,14 +84,13 @@ def _tell_of_the_plan(
             watcher.say(
                 f"{file.source}: {len(file.outside)} prediction(s) for ids outside the set: {_few(file.outside)}"
             )
-    needy = [task.instance_id for task in tasks.tasks if task.needs_network]
+    needy = [task.instance_id for task in tasks.tasks if task.hosts]
     network = settings.worker.grading.network
     if network == "always":
-        watcher.say("Every task gets a network")
+        watcher.say("Every task gets the engine's whole network")
     elif needy:
-        watcher.say(
-            f"{len(needy)} task(s) need a network and get {'one' if network == 'auto' else 'none'}: {_few(needy)}"
-        )
+        given = "only the hosts that they name" if network == "auto" else "none"
+        watcher.say(f"{len(needy)} task(s) need a network and get {given}: {_few(needy)}")
 
 
 def _few(ids: Sequence[str]) -> str:

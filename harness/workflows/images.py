@@ -91,4 +91,9 @@ def _fetch(tasks: Sequence[Task], settings: ImageSettings, say: Say) -> Fetched:
         images = list({supply.name(task): task for task in tasks}.values())
         supply.expect(images)
         failures = supply.settle()
+        if any(task.hosts for task in tasks):
+            try:
+                supply.relay_image()
+            except InfraError as error:
+                say(f"warning: {error}")
         return Fetched(len(images), sum(bool(supply.present(task)) for task in images), failures)

@@ -24,7 +24,10 @@ from harness.runs.workspace import ASSERTIONS
 from harness.tasks.task import Task, TaskSet
 from harness.workflows.stored_evidence import CHANGED_TESTS, History, damage, history, left_open, unanswered
 
-_KEPT = {"arm", "trial", "seconds", "tokens", "cost", "steps", "skill_used", "cached", "image", "network"}
+_KEPT = {
+    "arm", "trial", "seconds", "tokens", "cost", "steps", "skill_used", "cached", "image", "network", "reached",
+    "refused",
+}  # fmt: skip
 _WITHOUT_TESTS = (Status.NO_PREDICTION, Status.EMPTY_PATCH, Status.AGENT_FAILED)
 """No test decides these, so they hold whatever became of the task."""
 
@@ -116,7 +119,7 @@ def _change(before: Trial, now: Trial, by_leaderboard: bool) -> Change | None:
 
 def _described(task: Task, stored: TaskInfo | None = None) -> TaskInfo:
     """Today's tests, lists and parser, with what the trials met when they ran."""
-    met = stored.model_dump(include={"statement", "image", "network"}) if stored else {}
+    met = stored.model_dump(include={"statement", "image", "network", "hosts"}) if stored else {}
     return TaskInfo.of(task).model_copy(update=met | {"parser": parser_of(task)})
 
 

@@ -1,8 +1,9 @@
 """Checks that each task of a set can be resolved, and is not resolved already."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
 from harness.files import write_json
+from harness.grading.network.outlet import as_entry
 from harness.runs.durations import longest_first
 from harness.runs.folder import trial_folder
 from harness.runs.identity import conditions, describe_run
@@ -11,6 +12,7 @@ from harness.runs.run import Run
 from harness.runs.shards import share
 from harness.runs.validity import GOLD, NO_PATCH, Validation, ValidationTrial, validation_of
 from harness.runs.watcher import Watcher
+from harness.tasks.hosts import ANY, HTTPBIN
 from harness.tasks.predictions import Prediction
 from harness.tasks.task import TaskSet
 from harness.workflows.evaluate import EvalSettings, carry_out
@@ -19,23 +21,24 @@ from harness.workflows.evaluate import EvalSettings, carry_out
 def validate(
     tasks: TaskSet, settings: EvalSettings, watcher: Watcher | None = None, *, find_network: bool = False
 ) -> tuple[Run, Validation]:
-    """With `find_network`, broken tasks that had no network are tried again with one."""
+    """With `find_network`, broken tasks that had no network are tried again with any public host in reach."""
     watcher = watcher or Watcher()
     run = _run(tasks, settings, watcher)
-    found, needy = validation_of(run), []
+    found, needs = validation_of(run), {}
     offline = [name for name in found.broken if not settings.worker.grading.gives_network(tasks.by_id[name])]
     if find_network and offline:
         watcher.say(f"Trying {len(offline)} broken task(s) with a network")
         trying = settings.model_copy(update={"out": run.path / "with-network", "shard": None})
-        needy = validation_of(_run(_online(tasks.only(offline), offline), trying, watcher)).valid_ids
-    if needy:
-        run = _run(_online(tasks, needy), settings.model_copy(update={"out": run.path}), watcher)
-    return run, save_validation(run, needy)
+        needs = _hosts_reached(_run(_online(tasks.only(offline), {name: [ANY] for name in offline}), trying, watcher))
+    if needs:
+        run = _run(_online(tasks, needs), settings.model_copy(update={"out": run.path}), watcher)
+    return run, save_validation(run, needs)
 
 
-def save_validation(run: Run, need_network: Collection[str] = ()) -> Validation:
+def save_validation(run: Run, needs: Mapping[str, list[str]] | None = None) -> Validation:
     found = validation_of(run)
-    found.need_network = sorted(set(need_network).intersection(found.valid_ids))
+    found.hosts = {name: hosts for name, hosts in sorted((needs or {}).items()) if name in found.valid_ids}
+    found.need_network = list(found.hosts)
     write_json(run.path / "validation.json", found.model_dump())
     return found
 
@@ -55,6 +58,15 @@ def _run(tasks: TaskSet, settings: EvalSettings, watcher: Watcher) -> Run:
     return carry_out(tasks, info, trials, settings.model_copy(update={"cache": False}), watcher)
 
 
-def _online(tasks: TaskSet, ids: Collection[str]) -> TaskSet:
-    given = {name: tasks.by_id[name].model_copy(update={"needs_network": True}) for name in ids}
+def _hosts_reached(run: Run) -> dict[str, list[str]]:
+    """By each valid task's gold patch. One that reached none needed only a name server, or the silent address."""
+    reached: dict[str, set[str]] = {name: set() for name in validation_of(run).valid_ids}
+    for row in run.trials:
+        if row.arm == GOLD and row.instance_id in reached:
+            reached[row.instance_id].update(map(as_entry, row.reached))
+    return {name: sorted(hosts) or [HTTPBIN] for name, hosts in reached.items()}
+
+
+def _online(tasks: TaskSet, hosts: Mapping[str, list[str]]) -> TaskSet:
+    given = {name: tasks.by_id[name].reaching(named) for name, named in hosts.items()}
     return TaskSet(tasks.name, tuple((tasks.by_id | given).values()))

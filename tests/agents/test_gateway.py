@@ -14,13 +14,13 @@ import anthropic
 import openai
 import pytest
 
-from harness.agents.gateway import relay
 from harness.agents.gateway.server import Upstream
 from harness.agents.gateway.tunnel import open_gateway
 from harness.agents.journal import Journal
 from harness.agents.record import AgentLimits, Ending
 from harness.agents.usage import Price
 from harness.errors import InfraError
+from harness.sandbox import relay
 from tests.model_server import KEY, ModelServer, Raw, Say, completion
 
 HELLO = [{"role": "user", "content": "Say héllo"}]

@@ -1,13 +1,11 @@
 import json
-import socket
 
-import pytest
-
+from harness.images.relay import relay_image
 from harness.runs.run import Run, load_run
 from harness.runs.validity import validation_of
 from harness.tasks.sets import load_set
 from tests.projects import ADD, DOUBLE, NEW_TEST, sums_patch, with_tests, write_set
-from tests.support import harness
+from tests.support import build_settings, harness
 
 
 def ending_in(line):
@@ -59,12 +57,9 @@ def test_a_flaky_task_is_told_from_a_broken_one(sums, tmp_path):
 
 
 def test_a_need_for_the_network_is_found_and_recorded(engine, sums, tmp_path):
-    if not engine.api.base_url.startswith("http+docker"):
-        pytest.skip("needs an engine on this machine")
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        task = with_tests(sums, ending_in(f"__import__('socket').create_connection({server.getsockname()})"))
-        rows = write_set(tmp_path / "s.jsonl", [task])
-        line = "validate", "--set", rows, "--repeat", 1, "--find-network", "--out", tmp_path / "v"
-        done = harness(*line, env={"HARNESS_NETWORK_MODE": "host"})
+    relay_image(engine, build_settings())
+    task = with_tests(sums, ending_in("__import__('socket').create_connection(('httpbin.org', 80))"))
+    rows = write_set(tmp_path / "s.jsonl", [task])
+    done = harness("validate", "--set", rows, "--repeat", 1, "--find-network", "--out", tmp_path / "v")
     assert done.returncode == 0 and "Need a network" in done.stdout
-    assert load_set(str(rows)).tasks[0].needs_network
+    assert load_set(str(rows)).tasks[0].hosts == ("httpbin.org",)

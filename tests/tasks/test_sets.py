@@ -2,6 +2,7 @@ import gzip
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow.parquet
 import pytest
@@ -136,9 +137,10 @@ def test_ids_choose_tasks_and_spare_other_rows(tmp_path):
 
 def test_recorded_network_needs_add_up(tmp_path):
     path = jsonl(tmp_path / "s.jsonl", row("a"), row("b"), row("c"))
-    record_network_needs(path, ["a"])
-    record_network_needs(path, ["c"])
-    assert [task.needs_network for task in load_set(path).tasks] == [True, False, True]
+    Path(f"{path}.needs.json").write_text('{"format_version": 1, "network": ["a"]}')
+    record_network_needs(path, {"c": ["one.org"]})
+    record_network_needs(path, {"c": ["two.org"]})
+    assert [task.hosts for task in load_set(path).tasks] == [("*",), (), ("one.org", "two.org")]
 
 
 def test_a_live_row_rebuilds_after_the_test_patch_and_prints_its_results(tmp_path):

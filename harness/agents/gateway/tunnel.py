@@ -12,10 +12,10 @@ from pathlib import Path
 import aiohttp
 from aiohttp import web
 
-from harness.agents.gateway import relay
 from harness.agents.gateway.server import MAX_REQUEST_BYTES, Gateway, Upstream
 from harness.agents.journal import Journal
 from harness.errors import InfraError
+from harness.sandbox import relay
 from harness.sandbox.protocol import Sandbox, Stream
 
 TOOLS = "/opt/harness/tools"
@@ -36,7 +36,7 @@ _QUIET = logging.Logger("gateway", logging.CRITICAL)
 
 def start_relay(sandbox: Sandbox) -> Stream:
     sandbox.put({"/opt/harness/relay.py": Path(relay.__file__).read_bytes()})
-    return sandbox.stream(_START_RELAY, ping=relay.FRAME.pack(relay.PING, 0, 0))
+    return sandbox.stream(_START_RELAY, ping=relay.PING_FRAME)
 
 
 @contextmanager
@@ -61,7 +61,7 @@ async def _serve(
     loop = asyncio.get_running_loop()
     switch = relay.Switch(stream.write)
 
-    def on_frame(kind: int, number: int) -> None:
+    def on_frame(kind: int, number: int, data: bytes) -> None:
         if kind == relay.READY and not port.done():
             port.set_result(number)
         elif kind == relay.OPEN:

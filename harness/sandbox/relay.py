@@ -13,10 +13,11 @@ import threading
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Iterable, Iterator
 
 FRAME = struct.Struct(">BIH")  # kind, connection, length
-READY, OPEN, DATA, END, PING = range(5)
+READY, OPEN, DATA, END, PING, LOOKUP = range(6)
+PING_FRAME = FRAME.pack(PING, 0, 0)
 MAX_CONNECTIONS = 128
 
 
@@ -43,7 +44,7 @@ class Switch:
             self.send(OPEN, number)
         threading.Thread(target=self._pump, args=(number, connection), daemon=True).start()
 
-    def receive(self, chunks: "Iterable[bytes]", on_other: "Callable[[int, int], None]") -> None:
+    def receive(self, chunks: "Iterable[bytes]", on_other: "Callable[[int, int, bytes], None]") -> None:
         """Deliver data until the pipe ends. Other frames go to `on_other`."""
         pending = bytearray()
         for chunk in chunks:
@@ -53,10 +54,10 @@ class Switch:
                 end = FRAME.size + length
                 if len(pending) < end:
                     break
-                if kind in (DATA, END):
+                if kind in (DATA, END) and number in self._sockets:
                     self._deliver(kind, number, pending[FRAME.size : end])
                 else:
-                    on_other(kind, number)
+                    on_other(kind, number, bytes(pending[FRAME.size : end]))
                 del pending[:end]
         for number in list(self._sockets):
             self._deliver(END, number, bytearray())
@@ -79,10 +80,21 @@ class Switch:
         self.send(END, number)
 
 
+def write_output(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+def read_input() -> "Iterator[bytes]":
+    return iter(lambda: os.read(0, 2**16), b"")
+
+
+def answer_ping() -> None:
+    os.write(3, b"\x06")
+
+
 def main() -> None:
-    def write(data: bytes) -> None:
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
+    """Carries every connection to one port of the loopback."""
 
     def accept() -> None:
         for number in itertools.count():
@@ -90,18 +102,17 @@ def main() -> None:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             switch.attach(number, connection, announce=True)
 
-    def answer(kind: int, number: int) -> None:
+    def answer(kind: int, number: int, data: bytes) -> None:
         if kind == PING:
-            os.write(3, b"\x06")
+            answer_ping()
 
-    switch = Switch(write)
+    switch = Switch(write_output)
     listener = socket.socket()
     listener.bind(("127.0.0.1", 0))
     listener.listen(MAX_CONNECTIONS)
     switch.send(READY, listener.getsockname()[1])
     threading.Thread(target=accept, daemon=True).start()
-    with open(0, "rb", buffering=0) as source:
-        switch.receive(iter(lambda: source.read(2**16), b""), answer)
+    switch.receive(read_input(), answer)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,70 @@
+"""Gives a box the hosts that its task names. The box itself keeps nothing but its loopback."""
+
+import shlex
+from collections.abc import Collection, Iterator
+from concurrent.futures import wait
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from harness.errors import InfraError
+from harness.grading.network import sidecar
+from harness.grading.network.outlet import Outlet
+from harness.grading.shell import PYTHON, quietly
+from harness.sandbox import relay
+from harness.sandbox.container import Container
+from harness.sandbox.engine import Engine
+from harness.sandbox.limits import Limits
+from harness.sandbox.protocol import Sandbox
+from harness.tasks import hosts as host_rules
+
+_SECONDS = 300
+_LIMITS = Limits(memory_mb=1024)
+_FOLDER = "/opt/harness"
+# Old releases of requests trust only the bundle that they ship.
+_JOIN = f"""
+echo 'nameserver {sidecar.NAME_SERVER}' > /etc/resolv.conf || exit
+authority=$(cat)
+[ -n "$authority" ] || exit 0
+find / -xdev -type f \\( -name cacert.pem -o -name ca-certificates.crt \\) -print0 2> /dev/null |
+  while IFS= read -rd '' bundle; do printf '\\n%s\\n' "$authority" >> "$bundle" || exit; done
+"""
+_PIP_INDEXES = """
+from pip._internal.commands import create_command
+from pip._internal.models.index import PyPI
+options = create_command("install").parse_args([])[0]
+print(options.index_url, *options.extra_index_urls, "//" + PyPI.file_storage_domain)
+"""
+
+
+@contextmanager
+def relayed(
+    engine: Engine, image: str, box: Container, hosts: Collection[str], shell: str, *, lifetime: float
+) -> Iterator[Outlet]:
+    """`image` is the relay's, and `shell` activates the task's environment. Raises InfraError."""
+    if host_rules.PIP in hosts:
+        hosts = {*hosts, *_pip_hosts(box, shell)} - {host_rules.PIP}
+    with engine.start(image, _LIMITS, lifetime=lifetime, beside=box) as neighbour:
+        modules = (sidecar, relay, host_rules)
+        neighbour.put({_place_of(each.__name__): Path(str(each.__file__)).read_bytes() for each in modules})
+        script = f"cd {_FOLDER} && exec python -m {sidecar.__name__} {shlex.join(hosts)}"
+        with closing(neighbour.stream(script, ping=relay.PING_FRAME)) as stream:
+            outlet = Outlet(neighbour, stream, hosts)
+            if not wait([outlet.authority], _SECONDS).done:
+                raise InfraError("the network's relay did not start in time")
+            joined = box.exec(_JOIN, timeout=_SECONDS, stdin=outlet.authority.result())
+            if not joined.ok:
+                raise InfraError(f"could not join the container to its relay: {joined.text[-300:]}")
+            yield outlet
+
+
+def _place_of(module: str) -> str:
+    return f"{_FOLDER}/{module.replace('.', '/')}.py"
+
+
+def _pip_hosts(box: Sandbox, shell: str) -> Iterator[str]:
+    """Asked before the patch is applied."""
+    asked = box.exec(quietly(f"{shell}\ncd / && {PYTHON} -c {shlex.quote(_PIP_INDEXES)}"), timeout=_SECONDS)
+    for url in asked.text.split():
+        with suppress(ValueError):
+            yield host_rules.checked_host(urlsplit(url).netloc.rpartition("@")[2])
