@@ -1,55 +1,161 @@
 """Which requests would have the provider reach the network, or escape the meter, on the agent's behalf."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
-# Tools that the client runs itself, and the search among their definitions. Any other is refused, known or not.
-_CLIENT_TOOL = re.compile(
-    r"function|custom|namespace|shell|local_shell|apply_patch|computer(_use_preview)?"
-    r"|(bash|text_editor|memory|computer)_\d+|tool_search(_tool_\w+)?"
-)
-_PROVIDER_FEATURE = re.compile(
-    r".*search.*|mcp_servers|container|plugins|data_sources|prompt|preset|background|models|fallbacks|extra_body"
-    r"|api_base|base_url"
-)
-_CLIENT_DATA = {"input_schema", "parameters", "schema"}
-_LINKS = {"image_url", "file_url", "video_url", "audio_url", "file_data"}
+from harness.agents.gateway import known
+
+_CONVERSATION = ("messages", "input", "system", "instructions")
+_TOOL_CHANGES = {"add", "remove", "replace"}
+# Some servers read a key in any case, so `Type` beside `type` could show them another tool than it shows us.
+_DECIDING_KEYS = ("type", "environment", "execution", "enabled")
+_OFF: tuple[object, ...] = (None, False, [], "off")
+_LINK_FIELD = re.compile(r".*ur[li]s?")
+_MEDIA_FIELD = re.compile(r"(image|video|audio|file)s?|data")
+_ADDRESS = re.compile(r"\s*[a-z][a-z0-9+.-]{0,30}://", re.IGNORECASE)
 
 
 def objection(request: dict[str, Any]) -> str | None:
     """Why this request may not go to the provider."""
-    for name, value in request.items():
-        if _PROVIDER_FEATURE.fullmatch(name.lower()) and value not in (None, False, []):
-            return f"`{name}` runs on the provider's side"
-    pending: list[Any] = [request]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, list):
-            pending += node
-        elif isinstance(node, dict):
-            for name, value in node.items():
-                if reason := _objection_to_field(name.lower(), value):
-                    return reason
-                if name not in _CLIENT_DATA and not (name == "input" and node.get("type") == "tool_use"):
-                    pending.append(value)
-    return None
+    return next(_in_request(request), None)
 
 
-def _objection_to_field(name: str, value: Any) -> str | None:
-    if name == "tools" and isinstance(value, list):
-        for tool in value:
-            if isinstance(tool, dict) and not _runs_in_the_box(tool):
-                return f"the tool `{tool.get('type') or ', '.join(tool)}` runs on the provider's side"
-    if name in _LINKS or (name == "source" and isinstance(value, dict)):
-        link = value.get("url") if isinstance(value, dict) else value
-        inline = not link or str(link).startswith("data:") or (name == "file_data" and ":" not in str(link))
-        if not inline:
-            return f"the provider would fetch the address in `{name}`; send the content itself"
-    return None
+def _in_request(request: dict[str, Any]) -> Iterator[str]:
+    for key, value in request.items():
+        name = _folded(key)
+        if known.PROVIDER_FIELD.fullmatch(name) and _is_on(value):
+            yield f"`{key}` runs on the provider's side"
+        elif name == "extrabody" and value:
+            yield from _in_extra_body(value)
+    yield from _in_value(request, "request", in_conversation=False)
+
+
+def _in_extra_body(body: Any) -> Iterator[str]:
+    """Clients and proxies lay it over the request."""
+    if not isinstance(body, dict):
+        yield "`extra_body` must be an object"
+    elif "model" in map(_folded, body):
+        yield "`extra_body` names a model of its own"
+    else:
+        yield from _in_request(body)
+
+
+def _in_value(value: Any, place: str, in_conversation: bool) -> Iterator[str]:
+    """`place` is the folded name of the field that holds the value, or `request` or `tool`."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _in_value(item, place, in_conversation)
+    elif isinstance(value, dict):
+        own_data = known.OWN_DATA.get(place, set())
+        if in_conversation:
+            yield from _in_block(value)
+            own_data = own_data | known.OWN_DATA_OF_BLOCK.get(_type(value), set())
+        for key in value:
+            if _folded(key) not in own_data:
+                yield from _in_field(value, key, place, in_conversation)
+
+
+def _in_field(parent: dict[str, Any], key: str, place: str, in_conversation: bool) -> Iterator[str]:
+    name, value = _folded(key), parent[key]
+    if name in _DECIDING_KEYS and key != name:
+        yield f"`{key}` must be written `{name}`"
+    elif known.PROVIDER_OPTION.fullmatch(name) and _is_on(value):
+        yield f"`{key}` runs on the provider's side"
+    elif name in ("fileid", "fileids") and value:
+        yield f"`{key}` names a file from outside the trial; send the content itself"
+    elif _is_link(name, value, parent):
+        yield f"the provider would fetch the address in `{key}`; send the content itself"
+    elif name == "tools":
+        yield from _in_tools(value, parent)
+    elif name in ("tool", "definition") and isinstance(value, dict | list):
+        yield from _in_tool(value)
+    elif name == "toolchoice":
+        yield from _in_choice(value)
+    elif place == "request" and name == "extrabody":
+        return  # It has been read as a request.
+    else:
+        in_conversation = in_conversation or (place == "request" and name in _CONVERSATION)
+        # A field that happens to be called `request` is not the request.
+        yield from _in_value(value, "" if name == "request" else name, in_conversation)
+
+
+def _in_block(block: dict[str, Any]) -> Iterator[str]:
+    kind = _type(block)
+    is_tool_search = str(block.get("name")).startswith("tool_search_tool_")
+    if known.PROVIDER_BLOCK.fullmatch(kind.casefold()) or (kind == "server_tool_use" and not is_tool_search):
+        yield f"a block of type `{kind}` belongs to a tool on the provider's side"
+
+
+def _in_tools(tools: Any, parent: dict[str, Any]) -> Iterator[str]:
+    if isinstance(tools, list):
+        for tool in tools:
+            yield from _in_tool(tool)
+    elif _type(parent) == "configuration_update" and isinstance(tools, dict) and tools.keys() <= _TOOL_CHANGES:
+        for changed in tools.values():
+            yield from _in_tools(changed, {})
+    elif tools is not None:
+        yield "`tools` must be a list"
+
+
+def _in_tool(tool: Any) -> Iterator[str]:
+    if not isinstance(tool, dict):
+        yield "a tool must be an object"
+        return
+    wrapped = [tool[key] for key in ("definition", "reference") if key in tool]
+    if wrapped and tool.keys() <= {"type", "definition", "reference"} and _type(tool) in ("", "tool_definition"):
+        for inner in wrapped:
+            yield from _in_tool(inner)
+    elif _runs_in_the_box(tool):
+        yield from _in_value(tool, "tool", in_conversation=False)
+    else:
+        yield f"the tool `{tool.get('type') or ', '.join(map(str, tool))}` runs on the provider's side"
+
+
+def _in_choice(choice: Any) -> Iterator[str]:
+    if isinstance(choice, dict) and choice.get("type") in known.TOOL_CHOICES:
+        yield from _in_value(choice, "toolchoice", in_conversation=False)
+    elif isinstance(choice, dict):
+        yield from _in_tool(choice)
+    elif choice is not None and choice not in known.TOOL_CHOICES:
+        yield f"`tool_choice` asks for `{choice}`, which is not known to run in the client"
 
 
 def _runs_in_the_box(tool: dict[str, Any]) -> bool:
-    kind = tool.get("type") or ("custom" if "input_schema" in tool else "")
-    place = tool.get("environment")
-    hosted = isinstance(place, dict) and place.get("type") != "local"
-    return bool(_CLIENT_TOOL.fullmatch(str(kind))) and not hosted
+    kind, environment = tool.get("type"), tool.get("environment")
+    if kind is None:
+        return "input_schema" in tool and environment is None
+    if kind == "video_read":
+        return tool.get("execution") == "client"
+    # A computer's environment is the name of its operating system.
+    is_named_system = kind == "computer_use_preview" and isinstance(environment, str)
+    is_local = environment is None or is_named_system or _type(environment) == "local"
+    return is_local and bool(known.CLIENT_TOOL.fullmatch(str(kind)))
+
+
+def _is_link(name: str, value: Any, parent: dict[str, Any]) -> bool:
+    if isinstance(value, list):
+        return any(_is_link(name, item, parent) for item in value)
+    if not isinstance(value, str) or not value or value.startswith("data:"):
+        return False
+    if name == "filedata":
+        return ":" in value
+    if _MEDIA_FIELD.fullmatch(name):
+        # A plain text document may well begin with an address.
+        is_text = name == "data" and _type(parent) == "text"
+        return not is_text and bool(_ADDRESS.match(value))
+    return bool(_LINK_FIELD.fullmatch(name))
+
+
+def _is_on(value: Any) -> bool:
+    return value not in _OFF and not (isinstance(value, dict) and value.get("enabled") is False)
+
+
+def _type(value: Any) -> str:
+    kind = value.get("type") if isinstance(value, dict) else None
+    return kind if isinstance(kind, str) else ""
+
+
+def _folded(key: object) -> str:
+    """One spelling for `mcp_servers`, `mcpServers` and `MCP-Servers`. A key from YAML need not be a string."""
+    return str(key).casefold().replace("_", "").replace("-", "")
