@@ -12,7 +12,9 @@ from minisweagent.exceptions import FormatError
 
 from harness.agents.failures import Cause, Failure, outage, refusal, reported_failure
 from harness.agents.gateway.reading import Reply
+from harness.agents.offline import TemplateNeeded
 from harness.agents.usage import Usage, as_count, read_usage
+from harness.errors import InputError
 
 _PASSING_STATUSES = (408, 409, 429)
 _INVENTED_STATUSES = (400, 422)
@@ -39,6 +41,8 @@ class LitellmCall:
             self.message = model.query(messages, logger_fn=self._keep_body)
         except FormatError as error:
             self.message, self.format_error = error.messages[0], error
+        except TemplateNeeded as error:
+            raise InputError(str(error)) from None
         except Exception as error:  # noqa: BLE001  litellm's errors share no base class of their own.
             self.failure = self._failure_of(error)
             return

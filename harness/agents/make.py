@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from types import ModuleType
 
 from harness.agents.controls import GoldAgent, IdleAgent
+from harness.agents.offline import prefer_bundled_data
 from harness.agents.protocol import Agent, Job
 from harness.agents.settings import AgentSettings, CommandSettings, MiniSettings, PythonSettings, ScriptedSettings
+from harness.agents.web_access import check_model_name
 from harness.errors import HarnessError, InputError
 from harness.files import digest, read_text
 from harness.tasks.task import Task
@@ -19,7 +21,12 @@ _IMPORTING = threading.Lock()
 
 def make_agent(settings: AgentSettings, task: Task) -> Agent:
     """An agent for one trial. Only the controls see `task`. Raises InputError before anything is spent."""
+    if settings.model:
+        # Not in the settings' own checks, since a stored run with such a model must still open.
+        check_model_name(settings.model)
     with _IMPORTING:
+        if isinstance(settings, MiniSettings | PythonSettings):
+            prefer_bundled_data()
         if isinstance(settings, MiniSettings):
             if not importlib.util.find_spec("minisweagent"):
                 raise InputError("agent: mini-swe-agent is not installed; install swe-harness[mini]")

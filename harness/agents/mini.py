@@ -11,8 +11,10 @@ from jinja2 import TemplateError
 from pydantic import ValidationError
 
 from harness.agents.failures import Cause
+from harness.agents.offline import stop_hub_lookups
 from harness.agents.protocol import AgentFailed, Job
 from harness.agents.settings import MiniSettings, read_key
+from harness.agents.web_access import check_model_kwargs
 from harness.errors import InfraError, InputError, first_problem
 from harness.files import read_text
 from harness.yaml_loader import Loader
@@ -41,6 +43,7 @@ Message = dict[str, Any]
 class MiniAgent:
     def __init__(self, settings: MiniSettings) -> None:
         litellm.suppress_debug_info = True
+        stop_hub_lookups()
         self._settings = settings
         self._key = read_key(settings.api_key_env) if settings.api_key_env else None
         named = _CONFIGS.get(settings.config) if isinstance(settings.config, str) else None
@@ -93,6 +96,7 @@ class MiniAgent:
             | {name: value for name, value in access.items() if value}
             | {"max_retries": 0}
         )
+        check_model_kwargs(self._settings.model, config["model_kwargs"])
         model = get_model(self._settings.model, config)
         # Its own retries sleep for minutes and cannot be interrupted.
         model.abort_exceptions = [BaseException]

@@ -43,8 +43,10 @@ def _kept(note: Path) -> _Fetched | None:
 
 
 def _download(dataset: str, revision: str | None, split: str | None, cache: Path) -> _Fetched:
-    from huggingface_hub import HfApi, errors
+    from huggingface_hub import HfApi, constants, errors
 
+    # With telemetry it fetches a list of coding agents, to tell the hub which one is running, and reports on downloads.
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     hub = HfApi()
     try:
         info = hub.dataset_info(dataset, revision=revision, timeout=TIMEOUT_SECONDS)

@@ -92,7 +92,7 @@ def hub(monkeypatch, tmp_path):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
         monkeypatch.setenv("HARNESS_CACHE", str(tmp_path / "cache"))
         yield server
         server.shutdown()
@@ -118,6 +118,14 @@ def test_revisions_splits_and_shards(hub):
 def test_named_sets(hub, name, dataset):
     assert ids(name) == ["a", "b"]
     assert hub.requests[0].partition("?")[0] == f"/api/datasets/SWE-bench/SWE-bench{dataset}"
+
+
+def test_the_hub_is_asked_for_the_set_and_nothing_else(hub, tmp_path, monkeypatch):
+    # The library keeps its list of coding agents both in memory and on disk.
+    monkeypatch.setattr("huggingface_hub.utils._detect_agent._registry", None)
+    monkeypatch.setattr(constants, "AGENT_HARNESSES_PATH", str(tmp_path / "agents.json"))
+    assert ids("org/set") == ["a", "b"]
+    assert [path for path in hub.requests if "/datasets/org/set" not in path] == []
 
 
 def test_the_card_decides_where_a_split_is(hub):
