@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
+from harness.redaction import redact
+
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
@@ -17,6 +19,9 @@ class Exit(IntEnum):
 
 class HarnessError(Exception):
     exit_status = Exit.INCOMPLETE
+
+    def __str__(self) -> str:
+        return redact(super().__str__())
 
 
 class InputError(HarnessError):

@@ -14,6 +14,7 @@ from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from harness.errors import InfraError, InputError
+from harness.redaction import mask
 
 CHUNK_BYTES = 2**20
 _SPOOL_BYTES = 2**25
@@ -113,11 +114,11 @@ def decoded(data: bytes, path: Path, line: int = 1) -> str:
 
 
 def write_atomic(path: Path, content: str | bytes) -> None:
-    """Readers see the old file or the new one, even if this process is killed."""
+    """Readers see the old file or the new one, even if this process is killed. Text has its secrets masked."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        draft.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+        draft.write_bytes(mask(content.encode(errors="backslashreplace")) if isinstance(content, str) else content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

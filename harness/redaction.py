@@ -8,19 +8,23 @@ import base64
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
 BLANK = "[redacted]"
 # A shorter value is a placeholder, such as EMPTY, and blanking it would damage ordinary text.
 _SHORTEST = 8
+# Under a name that says what it is, this many characters are a secret even if they are words.
+_PASSPHRASE = 16
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTH|(_PAT|_PWD))S?(_|\d*$)", re.I)
 _PUBLIC_NAME = re.compile(r"(CACHE|PUBLIC|GPG|RESTORE)_KEY|_(FILE|PATH|DIR|SOCK|URL|URI|NAME|USER|USERNAME)$", re.I)
+# Such as MATRIX_KEY, which may hold a run's own name.
+_VAGUE_NAME = re.compile(r"(?!.*(API|ACCESS|PRIVATE|MASTER|TOKEN|SECRET|PASS|CREDENTIAL|AUTH)).*KEY", re.I)
 _USER_INFO = re.compile(r"(?<=://)([^/\s:@\"']{0,256})(?::([^/\s\"']{1,1024}))?@")
 _BARE_USER_INFO = re.compile(r"[^/\s:@]+:[^/\s]+@[\w.-]+(:\d+)?/?")
 _VENDOR_KEY = re.compile(
-    r"(?<![\w-])(?:sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abp]-|xai-|gsk_|AIza|pypi-AgE)[\w-]{16,1024}",
+    r"(?<![\w-])((?:sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abp]-|xai-|gsk_|AIza|pypi-AgE)[\w-]{16,1024})",
     re.A,
 )
 _LABELLED_KEY = re.compile(
@@ -37,11 +41,11 @@ def hide(value: str, name: str = "a key") -> None:
     _hidden[value.strip()] = name
 
 
-def hide_passwords(url: str) -> str:
-    """Takes note of the password in a URL, and gives the URL back."""
-    for password in passwords_in(url):
-        hide(password, "a URL's password")
-    return url
+def hide_passwords(text: str) -> str:
+    """Takes note of the passwords and keys in a URL or a command, and gives it back."""
+    for password in (*passwords_in(text), *_keys_in(text, _VENDOR_KEY, _LABELLED_KEY)):
+        hide(password, "a password or key from the settings")
+    return text
 
 
 def passwords_in(text: str) -> Iterator[str]:
@@ -63,28 +67,35 @@ def redact(text: str) -> str:
         return text
     for value in _known():
         text = text.replace(value, BLANK)
-    for value in set(_shaped_like_keys(text)):
-        text = text.replace(value, BLANK)
+    for shape in (_VENDOR_KEY, _LABELLED_KEY):
+        text = shape.sub(lambda found: found[0].replace(found[1], BLANK) if _is_random(found[1]) else found[0], text)
     return _USER_INFO.sub(lambda found: f"{found[1]}:{BLANK}@" if found[2] else found[0], text)
 
 
-def mask(data: bytes, public: str = "") -> bytes:
-    """For data, such as a log or a table. Its length stays, as do ordinary words and whatever is in `public`."""
-    for value in distinctive():
-        if (spelled := _bytes(value)) in data and value not in public:
-            data = data.replace(spelled, b"*" * len(spelled))
+def mask(data: bytes, is_public: Callable[[bytes], bool] = lambda value: False) -> bytes:
+    """For data, such as a log or a table. Its length stays, and so do values that could be there by chance."""
+    for value in map(_bytes, distinctive()):
+        if value in data and not is_public(value):
+            data = data.replace(value, b"*" * len(value))
     return data
 
 
+def known_secret_in(data: bytes) -> str | None:
+    """Names a secret of this user's that the data holds, without giving it away."""
+    return next((name for value, name in distinctive().items() if _bytes(value) in data), None)
+
+
 def secret_in(text: str) -> str | None:
-    """Names a secret that the text holds, without giving it away."""
-    for value, name in distinctive().items():
-        if value in text:
-            return name
-    if any(_shaped_like_keys(text)):
-        return "what looks like a key"
-    is_real = (password and not is_ordinary(password) for _, password in _USER_INFO.findall(text))
-    return "a URL's password" if any(is_real) else None
+    """The same for a setting, where whatever looks like a key is one."""
+    if any(_keys_in(text, _LABELLED_KEY)) or any(not is_ordinary(found[1]) for found in _USER_INFO.findall(text)):
+        return known_secret_in(_bytes(text)) or "what looks like a key or a password"
+    return secret_in_file(_bytes(text))
+
+
+def secret_in_file(data: bytes) -> str | None:
+    """The same for code or a manual, whose examples may look like passwords but not like a vendor's key."""
+    has_key = any(_keys_in(data.decode("latin-1"), _VENDOR_KEY))
+    return known_secret_in(data) or ("what looks like a key" if has_key else None)
 
 
 def is_ordinary(value: str) -> bool:
@@ -110,13 +121,15 @@ def _spellings(
     variables: tuple[tuple[str, str], ...], hidden: tuple[tuple[str, str], ...]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """All of them, and the distinctive ones. The longest come first, since one may hold another."""
-    names = dict(hidden)
+    names, vague = dict(hidden), set()
     for name, value in variables:
         names |= dict.fromkeys(passwords_in(value), f"the password in {name}")
         if _SECRET_NAME.search(name) and not _PUBLIC_NAME.search(name) and not os.path.exists(value):  # noqa: PTH110
             names[value.strip()] = f"the value of {name}"
+            if _VAGUE_NAME.match(name):
+                vague.add(value.strip())
     spellings = [
-        (spelling, name, is_ordinary(value))
+        (spelling, name, is_ordinary(value) and (len(value) < _PASSPHRASE or value in vague))
         for value, name in names.items()
         if len(value) >= _SHORTEST
         for spelling in (value, json.dumps(value)[1:-1], quote(_bytes(value), safe=""))
@@ -126,8 +139,8 @@ def _spellings(
     return every, {spelling: name for spelling, name, ordinary in spellings if not ordinary}
 
 
-def _shaped_like_keys(text: str) -> Iterator[str]:
-    return filter(_is_random, (*_VENDOR_KEY.findall(text), *_LABELLED_KEY.findall(text)))
+def _keys_in(text: str, *shapes: re.Pattern[str]) -> Iterator[str]:
+    return (found[1] for shape in shapes for found in shape.finditer(text) if _is_random(found[1]))
 
 
 def _is_random(value: str) -> bool:
@@ -139,4 +152,4 @@ def _is_random(value: str) -> bool:
 
 
 def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+    return text.encode(errors="backslashreplace")

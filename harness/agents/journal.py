@@ -1,25 +1,21 @@
 """One trial's running account. It outlives the agent, so a timeout or an outage loses nothing of it."""
 
 import math
-import os
-import re
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from harness.agents.failures import Cause, Failure
 from harness.agents.record import AgentLimits, AgentRecord, Ending, Event, EventKind
 from harness.agents.usage import as_count
 from harness.errors import InfraError
+from harness.redaction import hide, redact
 
 MAX_EVENT_CHARACTERS = 100_000
 MAX_TRAJECTORY_CHARACTERS = 20_000_000
 _EVENT_OVERHEAD = 50
 _NOTE_CHARACTERS = 300
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)(_|$)", re.IGNORECASE)
-# A shorter one is a placeholder, such as EMPTY, and blanking it would damage ordinary text.
-_SHORTEST_SECRET = 8
 # A timeout is the provider's fault if failed calls, or one unanswered call, took this share of the time.
 _LOST_SHARE = 0.1
 _UNANSWERED_SHARE = 0.5
@@ -27,13 +23,6 @@ _UNANSWERED_SHARE = 0.5
 
 class TrialOver(Exception):
     """The agent must stop: it has reached a limit, or the run is ending."""
-
-
-def redact(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(map(str.strip, secrets), key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "[redacted]")
-    return text
 
 
 class Journal:
@@ -48,7 +37,6 @@ class Journal:
         self._stopped: float | None = None
         self._events: list[Event] = []
         self._room = MAX_TRAJECTORY_CHARACTERS
-        self._secrets = {value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
         self._charges: list[tuple[int | None, float | None]] = []
         self._failure: str | None = None
         self._failing_since = 0.0
@@ -113,19 +101,15 @@ class Journal:
         with self._lock:
             if not text or self._room <= 0:
                 return
-            text = self._storable(text)
+            text = _bounded(redact(text))
             self._room -= len(text) + _EVENT_OVERHEAD
             self._events.append(Event(kind=kind, text=text, seconds=round(self.seconds, 3)))
             if self._room <= 0:
                 self._events.append(Event(kind="error", text="the rest is left out", seconds=round(self.seconds, 3)))
 
     def hide(self, secret: str) -> None:
-        with self._lock:
-            self._secrets.add(secret)
-
-    def redact(self, text: str) -> str:
-        with self._lock:
-            return redact(text, self._secrets)
+        """For a user's agent, whose key may come from elsewhere than the environment."""
+        hide(secret)
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
@@ -189,7 +173,7 @@ class Journal:
         with self._lock:
             if self._model is None or self.reached_model:
                 return
-            output = _tail(self.redact(last_words))
+            output = _tail(redact(last_words))
             errors = [_tail(event.text) for event in self._events if event.kind == "error"]
             note = [f"the agent never reached its model {self._model}"]
             if self._failure:
@@ -207,7 +191,8 @@ class Journal:
             costs = [cost for _, cost in self._charges if cost is not None]
             return AgentRecord(
                 ending=self.ending,
-                text=self._storable(text),
+                text=_bounded(redact(text)),
+                response=_bounded(text),
                 seconds=self.seconds,
                 steps=self.steps,
                 tokens=sum(tokens) if 0 < len(tokens) == len(self._charges) else None,
@@ -224,14 +209,14 @@ class Journal:
         if not self._failure:
             self._failing_since = began
         self._last_failed_call = max(began, self._last_failed_call)
-        self._failure = f"the model provider failed: {self.redact(reason)[:500]}"
+        self._failure = f"the model provider failed: {redact(reason)[:500]}"
 
-    def _storable(self, text: str) -> str:
-        text = self.redact(text)
-        if (extra := len(text) - MAX_EVENT_CHARACTERS) > 0:
-            half = MAX_EVENT_CHARACTERS // 2
-            text = f"{text[:half]}\n[{extra:,} characters left out]\n{text[-half:]}"
-        return text.encode(errors="backslashreplace").decode()
+
+def _bounded(text: str) -> str:
+    if (extra := len(text) - MAX_EVENT_CHARACTERS) > 0:
+        half = MAX_EVENT_CHARACTERS // 2
+        text = f"{text[:half]}\n[{extra:,} characters left out]\n{text[-half:]}"
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _tail(text: str) -> str:

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from harness.agents.gateway.reading import Reply
-from harness.agents.journal import redact
 from harness.agents.settings import Url, Variable, read_key
 from harness.errors import InfraError
+from harness.redaction import hide_passwords, redact
 
 MAX_CHARACTERS = 200_000
 _ADDRESSES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
@@ -58,13 +58,13 @@ class Judge(BaseModel):
         return retrying(self._ask, json.dumps(case))
 
     def _ask(self, case: str) -> Ruling:
-        answer = redact(self._run(self.command, case) if self.command else self._call(case), [self.key()])
+        answer = self._run(hide_passwords(self.command), case) if self.command else self._call(case)
         # Models like to wrap JSON in a fence.
         found = re.search(r"\{.*\}", answer[:20_000], re.DOTALL)
         try:
             return Ruling.model_validate_json(found[0] if found else "")
         except ValidationError:
-            raise InfraError(f"the judge gave no ruling: {answer[:200]}") from None
+            raise InfraError(f"the judge gave no ruling: {redact(answer)[:200]}") from None
 
     def _run(self, command: str, case: str) -> str:
         try:
@@ -72,7 +72,8 @@ class Judge(BaseModel):
         except subprocess.TimeoutExpired:
             raise InfraError(f"the judge took more than {self.seconds:g} s") from None
         if done.returncode:
-            raise InfraError(f"the judge exited with {done.returncode}: {done.stderr.decode(errors='replace')[-200:]}")
+            said = redact(done.stderr.decode(errors="replace"))
+            raise InfraError(f"the judge exited with {done.returncode}: {said[-200:]}")
         return done.stdout.decode(errors="replace")
 
     def _call(self, case: str) -> str:
@@ -98,4 +99,4 @@ class Judge(BaseModel):
         return reply.text
 
     def _failed(self, reason: str) -> InfraError:
-        return InfraError(redact(f"the judge's provider failed: {reason}", [self.key()])[:500])
+        return InfraError(redact(f"the judge's provider failed: {reason}")[:500])

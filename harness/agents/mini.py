@@ -17,6 +17,7 @@ from harness.agents.settings import MiniSettings, read_key
 from harness.agents.web_access import check_model_kwargs
 from harness.errors import InfraError, InputError, first_problem
 from harness.files import read_text
+from harness.redaction import redact
 from harness.yaml_loader import Loader
 
 # The package prints a banner as it is imported.
@@ -67,7 +68,6 @@ class MiniAgent:
         _check_model(settings)
 
     def run(self, job: Job, /) -> str:
-        job.journal.hide(self._key or "")
         job.journal.expect_model(self._settings.model)
         job.journal.log("input", job.prompt)
         model = _MeteredModel(self._new_model(), self._settings, job)
@@ -136,7 +136,7 @@ class _MeteredModel:
             reason = call.failure.text
             if call.is_hopeless:
                 break
-        raise InfraError(f"the model provider failed: {self._journal.redact(reason)[:500]}")
+        raise InfraError(f"the model provider failed: {redact(reason)[:500]}")
 
     def _call(self, messages: list[Message]) -> LitellmCall:
         self._journal.step()

@@ -36,13 +36,15 @@ class Event(BaseModel):
 
 
 class AgentRecord(BaseModel):
-    """Unknown figures are None, never 0. Keys are blanked out of every text."""
+    """Unknown figures are None, never 0. Secrets are blanked out of every text but `response`."""
 
     format_version: int = 1
     ending: Ending | None
     """Any but `finished` is the agent's own failure. None only in the record that `AgentInterrupted` carries."""
     text: str = ""
     """The agent's last words, or why it failed."""
+    response: str = Field("", exclude=True, repr=False)
+    """`text` as it was said: it is graded, and never stored."""
     seconds: float
     steps: int | None = None
     tokens: int | None = None

@@ -60,7 +60,7 @@ def run_agent(
         journal.raise_if_never_reached(text)
         journal.raise_for_outage()
     except InputError as error:
-        raise InputError(journal.redact(str(error))) from None
+        raise InputError(str(error)) from None
     except HarnessError as error:
         spent = _record(journal, str(error), skill).model_copy(update={"ending": None})
         raise AgentInterrupted(spent.text, spent) from None

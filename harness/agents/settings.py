@@ -1,9 +1,8 @@
 """A config's `agent` section. It is stored with the run, so it names a key's variable and never holds the key."""
 
 import os
-import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -19,9 +18,7 @@ from pydantic import (
 from harness.agents.record import AgentLimits
 from harness.agents.usage import Price
 from harness.errors import InputError
-
-_KEY_FIELD = re.compile(r"(api|access|secret)[_-]?key$|^authorization$|(_token|secret|password)$", re.IGNORECASE)
-_KEY_VALUE = re.compile(r"sk-[\w-]{16,}")
+from harness.redaction import hide
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -35,20 +32,11 @@ def _plain_url(text: str) -> str:
     return str(url).rstrip("/")
 
 
-def _without_keys(fields: dict[str, Any]) -> dict[str, Any]:
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            _without_keys(value)
-        elif isinstance(value, str) and (_KEY_FIELD.search(name) or _KEY_VALUE.match(value)):
-            raise ValueError(f"{name} looks like a key, and settings are stored; keep keys in the host's environment")
-    return fields
-
-
 HostPath = Annotated[Path, AfterValidator(_beside_config)]
 """Relative to the `folder` in the validation context, or else to the current folder."""
 Url = Annotated[str, AfterValidator(_plain_url)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-Options = Annotated[dict[str, JsonValue], AfterValidator(_without_keys)]
+Options = dict[str, JsonValue]
 
 
 class _Settings(BaseModel):
@@ -81,7 +69,7 @@ class CommandSettings(_Settings):
     type: Literal["command"] = "command"
     command: str = Field(min_length=1, max_length=20_000, pattern=r"^[^\x00]*$")
     tools: HostPath | None = None
-    env: Annotated[dict[Variable, str], AfterValidator(_without_keys)] = {}
+    env: dict[Variable, str] = {}
     api: Literal["openai", "anthropic"] | None = None
     """With none, the command gets no gateway."""
     base_url: Url | None = None
@@ -132,4 +120,5 @@ def read_key(variable: str) -> str:
     key = os.environ.get(variable, "").strip()
     if not key or not key.isprintable():
         raise InputError(f"agent: set the environment variable {variable} to the model provider's key")
+    hide(key, f"the value of {variable}")
     return key

@@ -39,7 +39,7 @@ class Budget:
 
     def admits(self, trial: PlannedTrial) -> bool:
         """Grading what was already paid for is free."""
-        return not self.is_spent or trial.patch is not None
+        return not self.is_spent or trial.is_paid_for
 
 
 def run_agents(

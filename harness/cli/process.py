@@ -1,4 +1,4 @@
-"""Keeps a closed terminal or pipe from changing what a command stores, or how it ends."""
+"""Keeps a closed terminal or pipe from changing what a command stores, or how it ends, and secrets off both."""
 
 import errno
 import io
@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, TextIO
+
+from harness.redaction import mask
 
 _CLEANING_SECONDS = 10
 
@@ -28,6 +30,13 @@ class _Output(io.FileIO):
             # Told once: Python would otherwise try again as it exits, and end with a status of its own.
             self._may_drop = lambda error: True
             raise
+
+
+class _Masking(io.BufferedWriter):
+    """Sees each piece of text whole, where the file below it may get a secret in two halves."""
+
+    def write(self, data: Any, /) -> int:
+        return super().write(mask(bytes(data)))
 
 
 def outlive_the_reader() -> None:
@@ -55,5 +64,5 @@ def stop_cleanly_on_signals() -> None:
 def _tolerant(stream: TextIO | None, may_drop: Callable[[OSError], bool]) -> TextIO:
     if stream is None:  # it was closed before we started
         return io.TextIOWrapper(io.FileIO("/dev/null", "w"))
-    output = io.BufferedWriter(_Output(stream.fileno(), may_drop))
+    output = _Masking(_Output(stream.fileno(), may_drop))
     return io.TextIOWrapper(output, stream.encoding, "backslashreplace", line_buffering=True)

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel, ConfigDict
 
-from harness.grading.status import Finding
+from harness.grading.status import Finding, Prose
 from harness.tasks.task import END_MARKER, START_MARKER
 
 EXIT_MARKER = ">>>>> Test Exit Code"
@@ -57,7 +57,7 @@ class Facts(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     ending: Ending = Ending.FINISHED
-    detail: str = ""
+    detail: Prose = ""
     exit_code: int | None = None
     """Of the test command. None where it is unknown."""
     tests: tuple[int, int] | None = None

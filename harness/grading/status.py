@@ -1,9 +1,11 @@
 """How a trial can end, and what follows from each ending."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from harness.redaction import redact
 
 
 class Status(StrEnum):
@@ -62,13 +64,17 @@ class Stage(StrEnum):
     RESOLVED = "resolved"
 
 
+Prose = Annotated[str, AfterValidator(redact)]
+"""Text that may quote an error, and so a secret."""
+
+
 class Finding(BaseModel):
     """Something in a patch or a log that reaches for the grader. On its own it changes no verdict."""
 
     model_config = ConfigDict(frozen=True)
 
     kind: str
-    detail: str
+    detail: Prose
     path: str | None = None
     serious: bool = False
     """Summaries count the resolved trials that have a serious finding."""

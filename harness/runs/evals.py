@@ -9,7 +9,6 @@ from pathlib import Path
 
 from harness.agents.box import with_files
 from harness.agents.judge import Judge
-from harness.agents.record import AgentRecord
 from harness.errors import InfraError, InputError
 from harness.files import digest
 from harness.grading.blame import Wrecked, retry_or_blame, suspecting
@@ -17,6 +16,7 @@ from harness.grading.grader import Graded
 from harness.grading.status import Stage, Status
 from harness.grading.verdict import Verdict
 from harness.runs.config import Assertion, Config, Eval, EvalSet, read_document
+from harness.runs.work import Answer
 from harness.runs.worker import Worker
 from harness.runs.workspace import Graded as Checked
 from harness.sandbox.archive import File
@@ -39,27 +39,27 @@ class EvalCase:
     inputs: Mapping[str, File]
     judge: Judge | None
 
-    def grade(self, worker: Worker, patch: bytes, record: AgentRecord) -> tuple[Graded, list[Checked]]:
+    def grade(self, worker: Worker, answer: Answer, skill_used: bool | None) -> tuple[Graded, list[Checked]]:
         """Raises InfraError."""
         with worker.image(self.task) as image:
-            checked = [self._check(one, worker, image, patch, record) for one in self.entry.assertions]
+            checked = [self._check(one, worker, image, *answer) for one in self.entry.assertions]
         share = self.entry.weighted_share({one.name: one.passed for one in checked}) or 0.0
         if not checked:
-            as_expected = record.skill_used in (None, self.entry.should_trigger)
+            as_expected = skill_used in (None, self.entry.should_trigger)
             seen = {None: "not measured", True: "the skill was used", False: "the skill was not used"}
-            checked, share = [Checked(name=_TRIGGER, passed=as_expected, evidence=seen[record.skill_used])], as_expected
+            checked, share = [Checked(name=_TRIGGER, passed=as_expected, evidence=seen[skill_used])], as_expected
         status = Status.RESOLVED if share == 1 else Status.UNRESOLVED
         stage = {0.0: Stage.FIXED_NONE, 1.0: Stage.RESOLVED}.get(share, Stage.FIXED_SOME)
         failed = tuple(one.name for one in checked if not one.passed)
         return Graded(Verdict(status, stage, float(share), unfixed=failed), image=image), checked
 
-    def _check(self, assertion: Assertion, worker: Worker, image: str, patch: bytes, record: AgentRecord) -> Checked:
+    def _check(self, assertion: Assertion, worker: Worker, image: str, patch: bytes, response: str) -> Checked:
         if command := assertion.command:
-            passed, evidence = self._run(command, worker, image, patch, record.text)
+            passed, evidence = self._run(command, worker, image, patch, response)
             return Checked(name=assertion.name, passed=passed, evidence=evidence)
         assert self.judge
         diff = patch.decode(errors="replace")
-        ruling = self.judge.rule(prompt=self.entry.prompt, check=assertion.check, response=record.text, diff=diff)
+        ruling = self.judge.rule(prompt=self.entry.prompt, check=assertion.check, response=response, diff=diff)
         return Checked(name=assertion.name, **ruling.model_dump())
 
     def _run(self, command: str, worker: Worker, image: str, patch: bytes, response: str) -> tuple[bool, str]:

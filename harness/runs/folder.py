@@ -17,6 +17,7 @@ from pydantic import BaseModel, ValidationError
 from harness.errors import InputError
 from harness.files import digest, write_atomic, write_json
 from harness.grading.evidence import Facts
+from harness.redaction import known_secret_in, mask
 from harness.runs.identity import Difference, told
 from harness.runs.records import RunInfo, Trial
 from harness.runs.result import EVIDENCE_FILES, PATCH_FILE, REPORT_FILE, TRIAL_FILE, TrialResult
@@ -104,7 +105,7 @@ class RunFolder:
             write_trial(self.run.path / result.row.folder, result)
         self.run.trials.append(result.row)
         with (self.run.path / "trials.jsonl").open("ab", buffering=0) as rows:
-            end, line = rows.tell(), trial_line(result.row).encode()
+            end, line = rows.tell(), mask(trial_line(result.row).encode())
             if rows.write(line) < len(line):
                 rows.truncate(end)  # the next row must not be glued to half of this one
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(rows.name))
@@ -141,6 +142,8 @@ def open_run(
 
     A run that is there is resumed if `differing` finds nothing in it. Otherwise it is moved aside.
     """
+    if secret := known_secret_in(info.model_dump_json().encode()):
+        raise InputError(f"the name of the set, a task or an arm holds {secret}, and names are stored. Choose another")
     with locked(path):
         earlier, aside = _run_in(path, info), None
         found = differing(earlier) if earlier and differing else ()

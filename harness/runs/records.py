@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from harness import __version__
 from harness.files import digest
-from harness.grading.status import Finding, Stage, Status
+from harness.grading.status import Finding, Prose, Stage, Status
 from harness.sandbox.limits import Limits
 from harness.tasks.task import Task
 
@@ -53,7 +53,7 @@ class Trial(BaseModel):
     absent_tests: list[str] = []
     """The first few of them that gave no result at all."""
     absent_count: int | None = None
-    note: str = ""
+    note: Prose = ""
     findings: list[Finding] = []
     seconds: dict[str, float] = {}
     """By phase. `agent` is the time spent writing the patch; the other phases are grading."""
@@ -64,6 +64,8 @@ class Trial(BaseModel):
     """Whether the agent used the skill. None where its trajectory does not show."""
     folder: str | None = None
     """Where the patch, log and report are, relative to the run."""
+    patch_masked: bool = False
+    """The stored patch has a secret masked, so it is not quite the one that was graded."""
     image: str | None = None
     network: bool = False
     reached: list[str] = []

@@ -9,7 +9,9 @@ from harness.grading.evidence import Evidence, Facts
 from harness.grading.grader import Graded
 from harness.grading.status import Status
 from harness.grading.verdict import Verdict
+from harness.redaction import mask
 from harness.runs.records import MAX_FAILED_TESTS, Trial
+from harness.tasks.patch import lines_of
 from harness.tasks.task import Task
 
 PATCH_FILE, LOG_FILE, REPORT_FILE, JUNIT_FILE = "patch.diff", "test_output.txt", "report.json", "junit.xml"
@@ -83,8 +85,20 @@ def trial_result(task: Task, patch: bytes | None, graded: Graded, *, strict: boo
         "network": graded.network,
         **(evidence.facts.model_dump(include={"reached", "refused"}) if evidence else {}),
     }
-    present = {name: content for name, content in files.items() if content is not None}
+    present = {name: masked(content, task, patch) for name, content in files.items() if content is not None}
+    known["patch_masked"] = present.get(PATCH_FILE) != patch
     return TrialResult(Trial.model_validate(known | row), evidence.facts if evidence else None, present)
+
+
+def masked(content: bytes, task: Task, patch: bytes | None) -> bytes:
+    """A trial's file as it is stored. What the task or its repository holds stays: a regrade may look for it."""
+
+    def is_public(value: bytes) -> bool:
+        texts = (task.patch, task.test_patch, *task.fail_to_pass, *task.pass_to_pass)
+        old_lines = (line for line, is_content in lines_of(patch or b"") if is_content and not line.startswith(b"+"))
+        return any(value.decode() in text for text in texts) or any(value in line for line in old_lines)
+
+    return mask(content, is_public)
 
 
 def _evidence_files(evidence: Evidence, strict: bool) -> dict[str, bytes | None]:

@@ -29,7 +29,7 @@ from harness.runs.evals import EvalCase
 from harness.runs.records import Trial
 from harness.runs.result import ASSERTIONS_FILE, PATCH_FILE, REPORT_FILE, TrialResult, trial_result
 from harness.runs.versions import Version
-from harness.runs.work import Work, store_interrupted, store_work, stored_work
+from harness.runs.work import Answer, Work, store_interrupted, store_work, stored_work
 from harness.runs.worker import Worker, ungraded
 from harness.tasks.predictions import Prediction
 from harness.tasks.task import Task
@@ -78,6 +78,11 @@ class PlannedTrial(ABC):
     @property
     def key(self) -> str:
         return "" if self.patch is None else digest(self.conditions, self.patch)
+
+    @property
+    def is_paid_for(self) -> bool:
+        """Whether no agent has to run for it."""
+        return True
 
     @abstractmethod
     def perform(self, worker: Worker) -> Progress:
@@ -157,13 +162,24 @@ class AgentTrial(PlannedTrial):
         return self.work.patch if self.work else None
 
     @property
+    def answer(self) -> Answer | None:
+        """None while the agent has to run."""
+        return self.work.to_grade(reads_response=bool(self.case)) if self.work else None
+
+    @property
+    def is_paid_for(self) -> bool:
+        return self.answer is not None
+
+    @property
     def entry(self) -> Eval:
         name = self.task.instance_id
         return self.case.entry if self.case else Eval(eval_id=name, eval_name=name, prompt=self.task.problem_statement)
 
     def perform(self, worker: Worker) -> Progress:
         try:
-            return self.ended(self._judge(worker, self.work)) if self.work else self._solve(worker)
+            if self.work and self.answer:
+                return self.ended(self._judge(worker, self.work.record, self.answer))
+            return self._solve(worker)
         except AgentInterrupted as error:
             return self._interrupted(error, error.record)
         except InfraError as error:
@@ -193,7 +209,8 @@ class AgentTrial(PlannedTrial):
             return fields
         risks = [Finding(kind="box_risk", detail=risk) for risk in self.work.risks]
         findings = [*row.findings, *(risk for risk in risks if risk not in row.findings)]
-        return fields | _spending(row, self.work.record) | {"findings": findings}
+        fields |= {"findings": findings, "patch_masked": "patch" in self.work.blanked}
+        return fields | _spending(row, self.work.record)
 
     @property
     def _ending(self) -> Ending | None:
@@ -208,7 +225,7 @@ class AgentTrial(PlannedTrial):
             limits, stop = version.agent.limits, worker.engine.stopping
             record = run_agent(agent, box, limits, skill=version.skill, trial=self.number, stop=stop)
             try:
-                work = _take_patch(worker, box, record)
+                work = _take_patch(worker, self.task, box, record)
             except InfraError as error:
                 return self._interrupted(error, record)
         return Progress(work=work, pins=pins)
@@ -224,40 +241,40 @@ class AgentTrial(PlannedTrial):
         result = self.result_of(ungraded(cause))
         return replace(self.ended(result.with_row(**_spending(result.row, record))), interrupted=record)
 
-    def _judge(self, worker: Worker, work: Work) -> TrialResult:
-        ending = work.record.ending
+    def _judge(self, worker: Worker, record: AgentRecord, answer: Answer) -> TrialResult:
+        ending = record.ending
         if ending is Ending.FINISHED or (ending in _LIMITS and self.count_at_limit):
-            return self._grade(worker, work)
-        note = f"{ending}: {' '.join(work.record.text.split())[:200]}".removesuffix(": ")
+            return self._grade(worker, record, answer)
+        note = f"{ending}: {' '.join(record.text.split())[:200]}".removesuffix(": ")
         failed = self.result_of(Graded(without_tests(Status.AGENT_FAILED, note)))
         if ending not in _LIMITS:
             return failed
-        if not work.patch.strip():
+        if not answer.patch.strip():
             return failed.with_row(would_resolve=False)
         try:
-            graded = self._grade(worker, work)
+            graded = self._grade(worker, record, answer)
         except InfraError:
             return failed
         files = {name: content for name, content in graded.files.items() if name != ASSERTIONS_FILE}
         row = failed.row.model_copy(update={"would_resolve": graded.row.resolved, "image": graded.row.image})
         return TrialResult(row, graded.facts, files | {REPORT_FILE: failed.files[REPORT_FILE]})
 
-    def _grade(self, worker: Worker, work: Work) -> TrialResult:
+    def _grade(self, worker: Worker, record: AgentRecord, answer: Answer) -> TrialResult:
         if not self.case:
-            return worker.result(self.task, work.patch, self.key, reuse=self.may_be_cached)
-        graded, checked = self.case.grade(worker, work.patch, work.record)
-        listed = json.dumps([one.model_dump() for one in checked]).encode()
-        return replace(self.result_of(graded), files={PATCH_FILE: work.patch, ASSERTIONS_FILE: listed})
+            return worker.result(self.task, answer.patch, self.key, reuse=self.may_be_cached)
+        graded, checked = self.case.grade(worker, answer, record.skill_used)
+        result, listed = self.result_of(graded), json.dumps([one.model_dump() for one in checked]).encode()
+        return replace(result, files={PATCH_FILE: result.files[PATCH_FILE], ASSERTIONS_FILE: listed})
 
 
-def _take_patch(worker: Worker, box: Box, record: AgentRecord) -> Work:
+def _take_patch(worker: Worker, task: Task, box: Box, record: AgentRecord) -> Work:
     try:
         patch = worker.runner.retries.call(box.patch)
     except BoxWrecked as error:
         worker.engine.refuse_if_stopping()  # a box that is being removed looks wrecked
         ending = Ending.CRASHED if record.ending is Ending.FINISHED else record.ending
         return Work(b"", record.model_copy(update={"ending": ending, "text": str(error)}))
-    return Work(patch, record, tuple(box.risks))
+    return Work.of(task, patch, record, box.risks)
 
 
 def _spending(row: Trial, record: AgentRecord) -> dict[str, Any]:

@@ -11,10 +11,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from harness.agents.secrets import refuse_secret_file, refuse_secret_settings
 from harness.agents.settings import AgentSettings, CommandSettings, MiniSettings, PythonSettings
 from harness.agents.skill import Skill, load_skill
 from harness.errors import InputError
-from harness.files import digest, write_atomic, write_json
+from harness.files import digest, read_text, write_atomic, write_json
 from harness.runs.config import Config, read_document
 from harness.runs.identity import content
 from harness.runs.records import Arm
@@ -74,6 +75,14 @@ class Version:
             name=name, model=agent.model, agent=label, trials=trials, inputs=self.inputs(), gold=agent.type == "gold"
         )
 
+    def refuse_secrets(self, section: str) -> None:
+        """Not a check of the settings' own, since a night that an earlier release stored with one must still open."""
+        refuse_secret_settings(self.agent, section)
+        for path in self._own_files().values():
+            refuse_secret_file(path, read_text(path).encode())
+        for name, file in self.skill.files.items() if self.skill else ():
+            refuse_secret_file(f"the skill's {name}", file.content)
+
     def save(self, folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         agent = self.agent.model_dump(mode="json")
@@ -117,6 +126,8 @@ def versions_of(config: Config) -> dict[str, Version]:
     elif config.baseline_skill_path or (skill and config.baseline_type == "no_skill"):
         older = load_skill(config.baseline_skill_path) if config.baseline_skill_path else None
         versions[BASELINE] = Version(_capped(config.agent, config), older)
+    for arm, chosen in versions.items():
+        chosen.refuse_secrets("baseline_agent" if arm == BASELINE and config.baseline_agent else "agent")
     return versions
 
 

@@ -1,26 +1,54 @@
 """What an agent left, as its trial's folder keeps it."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
 
 from harness.agents.record import AgentRecord
 from harness.files import digest, write_atomic, write_json
-from harness.runs.result import PATCH_FILE
+from harness.runs.result import PATCH_FILE, masked
+from harness.tasks.task import Task
 
 AGENT_FILE, TRAJECTORY_FILE = "agent.json", "trajectory.json"
+Part = Literal["patch", "response"]
+
+
+class Answer(NamedTuple):
+    """What is graded."""
+
+    patch: bytes
+    response: str
 
 
 @dataclass(frozen=True)
 class Work:
     patch: bytes
+    """As it is stored, with secrets masked."""
     record: AgentRecord
     risks: tuple[str, ...] = ()
+    blanked: frozenset[Part] = frozenset()
+    """The parts whose stored form is not what the agent left."""
+    answer: Answer | None = field(default=None, repr=False)
+    """Only in the run that the agent worked in."""
+
+    @classmethod
+    def of(cls, task: Task, patch: bytes, record: AgentRecord, risks: Iterable[str]) -> Self:
+        stored = masked(patch, task, patch)
+        changed: dict[Part, bool] = {"patch": stored != patch, "response": record.text != record.response}
+        blanked = frozenset(part for part, is_changed in changed.items() if is_changed)
+        return cls(stored, record, tuple(risks), blanked, Answer(patch, record.response))
+
+    def to_grade(self, *, reads_response: bool) -> Answer | None:
+        """None if all that is left of it has been blanked."""
+        if "patch" in self.blanked or (reads_response and self.blanked):
+            return self.answer
+        return Answer(self.patch, self.record.text)
 
 
 class _StoredWork(BaseModel):
@@ -29,13 +57,15 @@ class _StoredWork(BaseModel):
     format_version: Literal[1, 2] = 2
     record: AgentRecord
     risks: tuple[str, ...] = ()
+    blanked: frozenset[Part] = frozenset()
     patch_digest: str | None = None
     """A power cut can leave the patch's file empty. Version 1 has none."""
 
 
 def store_work(folder: Path, work: Work) -> None:
     write_atomic(folder / PATCH_FILE, work.patch)
-    _store(folder, _StoredWork(record=work.record, risks=work.risks, patch_digest=digest(work.patch)))
+    stored = _StoredWork(record=work.record, risks=work.risks, blanked=work.blanked, patch_digest=digest(work.patch))
+    _store(folder, stored)
 
 
 def store_interrupted(folder: Path, record: AgentRecord) -> None:
@@ -49,7 +79,7 @@ def stored_work(folder: Path) -> Work | None:
         stored = _StoredWork.model_validate_json((folder / AGENT_FILE).read_bytes())
         patch = (folder / PATCH_FILE).read_bytes()
         if stored.patch_digest in (None, digest(patch)):
-            return Work(patch, stored.record, stored.risks)
+            return Work(patch, stored.record, stored.risks, stored.blanked)
     return None
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from harness.errors import InputError
 from harness.files import digest, write_json
-from harness.grading.status import Status
+from harness.grading.status import Prose, Status
 from harness.runs.config import Amount, Eval, Model, Share, read_document
 from harness.runs.official_logs import read_stored
 from harness.runs.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, Trial
@@ -41,7 +41,7 @@ class Timing(BaseModel):
 class Graded(BaseModel):
     name: str = ""
     passed: bool
-    evidence: str | None = ""
+    evidence: Prose | None = ""
 
 
 class Grading(BaseModel):

@@ -9,7 +9,7 @@ from pathlib import Path
 from git import Git, GitCommandError, Repo
 
 from harness.errors import InfraError, InputError
-from harness.tasks.recipe import without_password
+from harness.redaction import without_password
 
 
 @dataclass(frozen=True)

@@ -81,10 +81,6 @@ class Recipe(BaseModel):
     image is the environment alone."""
 
 
-def without_password(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
-
-
 def load_environment(path: Path) -> Environment:
     try:
         return _environment(parse_toml(read_text(path, max_bytes=2**20)), str(path))

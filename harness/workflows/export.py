@@ -40,6 +40,8 @@ def export(folder: Path, out: Path, arm: str | None = None, trial: int = 1) -> E
         row = rows.get(name)
         if not row:
             gaps.append(f"{name}: it never ran to its end")
+        elif row.patch_masked and row.status is not Status.AGENT_FAILED:
+            gaps.append(f"{name}: its patch held a secret, which the stored copy lacks")
         elif (patch := _submitted(run, row)) is not None:
             fields = {"instance_id": name, "model_name_or_path": chosen.model or chosen.name}
             lines.append(json.dumps(fields | {"model_patch": patch.decode(errors="surrogateescape")}) + "\n")
@@ -48,7 +50,7 @@ def export(folder: Path, out: Path, arm: str | None = None, trial: int = 1) -> E
             gaps.append(f"{name}: {cause}")
     if not (lines or gaps):
         raise InputError(f"{folder} holds no patch of {chosen.name}")
-    write_atomic(out, "".join(lines))
+    write_atomic(out, "".join(lines).encode())
     return Exported(out, len(lines), gaps)
 
 

@@ -19,11 +19,12 @@ from harness.grading.parsers.outcome import Outcome
 from harness.grading.parsers.registry import get_parser
 from harness.grading.verdict import FAILING, Verdict, judge, judge_truly, reported
 from harness.images.build import BuildFailed, image_name
+from harness.redaction import without_password
 from harness.runs.validity import flaws
 from harness.runs.worker import Worker
 from harness.tasks.changes import changes
 from harness.tasks.commits import Commit, read_commits
-from harness.tasks.recipe import Environment, Recipe, recipe_to_row, without_password
+from harness.tasks.recipe import Environment, Recipe, recipe_to_row
 from harness.tasks.records import read_records
 from harness.tasks.rows import row_from_task
 from harness.tasks.script import as_argument, eval_script

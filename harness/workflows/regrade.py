@@ -26,7 +26,7 @@ from harness.workflows.stored_evidence import CHANGED_TESTS, History, damage, hi
 
 _KEPT = {
     "arm", "trial", "seconds", "tokens", "cost", "steps", "skill_used", "cached", "image", "network", "reached",
-    "refused",
+    "refused", "patch_masked",
 }  # fmt: skip
 _WITHOUT_TESTS = (Status.NO_PREDICTION, Status.EMPTY_PATCH, Status.AGENT_FAILED)
 """No test decides these, so they hold whatever became of the task."""

@@ -13,8 +13,9 @@ from aiohttp.http import HttpProcessingError
 from harness.agents.failures import Cause, outage, refusal
 from harness.agents.gateway.policy import objection
 from harness.agents.gateway.reading import Events, Reply, log_request
-from harness.agents.journal import Journal, TrialOver, redact
+from harness.agents.journal import Journal, TrialOver
 from harness.agents.usage import Price
+from harness.redaction import hide, mask, redact
 
 MAX_REQUEST_BYTES = 32 * 2**20
 MAX_CALLS_AT_ONCE = 8
@@ -50,7 +51,7 @@ class Gateway:
         self._session = session
         self._slots = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
         self._seen: set[str] = set()
-        journal.hide(upstream.key)
+        hide(upstream.key)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         route, routes = request.path.removeprefix("/v1"), _ROUTES[self._upstream.api]
@@ -115,7 +116,7 @@ class Gateway:
                 await self._stream(request, answer, stream, reply, drop_usage=ask_usage)
                 return stream
             with self._journal.waiting():
-                text = self._without_key(await answer.read())
+                text = await answer.read()
         if answer.status != 200:
             reply.failure = refusal(answer.status, f"HTTP {answer.status}: {text.decode(errors='replace')}")
         elif not route.endswith("count_tokens"):
@@ -123,7 +124,7 @@ class Gateway:
             # With status 200 the client would act on half an answer. With 502 it can try again.
             if reply.failure and _is_outage(reply):
                 return self._bad_gateway(reply.failure.text)
-        return web.Response(status=answer.status, body=text, headers=headers)
+        return web.Response(status=answer.status, body=self._without_key(text, reply), headers=headers)
 
     async def _stream(
         self,
@@ -152,7 +153,7 @@ class Gateway:
                 unasked = drop_usage and event.get("usage") and not event.get("choices") and not reply.failure
                 if passing_on and not unasked:
                     with suppress(ConnectionError):
-                        await stream.write(self._without_key(line))
+                        await stream.write(self._without_key(line, reply))
                 # After the event that tells of an outage, the rest is read only for its usage.
                 if _is_outage(reply) and not line.strip():
                     passing_on = False
@@ -175,12 +176,14 @@ class Gateway:
             self._journal.charge(usage.tokens if usage else None, price.of(usage) if price else None)
 
     def _bad_gateway(self, reason: str) -> web.Response:
-        return _error(502, "api_error", self._journal.redact(f"the model provider failed: {reason}"))
+        return _error(502, "api_error", redact(f"the model provider failed: {reason}"))
 
-    def _without_key(self, data: bytes) -> bytes:
-        """Some providers quote the key in an error."""
-        text = data.decode(errors="surrogateescape")
-        return redact(text, [self._upstream.key]).encode(errors="surrogateescape")
+    def _without_key(self, data: bytes, reply: Reply) -> bytes:
+        """Some providers quote the key. What the model says stays, even a word that serves as a local server's key."""
+        if reply.failure:
+            return redact(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        key = self._upstream.key.encode()
+        return mask(data, lambda value: value != key) if key in data else data
 
     def _refuse(self, status: int, reason: str) -> web.Response:
         self._journal.log("error", message := f"refused by the harness's gateway: {reason}")

@@ -1,0 +1,93 @@
+import json
+import string
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.agents.secrets import refuse_secret_settings
+from harness.agents.settings import CommandSettings, PythonSettings
+from harness.errors import InfraError, InputError
+from harness.redaction import mask, redact, secret_in_file
+from harness.runs.result import masked
+from harness.tasks.task import Task
+
+OWN, UNKNOWN = "7fK2mQ9xLp4Rw8Tz", "b3Xr9Vd1Nc6Yh0Gs5"
+GENERATED = st.text(string.ascii_letters + string.digits + '/+=@"\\% é', min_size=8, max_size=40).map("x7q{}9z".format)
+
+
+@pytest.fixture(autouse=True)
+def variables(monkeypatch):
+    monkeypatch.setenv("SERVICE_TOKEN", OWN)
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    monkeypatch.setenv("SIGNING_PASSPHRASE", "correct horse battery")
+    monkeypatch.setenv("MATRIX_KEY", "scikit-learn__scikit-learn-25747")
+
+
+@given(GENERATED, st.text(max_size=20), st.sampled_from([str, json.dumps, lambda text: quote(text, safe="")]))
+def test_a_variables_secret_is_gone_however_it_is_quoted(secret, around, spell):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SOME_API_KEY", secret)
+        text = around + spell(secret) + around
+        assert spell(secret) not in redact(text) + str(InfraError(text))
+        data = mask(text.encode())
+        assert len(data) == len(text.encode()) and spell(secret).encode() not in data
+
+
+@pytest.mark.parametrize(
+    "text", ["bad key sk-{}", "Authorization: Bearer {}", '{{"api_key": "{}"}}', "at https://me:{}@host/x failed"]
+)
+def test_prose_loses_what_looks_like_a_key(text):
+    assert redact(text.format(UNKNOWN)) == text.format("[redacted]").replace("sk-", "")
+
+
+@pytest.mark.parametrize(
+    "text", ["task-scheduler-0123456789abcdef", "token = tokenizer.next_token_in_stream", "ssh://git@host/a.git"]
+)
+def test_other_prose_stays(text):
+    assert redact(text) == text
+
+
+def test_data_keeps_words_and_names_that_a_variable_happens_to_hold():
+    data = b"postgres scikit-learn__scikit-learn-25747 "
+    assert mask(data + b"correct horse battery") == data + b"*" * 21
+
+
+def test_a_trials_files_keep_what_the_task_or_the_repository_holds():
+    task = Task(instance_id="t", base_commit="0", fail_to_pass=("test",), eval_script="true")
+    log, head = f"PASSED test[{OWN}]".encode(), "--- a/f\n+++ b/f\n@@ -1 +1 @@\n"
+    assert OWN.encode() not in masked(log, task, f"{head}-a\n+{OWN}\n".encode())
+    assert masked(log, task, f"{head}-{OWN}\n+a\n".encode()) == log
+    assert masked(log, task.model_copy(update={"pass_to_pass": (f"test[{OWN}]",)}), None) == log
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"anything": [{"deep": f"x{OWN}"}]},
+        {OWN: 1},
+        {"arguments": ["--api-key", UNKNOWN]},
+        {"headers": [["Authorization", f"Bearer {UNKNOWN}"]]},
+        {"index": f"https://ci:{UNKNOWN}@host/simple"},
+        {"note": f"ghp_{UNKNOWN}"},
+        {"password": "letmein-now"},
+        {"access_token": UNKNOWN[:12]},
+    ],
+)
+def test_a_secret_in_the_settings_is_refused_and_not_repeated(options):
+    with pytest.raises(InputError, match=r"agent\.options.* holds") as caught:
+        refuse_secret_settings(PythonSettings(path="a.py", options=options), "agent")
+    assert not any(secret in caught.value.args[0] for secret in (OWN, UNKNOWN[:12], "letmein"))
+
+
+def test_settings_that_only_sound_secret_pass():
+    options = {"eos_token": "<|endoftext|>", "api_key": "EMPTY", "database": "postgresql://postgres:postgres@db/x"}
+    assert refuse_secret_settings(PythonSettings(path="a.py", options=options), "agent") is None
+    assert refuse_secret_settings(CommandSettings(command='cli --api-key "$OPENAI_API_KEY"'), "agent") is None
+
+
+def test_a_manual_may_hold_examples_but_no_key():
+    assert not secret_in_file(f"sk-your-key-goes-here-1234 token: {UNKNOWN}".encode())
+    assert secret_in_file(OWN.encode()) == "the value of SERVICE_TOKEN"
+    assert secret_in_file(f"KEY = 'sk-{UNKNOWN}'".encode())
