@@ -34,7 +34,7 @@ def _settings(
     pull_workers: Annotated[int, _flag("--pull-workers", "N", "Images pulled or built at once.")] = 3,
     pull_attempts: Annotated[int, _flag("--pull-attempts", "N", "Tries for an image whose registry is busy.")] = 8,
     build_proxy: Annotated[str | None, _flag("--build-proxy", "URL", "For builds. Default: the host's.")] = None,
-    build_network: Annotated[str | None, _flag("--build-network", "NAME", "For builds. Default: host.")] = None,
+    build_network: Annotated[str | None, _flag("--build-network", "NAME", "For builds. Default: bridge.")] = None,
     ca_bundle: Annotated[Path | None, _flag("--ca-bundle", "FILE", "For builds. Default: the host's.")] = None,
 ) -> "ImageSettings":
     from pydantic import ValidationError

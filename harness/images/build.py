@@ -46,7 +46,7 @@ def build_image(engine: Engine, task: Task, settings: BuildSettings, say: Say = 
     def build() -> None:
         if recipe.dockerfile:
             say(f"Building {task.instance_id} from its Dockerfile")
-            build_dockerfile(engine, recipe.dockerfile, name, settings)
+            build_dockerfile(engine, recipe.dockerfile, name, settings, say)
             return
         # GitPython is slow to import, and most runs build nothing.
         from harness.images.mirror import export_history

@@ -1,15 +1,20 @@
 """How a build reaches the outside. None of it changes an image's name, or stays in the image."""
 
 import os
+import re
 import ssl
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field
+from docker.utils.config import load_general_config
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from harness.errors import InputError
 from harness.files import read_text
+from harness.redaction import hide_passwords
 
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
+DOWNLOAD_VARIABLE = re.compile(r"PROXY|INDEX|REGISTRY|MIRROR|FIND_LINKS", re.IGNORECASE)
+"""Matches the name of a variable that says where packages come from."""
+_PROXY_VARIABLES = {"http_proxy": "httpProxy", "https_proxy": "httpsProxy", "no_proxy": "noProxy"}
 _CA_VARIABLES = (
     "SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
     "CARGO_HTTP_CAINFO", "NODE_EXTRA_CA_CERTS",
@@ -25,21 +30,30 @@ class BuildSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     proxy: str | None = Field(None, repr=False)
-    """For HTTP and HTTPS. By default, the host's proxy variables."""
+    """For HTTP and HTTPS. By default, the host's proxy variables or the proxies in Docker's config.json."""
     ca_bundle: Path | None = Field(default_factory=_host_ca_bundle)
-    network: str = Field(default_factory=lambda: os.environ.get("HARNESS_BUILD_NETWORK") or "host")
+    network: str = Field(default_factory=lambda: os.environ.get("HARNESS_BUILD_NETWORK") or "bridge")
     debian_image: str | None = Field(default_factory=lambda: os.environ.get("HARNESS_DEBIAN_IMAGE"))
     """What the base image starts from. By default, Debian 12: bootstrapped or, failing that, pulled."""
     bootstrap_only: bool = False
     timeout_seconds: float = Field(3600, gt=0, allow_inf_nan=False)
     """For one layer."""
 
-    def proxy_variables(self) -> dict[str, str]:
-        """In both letter cases, since programs disagree."""
+    @field_validator("proxy")
+    @classmethod
+    def _hide_password(cls, proxy: str | None) -> str | None:
+        return proxy and hide_passwords(proxy)
+
+    def host_proxy_variables(self) -> dict[str, str]:
+        """For a program that runs on the host."""
         found = {name: os.environ.get(name) or os.environ.get(name.upper()) for name in _PROXY_VARIABLES}
         if self.proxy:
             found |= {"http_proxy": self.proxy, "https_proxy": self.proxy}
-        return {spelled: value for name, value in found.items() if value for spelled in (name, name.upper())}
+        return _in_both_cases(found)
+
+    def proxy_variables(self) -> dict[str, str]:
+        """For a build's commands."""
+        return _docker_proxy_variables() | self.host_proxy_variables()
 
     def certificates(self) -> str:
         if not self.ca_bundle:
@@ -53,3 +67,15 @@ class BuildSettings(BaseModel):
 def trust_variables(path: str) -> dict[str, str]:
     """What makes the usual tools trust the bundle at `path`."""
     return dict.fromkeys(_CA_VARIABLES, path)
+
+
+def _docker_proxy_variables() -> dict[str, str]:
+    proxies = load_general_config().get("proxies") or {}
+    chosen = proxies.get(os.environ.get("DOCKER_HOST")) or proxies.get("default") or {}
+    return _in_both_cases({name: chosen.get(key) for name, key in _PROXY_VARIABLES.items()})
+
+
+def _in_both_cases(variables: dict[str, str | None]) -> dict[str, str]:
+    """Programs disagree on which they read."""
+    given = {name: hide_passwords(value) for name, value in variables.items() if value}
+    return given | {name.upper(): value for name, value in given.items()}

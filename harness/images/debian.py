@@ -9,7 +9,7 @@ from collections.abc import Callable
 from harness.errors import InfraError
 from harness.files import digest
 from harness.images.build_settings import BuildSettings
-from harness.images.layer import BUILT_LABEL, last_lines, on_closing, save_image
+from harness.images.layer import BUILT_LABEL, last_lines, on_closing, slow_post
 from harness.sandbox.engine import Engine
 from harness.sandbox.faults import engine_call
 
@@ -31,7 +31,7 @@ _BOOTSTRAPPED = f"swe-harness/debian:{digest(_OPTIONS)[:20]}"
 def debian_image(engine: Engine, settings: BuildSettings, say: Callable[[str], None]) -> str:
     """The name of a Debian image that is here. Bootstrapping comes before pulling, since it meets no rate limit."""
     if settings.debian_image:
-        return _pull(engine, settings.debian_image, say)
+        return pull_if_missing(engine, settings.debian_image, say)
     if engine.image_id(_BOOTSTRAPPED):
         return _BOOTSTRAPPED
     if engine.image_id(_OFFICIAL):
@@ -42,7 +42,7 @@ def debian_image(engine: Engine, settings: BuildSettings, say: Callable[[str], N
         if settings.bootstrap_only or engine.closed.is_set():
             raise
         try:
-            return _pull(engine, _OFFICIAL, say)
+            return pull_if_missing(engine, _OFFICIAL, say)
         except InfraError as second:
             raise InfraError(f"no Debian to build the base image on: {error}\nand {second}") from second
 
@@ -53,7 +53,7 @@ def _bootstrap(engine: Engine, settings: BuildSettings, say: Callable[[str], Non
     say("Bootstrapping Debian with mmdebstrap")
     # Unlike a kill, `timeout` lets mmdebstrap remove its mounts.
     command = ["timeout", f"{settings.timeout_seconds:f}", "mmdebstrap", "--format=tar", *_OPTIONS, "-"]
-    variables = os.environ | settings.proxy_variables()
+    variables = os.environ | settings.host_proxy_variables()
     with tempfile.TemporaryFile() as rootfs:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=rootfs, stderr=subprocess.PIPE, env=variables, cwd="/"
@@ -67,15 +67,18 @@ def _bootstrap(engine: Engine, settings: BuildSettings, say: Callable[[str], Non
             raise InfraError(f"mmdebstrap failed:\n{last_lines(log.decode(errors='replace'))}")
         rootfs.seek(0)
         query = {"fromSrc": "-", "repo": _BOOTSTRAPPED, "changes": f"LABEL {BUILT_LABEL}=1"}
-        save_image(engine, _BOOTSTRAPPED, "images/create", settings, params=query, data=rootfs)
+        with engine_call(f"save {_BOOTSTRAPPED}"):
+            reply = slow_post(engine, "images/create", settings, params=query, data=rootfs)
+    if not engine.image_id(_BOOTSTRAPPED):
+        raise InfraError(f"the engine could not save {_BOOTSTRAPPED}: {reply.text.strip()}")
     return _BOOTSTRAPPED
 
 
-def _pull(engine: Engine, name: str, say: Callable[[str], None]) -> str:
+def pull_if_missing(engine: Engine, name: str, say: Callable[[str], None], platform: str | None = None) -> str:
     if not engine.image_id(name):
         say(f"Pulling {name}")
         with engine_call(f"pull {name}"):
-            for event in engine.api.pull(name, stream=True, decode=True):
+            for event in engine.api.pull(name, stream=True, decode=True, platform=platform):
                 if "error" in event:
                     raise InfraError(f"the engine could not pull {name}: {event['error']}")
     return name

@@ -1,94 +1,143 @@
-"""Builds a task's own Dockerfile with the engine's build API, whose builder has no here-documents or secrets."""
+"""Builds a task's own Dockerfile with the engine's build API."""
 
-import base64
 import hashlib
+import json
 import re
 import shlex
+import tempfile
 from collections import deque
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from typing import IO, Any
 
 from certifi import where as public_bundle
 from docker.utils import create_archive, exclude_paths
+from docker.utils.json_stream import json_stream
 
-from harness.errors import InputError
+from harness.errors import InfraError, InputError
 from harness.files import digest, read_text
+from harness.images.build_network import loopback_hint, network_query, parent_images, step_on_host_network
+from harness.images.build_secrets import SEARCHED, Secrets, may_keep_password, remove_if_holding, secrets_in_play
 from harness.images.build_settings import BuildSettings, trust_variables
-from harness.images.layer import BUILT_LABEL, BuildFailed, last_lines
+from harness.images.debian import pull_if_missing
+from harness.images.instructions import instructions, parsed, with_prefix
+from harness.images.layer import BUILT_LABEL, BuildFailed, last_lines, name_image, slow_post
 from harness.sandbox.engine import Engine
 from harness.sandbox.faults import engine_call
 
-_FLAGS = re.IGNORECASE | re.MULTILINE
-_COPIES = re.compile(r"^[ \t]*(COPY|ADD)\s", _FLAGS)
-_SHELL_RUN = re.compile(r"[ \t]*RUN[ \t]+(?![ \t]|--|\[\s*\")", _FLAGS)
-_HEREDOC = re.compile(r"(?<!<)<<(-?)([\"']?)([A-Za-z_]\w*)\2")
+_COPIES = re.compile(r"^[ \t]*(COPY|ADD)\s", re.IGNORECASE | re.MULTILINE)
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+_STEP_IMAGE = re.compile(r"^ ?-{2,3}> ([0-9a-f]{11,64})$", re.MULTILINE)
+_BUILT = re.compile(r"^Successfully built ([0-9a-f]{12,64})\s*\Z", re.MULTILINE)
+_OWN_DOCKERFILE = ".swe-harness.Dockerfile"
 # Builders keep proxy arguments, and no others, out of an image's history. This one has no other use today.
 _CARRIER = "FTP_PROXY"
 _LONGEST_ARGUMENT = 120_000
+_LONGEST_SCRIPT = 2**20
 
 
 def dockerfile_image_name(dockerfile: Path) -> str:
     text = _read(dockerfile)
-    files = [_fingerprint(dockerfile.parent, name) for name in _context(dockerfile, text)]
-    return f"swe-harness/task:{digest(text, files)[:20]}"
+    files = _context(dockerfile, text)
+    name = f"swe-harness/task:{digest(text, [_fingerprint(dockerfile.parent, file) for file in files])[:20]}"
+    if any(map(may_keep_password, chain([text], _texts(dockerfile.parent, files)))):
+        return name + SEARCHED
+    return name
 
 
-def build_dockerfile(engine: Engine, dockerfile: Path, name: str, settings: BuildSettings) -> None:
-    text, trust = _read(dockerfile), _trust_script(settings)
-    own = (".swe-harness.Dockerfile", plain_dockerfile(text, f'eval "${_CARRIER}"; ' if trust else ""))
-    log: deque[str] = deque(maxlen=200)
-    with (
-        engine_call(f"build {dockerfile}"),
-        closing(create_archive(str(dockerfile.parent), _context(dockerfile, text), extra_files=[own])) as context,
-    ):
-        for event in engine.api.build(
-            fileobj=context,  # type: ignore[arg-type]
-            custom_context=True,
-            dockerfile=own[0],
-            tag=name,
-            labels={BUILT_LABEL: "1"},
-            buildargs=settings.proxy_variables() | ({_CARRIER: trust} if trust else {}),
-            network_mode=settings.network,
-            timeout=int(settings.timeout_seconds) + 1,
-            rm=True,
-            forcerm=True,
-            decode=True,
-        ):
-            log.append(event.get("stream") or event.get("error") or "")
-            if "error" in event or engine.closed.is_set():
-                raise BuildFailed(f"building {dockerfile} failed:\n{last_lines(''.join(log))}")
+def build_dockerfile(
+    engine: Engine, dockerfile: Path, name: str, settings: BuildSettings, say: Callable[[str], None]
+) -> None:
+    text = _read(dockerfile)
+    files = _context(dockerfile, text)
+    plain, arguments = _prepared(text, settings, fresh=name.endswith(SEARCHED))
+    # A checkout's own settings hold the URL that it was cloned from.
+    recipe = [text, *_texts(dockerfile.parent, [file for file in files if f"/{file}".endswith("/.git/config")])]
+    with engine_call(f"build {dockerfile}"), tempfile.TemporaryFile() as context:
+        create_archive(str(dockerfile.parent), files, context, extra_files=[(_OWN_DOCKERFILE, plain)])
+        secrets = secrets_in_play(settings, recipe, context)
+        if settings.network != "host":
+            _refuse_host_network(engine, dockerfile, plain, say)
+        context.seek(0)
+        log: deque[str] = deque(maxlen=200)
+        steps: list[str] = []
+        try:
+            for event in _build(engine, context, arguments, settings):
+                log.append(event.get("stream") or event.get("error") or "")
+                steps += _STEP_IMAGE.findall(log[-1])
+                if "error" in event or engine.closed.is_set():
+                    break
+            if not (built := _BUILT.search("".join(log))) or engine.closed.is_set():
+                said = last_lines("".join(log))
+                raise BuildFailed(f"building {dockerfile} failed:\n{said}{loopback_hint(settings, [text, said])}")
+            name_image(engine, built[1], name, secrets, settings)
+        finally:
+            _remove_leftovers(engine, steps, secrets, settings)
 
 
-def plain_dockerfile(text: str, prefix: str) -> str:
-    """The same steps without here-documents, and with `prefix` before each shell command."""
-    lines, result, continued = deque(text.split("\n")), [], False
-    while lines:
-        line = lines.popleft()
-        if not continued and (run := _SHELL_RUN.match(line)):
-            command = line[run.end() :]
-            line = f"RUN {prefix}{_without_heredoc(command, lines) or command}"
-        if line.strip() and not line.lstrip().startswith("#"):
-            continued = line.rstrip().endswith("\\")
-        result.append(line)
-    return "\n".join(result)
+def _prepared(text: str, settings: BuildSettings, *, fresh: bool) -> tuple[str, dict[str, str]]:
+    """The Dockerfile to build, and its arguments. A `fresh` one shares no cached step with the file as it was given."""
+    arguments = settings.proxy_variables()
+    # ENV, LABEL and the history keep an argument that the file names, so then only its commands get the proxy.
+    named = [name for name in arguments if name.lower() != "no_proxy" and name in text]
+    carried = _trust_script(settings) + _exports({name: arguments.pop(name) for name in named})
+    steps = []
+    for step in instructions(text):
+        keyword = parsed(step)[0]
+        if carried:
+            if keyword != "RUN":
+                step = re.sub(rf"\b{_CARRIER}\b", _CARRIER.lower(), step)
+            step = with_prefix(step, f'eval "${_CARRIER}"; ', add_shell=bool(named))
+        steps.append(step)
+        if fresh and keyword == "FROM":
+            steps.append(f"LABEL {BUILT_LABEL}=1")
+    if carried:
+        arguments[_CARRIER] = f"{carried}unset {_CARRIER}"
+    return "\n".join(steps), arguments
 
 
-def _without_heredoc(command: str, lines: deque[str]) -> str | None:
-    """Takes the document's lines from `lines`."""
-    if not (start := _HEREDOC.search(command)):
-        return None
-    stripped = [line.lstrip("\t") if start[1] else line for line in lines]
-    if start[3] not in stripped:
-        return None
-    body = stripped[: stripped.index(start[3])]
-    for _ in range(len(body) + 1):
-        lines.popleft()
-    script = "\n".join(body if command.strip() == start[0] else [command, *body, start[3]]) + "\n"
-    encoded = base64.encodebytes(script.encode()).decode().replace("\n", "\\\n")
-    if script.startswith("#!"):
-        return f"echo {encoded} | base64 -d > /dev/shm/step && {body[0][2:]} /dev/shm/step"
-    return f'step=$(echo {encoded} | base64 -d) && eval "$step"'
+def _refuse_host_network(engine: Engine, dockerfile: Path, text: str, say: Callable[[str], None]) -> None:
+    step = step_on_host_network(text)
+    for parent, platform in () if step else parent_images(text):
+        with engine_call(f"inspect {parent}"):
+            config = engine.api.inspect_image(pull_if_missing(engine, parent, say, platform)).get("Config") or {}
+        # A parent's ONBUILD instructions run as the file's own do.
+        step = step or next(filter(None, map(step_on_host_network, config.get("OnBuild") or ())), None)
+    if step:
+        raise BuildFailed(
+            f"{dockerfile}: `{last_lines(step)}` can use this machine's own network. "
+            "Download in a plain RUN or, if you trust the set, give --build-network host"
+        )
+
+
+def _build(engine: Engine, context: IO[bytes], arguments: dict[str, str], settings: BuildSettings) -> Iterator[Any]:
+    """The SDK's own `build` cannot ask Podman for a network."""
+    query = {
+        "dockerfile": _OWN_DOCKERFILE,
+        "labels": json.dumps({BUILT_LABEL: "1"}),
+        "buildargs": json.dumps(arguments),
+        "rm": "1",
+        "forcerm": "1",
+        # Otherwise Podman may add the proxies of its own environment.
+        "httpproxy": "0",
+        **network_query(engine, settings.network),
+    }
+    headers = {"Content-Type": "application/tar"}
+    engine.api._set_auth_headers(headers)  # type: ignore[attr-defined]
+    with slow_post(engine, "build", settings, params=query, data=context, headers=headers, stream=True) as reply:
+        yield from json_stream(reply.iter_lines())
+
+
+def _remove_leftovers(engine: Engine, steps: list[str], secrets: Secrets, settings: BuildSettings) -> None:
+    """A failed build, and each earlier stage of any, leaves an image with no name in the builder's cache."""
+    if not secrets:
+        return
+    with suppress(InfraError), engine_call("list images"):
+        for image in engine.api.images(quiet=True, filters={"dangling": True}):
+            if image.removeprefix("sha256:").startswith(tuple(steps)):
+                remove_if_holding(engine, image, secrets, settings)
 
 
 def _trust_script(settings: BuildSettings) -> str:
@@ -97,14 +146,24 @@ def _trust_script(settings: BuildSettings) -> str:
     private = [found for found in _CERTIFICATE.findall(settings.certificates()) if "".join(found.split()) not in public]
     if not private:
         return ""
-    variables = trust_variables("/dev/shm/ca.crt")
     script = (
         f"{{ cat /etc/ssl/certs/ca-certificates.crt 2> /dev/null || :; echo {shlex.quote(chr(10).join(private))}; }}"
-        f" > /dev/shm/ca.crt; unset {_CARRIER}; export {' '.join(map('='.join, variables.items()))}"
+        f" > /dev/shm/ca.crt; {_exports(trust_variables('/dev/shm/ca.crt'))}"
     )
     if len(script) > _LONGEST_ARGUMENT:
         raise InputError(f"{settings.ca_bundle}: over 120 kB of private certificates; name a bundle of those needed")
     return script
+
+
+def _exports(variables: dict[str, str]) -> str:
+    return "".join(f"export {name}={shlex.quote(value)}; " for name, value in variables.items())
+
+
+def _texts(root: Path, files: list[str]) -> Iterator[str]:
+    """Of those that are small enough to be a script or to hold settings."""
+    for path in (root / name for name in files):
+        if path.is_file() and not path.is_symlink() and path.stat().st_size < _LONGEST_SCRIPT:
+            yield path.read_text("utf-8", "replace")
 
 
 def _read(dockerfile: Path) -> str:

@@ -14,9 +14,15 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from docker.errors import create_api_error_from_http_exception
+from requests import HTTPError, Response
+
 from harness.errors import InfraError
 from harness.files import bundled, digest, printable
-from harness.images.build_settings import BuildSettings, trust_variables
+from harness.images.build_network import loopback_hint
+from harness.images.build_secrets import SEARCHED, Secrets, may_keep_password, remove_if_holding, secrets_in_play
+from harness.images.build_settings import DOWNLOAD_VARIABLE, BuildSettings, trust_variables
+from harness.redaction import redact, without_password
 from harness.sandbox.container import Container
 from harness.sandbox.engine import Engine
 from harness.sandbox.faults import engine_call
@@ -54,7 +60,10 @@ class Layer:
     @cached_property
     def name(self) -> str:
         inputs = (_context(self.kind), self.files, self.variables, self.workdir, self.revision)
-        return f"swe-harness/{self.kind}:{digest(self.parent and self.parent.name, *inputs)[:20]}"
+        name = f"swe-harness/{self.kind}:{digest(self.parent and self.parent.name, *inputs)[:20]}"
+        if any(map(may_keep_password, [*self.files.values(), *self.variables.values()])):
+            return name + SEARCHED
+        return name
 
     def instructions(self, keyword: str) -> list[str]:
         lines = _context(self.kind)["Dockerfile"].splitlines()
@@ -65,6 +74,13 @@ class Layer:
         known |= dict(line.split("=", 1) for line in self.instructions("ENV"))
         return known | {name: Template(value).safe_substitute(known) for name, value in self.variables.items()}
 
+    def kept_variables(self) -> dict[str, str]:
+        """Those of the image. The password of an index or a proxy serves only the build."""
+        return {
+            name: without_password(value) if DOWNLOAD_VARIABLE.search(name) else value
+            for name, value in self.all_variables().items()
+        }
+
 
 def build_layer(
     engine: Engine,
@@ -73,7 +89,11 @@ def build_layer(
     settings: BuildSettings,
     add_inputs: Callable[[Path], None] = lambda _: None,
 ) -> None:
-    variables = _QUIET | settings.proxy_variables()
+    kept = layer.kept_variables()
+    withheld = {name: value for name, value in layer.all_variables().items() if value != kept[name]}
+    variables = _QUIET | withheld | settings.proxy_variables()
+    recipe = [*layer.files.values(), *layer.all_variables().values()]
+    secrets = secrets_in_play(settings, recipe)
     inputs = {**_context(layer.kind), **layer.files}
     if certificates := settings.certificates():
         inputs |= {"ca.crt": certificates, "apt.conf": 'Acquire::https::CaInfo "/inputs/ca.crt";\n'}
@@ -95,14 +115,30 @@ def build_layer(
             result = container.exec(script, timeout=settings.timeout_seconds, env=variables)
             if not result.ok:
                 how = f"took over {settings.timeout_seconds:g} s" if result.timed_out else "failed"
-                raise BuildFailed(f"building {layer.name} {how}:\n{last_lines(result.text)}")
-            repository, tag = layer.name.split(":")
-            query = {"container": container.id, "repo": repository, "tag": tag, "pause": "false"}
-            save_image(engine, layer.name, "commit", settings, params=query, json={"Cmd": ["bash"]})
+                log = last_lines(result.text)
+                raise BuildFailed(f"building {layer.name} {how}:\n{log}{loopback_hint(settings, [*recipe, log])}")
+            with engine_call(f"save {layer.name}"):
+                query = {"container": container.id, "pause": "false"}
+                image = slow_post(engine, "commit", settings, params=query, json={"Cmd": ["bash"]}).json()["Id"]
+    name_image(engine, image, layer.name, secrets, settings)
+
+
+def name_image(engine: Engine, image: str, name: str, secrets: Secrets, settings: BuildSettings) -> None:
+    """Other runs use an image as soon as it has its name, so it is searched first."""
+    if found := remove_if_holding(engine, image, secrets, settings):
+        raise BuildFailed(
+            f"building {name} left {found}, where an agent could read it, so the image was removed. "
+            "Have the recipe keep no copy: pip, apt, git and curl read a proxy from their environment, "
+            "and a file that a later RUN deletes stays in its layer"
+        )
+    repository, tag = name.split(":")
+    with engine_call(f"name {name}"):
+        engine.api.tag(image, repository, tag)
 
 
 def last_lines(log: str) -> str:
-    return printable("\n".join(log.strip().splitlines()[-25:])[-4000:])
+    # A password that is cut in two would no longer be known.
+    return printable(redact("\n".join(log.strip().splitlines()[-25:]))[-4000:])
 
 
 @contextmanager
@@ -131,7 +167,7 @@ def _container(engine: Engine, layer: Layer, parent: str, settings: BuildSetting
                 parent,
                 name=container.id,
                 command=["bash", "-c", f"trap exit TERM; sleep {2 * settings.timeout_seconds + 600} & wait"],
-                environment=layer.all_variables(),
+                environment=layer.kept_variables(),
                 working_dir=layer.workdir,
                 labels={BUILT_LABEL: "1"},
                 host_config=engine.api.create_host_config(auto_remove=True, network_mode=settings.network),
@@ -144,10 +180,10 @@ def _container(engine: Engine, layer: Layer, parent: str, settings: BuildSetting
             yield container
 
 
-def save_image(engine: Engine, name: str, endpoint: str, settings: BuildSettings, **request: Any) -> None:
+def slow_post(engine: Engine, endpoint: str, settings: BuildSettings, **request: Any) -> Response:
     """The SDK's own commit and import give up after the connection's short timeout."""
-    with engine_call(f"save {name}"):
-        url = f"{engine.api.base_url}/v{engine.api.api_version}/{endpoint}"
-        reply = engine.api.post(url, timeout=settings.timeout_seconds, **request)
-    if not engine.image_id(name):
-        raise InfraError(f"the engine could not save {name}: {reply.text.strip()}")
+    url = f"{engine.api.base_url}/v{engine.api.api_version}/{endpoint}"
+    reply = engine.api.post(url, timeout=settings.timeout_seconds, **request)
+    if not reply.ok:
+        create_api_error_from_http_exception(HTTPError(response=reply))
+    return reply

@@ -3,6 +3,7 @@
 from harness.errors import InputError
 from harness.files import digest
 from harness.images.build import image_name
+from harness.images.build_secrets import SEARCHED
 from harness.images.lock import read_lock
 from harness.images.reference import fill, is_reference, mirrored, repository
 from harness.images.settings import ImageSettings
@@ -35,7 +36,7 @@ class Names:
         """A hash of what the user gave to build the task's image. Unlike its name, no release of ours changes it."""
         assert task.recipe
         if task.recipe.dockerfile:
-            return self.of(task)[0].rpartition(":")[2]
+            return self.of(task)[0].rpartition(":")[2].removesuffix(SEARCHED)
         return digest(task.recipe.environment.model_dump(exclude_defaults=True), bool(task.recipe.source))[:20]
 
     def _find(self, task: Task) -> tuple[str, ...]:
