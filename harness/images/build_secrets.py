@@ -24,7 +24,7 @@ SEARCHED = "-searched"
 
 _PROXY_VARIABLE = re.compile(r"(?<![a-z])(https?|ftp|all)_proxy", re.IGNORECASE)
 _URL_WITH_USER = re.compile(r"https?://[^/\s\"'$]{1,1300}@[\w.\[-]+")
-_PASSWORD_AND_HOST = re.compile(r"(?:\w+://)?+[^:]*(:.+@[\w.\[-]+)")
+_PASSWORD_AND_HOST = re.compile(r"\w+://[^:]*(:.+@[\w.\[-]+)")
 # Even ordinary words are in no image by chance, if there are enough of them.
 _LONG_PHRASE = 20
 _CHUNK = 2**20

@@ -75,7 +75,12 @@ def _docker_proxy_variables() -> dict[str, str]:
     return _in_both_cases({name: chosen.get(key) for name, key in _PROXY_VARIABLES.items()})
 
 
+def _with_scheme(proxy: str) -> str:
+    """Programs assume this one. Without it, a short password in a log would not be seen as one."""
+    return f"http://{proxy}" if "@" in proxy and "://" not in proxy else proxy
+
+
 def _in_both_cases(variables: dict[str, str | None]) -> dict[str, str]:
     """Programs disagree on which they read."""
-    given = {name: hide_passwords(value) for name, value in variables.items() if value}
+    given = {name: hide_passwords(_with_scheme(value)) for name, value in variables.items() if value}
     return given | {name.upper(): value for name, value in given.items()}

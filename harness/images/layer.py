@@ -116,7 +116,10 @@ def build_layer(
             if not result.ok:
                 how = f"took over {settings.timeout_seconds:g} s" if result.timed_out else "failed"
                 log = last_lines(result.text)
-                raise BuildFailed(f"building {layer.name} {how}:\n{log}{loopback_hint(settings, [*recipe, log])}")
+                # The environment's setup may have named the index that a task's install uses.
+                inherited = layer.parent.files.values() if layer.parent else ()
+                hint = loopback_hint(settings, [*recipe, *inherited, log])
+                raise BuildFailed(f"building {layer.name} {how}:\n{log}{hint}")
             with engine_call(f"save {layer.name}"):
                 query = {"container": container.id, "pause": "false"}
                 image = slow_post(engine, "commit", settings, params=query, json={"Cmd": ["bash"]}).json()["Id"]

@@ -150,15 +150,16 @@ def test_an_image_in_which_a_command_wrote_the_proxy_is_removed(on, kind, proxy)
 class TestOnOneEngine:
     def test_a_short_password_in_a_file_that_a_later_step_deletes(self, on):
         with pytest.raises(BuildFailed, match="the proxy's password in /kept"):
-            on.dockerfile("RUN echo $http_proxy > /kept\nRUN rm /kept", proxy="me:word@proxy.invalid:3128")
+            on.dockerfile("RUN echo $http_proxy > /kept\nRUN rm /kept", proxy="http://me:word@proxy.invalid:3128")
 
     def test_an_ordinary_password_is_not_found_by_chance(self, on):
         on.build("layer", "echo http://user:password@host > /manual", proxy="http://user:password@proxy.invalid")
 
-    def test_a_failed_build_leaves_no_step_that_holds_the_password(self, on, proxy):
-        with pytest.raises(BuildFailed, match="non-zero"):
-            on.dockerfile("RUN env > /kept\nRUN false", proxy=proxy.url)
-        assert not on.holders(proxy.password)
+    def test_a_failed_build_leaves_no_step_that_holds_the_password(self, on):
+        with pytest.raises(BuildFailed, match=r"me:.*@proxy\.invalid") as failure:
+            on.dockerfile("RUN env > /kept\nRUN cat /kept; false", proxy="me:hunter2@proxy.invalid:3128")
+        assert "hunter2" not in str(failure.value)
+        assert not on.holders("hunter2")
 
     def test_the_proxy_of_dockers_own_config_is_treated_alike(self, on, proxy, tmp_path, monkeypatch):
         (tmp_path / "config.json").write_text(json.dumps({"proxies": {"default": {"httpsProxy": proxy.url}}}))
