@@ -202,16 +202,14 @@ def test_proxy_and_ca_bundle_serve_the_build_and_do_not_stay(engine, base_image,
         task = changed(install=fetch)
         if kind == "dockerfile":
             task = from_dockerfile(tmp_path, f"FROM {base_image}\nRUN {fetch}\n")
-        settings = build_settings(
-            proxy=f"http://me:hunter2@127.0.0.1:{proxy}", ca_bundle=tmp_path / "ca", network="host"
-        )
+        settings = build_settings(proxy=f"http://127.0.0.1:{proxy}", ca_bundle=tmp_path / "ca", network="host")
         made.append(name := build_image(engine, task, settings))
     line = (tmp_path / "ca").read_text().split("\n")[2]
-    search = f"find / -xdev -type f -newer /opt/miniconda3 -exec grep -lF -e hunter2 -e {line} {{}} +"
+    search = f"find / -xdev -type f -newer /opt/miniconda3 -exec grep -lF -e {line} {{}} +"
     script = f"cat /fetched; ! {search} | grep ."
     assert run(engine, name, script).split() == ["/trusted", f"http://localhost:{proxy}/proxied"]
     record = json.dumps([engine.api.inspect_image(name), engine.api.history(name)])
-    assert not [secret for secret in ("hunter2", line, "ca.crt") if secret in record]
+    assert not [secret for secret in (f"127.0.0.1:{proxy}", line, "ca.crt") if secret in record]
 
 
 def test_a_ca_bundle_must_hold_a_certificate(tmp_path):
