@@ -22,7 +22,8 @@ _PUBLIC_NAME = re.compile(r"(CACHE|PUBLIC|GPG|RESTORE)_KEY|_(FILE|PATH|DIR|SOCK|
 # Such as MATRIX_KEY, which may hold a run's own name.
 _VAGUE_NAME = re.compile(r"(?!.*(API|ACCESS|PRIVATE|MASTER|TOKEN|SECRET|PASS|CREDENTIAL|AUTH)).*KEY", re.I)
 _USER_INFO = re.compile(r"(?<=://)([^/\s:@\"']{0,256})(?::([^/\s\"']{1,1024}))?@")
-_BARE_USER_INFO = re.compile(r"[^/\s:@]+:[^/\s]+@[\w.-]+(:\d+)?/?")
+# A proxy's address may lack its scheme, and people leave any character of its password unescaped.
+_WHOLE_ADDRESS = re.compile(r"(?:\w+://)?([^/\s:@]+):(?!//|\d+/)(\S{1,1024})@[\w.-]+(?::\d+)?/?")
 _VENDOR_KEY = re.compile(
     r"(?<![\w-])((?:sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abp]-|xai-|gsk_|AIza|pypi-AgE)[\w-]{16,1024})",
     re.A,
@@ -41,7 +42,7 @@ def hide(value: str, name: str = "a key") -> None:
     _hidden[value.strip()] = name
 
 
-def hide_passwords(text: str) -> str:
+def hide_secrets_in(text: str) -> str:
     """Takes note of the passwords and keys in a URL or a command, and gives it back."""
     for password in (*passwords_in(text), *_keys_in(text, _VENDOR_KEY, _LABELLED_KEY)):
         hide(password, "a password or key from the settings")
@@ -49,8 +50,9 @@ def hide_passwords(text: str) -> str:
 
 
 def passwords_in(text: str) -> Iterator[str]:
-    """A token often stands in a URL as the user's name, and a proxy's address may lack its scheme."""
-    for user, password in _USER_INFO.findall(f"://{text}" if _BARE_USER_INFO.fullmatch(text) else text):
+    """A token often stands in a URL as the user's name."""
+    whole = _WHOLE_ADDRESS.fullmatch(text)
+    for user, password in [whole.groups()] if whole else _USER_INFO.findall(text):
         if password:
             yield from (password, unquote(password), base64.b64encode(_bytes(unquote(f"{user}:{password}"))).decode())
         if _is_random(user):

@@ -49,6 +49,13 @@ def test_other_prose_stays(text):
     assert redact(text) == text
 
 
+@pytest.mark.parametrize("address", ["http://me:{}@proxy:3128", "me:{}@proxy"])
+@pytest.mark.parametrize("password", ["Xk2/9q'Lm\"7z", "a1@b2:c3d4e5"])
+def test_a_proxys_password_is_known_with_any_character_in_it(monkeypatch, address, password):
+    monkeypatch.setenv("ALL_PROXY", address.format(password))
+    assert redact(f"refused {password}") == "refused [redacted]"
+
+
 def test_data_keeps_words_and_names_that_a_variable_happens_to_hold():
     data = b"postgres scikit-learn__scikit-learn-25747 "
     assert mask(data + b"correct horse battery") == data + b"*" * 21

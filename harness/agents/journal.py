@@ -192,7 +192,7 @@ class Journal:
             return AgentRecord(
                 ending=self.ending,
                 text=_bounded(redact(text)),
-                response=_bounded(text),
+                response=text.encode(errors="backslashreplace").decode(),
                 seconds=self.seconds,
                 steps=self.steps,
                 tokens=sum(tokens) if 0 < len(tokens) == len(self._charges) else None,

@@ -12,9 +12,9 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 from harness.agents.gateway.reading import Reply
 from harness.agents.settings import Url, Variable, read_key
 from harness.errors import InfraError
-from harness.redaction import hide_passwords, redact
+from harness.redaction import hide_secrets_in, redact
 
-MAX_CHARACTERS = 200_000
+_BINARY = re.compile(r"^GIT binary patch\n(?:(?!diff --git ).*\n)*+", re.MULTILINE)
 _ADDRESSES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _ORDERS = (
     "You grade an agent's work. The JSON below has the task (prompt), the agent's last words (response), the files it "
@@ -51,14 +51,16 @@ class Judge(BaseModel):
 
     def rule(self, *, prompt: str, check: str, response: str, diff: str) -> Ruling:
         """A judge that gives no ruling is an InfraError, never a failed assertion."""
-        case = {"prompt": prompt, "check": check, "response": response[:MAX_CHARACTERS], "diff": diff[:MAX_CHARACTERS]}
+        if self.model:
+            diff = _BINARY.sub("Binary files differ\n", diff)
+        case = {"prompt": prompt, "check": check, "response": response, "diff": diff}
         retrying = Retrying(
             retry=retry_if_exception_type(InfraError), stop=stop_after_attempt(3), wait=wait_exponential(), reraise=True
         )
         return retrying(self._ask, json.dumps(case))
 
     def _ask(self, case: str) -> Ruling:
-        answer = self._run(hide_passwords(self.command), case) if self.command else self._call(case)
+        answer = self._run(hide_secrets_in(self.command), case) if self.command else self._call(case)
         # Models like to wrap JSON in a fence.
         found = re.search(r"\{.*\}", answer[:20_000], re.DOTALL)
         try:

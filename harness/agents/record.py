@@ -44,7 +44,7 @@ class AgentRecord(BaseModel):
     text: str = ""
     """The agent's last words, or why it failed."""
     response: str = Field("", exclude=True, repr=False)
-    """`text` as it was said: it is graded, and never stored."""
+    """`text` whole, and as it was said: it is graded, and never stored."""
     seconds: float
     steps: int | None = None
     tokens: int | None = None

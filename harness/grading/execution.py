@@ -87,7 +87,7 @@ class Execution:
         shell, setup = quietly(f"{preparation.shell}\n{self._threads}"), plan.setup
         reach = install.reach(attempt.patch, preparation.build_scripts)
         editable = preparation.editable and bool(setup) and install.is_editable_install(setup[0])
-        if editable and not (reach.reinstall or attempt.always_install):
+        if editable and not (reach.reinstall or attempt.always_install or preparation.has_unknown_plugin):
             self._log += b"The install is editable and the patch touches no build input, so it is not repeated.\n"
             setup = setup[1:]
         if not all(map(only_sets_state, setup)):

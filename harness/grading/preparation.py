@@ -12,7 +12,7 @@ from typing import Any
 
 from harness.errors import InfraError
 from harness.files import cache_dir, digest, read_checked, write_checked
-from harness.grading import conda, probe
+from harness.grading import build_plugins, conda, probe
 from harness.grading.plan import Plan, activation
 from harness.grading.shell import PRINT_STATE, PYTHON, REMEMBER_VARIABLES, SCRATCH, null_list, trust
 from harness.sandbox.archive import File, pack, unpack
@@ -20,7 +20,7 @@ from harness.sandbox.protocol import DiskLimitPassed, Sandbox
 from harness.tasks.changes import changes
 from harness.tasks.task import Task
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 _CHECK = """
 cd {workdir} || exit
@@ -44,6 +44,7 @@ _BUILD_SCRIPTS = r"""
   grep -hE '(file|files|path|script|scripts|attr|build|source)\W*[=:]' setup.cfg pyproject.toml
   grep -hE 'py.modules|find.namespace|packages.find|backend-path|cmdclass|build.hooks' setup.cfg pyproject.toml
 } > $D/out/build 2>/dev/null
+for file in pyproject.toml setup.cfg; do cat $file > $D/out/$file; done 2>/dev/null
 """
 _LOOK = f"""
 {PYTHON} -B -c {quote(probe.INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation
@@ -68,6 +69,12 @@ class Preparation:
     @property
     def build_scripts(self) -> str:
         return self._text("build")
+
+    @cached_property
+    def has_unknown_plugin(self) -> bool:
+        return build_plugins.has_unknown_plugin(
+            self._text("pyproject.toml"), self._text("setup.cfg"), self.build_scripts
+        )
 
     @property
     def editable(self) -> bool:

@@ -12,7 +12,7 @@ from harness.errors import InfraError
 from harness.files import printable
 from harness.images.build_settings import BuildSettings
 from harness.images.ledger import remove_image
-from harness.redaction import distinctive, hide_passwords, is_ordinary, passwords_in, redact
+from harness.redaction import distinctive, hide_secrets_in, is_ordinary, passwords_in, redact
 from harness.sandbox.engine import Engine
 from harness.sandbox.faults import engine_call
 
@@ -70,7 +70,7 @@ def remove_if_holding(engine: Engine, image: str, secrets: Secrets, settings: Bu
 
 
 def _spellings(url: str) -> Iterator[bytes]:
-    for password in passwords_in(hide_passwords(url)):
+    for password in passwords_in(hide_secrets_in(url)):
         if password in distinctive() or len(password) >= _LONG_PHRASE:
             yield _bytes(password)
     # A short or ordinary password is known only by what stands around it.

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from harness.errors import InputError
 from harness.files import read_text
-from harness.redaction import hide_passwords
+from harness.redaction import hide_secrets_in
 
 DOWNLOAD_VARIABLE = re.compile(r"PROXY|INDEX|REGISTRY|MIRROR|FIND_LINKS", re.IGNORECASE)
 """Matches the name of a variable that says where packages come from."""
@@ -42,7 +42,7 @@ class BuildSettings(BaseModel):
     @field_validator("proxy")
     @classmethod
     def _hide_password(cls, proxy: str | None) -> str | None:
-        return proxy and hide_passwords(proxy)
+        return proxy and hide_secrets_in(proxy)
 
     def host_proxy_variables(self) -> dict[str, str]:
         """For a program that runs on the host."""
@@ -82,5 +82,5 @@ def _with_scheme(proxy: str) -> str:
 
 def _in_both_cases(variables: dict[str, str | None]) -> dict[str, str]:
     """Programs disagree on which they read."""
-    given = {name: hide_passwords(_with_scheme(value)) for name, value in variables.items() if value}
+    given = {name: hide_secrets_in(_with_scheme(value)) for name, value in variables.items() if value}
     return given | {name.upper(): value for name, value in given.items()}

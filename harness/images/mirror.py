@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from harness.errors import InfraError, InputError
 from harness.files import cache_dir, digest
-from harness.redaction import hide_passwords, without_password
+from harness.redaction import hide_secrets_in, without_password
 
 try:
     from git import GitCommandError, Repo
@@ -18,7 +18,7 @@ except ImportError as error:
 
 def export_history(source: str, revision: str, folder: Path) -> None:
     """Write the task layer's inputs into `folder`: the commit, its ancestors and their tags, and nothing later."""
-    path = cache_dir() / "mirrors" / f"{digest(without_password(hide_passwords(source)))[:16]}.git"
+    path = cache_dir() / "mirrors" / f"{digest(without_password(hide_secrets_in(source)))[:16]}.git"
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(path.with_suffix(".lock")), Repo.init(path, bare=True) as mirror:

@@ -45,7 +45,7 @@ class Work:
         return cls(stored, record, tuple(risks), blanked, Answer(patch, record.response))
 
     def to_grade(self, *, reads_response: bool) -> Answer | None:
-        """None if all that is left of it has been blanked."""
+        """None if all that is left of it has been blanked or cut."""
         if "patch" in self.blanked or (reads_response and self.blanked):
             return self.answer
         return Answer(self.patch, self.record.text)

@@ -13,7 +13,7 @@ from harness.reports.text import one_line, terminal_table
 from harness.runs.folder import open_run
 from harness.runs.records import PUBLISHED, Arm, Rule, RunInfo, SetInfo, Trial
 from harness.runs.result import failures
-from harness.runs.run import Run
+from harness.runs.run import Run, load_run
 from harness.runs.workspace import Results
 from harness.tasks.sets import load_set
 from harness.workflows.published import ABSENT, NOT_COVERED, Attempt, Verdict, read_attempts
@@ -87,6 +87,16 @@ def _check_paths(files: Sequence[Path], out: Path) -> None:
     taken = [out / name for name in ("run.json", "trials.jsonl", "summary.json") if (out / name).exists()]
     if any(file.resolve() in sources for file in taken):
         raise InputError(f"{out}: the import would overwrite the file that it reads; choose another --out")
+    for file in files:
+        if file.name == "summary.json" and file.with_name("run.json").exists() and _rules_differ(load_run(file.parent)):
+            raise InputError(
+                f"{file} has the strict rule's verdicts, and an import takes them for the leaderboard's. "
+                "Its folder needs no import: give that to `report`, `compare` or `gate`"
+            )
+
+
+def _rules_differ(run: Run) -> bool:
+    return any(row.leaderboard_resolved not in (None, row.resolved) for row in run.trials)
 
 
 def _within(attempt: Attempt, known: set[str]) -> Attempt:

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.model_server import ModelServer, Say
+from harness.agents.judge import Judge
+from tests.model_server import KEY, ModelServer, Say
 
 SHOUT = {
     "eval_id": 0,
@@ -43,6 +44,21 @@ def test_commands_and_a_model_as_judge_give_the_weighted_share(nightly, evals, a
     (row,) = nightly.rows(1)
     assert (row.failed_tests, row.absent_tests, row.leaderboard_resolved) == (["fresh container"], [], None)
     assert "The answer is polite" in server.calls[0].text and "+HELLO" in server.calls[0].text
+
+
+def test_a_judge_sees_all_the_text():
+    diff = (
+        "diff --git a/b b/b\nGIT binary patch\nliteral 3\nKcmZQzU|;|M\n\ndiff --git a/c b/c\n"
+        + "+x\n" * 99_999
+        + "+end\n"
+    )
+    with ModelServer(lambda call: Say('{"passed": true}')) as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENAI_API_KEY", KEY)
+        Judge(model="m", base_url=server.url + "/v1").rule(
+            prompt="", check="", response="y" * 10**6 + "last", diff=diff
+        )
+    asked = server.calls[0].text
+    assert "ylast" in asked and "+end" in asked and "a/b b/b" in asked and "KcmZ" not in asked
 
 
 def test_a_judge_that_fails_leaves_the_trial_ungraded_and_its_work_kept(nightly, evals):

@@ -1,6 +1,7 @@
 import pytest
 
 from harness.grading import install
+from harness.grading.build_plugins import has_unknown_plugin
 from harness.grading.parsers.registry import get_parser
 from harness.grading.plan import read_plan
 from harness.tasks.sets import load_set
@@ -54,3 +55,15 @@ def test_what_a_patch_means_for_the_install(path, reinstall, rebuild):
 def test_a_build_that_writes_files_is_always_repeated(script, reinstall):
     patch = diff({"pkg/mod.py": "a\n"}, {"pkg/mod.py": "b\n"}).encode()
     assert install.reach(patch, script).reinstall == reinstall
+
+
+@pytest.mark.parametrize(("tool", "is_unknown"), [("Setuptools_SCM[toml]>=3.4", False), ("mypy", True)])
+def test_so_is_one_with_a_plugin_that_might(tool, is_unknown):
+    assert has_unknown_plugin(f'[build-system]\nrequires = ["wheel", "{tool}"]', "", "") == is_unknown
+    assert has_unknown_plugin("", f"[options]\nsetup_requires =\n  wheel  # why\n  {tool}\n", "") == is_unknown
+    assert has_unknown_plugin("", "", f"setup(setup_requires=['wheel',\n '{tool}'], name='x')") == is_unknown
+
+
+@pytest.mark.parametrize("files", [("[", "", ""), ("", "", "setup_requires=needed"), ("", "", "cythonize('p/*.py')")])
+def test_and_one_whose_tools_cannot_be_told(files):
+    assert has_unknown_plugin(*files)

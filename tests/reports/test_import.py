@@ -135,6 +135,15 @@ def test_our_own_summary_comes_back(tmp_path, imported):
     assert (statuses(run), run.ungraded) == ("resolved unresolved empty_patch infra_error", 1)
 
 
+def test_a_strict_summary_does_not_pass_for_the_leaderboards(tmp_path, tiny):
+    make_run(tmp_path / "ours", {"a": "P F F F"})
+    run = load_run(tmp_path / "ours")
+    run.trials[1].leaderboard_resolved = True
+    run.save()
+    with pytest.raises(InputError, match="strict rule's verdicts"):
+        import_run([tmp_path / "ours/summary.json"], tiny, tmp_path / "out", Labels())
+
+
 def test_our_own_summary_tells_whose_fault_an_error_was_and_what_never_ran(tmp_path, tiny, imported):
     make_run(tmp_path / "ours", {"a": "A T - I"})
     summary = json.loads((file := tmp_path / "ours/summary.json").read_text())
