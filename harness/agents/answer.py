@@ -1,11 +1,10 @@
-"""How to recognise a task's answer in a file or in its statement."""
+"""How to recognise a task's answer in a file."""
 
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from harness.agents.leaks import Leak, Route
 from harness.tasks.changes import changes
 from harness.tasks.task import START_MARKER, Task
 
@@ -31,9 +30,13 @@ class Edit:
     hunks: list[Hunk]
 
     @property
-    def added(self) -> set[str]:
+    def new_lines(self) -> set[str]:
         before = {line for hunk in self.hunks for line in hunk.before}
-        return _telling(line for hunk in self.hunks for line in hunk.after if line not in before)
+        return {line for hunk in self.hunks for line in hunk.after} - before
+
+    @property
+    def added(self) -> set[str]:
+        return _telling(self.new_lines)
 
     def is_made_in(self, text: str) -> bool:
         """Whether the text has all of the edit, and nothing of what it replaces."""
@@ -115,17 +118,6 @@ class Fingerprints:
             return "the eval script"
         labelled = "FAIL_TO_PASS" in seen and self._tests.intersection(seen)
         return "the test lists" if labelled or _is_most_of(self._tests.difference(ordinary), seen) else None
-
-
-def statement_leaks(task: Task) -> list[Leak]:
-    """The statement is the task, so it is passed on even when it spells out the fix."""
-    added = {line for edit in edits(task.patch) for line in edit.added}
-    statement = " ".join(task.problem_statement.split())
-    quoted = {line for line in added if " ".join(line.split()) in statement}
-    if not _is_most_of(added, quoted):
-        return []
-    what = f"holds {len(quoted)} of the {len(added)} lines that the fix adds"
-    return [Leak(Route.STATEMENT, "problem_statement", what, tolerated=True)]
 
 
 def _is_most_of(lines: set[str], seen: Iterable[str]) -> bool:

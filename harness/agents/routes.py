@@ -1,11 +1,11 @@
 """All four routes of one container, to be looked at or closed."""
 
-from harness.agents.answer import statement_leaks
 from harness.agents.history import History
 from harness.agents.leaks import Leak
 from harness.agents.material import Material
 from harness.agents.network import network_leaks
 from harness.agents.shell import run, split
+from harness.agents.statement import statement_leaks
 from harness.grading.plan import activation
 from harness.sandbox.protocol import Sandbox
 from harness.tasks.task import Task

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
 
+from harness.agents.statement import without_fix
 from harness.errors import InputError
 from harness.files import read_text, write_atomic
 from harness.grading.evidence import Ending, Evidence
@@ -91,11 +92,13 @@ def new_tasks(project: Project, revisions: Sequence[str], out: Path, worker: Wor
             continue
         rows = f"{rows}\n{json.dumps(_row(task, out))}".lstrip()
         write_atomic(out, rows + "\n")
-        yield Made(commit, task, _note(task, dropped))
+        yield Made(commit, task, _note(commit, task, dropped))
 
 
-def _note(task: Task, dropped: list[str]) -> str:
+def _note(commit: Commit, task: Task, dropped: list[str]) -> str:
     parts = [f"{len(task.fail_to_pass)} FAIL_TO_PASS, {len(task.pass_to_pass)} PASS_TO_PASS", *dropped]
+    if task.problem_statement != commit.message:
+        parts.append("its statement leaves out where the message quotes the fix")
     if END_MARKER in task.test_patch:
         parts.append("swebench cannot run it, since its tests hold that harness's end marker")
     return "; ".join(parts)
@@ -119,7 +122,7 @@ def _draft(project: Project, commit: Commit) -> Task:
         repo=project.name,
         version="1",
         base_commit=commit.parent,
-        problem_statement=commit.message,
+        problem_statement=without_fix(commit.message, commit.patch),
         patch=commit.patch,
         test_patch=commit.test_patch,
         fail_to_pass=("not yet known",),

@@ -33,14 +33,14 @@ def test_commits_become_tasks_that_the_official_harness_resolves_too(base_image,
     tests += (
         "\n\n@__import__('pytest').mark.parametrize('n', [__import__('time').time_ns()])\ndef test_odd(n):\n    pass\n"
     )
-    commit(repository, FIX | {"tests/test_sums.py": tests}, "Make add() add")
+    commit(repository, FIX | {"tests/test_sums.py": tests}, "Make add() add\n\nIt is `return a + b` now.")
     commit(repository, {"README": "Sums\n"})
     commit(repository, {"tests/test_more.py": "def test_more():\n    pass\n"})
     commit(repository, {"README": "Sums!\n", "tests/test_more.py": "def test_most():\n    pass\n"})
     line = "task", "new", "sums", f"{root}..HEAD", root, "--test-command", COMMAND, "--repeat", 2
     done = harness(*line, cwd=tmp_path)
     assert done.returncode == 0 and "1 of 5 commit(s)" in done.stdout and "dropped as flaky" in done.stdout
-    for cause in ("no test file", "only tests", "no test fails before", "no parent"):
+    for cause in ("no test file", "only tests", "no test fails before", "no parent", "quotes the fix"):
         assert cause in done.stdout
     (task,) = api.load_set(str(tmp_path / "tasks.jsonl")).tasks
     assert (task.fail_to_pass, task.pass_to_pass, task.problem_statement) == ((ADD,), (DOUBLE,), "Make add() add")
