@@ -22,6 +22,7 @@ from harness.tasks.task import Task
 __all__ = ["Box", "BoxWrecked", "open_box", "open_plain_box", "with_files"]
 
 _MARK = "HARNESS_COMMAND"
+_UNPACK = 'mkdir -p "$1"; tar -xmf - -C "$1"'
 # Activating conda takes longer than most commands, so it is done once and its effect replayed.
 _CAPTURE = """exec 3>&1 &> /dev/null
 eval "$activation"; set +eux
@@ -47,10 +48,32 @@ class Box:
     workdir: str
     statement: str
     risks: list[str]
-    """What could not be closed, and what `patch` left out for its size. For the run's record, never for the agent."""
+    """A statement that holds the fix, and what the tools or `patch` lost. For the run's record, never for the agent."""
     _environment: bytes = field(repr=False)
     _snapshot: Snapshot = field(repr=False)
     _output_mb: int
+    _routes: Routes | None = field(default=None, repr=False)
+    """None where there is no answer to hide."""
+
+    def add_skill(self, folder: str, files: Mapping[str, File]) -> None:
+        """Raises InfraError if it holds the task's answer. With a file taken out it would be another skill."""
+        run(self.sandbox, "copy the skill into the box", _UNPACK, folder, stdin=pack(files))
+        if self._routes and (leaks := self._routes.added(folder, however_short=True).leaks()):
+            raise InfraError(f"the skill gives the answer away: {'; '.join(map(str, leaks))}")
+
+    def add_tools(self, folder: str, archive: bytes) -> None:
+        """They lose what holds the task's answer, as the image's own tools do."""
+        run(
+            self.sandbox,
+            "copy the agent's tools into the box",
+            'mkdir -p "$1"; tar -xof - -C "$1"',
+            folder,
+            stdin=archive,
+        )
+        if self._routes:
+            material = self._routes.added(folder)
+            material.remove()
+            self.risks.extend(f"removed from the agent's tools: {leak}" for leak in material.leaks())
 
     def exec(self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stdin: bytes = b"") -> Result:
         """Run bash in `workdir`, with the task's environment active. At the timeout, all that it started is killed."""
@@ -98,14 +121,16 @@ def open_box(engine: Engine, image: str, task: Task, limits: Limits, *, lifetime
     """Raises InfraError if the box cannot be closed. `lifetime` is the agent's: time to prepare is added to it."""
     roomy = _roomy(limits)
     with engine.start(image, roomy, lifetime=lifetime + SECONDS) as sandbox:
-        left = Routes(sandbox, task).close()
+        # First, since conda may need a package that closing takes from it.
+        environment = _activated(sandbox, task)
+        routes = Routes(sandbox, task)
+        left = routes.close()
         if leaks := [str(leak) for leak in left if not leak.tolerated]:
             raise InfraError(f"{task.instance_id}: the agent's box cannot be closed: {'; '.join(leaks)}")
         risks = list(map(str, left))
-        environment = _activated(sandbox, task)
         fresh = partial(engine.start, image, roomy, lifetime=SECONDS)
         snapshot = take_snapshot(sandbox, task.workdir, fresh, roomy, risks)
-        yield Box(sandbox, task.workdir, task.problem_statement, risks, environment, snapshot, limits.output_mb)
+        yield Box(sandbox, task.workdir, task.problem_statement, risks, environment, snapshot, limits.output_mb, routes)
 
 
 @contextmanager
@@ -125,7 +150,7 @@ def open_plain_box(
 
 def with_files(sandbox: Sandbox, folder: str, files: Mapping[str, File]) -> Sandbox:
     try:
-        run(sandbox, "copy the input files", 'mkdir -p "$1"; tar -xmf - -C "$1"', folder, stdin=pack(files))
+        run(sandbox, "copy the input files", _UNPACK, folder, stdin=pack(files))
     except InfraError:
         sandbox.close()
         raise

@@ -1,22 +1,18 @@
 """An agent that is any command in the box, such as a coding CLI."""
 
-import io
-import tarfile
 import threading
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 from harness.agents.gateway.server import Upstream
 from harness.agents.gateway.tunnel import TOOLS, open_gateway, start_relay
 from harness.agents.protocol import AgentFailed, Job
 from harness.agents.record import Ending
 from harness.agents.settings import CommandSettings, read_key
-from harness.errors import InfraError, InputError
+from harness.agents.tools import gather_tools, pack_tools
+from harness.errors import InfraError
 
-MAX_TOOLS_BYTES = 2**30
 _PROMPT = "/opt/harness/prompt.md"
 _PID = "/opt/harness/command.pid"
-_COPY_SECONDS = 300
 _CANNOT_START = (126, 127)
 _PROVIDERS = {
     "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
@@ -32,8 +28,7 @@ class CommandAgent:
             url, variable = _PROVIDERS[settings.api]
             key = read_key(settings.api_key_env or variable)
             self._upstream = Upstream(settings.api, settings.base_url or url, settings.model, key, settings.price)
-        if settings.tools:
-            _check_tools(settings.tools)
+        self._tools = gather_tools(settings.tools) if settings.tools else None
 
     def run(self, job: Job, /) -> str:
         if self._upstream:
@@ -50,8 +45,8 @@ class CommandAgent:
         with ExitStack() as stack:
             with journal.setting_up():
                 box.sandbox.put({_PROMPT: prompt})
-                if self._settings.tools:
-                    _copy_tools(self._settings.tools, job)
+                if self._tools:
+                    box.add_tools(TOOLS, pack_tools(self._tools))
                 if self._upstream:
                     url = stack.enter_context(open_gateway(start_relay(box.sandbox), self._upstream, journal))
                     env |= _client_settings(self._upstream, url)
@@ -84,24 +79,3 @@ def _kill_once_over(job: Job, ended: threading.Event) -> None:
     if job.journal.ending is not Ending.TIMEOUT and not ended.is_set():
         with suppress(InfraError):
             job.box.sandbox.signal(f'read -r group < {_PID} && kill -9 -- "-$group"')
-
-
-def _check_tools(folder: Path) -> None:
-    if not folder.is_dir():
-        raise InputError(f"agent.tools: {folder} is not a folder")
-    size = 0
-    for path in folder.rglob("*"):
-        if (size := size + tarfile.BLOCKSIZE + path.lstat().st_size) > MAX_TOOLS_BYTES:
-            raise InputError(f"agent.tools: {folder} holds more than {MAX_TOOLS_BYTES:,} bytes; put it in the image")
-
-
-def _copy_tools(folder: Path, job: Job) -> None:
-    buffer = io.BytesIO()
-    try:
-        with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
-            archive.add(folder.resolve(), TOOLS.lstrip("/"))
-    except OSError as error:
-        raise InputError(f"agent.tools: {error.filename}: {error.strerror}") from error
-    copied = job.box.sandbox.exec("tar -xof - -C /", timeout=_COPY_SECONDS, stdin=buffer.getvalue())
-    if not copied.ok:
-        raise InfraError(f"could not copy the agent's tools into the box: {copied.text[-500:]}")

@@ -1,56 +1,76 @@
-"""Other versions of the project's code in the image: installed, built, vendored, packed or compiled."""
+"""How to recognise other versions of the project's code: installed, built, vendored, renamed or compiled."""
 
-import io
-import lzma
 import re
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection
+from functools import cached_property
 from pathlib import PurePosixPath
 
-from harness.agents.answer import Edit
-from harness.agents.survey import ARCHIVES, MAX_FILE_BYTES, importable
+from harness.agents.answer import Edit, edits
+from harness.agents.shell import run, split
+from harness.agents.survey import fetch, importable
+from harness.sandbox.protocol import Sandbox
+from harness.tasks.task import Task
 
+_TRACKED = """cd "$1"; if [ -e .git ]; then git --git-dir=.git ls-tree -rz --name-only "$2"; fi"""
 _VENDORED = re.compile(r"/_*(vendor(ed)?|extern(als?)?|third_?party)/")
-_RELEASE = re.compile(r"[-_](?:v?\d|main|master)|\.")
-_UNREADABLE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, RuntimeError)
+_BYTECODE = re.compile(r"(.*?)(?:/__pycache__)?/([^./]+)(?:\.[^/]+)?\.py[co]", re.DOTALL)
+_DEFINED = re.compile(r"^[ \t]*(?:async def|def|class) (\w+)|^(\w+) *=", re.MULTILINE)
 
 
-@dataclass(frozen=True)
 class Originals:
     """The files that the fix and its tests change, as the agent will find them."""
 
-    edits: list[Edit]
-    texts: Mapping[str, str]
+    def __init__(self, sandbox: Sandbox, task: Task) -> None:
+        self.workdir, self.base = task.workdir, task.base_commit or "HEAD"
+        self.fix, self.tests = edits(task.patch), edits(task.test_patch)
+        self.edits = [edit for edit in self.fix + self.tests if edit.hunks]
+        self.tracked = set(split(run(sandbox, f"find the commit {self.base}", _TRACKED, self.workdir, self.base)))
+        """The base commit's paths, relative to the working folder."""
+        self.sources = fetch(sandbox, {f"{self.workdir}/{edit.path}" for edit in self.edits})
+        """By their paths in the box."""
+
+    def text(self, edit: Edit) -> str:
+        return self.sources.get(f"{self.workdir}/{edit.path}", b"").decode(errors="replace")
+
+    @cached_property
+    def marks(self) -> list[tuple[Edit, set[str]]]:
+        """For the files of the fix that could be told under another name. A small new one may be all boilerplate."""
+        whole = sum(len(edit.added) for edit in self.fix)
+        telling = (edit for edit in self.fix if self.text(edit).strip() or len(edit.added) * 2 >= whole)
+        marked = ((edit, edit.marks(self.text(edit))) for edit in telling)
+        return [(edit, marks) for edit, marks in marked if len(marks) > 1]
+
+    def marked_like(self, seen: Collection[str]) -> list[Edit]:
+        return [edit for edit, marks in self.marks if len(marks.intersection(seen)) * 2 >= len(marks)]
 
     def named_like(self, path: str) -> list[Edit]:
         return [edit for edit in self.edits if path.rpartition("/")[2] == edit.path.rpartition("/")[2]]
 
     def later_version(self, path: str, content: bytes) -> Edit | None:
         text = content.decode(errors="replace")
-        return next((edit for edit in self.named_like(path) if edit.shows_in(text, self.texts[edit.path])), None)
+        return next((edit for edit in self.named_like(path) if edit.shows_in(text, self.text(edit))), None)
 
-    def packed_in(self, archive: bytes) -> bool | None:
-        """None if the archive cannot be opened."""
-        try:
-            return any(self.later_version(name, content) for name, content in self._members(io.BytesIO(archive)))
-        except _UNREADABLE:
-            return None
+    def fixed_version(self, content: bytes) -> Edit | None:
+        """Whatever the file's name."""
+        text = content.decode(errors="replace")
+        alike = self.marked_like(set(map(str.strip, text.split("\n"))))
+        return next((edit for edit in alike if edit.is_carried_by(text, self.text(edit))), None)
 
-    def _members(self, archive: io.BytesIO) -> Iterator[tuple[str, bytes]]:
-        if archive.getvalue().startswith(b"PK"):
-            with zipfile.ZipFile(archive) as zipped:
-                for entry in zipped.infolist():
-                    if self.named_like(entry.filename) and entry.file_size <= MAX_FILE_BYTES:
-                        yield entry.filename, zipped.read(entry)
-            return
-        with tarfile.open(fileobj=archive) as tarred:
-            for member in tarred:
-                wanted = member.isfile() and self.named_like(member.name) and member.size <= MAX_FILE_BYTES
-                if wanted and (content := tarred.extractfile(member)):
-                    yield member.name, content.read()
+    def compiled_version(self, path: str, content: bytes) -> Edit | None:
+        """Bytecode cannot be compared with the fix, so that of any version counts. It spells its names out."""
+        source = source_of(path)
+        for edit in self.named_like(source) if source else ():
+            code = self.text(edit) or "\n".join(edit.new_lines)
+            names = {(function or value).encode() for function, value in _DEFINED.findall(code)}
+            if names and sum(name in content for name in names) * 2 > len(names):
+                return edit
+        return None
+
+
+def source_of(bytecode: str) -> str:
+    """Empty if the path is not bytecode's."""
+    match = _BYTECODE.fullmatch(bytecode) if bytecode.endswith((".pyc", ".pyo")) else None
+    return f"{match[1]}/{match[2]}.py" if match else ""
 
 
 def is_stale(bytecode: bytes, source: bytes) -> bool:
@@ -62,19 +82,6 @@ def is_stale(bytecode: bytes, source: bytes) -> bool:
 
 def is_vendored(path: str) -> bool:
     return bool(_VENDORED.search(path))
-
-
-def is_named_after(path: str, projects: set[str]) -> bool:
-    """`django-3.2.tar.gz` is named after Django; `django_extensions-1.0.whl` is not."""
-    return _dashed(_RELEASE.split(path.rpartition("/")[2])[0]) in map(_dashed, projects)
-
-
-def _dashed(name: str) -> str:
-    return name.lower().replace("_", "-")
-
-
-def is_archive(path: str) -> bool:
-    return path.endswith(ARCHIVES)
 
 
 def package_of(copy: str, original: str) -> tuple[str, str] | None:

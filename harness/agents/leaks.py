@@ -17,7 +17,7 @@ class Leak:
     where: str
     what: str
     tolerated: bool = False
-    """Closing it would break a tool or change the task, so it stays, as a known risk."""
+    """Only of a statement: closing it would change the task."""
 
     def __str__(self) -> str:
         return f"{self.where}: {self.what}"

@@ -12,7 +12,6 @@ from harness.agents.record import AgentInterrupted, AgentLimits, AgentRecord, En
 from harness.agents.skill import Skill
 from harness.agents.watched_box import WatchedBox, watch
 from harness.errors import HarnessError, InfraError, InputError
-from harness.sandbox.archive import pack
 
 SPARE_SECONDS = 900
 """A box must live this much longer than the agent's limit: for copying files in, and for taking the patch."""
@@ -33,9 +32,7 @@ def run_agent(
     """The agent's own failures are in the record. Ours raise AgentInterrupted, as does setting `stop`."""
     prompt = box.statement
     if skill:
-        files = pack({f"{skill.folder}/{path}": file for path, file in skill.files.items()})
-        if not (copied := box.sandbox.exec("tar -xmf - -C /", timeout=SPARE_SECONDS / 3, stdin=files)).ok:
-            raise InfraError(f"could not copy the skill into the box: {copied.text[-500:]}")
+        box.add_skill(skill.folder, skill.files)
         prompt += f"\n\n{skill.pointer}"
     journal = Journal(limits)
     watched = watch(box, journal)

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
 
+from harness.agents.parcel import gather
 from harness.agents.record import Event
 from harness.errors import InputError
 from harness.files import digest, read_text
@@ -32,6 +33,8 @@ class Skill:
     description: str
     instructions: str
     files: dict[str, File]
+    left_out: list[str] = field(default_factory=list, compare=False)
+    """What stays on the host, and why."""
 
     @property
     def name(self) -> str:
@@ -64,39 +67,21 @@ def load_skill(path: Path) -> Skill:
         main = next((entry for entry in sorted(folder.iterdir()) if entry.name.lower() == "skill.md"), None)
         if main is None:
             raise InputError(f"{folder}: a skill's folder needs a SKILL.md")
-        files = _read_files(folder)
+        names = {entry.name for entry in folder.iterdir()} - _KEPT_BACK
+        where = f"{folder}: a skill"
+        parcel = gather(folder, names, max_files=MAX_FILES, max_bytes=MAX_BYTES, where=where)
+        files = parcel.files()
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from error
+    if cause := parcel.left_out.get(main.name):
+        raise InputError(f"{main} cannot go into the agent's box: it {cause}")
     text = read_text(main).replace("\r\n", "\n")
     del files[main.name]
     files["SKILL.md"] = File(text.encode())
     front = _FRONT_MATTER.match(text)
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", folder.resolve().name)
-    return Skill(
-        f"{SKILLS}/{name}", _description(front[1]) if front else "", text[front.end() if front else 0 :], files
-    )
-
-
-def _read_files(folder: Path) -> dict[str, File]:
-    files: dict[str, File] = {}
-    size = 0
-    pending = [entry for entry in folder.iterdir() if entry.name not in _KEPT_BACK]
-    for seen, entry in enumerate(pending):
-        status = entry.stat()
-        size += status.st_size
-        if seen >= MAX_FILES or size > MAX_BYTES:
-            raise InputError(f"{folder}: a skill may have at most {MAX_FILES:,} files and {MAX_BYTES:,} bytes")
-        if entry.is_dir():
-            pending += [] if _holds_results(entry) else entry.iterdir()
-        elif entry.is_file():
-            mode = 0o755 if status.st_mode & 0o100 else 0o644
-            files[entry.relative_to(folder).as_posix()] = File(entry.read_bytes(), mode)
-    return files
-
-
-def _holds_results(folder: Path) -> bool:
-    """A workspace or a run holds assertions and earlier answers, and grows with every night."""
-    return any(any(folder.glob(sign)) for sign in ("trials.jsonl", "iteration-*/eval-*", "iteration-*/bench.json"))
+    description, instructions = (_description(front[1]), text[front.end() :]) if front else ("", text)
+    return Skill(f"{SKILLS}/{name}", description, instructions, files, parcel.notes)
 
 
 def _description(front_matter: str) -> str:

@@ -1,66 +1,77 @@
-"""One walk through the image's files, which picks out those that could hold the answer."""
+"""One walk through a folder of the box, which picks out the files that could hold the answer."""
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from fnmatch import translate
 from pathlib import PurePosixPath
 
+from harness.agents.archives import ARCHIVES
 from harness.agents.shell import joined, run, split
 from harness.sandbox.archive import unpack
 from harness.sandbox.protocol import Sandbox
 
-ARCHIVES = (".whl", ".egg", ".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".crate", ".conda", ".bundle")
 MAX_FILE_BYTES = 2**24
-# Package managers fill these with most of the image's files. Only files with a suspect name are read there.
+# Package managers fill these with most of the image's files, so not every file is read there.
 _INSTALLED = [
     *(f"/usr/{name}/*" for name in ("bin", "sbin", "lib", "lib64", "libexec", "include", "share", "local/go")),
     *("/bin/*", "/sbin/*", "/lib/*", "/var/lib/dpkg/*", "/var/lib/apt/*", "/usr/local/lib/*", "/opt/*conda*/*/*"),
     *("*/site-packages/*", "*/node_modules/*", "*/.cargo/*", "*/.rustup/*", "*/go/pkg/*", "*/.m2/*", "*/.gradle/*"),
+    "/opt/harness/tools/lib/python[23].*/*",
 ]
-_SUSPECT = ["*.patch", "*.diff", "*.orig", "*.rej", "*.bak", "*.jsonl", "eval*.sh", "tests.json"]
+_IS_INSTALLED = re.compile("|".join(map(translate, _INSTALLED)))
+SUSPECT = (".patch", ".diff", ".orig", ".rej", ".bak", ".jsonl")
+# What an installer has downloaded and unpacked. It is slow to search, and nothing that is installed needs it.
+_DOWNLOADS = ["*/.cache/pip", "*/.npm/_cacache", "*/pkgs/*.conda", "*/pkgs/*.tar.bz2"]
 _WALK = r"""
-own=$1; shift
-find / -ignore_readdir_race \( -path /proc -o -path /sys -o -path /dev -o -path "$own" \) -prune \
-  -o -type d \( -path '*/objects/pack' -o -path '*/objects/info' \) -printf 'store\0%h\0' -prune \
-  -o -path '*/.git/objects/??' -prune \
-  -o -type f \( "$@" \) -printf 'file\0%p\0'
+root=$1 own=$2; shift 2
+find "$root" -ignore_readdir_race \( -path /proc -o -path /sys -o -path /dev -o -path "$own" \) -prune \
+  -o -type d \( -path '*/objects/pack' -o -path '*/objects/info' \) -printf 'store\0%h\0\0' -prune \
+  -o -path '*/.git/objects/??' -prune -o "$@"
 """
-_TRACKED = """cd "$1"; if [ -e .git ]; then git --git-dir=.git ls-tree -rz --name-only "$2"; fi"""
 _FETCH = f"""
-while IFS= read -r -d '' path; do
-  if [ -f "$path" ] && [ "$(stat -Lc %s "$path")" -le {MAX_FILE_BYTES} ]; then printf '%s\\0' "$path"; fi
-done | tar -chf - --null --no-recursion -T - || [ $? = 1 ]
+while IFS= read -r -d '' path; do [ ! -f "$path" ] || printf '%s\\0' "$path"; done |
+  xargs -0r sh -c 'find -H "$@" -size -{MAX_FILE_BYTES + 1}c -print0' _ |
+  tar -chf - --null --no-recursion -T - || [ $? = 1 ]
 """
+_TAR_OVERHEAD = 8192
 
 
 @dataclass(frozen=True)
 class Survey:
+    """None of it is the base commit's."""
+
     stores: list[str]
     """Folders of git objects, other than the repository's own."""
-    files: list[str]
-    """Files that are not the base commit's, and that have a suspect name or lie outside the installed packages."""
-    tracked: set[str]
-    """The base commit's paths, relative to the working folder."""
+    downloads: list[str]
+    files: dict[str, int]
+    """With their sizes: all outside the installed packages, and those within that have a suspect name."""
+    sources: dict[str, int]
+    """The other installed files that have the suffix of a file which the task changes."""
 
 
-def survey(sandbox: Sandbox, workdir: str, base_commit: str, paths: Iterable[str], names: Iterable[str]) -> Survey:
-    """Suspect are the files that have the name of one of `paths`, and the archives of the projects in `names`."""
-    tests = [
-        *(("-name", pattern) for pattern in _SUSPECT),
-        *(("-path", "*/" + _literal("/".join(importable(path)[-2:]))) for path in paths),
-        *(("-path", "*/site-packages/" + _literal(PurePosixPath(path).name)) for path in paths),
-        *(("-iname", re.sub("[-_.]", "?", _literal(name)) + "[-_.]*") for name in names),
+def survey(sandbox: Sandbox, root: str, workdir: str, tracked: Collection[str], paths: Collection[str]) -> Survey:
+    """`paths` are the files that the task changes."""
+    suspect = [
+        *(("-name", pattern) for pattern in ("eval*.sh", "tests.json", *(f"*{end}" for end in SUSPECT + ARCHIVES))),
+        *(("-path", pattern) for path in paths for pattern in _places_of(path)),
     ]
-    installed = [word for pattern in _INSTALLED for word in ("-o", "-path", pattern)][1:]
-    arguments = ["!", "(", *installed, ")", *(word for test in dict.fromkeys(tests) for word in ("-o", *test))]
-    fields = split(run(sandbox, "look through the image", _WALK, _literal(f"{workdir}/.git"), *arguments))
-    found = defaultdict(set)
-    for kind, path in zip(fields[::2], fields[1::2], strict=True):
-        found[kind].add(path)
-    tracked = set(split(run(sandbox, f"find the commit {base_commit}", _TRACKED, workdir, base_commit)))
-    files = found["file"].difference(f"{workdir}/{path}" for path in tracked)
-    return Survey(sorted(found["store"]), sorted(files), tracked)
+    suffixes = [("-name", "*" + _literal(PurePosixPath(path).suffix or PurePosixPath(path).name)) for path in paths]
+    installed = _any([("-path", pattern) for pattern in _INSTALLED])
+    arguments = [
+        *(*_any([("-path", pattern) for pattern in _DOWNLOADS]), *_printed("download"), "-prune", "-o"),
+        *("-type", "f", "(", "!", *installed, "-o", *_any(suspect), ")", *_printed("file"), "-o"),
+        *("-type", "f", *_any(suffixes), *_printed("source")),
+    ]
+    fields = split(run(sandbox, "look through the image", _WALK, root, _literal(f"{workdir}/.git"), *arguments))
+    own = {f"{workdir}/{path}" for path in tracked}
+    found: dict[str, dict[str, int]] = defaultdict(dict)
+    for kind, path, size in sorted(zip(fields[::3], fields[1::3], fields[2::3], strict=True)):
+        if kind == "store" or path not in own:
+            found[kind][path] = int(size or 0)
+    downloads = [path for path in found["download"] if not any(name.startswith(f"{path}/") for name in own)]
+    return Survey(list(found["store"]), downloads, found["file"], found["source"])
 
 
 def fetch(sandbox: Sandbox, paths: Collection[str]) -> dict[str, bytes]:
@@ -71,10 +82,46 @@ def fetch(sandbox: Sandbox, paths: Collection[str]) -> dict[str, bytes]:
     return {f"/{path}": file.content for path, file in unpack(archive).items()}
 
 
+def fetch_each(sandbox: Sandbox, sizes: Mapping[str, int]) -> Iterator[tuple[str, bytes]]:
+    """Any number of files that are not too large, a few at a time."""
+    batch: list[str] = []
+    total = 0
+    for path, size in sizes.items():
+        batch.append(path)
+        total += min(size, MAX_FILE_BYTES) + _TAR_OVERHEAD
+        if total > MAX_FILE_BYTES:
+            yield from fetch(sandbox, batch).items()
+            batch, total = [], 0
+    yield from fetch(sandbox, batch).items()
+
+
+def is_installed(path: str) -> bool:
+    return bool(_IS_INSTALLED.match(path))
+
+
 def importable(path: str) -> tuple[str, ...]:
     """A path of the repository as it reads once the project is installed."""
     parts = PurePosixPath(path).parts
     return parts[1:] if len(parts) > 1 and parts[0] in ("src", "lib") else parts
+
+
+def _places_of(path: str) -> list[str]:
+    """Patterns for an installed copy of a file, as it is, compressed or compiled."""
+    file = PurePosixPath(*importable(path)[-2:])
+    folders = ["*/" + _literal(f"{file.parent}/".removeprefix("./")), "*/site-packages/"]
+    name, stem = _literal(file.name), _literal(file.stem)
+    names = [name, *(f"{name}.{suffix}" for suffix in ("gz", "bz2", "xz", "zst"))]
+    if file.suffix == ".py":
+        names += [f"{stem}.py[co]", f"__pycache__/{stem}.*"]
+    return [folder + name for folder in folders for name in names]
+
+
+def _any(tests: Collection[tuple[str, str]]) -> list[str]:
+    return ["(", "-false", *(word for test in dict.fromkeys(tests) for word in ("-o", *test)), ")"]
+
+
+def _printed(kind: str) -> tuple[str, str]:
+    return "-printf", rf"{kind}\0%p\0%s\0"
 
 
 def _literal(name: str) -> str:

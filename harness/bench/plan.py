@@ -10,6 +10,8 @@ from pathlib import Path
 
 from harness.agents.judge import Judge
 from harness.agents.make import make_agent
+from harness.agents.settings import CommandSettings
+from harness.agents.tools import gather_tools
 from harness.errors import InputError
 from harness.files import digest
 from harness.runs.config import Config, EvalSet, Sample, read_document
@@ -23,6 +25,8 @@ from harness.runs.workspace import ASSERTIONS
 from harness.sources import module_beside, read_program
 from harness.tasks.sets import load_set
 from harness.tasks.task import TaskSet
+
+_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,16 @@ class Plan:
         info = describe_run("bench", self.tasks, arms, self.worker.grading, self.worker.images, rule)
         info.rule.count_at_limit = self.config.count_at_limit
         return info
+
+    def left_out(self) -> list[str]:
+        """A line for each folder of the user's that does not go into the boxes whole."""
+        notes = {"the evals' inputs": [note for case in self.cases.values() for note in case.left_out]}
+        for version in self.versions.values():
+            if version.skill:
+                notes.setdefault(f"the skill {version.skill.name}", []).extend(version.skill.left_out)
+            if isinstance(version.agent, CommandSettings) and version.agent.tools:
+                notes["the agent's tools"] = gather_tools(version.agent.tools).notes
+        return [f"Left out of {what}: {_first(sorted(set(listed)))}" for what, listed in notes.items() if listed]
 
     def trials(self, info: RunInfo, seed: str) -> list[AgentTrial]:
         """Tasks are shuffled, so that any start of the plan is a fair sample. Arms take turns, and turns to lead."""
@@ -94,6 +108,11 @@ def draw(tasks: TaskSet, sample: Sample, drawn_before: Collection[str]) -> TaskS
     kept = set(drawn_before)
     ranked = sorted(tasks.by_id, key=lambda name: (name not in kept, digest(sample.seed, name)))
     return tasks.only(ranked[: sample.size])
+
+
+def _first(notes: list[str]) -> str:
+    more = [f"and {len(notes) - _NAMED:,} more"] if len(notes) > _NAMED else []
+    return "; ".join(notes[:_NAMED] + more)
 
 
 def _judge_digest(judge: Judge | None) -> str:

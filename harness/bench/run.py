@@ -61,6 +61,8 @@ def bench(file: Path, config: Config, workspace: Path, settings: BenchSettings, 
         config = config.model_copy(update={"fail_on_regression": True})
     plan = make_plan(config, settings.worker, cache=settings.cache, agents_run_here=not settings.ray)
     check_previous(config)
+    for line in plan.left_out():
+        watcher.say(line)
     for agent in (version.agent for version in plan.versions.values()):
         if (
             isinstance(agent, CommandSettings)

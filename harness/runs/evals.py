@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from harness.agents.box import with_files
 from harness.agents.judge import Judge
+from harness.agents.parcel import Parcel, gather
 from harness.agents.record import AgentRecord
 from harness.errors import InfraError, InputError
 from harness.files import digest
@@ -38,6 +39,8 @@ class EvalCase:
     entry: Eval
     inputs: Mapping[str, File]
     judge: Judge | None
+    left_out: list[str]
+    """What stays on the host of the folders that it names, and why."""
 
     def grade(self, worker: Worker, patch: bytes, record: AgentRecord) -> tuple[Graded, list[Checked]]:
         """Raises InfraError."""
@@ -113,7 +116,8 @@ def load_evals(path: Path, config: Config) -> list[EvalCase]:
         where = f"{path}: eval {entry.eval_id}"
         if problem := _problem(entry, config.judge):
             raise InputError(f"{where}: {problem}")
-        inputs = _inputs(entry, path.parent, where)
+        parcel = _inputs(entry, path.parent, where)
+        inputs = parcel.files()
         files = [(name, digest(file.content)) for name, file in sorted(inputs.items())]
         task = Task(
             instance_id=str(entry.eval_id),
@@ -125,7 +129,7 @@ def load_evals(path: Path, config: Config) -> list[EvalCase]:
             image=config.image or "",
             recipe=None if config.image else Recipe(environment=environment),
         )
-        cases.append(EvalCase(task, entry, inputs, config.judge))
+        cases.append(EvalCase(task, entry, inputs, config.judge, parcel.notes))
     return cases
 
 
@@ -144,28 +148,25 @@ def _problem(entry: Eval, judge: Judge | None) -> str | None:
     return None
 
 
-def _inputs(entry: Eval, folder: Path, where: str) -> dict[str, File]:
-    files: dict[str, File] = {}
-    size = 0
-    for name, path in _input_paths(entry, folder, where):
-        status = path.stat()
-        size += status.st_size
-        if size > MAX_INPUT_BYTES or len(files) >= MAX_INPUT_FILES:
-            raise InputError(f"{where}: its inputs pass {MAX_INPUT_FILES:,} files or {MAX_INPUT_BYTES:,} bytes")
-        files[name] = File(path.read_bytes(), 0o755 if status.st_mode & 0o100 else 0o644)
-    return files
-
-
-def _input_paths(entry: Eval, folder: Path, where: str) -> Iterator[tuple[str, Path]]:
+def _inputs(entry: Eval, folder: Path, where: str) -> Parcel:
     # skill-forge keeps evals.json in the skill's `evals` folder, and may give paths from the skill's.
     roots = [folder.resolve(), *([folder.resolve().parent] if folder.resolve().name == "evals" else [])]
+    names: dict[Path, set[str]] = {root: set() for root in roots}
     for name in (name.replace("\\", "/") for name in entry.input_files):
         if name.startswith("/") or ".." in name.split("/"):
             raise InputError(f"{where}: the input file {name} must lie under {folder}")
         if not (root := next((root for root in roots if (root / name).exists()), None)):
             raise InputError(f"{where}: no input file {folder / name}")
-        for path in (root / name).rglob("*") if (root / name).is_dir() else [root / name]:
+        names[root].add(Path(name).as_posix())
+    inputs = Parcel()
+    for root, named in names.items():
+        parcel = gather(root, named, max_files=MAX_INPUT_FILES, max_bytes=MAX_INPUT_BYTES, where=f"{where}: its inputs")
+        # Without a file that it names, the eval would fail through no fault of the agent's.
+        if name := min(named.intersection(parcel.left_out), default=""):
+            raise InputError(f"{where}: the input {name} cannot go into the agent's box: it {parcel.left_out[name]}")
+        for path in parcel.paths.values():
             if not path.resolve().is_relative_to(roots[-1]):
                 raise InputError(f"{where}: {path} is a link to something outside {roots[-1]}")
-            if path.is_file():
-                yield path.relative_to(root).as_posix(), path
+        inputs.paths |= parcel.paths
+        inputs.left_out |= parcel.left_out
+    return inputs

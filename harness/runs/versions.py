@@ -1,6 +1,5 @@
 """What an arm runs: an agent, and perhaps a skill. An iteration keeps a copy, so that a later one can run it again."""
 
-import hashlib
 import os
 import shutil
 from contextlib import suppress
@@ -13,8 +12,9 @@ from pydantic import BaseModel
 
 from harness.agents.settings import AgentSettings, CommandSettings, MiniSettings, PythonSettings
 from harness.agents.skill import Skill, load_skill
+from harness.agents.tools import gather_tools, tools_digest
 from harness.errors import InputError
-from harness.files import digest, write_atomic, write_json
+from harness.files import write_atomic, write_json
 from harness.runs.config import Config, read_document
 from harness.runs.identity import content
 from harness.runs.records import Arm
@@ -57,7 +57,7 @@ class Version:
             with suppress(PackageNotFoundError):  # with Ray, only the nodes need it
                 inputs["mini-swe-agent"] = version("mini-swe-agent")
         if isinstance(agent, CommandSettings) and agent.tools:
-            inputs["tools"] = content(_folder_digest(agent.tools))
+            inputs["tools"] = content(tools_digest(gather_tools(agent.tools)))
         if self.skill:
             inputs["skill"] = content(self.skill.name, self.skill.digest)
         return inputs
@@ -131,21 +131,6 @@ def _refuse_modules_of_one_name(one: AgentSettings, other: AgentSettings) -> Non
                 f"the agent and the baseline's would both get {first} for `import {module}`, and not {second}. "
                 "Give the two modules different names, or run the agents on separate nights and compare those"
             )
-
-
-def _folder_digest(folder: Path) -> str:
-    if not folder.is_dir():
-        raise InputError(f"agent.tools: {folder} is not a folder")
-    entries = []
-    for path in sorted(folder.rglob("*")):
-        name = path.relative_to(folder)
-        if path.is_symlink():
-            entries.append((name.as_posix(), "link", digest(str(path.readlink()))))
-        elif path.is_file() and "__pycache__" not in name.parts:
-            with path.open("rb") as file:
-                kind = "program" if path.stat().st_mode & 0o100 else "file"
-                entries.append((name.as_posix(), kind, hashlib.file_digest(file, "sha256").hexdigest()))
-    return digest(entries)
 
 
 def _capped(agent: AgentSettings, config: Config) -> AgentSettings:

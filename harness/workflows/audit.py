@@ -33,7 +33,7 @@ class TaskAudit(BaseModel):
         routes = ", ".join(dict.fromkeys(leak.route for leak in self.image or ())) or "nothing"
         state = "not checked" if self.box is None else "LEAKS" if self.leaks else "closed"
         head = f"{self.instance_id}: {state}" + ("" if self.image is None else f"; in the image: {routes}")
-        left = (f"  {'risk' if leak.tolerated else 'leak'} ({leak.route}) {leak}" for leak in self.box or ())
+        left = (f"  {'flagged' if leak.tolerated else 'leak'} ({leak.route}) {leak}" for leak in self.box or ())
         lines = [head, *left, *([f"  error: {self.error}"] if self.error else [])]
         return [printable(line).replace("\n", " ") for line in lines]
 
@@ -50,12 +50,12 @@ class Audit(BaseModel):
         return Exit.INCOMPLETE if any(task.error for task in self.tasks) else Exit.DONE
 
     def summary(self) -> list[str]:
-        lines = [f"{'route':<10} {'images':>7} {'boxes':>7} {'risks':>7}"]
+        lines = [f"{'route':<10} {'images':>7} {'boxes':>7} {'flagged':>7}"]
         for route in Route:
             images = sum(any(leak.route == route for leak in task.image or ()) for task in self.tasks)
             left = [{leak.tolerated for leak in task.box or () if leak.route == route} for task in self.tasks]
-            leaks, risks = (sum(tolerated in each for each in left) for tolerated in (False, True))
-            lines.append(f"{route:<10} {images:>7} {leaks:>7} {risks:>7}")
+            leaks, flagged = (sum(tolerated in each for each in left) for tolerated in (False, True))
+            lines.append(f"{route:<10} {images:>7} {leaks:>7} {flagged:>7}")
         checked = [task for task in self.tasks if task.box is not None]
         verdict = f"{sum(task.leaks for task in checked)} of {len(checked)} prepared boxes leak"
         unchecked = len(self.tasks) - len(checked)

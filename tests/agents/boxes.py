@@ -1,7 +1,12 @@
 """A small project with a past and a future, made inside a running container."""
 
+import io
+import zipfile
 from contextlib import contextmanager
 
+import pyarrow
+
+from harness.sandbox.archive import File, pack
 from harness.sandbox.limits import Limits
 from harness.tasks.script import eval_script
 from harness.tasks.task import Task
@@ -80,3 +85,18 @@ def project(engine, image, then="", network=False):
     with engine.start(image, Limits(), lifetime=600, network=network) as sandbox:
         sh(sandbox, _PROJECT + then)
         yield sandbox
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def tarred(files):
+    return pack({name: File(content) for name, content in files.items()})
+
+
+def zstd(content):
+    return pyarrow.compress(content, "zstd", asbytes=True)

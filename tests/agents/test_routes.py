@@ -1,13 +1,16 @@
 """Plants leaks, sees that they are reported, closes the box, and looks for the answer by other means."""
 
+import bz2
+import gzip
 import json
+import lzma
 
 import pytest
 
 from harness.agents.leaks import Route
 from harness.agents.routes import Routes
 from harness.errors import InfraError
-from tests.agents.boxes import SECRET, TASK, project, sh
+from tests.agents.boxes import CODE, SECRET, TASK, project, sh, tarred, zipped, zstd
 
 SITE = "/usr/lib/other/site-packages"
 ANYWHERE = f"""
@@ -113,7 +116,7 @@ def test_grading_material_is_removed_under_any_name(engine, base_image):
     plant = f"""fixed_copy {SITE}; fixed_copy build/lib; fixed_copy /srv/reworded
         sed -i 's/round(.*/to_cents(net_price)/' /srv/reworded/shop/prices.py
         tar -C {SITE} -czf /tmp/backup.tgz shop; (cd {SITE}; python -m zipfile -c /srv/shop-0.2-py3-none-any.whl shop)
-        echo opaque > /srv/shop-0.2-0.conda; fix; python -m compileall -q shop; git checkout -q .
+        printf "opa\\0que" > /srv/shop-0.2-0.conda; fix; python -m compileall -q shop; git checkout -q .
         rm tests/test_cents.py; basename shop/__pycache__/prices.*"""
     with project(engine, base_image) as sandbox:
         bytecode = "/project/shop/__pycache__/" + sh(sandbox, plant).strip()
@@ -127,15 +130,52 @@ def test_grading_material_is_removed_under_any_name(engine, base_image):
         assert sh(sandbox, f"realpath {SITE}/shop") == "/project/shop\n"
 
 
-def test_a_copy_that_a_tool_needs_stays_as_a_risk(engine, base_image):
-    plant = f"""fixed_copy {SITE}/pip/_vendor; fixed_copy {SITE}; mkdir {SITE}/tool-1.dist-info
-        echo 'Requires-Dist: shop>=2' > {SITE}/tool-1.dist-info/METADATA"""
+def test_a_copy_that_a_tool_needs_gives_way_to_the_projects_own_code(engine, base_image):
+    plant = f"""fixed_copy {SITE}/tool/_vendor; fixed_copy {SITE}; cd {SITE}; python -m compileall -q .
+        mkdir bundle; cat tool/_vendor/shop/prices.py /project/tests/test_it.py > bundle/all_in_one.py"""
+    tool = f"cd {SITE}; python -B -c 'from tool._vendor.shop import prices; print(prices.gross_price(0.99))'"
     with project(engine, base_image, plant) as sandbox:
-        _, after = close(sandbox)
-        assert {(leak.where, leak.tolerated) for leak in after} == {
-            (f"{SITE}/shop", True),
-            (f"{SITE}/pip/_vendor/shop", True),
-        }
+        assert sh(sandbox, tool) == "1.18\n"
+        before, after = close(sandbox)
+        copies = {f"{SITE}/shop", f"{SITE}/tool/_vendor/shop", f"{SITE}/bundle/all_in_one.py"}
+        assert ({leak.where for leak in before}, after) == (copies, [])
+        assert sh(sandbox, tool) == "1.1781\n"
+        assert sh(sandbox, ANYWHERE + "git status -s") == ""
+
+
+def test_bytecode_goes_wherever_it_lies(engine, base_image):
+    plant = f"""for place in alone orphan stale; do fixed_copy {SITE}/$place; done; cd {SITE}
+        python -m compileall -qb alone; python -m compileall -q orphan stale
+        cp /project/shop/prices.py stale/shop; rm -f {{alone,orphan}}/shop/prices.py */shop/*.orig
+        (cd alone; python -m zipfile -c ../other-1.egg shop)"""
+    with project(engine, base_image, plant) as sandbox:
+        assert len(sh(sandbox, f"grep -rl round {SITE} --include '*.pyc'").split()) == 3
+        before, after = close(sandbox)
+        assert (len(before), after) == (3, [])
+        assert sh(sandbox, f"find {SITE} -type f -name '*prices*' -o -name '*.egg'") == f"{SITE}/stale/shop/prices.py\n"
+
+
+def test_archives_are_searched_under_any_name_and_go_if_they_cannot_be(engine, base_image):
+    fixed = {"x/_vendor/shop/prices.py": CODE.replace("net_price * (1 + STANDARD_RATE)", SECRET).encode()}
+    harmless = {"x/shop/prices.py": CODE.encode(), "x/other.py": b"print('other')"}
+    doomed = {
+        "/usr/share/python-wheels/pip-24.0-py3-none-any.whl": zipped(fixed),
+        "/srv/tool-1.0-0.conda": zipped({"pkg-tool.tar.zst": zstd(tarred(fixed))}),
+        "/srv/cache/http-v2/0f3a.body": gzip.compress(tarred(fixed)),
+        "/srv/plain": tarred({"renamed.txt": fixed["x/_vendor/shop/prices.py"]}),
+        "/srv/app": b"#!/usr/bin/env python\n" + zipped(fixed),
+        "/srv/notes.xz": lzma.compress(TASK.patch.encode()),
+        f"{SITE}/data/outer.zip": zipped({"inner.tar.bz2": bz2.compress(tarred({"notes": TASK.patch.encode()}))}),
+        "/srv/cut.tar.gz": gzip.compress(tarred(harmless))[:-20],
+    }
+    kept = {"/wheels/x-1-py3-none-any.whl": zipped(harmless), "/srv/x.tar.xz": lzma.compress(tarred(harmless))}
+    downloads = {"/opt/conda/pkgs/x-1-0.conda": zipped(fixed), "/root/.cache/pip/http/0f3a": b"cc=4,"}
+    with project(engine, base_image, "printf 'PK\\3\\4' > /srv/huge; truncate -s 200M /srv/huge") as sandbox:
+        sandbox.put(doomed | kept | downloads)
+        before, after = close(sandbox)
+        assert ({leak.where for leak in before}, after) == ({*doomed, "/srv/huge"}, [])
+        left = sh(sandbox, f"ls -d {' '.join(doomed | kept | downloads)} /srv/huge 2> /dev/null || true")
+        assert set(left.split()) == set(kept)
 
 
 @pytest.mark.parametrize(

@@ -21,4 +21,4 @@ def test_a_statement_that_holds_the_fix_is_reported_and_a_box_that_leaks_fails(e
     environment = PYTEST.model_copy(update={"install": (f"sed -i 's/a - b/{answer}/' sums.py",)})
     fixed = make_task(engine, tmp_path / "repository", fix=fix, environment=environment)
     done = harness("audit", "--set", write_set(tmp_path / "s.jsonl", [telling, fixed]))
-    assert done.returncode == 1 and "sums: LEAKS" in done.stdout and "risk (statement)" in done.stdout, done.stdout
+    assert done.returncode == 1 and "sums: LEAKS" in done.stdout and "flagged (statement)" in done.stdout, done.stdout
