@@ -15,8 +15,8 @@ from harness.sandbox.protocol import Sandbox
 MAX_FILE_BYTES = 2**24
 # Package managers fill these with most of the image's files, so not every file is read there.
 _INSTALLED = [
+    *("/opt/*conda*/*/*", "/usr/local/lib/*", "/bin/*", "/sbin/*", "/lib/*", "/var/lib/dpkg/*", "/var/lib/apt/*"),
     *(f"/usr/{name}/*" for name in ("bin", "sbin", "lib", "lib64", "libexec", "include", "share", "local/go")),
-    *("/bin/*", "/sbin/*", "/lib/*", "/var/lib/dpkg/*", "/var/lib/apt/*", "/usr/local/lib/*", "/opt/*conda*/*/*"),
     *("*/site-packages/*", "*/node_modules/*", "*/.cargo/*", "*/.rustup/*", "*/go/pkg/*", "*/.m2/*", "*/.gradle/*"),
     "/opt/harness/tools/lib/python[23].*/*",
 ]
@@ -53,16 +53,16 @@ class Survey:
 
 def survey(sandbox: Sandbox, root: str, workdir: str, tracked: Collection[str], paths: Collection[str]) -> Survey:
     """`paths` are the files that the task changes."""
-    suspect = [
-        *(("-name", pattern) for pattern in ("eval*.sh", "tests.json", *(f"*{end}" for end in SUSPECT + ARCHIVES))),
-        *(("-path", pattern) for path in paths for pattern in _places_of(path)),
-    ]
-    suffixes = [("-name", "*" + _literal(PurePosixPath(path).suffix or PurePosixPath(path).name)) for path in paths]
-    installed = _any([("-path", pattern) for pattern in _INSTALLED])
+    # Each test is made on every file, so a quick one comes before each group of slow ones.
+    names = ["eval*.sh", "tests.json", *(f"*{end}" for end in SUSPECT + ARCHIVES)]
+    suspect = ["!", "-name", "*.py", "!", "-name", "*.pyc", *_any("-name", names)]
+    for path in map(PurePosixPath, paths):
+        suspect += ["-o", "-name", f"{_literal(path.stem)}*", *_any("-path", _places_of(str(path)))]
+    suffixes = ["*" + _literal(path.suffix or path.name) for path in map(PurePosixPath, paths)]
     arguments = [
-        *(*_any([("-path", pattern) for pattern in _DOWNLOADS]), *_printed("download"), "-prune", "-o"),
-        *("-type", "f", "(", "!", *installed, "-o", *_any(suspect), ")", *_printed("file"), "-o"),
-        *("-type", "f", *_any(suffixes), *_printed("source")),
+        *(*_any("-path", _DOWNLOADS), *_printed("download"), "-prune", "-o", "!", "-type", "f", "-o"),
+        *("(", "!", *_any("-path", _INSTALLED), "-o", *suspect, ")", *_printed("file"), "-o"),
+        *(*_any("-name", suffixes), *_printed("source")),
     ]
     fields = split(run(sandbox, "look through the image", _WALK, root, _literal(f"{workdir}/.git"), *arguments))
     own = {f"{workdir}/{path}" for path in tracked}
@@ -116,8 +116,8 @@ def _places_of(path: str) -> list[str]:
     return [folder + name for folder in folders for name in names]
 
 
-def _any(tests: Collection[tuple[str, str]]) -> list[str]:
-    return ["(", "-false", *(word for test in dict.fromkeys(tests) for word in ("-o", *test)), ")"]
+def _any(test: str, patterns: Collection[str]) -> list[str]:
+    return ["(", "-false", *(word for pattern in dict.fromkeys(patterns) for word in ("-o", test, pattern)), ")"]
 
 
 def _printed(kind: str) -> tuple[str, str]:

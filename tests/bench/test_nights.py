@@ -10,9 +10,11 @@ import uuid
 
 import pytest
 
+from harness.agents.skill import load_skill
 from harness.bench.plan import draw
 from harness.runs.config import Sample
 from harness.runs.run import load_run
+from harness.runs.versions import load_version
 from harness.tasks.task import TaskSet
 from tests.engines import eventually
 from tests.projects import containers, copies, write_set
@@ -307,3 +309,16 @@ def test_a_disk_too_full_for_the_reports_changes_no_verdict(nightly):
 
     done = subprocess.run([*HARNESS, *nightly.line], capture_output=True, text=True, preexec_fn=little_room)
     assert done.returncode == 1 and "not every report was written" in done.stderr
+
+
+def test_a_set_a_key_and_a_workspace_in_the_skills_folder_are_no_part_of_it(nightly):
+    agent = {"type": "command", "command": 'cd "$HARNESS_SKILL"; find . -type f'}
+    nightly.configure(tasks=1, agent=agent, skill_path="skill", baseline_type="none", eval_set_path="skill/set.jsonl")
+    (nightly.folder / "set.jsonl").rename(nightly.folder / "skill/set.jsonl")
+    nightly.write("skill/.env", "KEY=1")
+    nightly.line = (*nightly.line[:-1], nightly.folder / "skill/nights")
+    assert "set.jsonl holds tasks" in nightly.run(status=1)
+    night = nightly.folder / "skill/nights/iteration-1"
+    (record,) = night.glob("eval-*/*/agent.json")
+    assert '"./SKILL.md\\n"' in record.read_text()
+    assert load_skill(nightly.folder / "skill") == load_version(night / "versions/with_skill").skill
