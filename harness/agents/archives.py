@@ -19,9 +19,9 @@ MAX_FILES = 200_000
 MAX_LAYERS = 6
 """A .tar.gz is two."""
 
-ZIPS = (".whl", ".egg", ".zip", ".jar", ".war", ".pyz", ".pex")
+_ZIPS = (".whl", ".egg", ".zip", ".jar", ".war", ".pyz", ".pex")
 _TARS = [f".tar.{suffix}" for suffix in ("gz", "bz2", "xz", "zst", "lzma", "lz4", "lz", "br", "Z")]
-ARCHIVES = (*ZIPS, *_TARS, ".tar", ".tgz", ".tbz2", ".txz", ".crate", ".conda", ".gem", ".7z", ".rar")
+ARCHIVES = (*_ZIPS, *_TARS, ".tar", ".tgz", ".tbz2", ".txz", ".crate", ".conda", ".gem", ".7z", ".rar")
 ZIP, TAR, PARQUET = b"PK\3\4", b"ustar", b"PAR1"
 
 

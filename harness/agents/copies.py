@@ -24,6 +24,8 @@ class Originals:
         self.workdir, self.base = task.workdir, task.base_commit or "HEAD"
         self.fix, self.tests = edits(task.patch), edits(task.test_patch)
         self.edits = [edit for edit in self.fix + self.tests if edit.hunks]
+        packages = {parts[0] for edit in self.fix if len(parts := importable(edit.path)) > 1}
+        self.projects = {task.repo.rpartition("/")[2], *packages} - {""}
         self.tracked = set(split(run(sandbox, f"find the commit {self.base}", _TRACKED, self.workdir, self.base)))
         """The base commit's paths, relative to the working folder."""
         self.sources = fetch(sandbox, {f"{self.workdir}/{edit.path}" for edit in self.edits})

@@ -46,7 +46,8 @@ class Material:
     def __init__(self, sandbox: Sandbox, originals: copies.Originals, fingerprints: Fingerprints, root: str) -> None:
         self._sandbox, self._originals, self._fingerprints = sandbox, originals, fingerprints
         self._workdir = originals.workdir
-        self.survey = survey(sandbox, root, self._workdir, originals.tracked, [edit.path for edit in originals.edits])
+        changed = [edit.path for edit in originals.edits]
+        self.survey = survey(sandbox, root, self._workdir, originals.tracked, changed, originals.projects)
         self._found: list[Found] = []
         self._doomed: tuple[str, ...] = ()
         # Pairs of a place and the fingerprints in it. An archive has one for each file.
@@ -149,6 +150,7 @@ class Material:
 
     def _archives(self) -> Iterator[Found]:
         names = {PurePosixPath(edit.path).name for edit in self._originals.edits}
+        names |= {f"__pycache__/{name.removesuffix('py')}" for name in names}
         paths = [path for path in self._left(self.survey.files) if not _is_cached(path)]
         sizes = {path: self.survey.files[path] for path in sorted(archives_among(self._sandbox, paths, names))}
         large = {path: size for path, size in sizes.items() if size > MAX_FILE_BYTES}

@@ -34,7 +34,8 @@ _SIGNS: dict[str, list[tuple[str, ...]]] = {
 }
 _OUR_FILES = re.compile(r"(run|workspace|standing|images\.lock|(.*\.)?needs)\.json")
 _ID = re.compile(rb"instance_id", re.IGNORECASE)
-_ANSWER = re.compile(rb"""["'](model_patch|test_patch|patch|git_patch|FAIL_TO_PASS)["']\s*:""", re.IGNORECASE)
+_ANSWER = re.compile(rb'"(model_patch|test_patch|git_patch|FAIL_TO_PASS)"\s*:', re.IGNORECASE)
+_PATCH = re.compile(rb'"patch"\s*:\s*"', re.IGNORECASE)
 _COLUMN = re.compile(rb"patch|FAIL_TO_PASS", re.IGNORECASE)
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{")
 _ARROW = (b"ARROW1", b"\xff\xff\xff\xff")
@@ -73,7 +74,7 @@ def _private_data(path: str, data: bytes) -> str | None:
         return "holds tasks or predictions"
     if not _JSON.match(data):
         return None
-    if _ID.search(data) and _ANSWER.search(data):
+    if _ANSWER.search(data) or (_PATCH.search(data) and _ID.search(data)):
         return "holds tasks or predictions"
     if _EVALS.search(data) and b'"assertions"' in data:
         return "holds evals"

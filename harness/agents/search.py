@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 
-from harness.agents.archives import ARCHIVES, STARTS, TAR, ZIP, ZIPS
+from harness.agents.archives import ARCHIVES, STARTS, TAR, ZIP
 from harness.agents.shell import joined, run, split
 from harness.agents.survey import SUSPECT, is_installed
 from harness.sandbox.protocol import Sandbox
@@ -37,8 +37,8 @@ def strings_in(sandbox: Sandbox, paths: Collection[str], strings: Collection[str
 
 
 def archives_among(sandbox: Sandbox, paths: Collection[str], names: Collection[str]) -> set[str]:
-    """The files to open. An installed zip, of which an image may have thousands, must list one of `names`."""
-    zips = {path for path in paths if path.endswith(ZIPS) and is_installed(path)}
+    """The files to open. An installed jar or zip, of which an image may have thousands, must list one of `names`."""
+    zips = {path for path in paths if path.endswith((".jar", ".zip")) and is_installed(path)}
     telling = {*names, *SUSPECT, ".tar", ".pack", *(suffix for suffix in ARCHIVES if len(suffix) > 3)}
     others = [path for path in paths if path not in zips]
     named = {path for path in others if path.endswith(ARCHIVES)}

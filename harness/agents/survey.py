@@ -51,11 +51,20 @@ class Survey:
     """The other installed files that have the suffix of a file which the task changes."""
 
 
-def survey(sandbox: Sandbox, root: str, workdir: str, tracked: Collection[str], paths: Collection[str]) -> Survey:
-    """`paths` are the files that the task changes."""
+def survey(
+    sandbox: Sandbox,
+    root: str,
+    workdir: str,
+    tracked: Collection[str],
+    paths: Collection[str],
+    projects: Collection[str],
+) -> Survey:
+    """`paths` are the files that the task changes, and `projects` the names under which they are published."""
     # Each test is made on every file, so a quick one comes before each group of slow ones.
-    names = ["eval*.sh", "tests.json", *(f"*{end}" for end in SUSPECT + ARCHIVES)]
-    suspect = ["!", "-name", "*.py", "!", "-name", "*.pyc", *_any("-name", names)]
+    names = ["eval*.sh", "tests.json", "*.bundle", *(f"*{end}" for end in SUSPECT + ARCHIVES)]
+    published = [re.sub("[-_.]", "?", _literal(name)) + "[-_.]*" for name in projects]
+    suspect = ["!", "-name", "*.py", "!", "-name", "*.pyc", "(", *_any("-name", names), "-o"]
+    suspect += [*_any("-iname", published), ")"]
     for path in map(PurePosixPath, paths):
         suspect += ["-o", "-name", f"{_literal(path.stem)}*", *_any("-path", _places_of(str(path)))]
     suffixes = ["*" + _literal(path.suffix or path.name) for path in map(PurePosixPath, paths)]
@@ -106,13 +115,11 @@ def importable(path: str) -> tuple[str, ...]:
 
 
 def _places_of(path: str) -> list[str]:
-    """Patterns for an installed copy of a file, as it is, compressed or compiled."""
+    """Patterns for an installed copy of a file, as it is, backed up, compressed or compiled."""
     file = PurePosixPath(*importable(path)[-2:])
     folders = ["*/" + _literal(f"{file.parent}/".removeprefix("./")), "*/site-packages/"]
     name, stem = _literal(file.name), _literal(file.stem)
-    names = [name, *(f"{name}.{suffix}" for suffix in ("gz", "bz2", "xz", "zst"))]
-    if file.suffix == ".py":
-        names += [f"{stem}.py[co]", f"__pycache__/{stem}.*"]
+    names = [f"{name}*", f"__pycache__/{stem}.*"]
     return [folder + name for folder in folders for name in names]
 
 
