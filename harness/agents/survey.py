@@ -65,8 +65,8 @@ def survey(
     published = [re.sub("[-_.]", "?", _literal(name)) + "[-_.]*" for name in projects]
     suspect = ["!", "-name", "*.py", "!", "-name", "*.pyc", "(", *_any("-name", names), "-o"]
     suspect += [*_any("-iname", published), ")"]
-    for path in map(PurePosixPath, paths):
-        suspect += ["-o", "-name", f"{_literal(path.stem)}*", *_any("-path", _places_of(str(path)))]
+    for path in paths:
+        suspect += ["-o", "-name", f"{_literal(PurePosixPath(path).stem)}*", *_any("-path", _places_of(path))]
     suffixes = ["*" + _literal(path.suffix or path.name) for path in map(PurePosixPath, paths)]
     arguments = [
         *(*_any("-path", _DOWNLOADS), *_printed("download"), "-prune", "-o", "!", "-type", "f", "-o"),
