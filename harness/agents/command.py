@@ -28,7 +28,6 @@ class CommandAgent:
             url, variable = _PROVIDERS[settings.api]
             key = read_key(settings.api_key_env or variable)
             self._upstream = Upstream(settings.api, settings.base_url or url, settings.model, key, settings.price)
-        self._tools = gather_tools(settings.tools) if settings.tools else None
 
     def run(self, job: Job, /) -> str:
         if self._upstream:
@@ -45,8 +44,8 @@ class CommandAgent:
         with ExitStack() as stack:
             with journal.setting_up():
                 box.sandbox.put({_PROMPT: prompt})
-                if self._tools:
-                    box.add_tools(TOOLS, pack_tools(self._tools))
+                if self._settings.tools:
+                    box.add_tools(TOOLS, pack_tools(gather_tools(self._settings.tools)))
                 if self._upstream:
                     url = stack.enter_context(open_gateway(start_relay(box.sandbox), self._upstream, journal))
                     env |= _client_settings(self._upstream, url)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
-from os.path import realpath
+from os.path import commonpath, realpath
 from pathlib import Path
 
 from harness.agents.git_ignores import git_ignores
@@ -50,7 +50,7 @@ def gather(
             is_link = programs and path.is_symlink()
             cause = private_name(path.name) if is_link else rules.against(path)
             if not cause and not is_link and path.is_file() and path.stat().st_size <= max_bytes:
-                cause = private_content(path.resolve().name, path.read_bytes())
+                cause = private_content(path.name, path.read_bytes())
             if cause:
                 parcel.left_out[name] = cause
                 continue
@@ -71,6 +71,7 @@ class _Rules:
     def __init__(self, root: Path, programs: bool) -> None:
         self._root, self._programs = root, programs
         self._ignored_in = cache(git_ignores)
+        self._real = cache(lambda path: Path(realpath(path)))
         self._against = cache(self._judge)
         self._whole: set[Path] = set()
         """Programs, in which git's rules do not count."""
@@ -78,12 +79,18 @@ class _Rules:
             self._whole.add(root)
 
     def against(self, path: Path) -> str | None:
-        places = (Path(realpath(path.parent), path.name), Path(realpath(path)))
-        return next(filter(None, (self._against(place, self._top_of(place)) for place in places)), None)
+        place = self._real(path.parent) / path.name
+        cause = self._against(place, self._top_of(place))
+        if not cause and place.is_symlink():
+            target = self._real(place)
+            return self._against(target, self._top_of(target))
+        return cause
 
     def _top_of(self, place: Path) -> Path:
         """The folders that hold the root are not judged, since the user chose it."""
-        return next(folder for folder in (place, *place.parents) if self._root.is_relative_to(folder))
+        if place.is_relative_to(self._root):
+            return self._root
+        return Path(commonpath([place, self._root]))
 
     def _judge(self, path: Path, top: Path) -> str | None:
         if path == top:
