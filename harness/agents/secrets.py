@@ -8,7 +8,7 @@ from pydantic import JsonValue
 
 from harness.agents.settings import AgentSettings
 from harness.errors import InputError
-from harness.redaction import hide, is_ordinary, secret_in, secret_in_file
+from harness.redaction import hide, is_ordinary, known_secret_in, secret_in, secret_in_file
 
 # A weak password cannot be told by its value. `eos_token` and its like can.
 _PASSWORD_FIELD = re.compile(r"((api|access|secret)[_-]?key|^authorization|secret|password)$", re.IGNORECASE)
@@ -24,8 +24,9 @@ def refuse_secret_settings(settings: AgentSettings, section: str) -> None:
             raise InputError(f"{place} holds {secret}, and settings are stored. {_ADVICE}")
 
 
-def refuse_secret_file(name: object, content: bytes) -> None:
-    if secret := secret_in_file(content):
+def refuse_secret_file(name: object, content: bytes, *, may_hold_samples: bool = False) -> None:
+    """Test data and other people's programs may hold keys that are made up or public."""
+    if secret := known_secret_in(content) if may_hold_samples else secret_in_file(content):
         raise InputError(f"{name} holds {secret}, and would be stored or reach the agent. Take it out of the file")
 
 
