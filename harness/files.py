@@ -5,6 +5,7 @@ import json
 import os
 import re
 import stat
+import sys
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -150,6 +151,23 @@ def digest(*parts: Any) -> str:
         data = part if isinstance(part, bytes) else json.dumps(part, sort_keys=True).encode()
         total.update(len(data).to_bytes(8) + data)
     return total.hexdigest()
+
+
+def shown_path(path: Path) -> str:
+    """For what is stored or shared: from the current folder if it lies there, or else only its last two parts."""
+    if not path.is_absolute():
+        return str(path)
+    if path.is_relative_to(here := Path.cwd()) and here.name:
+        return str(path.relative_to(here))
+    return "/".join(("...", *path.parts[1:][-2:]))
+
+
+def without_own_folders(text: str) -> str:
+    """An error of the host's, without the folders that tell of the user and the machine."""
+    folders = {str(Path.cwd()): ".", sys.prefix: "...", sys.base_prefix: "...", str(Path(__file__).parents[1]): "..."}
+    for folder, short in sorted((folders | {str(Path.home()): "~"}).items(), key=lambda pair: -len(pair[0])):
+        text = re.sub(rf"(?<![\w./:-]){re.escape(folder)}(?=/\w)", short, text)
+    return text
 
 
 def printable(text: str) -> str:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from harness.agents.secrets import refuse_secret_settings
 from harness.agents.settings import CommandSettings, PythonSettings
 from harness.errors import InfraError, InputError
+from harness.files import shown_path, without_own_folders
 from harness.redaction import mask, redact, secret_in_file
 from harness.runs.result import masked
 from harness.tasks.task import Task
@@ -98,3 +99,12 @@ def test_a_manual_may_hold_examples_but_no_key():
     assert not secret_in_file(f"sk-your-key-goes-here-1234 token: {UNKNOWN}".encode())
     assert secret_in_file(OWN.encode()) == "the value of SERVICE_TOKEN"
     assert secret_in_file(f"KEY = 'sk-{UNKNOWN}'".encode())
+
+
+def test_stored_text_names_no_folder_of_the_users(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (project := tmp_path / "project").mkdir()
+    monkeypatch.chdir(project)
+    assert [shown_path(path) for path in (project / "runs/a", tmp_path / "w/b")] == ["runs/a", ".../w/b"]
+    error = f'File "{project}/agent.py", {tmp_path}/lib/x.py, {project}-2/y'
+    assert without_own_folders(error) == 'File "./agent.py", ~/lib/x.py, ~/project-2/y'

@@ -12,6 +12,7 @@ from harness.agents.record import AgentInterrupted, AgentLimits, AgentRecord, En
 from harness.agents.skill import Skill
 from harness.agents.watched_box import WatchedBox, watch
 from harness.errors import HarnessError, InfraError, InputError
+from harness.files import without_own_folders
 
 SPARE_SECONDS = 900
 """A box must live this much longer than the agent's limit: for copying files in, and for taking the patch."""
@@ -88,6 +89,6 @@ def _work(agent: Agent, job: Job, last_words: Future[str]) -> None:
     except (AgentFailed, TrialOver) as error:
         last_words.set_result(str(error))
     except BaseException as error:  # noqa: BLE001  A user's agent may raise anything, SystemExit included.
-        job.journal.log("error", traceback.format_exc())
-        last_words.set_result(f"{type(error).__name__}: {error}")
+        job.journal.log("error", without_own_folders(traceback.format_exc()))
+        last_words.set_result(without_own_folders(f"{type(error).__name__}: {error}"))
     job.journal.end(Ending.TIMEOUT if ending and not job.journal.seconds_left else ending)

@@ -114,7 +114,7 @@ def regression_check(comparison: Comparison) -> Check:
 
 def _only_a_shard(name: str, side: ArmScores) -> Check:
     index, parts = side.shard or (1, 1)
-    why = f"{side.results.run.path} is only shard {index} of {parts}, and a part decides nothing"
+    why = f"{side.results.run.shown} is only shard {index} of {parts}, and a part decides nothing"
     return open_check(name, why, MERGE_THE_PARTS)
 
 

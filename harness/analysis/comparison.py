@@ -68,7 +68,7 @@ class Comparison:
         if self.by_leaderboard:
             return [BY_LEADERBOARD]
         runs = (side.results.run for side in (*self.old, self.new) if side.rule == STRICT)
-        return list(dict.fromkeys(f"{run.path} was {LOGS_ONLY}." for run in runs if run.info.rule.logs_only))
+        return list(dict.fromkeys(f"{run.shown} was {LOGS_ONLY}." for run in runs if run.info.rule.logs_only))
 
     @property
     def is_held_to_less(self) -> bool:
@@ -218,7 +218,7 @@ def pair_up(old: Sequence[ArmScores], new: ArmScores, shared_tasks: bool = False
         raise InputError("the same run is given twice as the reference, which would count its trials twice")
     for run in (side.results.run for side in old):
         if run.info.stopped_early and run.path != new.results.run.path:
-            raise InputError(f"{run.path} was stopped early, so it is partial and cannot serve as a reference")
+            raise InputError(f"{run.shown} was stopped early, so it is partial and cannot serve as a reference")
     shared = [shared_ids(side, new) for side in old]
     ids = [name for name in new.tasks if any(name in same for same in shared)]
     sides = []
@@ -239,7 +239,7 @@ def shared_ids(one: ArmScores, other: ArmScores) -> set[str]:
 def _different_sets(old: ArmScores, new: ArmScores, same: set[str]) -> str:
     changed = len(old.tasks.keys() & new.tasks.keys()) - len(same)
     return (
-        f"{old.results.run.path} and {new.results.run.path} ran different sets: of {len(old.tasks):,} and "
+        f"{old.results.run.shown} and {new.results.run.shown} ran different sets: of {len(old.tasks):,} and "
         f"{len(new.tasks):,} tasks they share {len(same):,}"
         + (f", and {changed:,} more have the same id but other content" if changed else "")
         + (". Add --shared-tasks to use the tasks they share" if same else "")
@@ -254,5 +254,5 @@ def _side(sides: Sequence[ArmScores], low: float, high: float) -> dict[str, Any]
     runs = []
     for side in sides:
         rules = both_rules(side)
-        runs.append({"path": str(side.results.run.path), "arm": side.arm.name, "rules": rules and rules.model_dump()})
+        runs.append({"path": side.results.run.shown, "arm": side.arm.name, "rules": rules and rules.model_dump()})
     return {"runs": runs, "rate": low, "highest_rate": high}

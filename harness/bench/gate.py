@@ -130,7 +130,7 @@ def _of_images(comparison: Comparison | None) -> Check | None:
         return None
     for side in comparison.old:
         if moved := moved_images(side.results.run.info, comparison.new.results.run.info):
-            why = f"{len(moved):,} task(s), such as {moved[0]}, ran on another image than in {side.results.run.path}"
+            why = f"{len(moved):,} task(s), such as {moved[0]}, ran on another image than in {side.results.run.shown}"
             return open_check(NO_REGRESSION, why, "Run both on the same images: see `harness images lock`.")
     return None
 
@@ -165,4 +165,4 @@ def _lack(candidate: ArmScores, compared: int, history: History) -> str:
 
 
 def _how_to_accept(candidate: ArmScores) -> str:
-    return f"To accept this night's level on purpose: harness accept {quote(str(candidate.results.run.path))}"
+    return f"To accept this night's level on purpose: harness accept {quote(candidate.results.run.shown)}"

@@ -41,7 +41,7 @@ def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[B
         blocks += _reproduction(reproduced, comparison, most)
     blocks += _changes("Lost", comparison.lost, new, most) + _changes("Gained", comparison.gained, new, most)
     for side in (new, *old):
-        blocks += differing_blocks(both_rules(side), f"{side.results.run.path}, ")
+        blocks += differing_blocks(both_rules(side), f"{side.results.run.shown}, ")
     return blocks
 
 
@@ -55,7 +55,7 @@ def _verdict(comparison: Comparison) -> str:
 def _side(comparison: Comparison, label: str, sides: Sequence[ArmScores]) -> tuple[str, ...]:
     return (
         label,
-        str(sides[0].results.run.path) + (f" and {len(sides) - 1} more, pooled" if len(sides) > 1 else ""),
+        sides[0].results.run.shown + (f" and {len(sides) - 1} more, pooled" if len(sides) > 1 else ""),
         ", ".join(dict.fromkeys(side.arm.name for side in sides)),
         str(max(len(task[label == "new"].attempts) for task in comparison.tasks.values())),
         rate_range(*comparison.rates(sides)),
@@ -73,10 +73,10 @@ def _cautions(comparison: Comparison) -> list[str]:
         lines.append(f"Left out, as the runs do not share them: {count(comparison.left_out, 'task')}.")
     for side in sides:
         notes = [side.at_limit, side.grader_noise, side.shard and "This is only shard {} of {}.".format(*side.shard)]
-        lines += [f"{side.results.run.path}, {side.arm.name}: {note}" for note in notes if note]
+        lines += [f"{side.results.run.shown}, {side.arm.name}: {note}" for note in notes if note]
         rules = both_rules(side)
         if rules:
-            lines.append(f"{side.results.run.path}, {rules}")
+            lines.append(f"{side.results.run.shown}, {rules}")
     if any(side.arm.gold for side in sides):
         lines.append("The rate of the gold patches is a check of the environment, not a score.")
     return lines + list(dict.fromkeys(warning for side in sides for warning in side.results.warnings))

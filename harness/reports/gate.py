@@ -18,7 +18,7 @@ def gate_json(gate: Gate) -> dict[str, Any]:
     rules = both_rules(gate.candidate)
     return {
         "format_version": FORMAT_VERSION,
-        "run": str(gate.candidate.results.run.path),
+        "run": gate.candidate.results.run.shown,
         "arm": gate.candidate.arm.name,
         "verdict": gate.verdict,
         "exit_status": int(gate.exit_status),
@@ -43,7 +43,7 @@ def gate_blocks(gate: Gate, most: int | None = None, *, with_score: bool = True)
     """`most` caps the tasks listed for each check."""
     run = gate.candidate.results.run
     blocks: list[Block] = [
-        Heading(f"{gate.verdict}: {gate.candidate.arm.name} on {run.info.set.name} ({run.path})"),
+        Heading(f"{gate.verdict}: {gate.candidate.arm.name} on {run.info.set.name} ({run.shown})"),
         Table(("Check", "Status", "Figures"), [(check.name, status(check), check.detail) for check in gate.checks]),
     ]
     for check in gate.checks:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from harness.errors import InputError, first_problem
-from harness.files import read_text, write_atomic, write_json
+from harness.files import read_text, shown_path, write_atomic, write_json
 from harness.grading.status import Status
 from harness.runs import version_1
 from harness.runs.records import FORMAT_VERSION, RunInfo, Trial
@@ -21,6 +21,11 @@ class Run:
     path: Path
     info: RunInfo
     trials: list[Trial]
+
+    @property
+    def shown(self) -> str:
+        """Its folder, as reports name it."""
+        return shown_path(self.path)
 
     @property
     def planned(self) -> int:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pydantic import BaseModel, ConfigDict, Field
 
 from harness.errors import InfraError
-from harness.files import digest
+from harness.files import digest, without_own_folders
 from harness.grading.grader import Graded, Grader, without_container
 from harness.grading.runner import Runner
 from harness.grading.settings import GradingSettings
@@ -91,7 +91,7 @@ class Worker:
 
 
 def ungraded(cause: InfraError) -> Graded:
-    return Graded(without_tests(Status.INFRA_ERROR, str(cause)))
+    return Graded(without_tests(Status.INFRA_ERROR, without_own_folders(str(cause))))
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.analysis.scores import arm_scores
 from harness.analysis.wording import count, rate_range
 from harness.errors import InputError
+from harness.files import shown_path
 from harness.grading.status import Status
 from harness.reports.text import one_line, terminal_table
 from harness.runs.folder import open_run
@@ -163,12 +164,13 @@ def _arm(name: str, attempts: Sequence[Attempt], labels: Labels, known: set[str]
 
 
 def _mismatches(attempt: Attempt, known: set[str]) -> Iterator[str]:
+    source = shown_path(Path(attempt.source))
     if outside := sorted(attempt.verdicts.keys() - known):
-        yield f"left out {count(len(outside), 'id')} outside the set, such as {outside[0][:200]} ({attempt.source})"
+        yield f"left out {count(len(outside), 'id')} outside the set, such as {outside[0][:200]} ({source})"
     elif attempt.total not in (None, len(known)):
-        yield f"the summary covers {attempt.total} tasks, and the set has {len(known)} ({attempt.source})"
+        yield f"the summary covers {attempt.total} tasks, and the set has {len(known)} ({source})"
     if missing := sum(attempt.verdicts.get(task, attempt.unlisted).note == ABSENT.note for task in known):
-        yield f"no verdict for {count(missing, 'task')}, counted as not resolved ({attempt.source})"
+        yield f"no verdict for {count(missing, 'task')}, counted as not resolved ({source})"
 
 
 def _trial(arm: str, number: int, instance_id: str, verdict: Verdict) -> Trial:
