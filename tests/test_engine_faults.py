@@ -15,13 +15,14 @@ from docker import APIClient
 
 from harness.agents.box import open_box
 from harness.agents.make import make_agent
-from harness.agents.record import AgentRecord, Ending
+from harness.agents.record import Ending
 from harness.agents.run import run_agent
 from harness.errors import InfraError
 from harness.grading.settings import GradingSettings
 from harness.grading.warming import layer_name
 from harness.runs.config import Assertion, Eval
 from harness.runs.evals import EvalCase
+from harness.runs.work import Answer
 from harness.runs.worker import WorkerSettings, open_worker
 from harness.sandbox import retries
 from harness.sandbox.limits import Limits
@@ -151,6 +152,20 @@ class Unearned(Scene):
         return _from(calls, "POST /containers/create", 1)
 
 
+class Relayed(Scene):
+    """A correct patch whose tests fail without the container beside theirs."""
+
+    patch = sums_patch("__import__('socket').gethostbyname('named.invalid')\n")
+    expected, play = Cold.expected, Cold.play
+    prepare = play
+
+    def __init__(self, sums):
+        self.task = watched_task(sums).reaching(["named.invalid"])
+
+    def own(self, calls):
+        return _from(calls, "POST /containers/create", 1)
+
+
 class Warming(Cold):
     """A fault may cost the layer, but no later trial may be misled by one."""
 
@@ -195,12 +210,11 @@ class Asserting(Scene):
 
     def play(self, worker):
         check = Assertion(name="answer", command='grep -x 42 out.txt && grep -x Done "$HARNESS_RESPONSE"')
-        case = EvalCase(self.task, Eval(eval_id=0, prompt="Answer", assertions=[check]), {}, None)
-        record = AgentRecord(ending=Ending.FINISHED, text="Done", seconds=1)
-        return case.grade(worker, self.patch, record)[0].verdict.status
+        case = EvalCase(self.task, Eval(eval_id=0, prompt="Answer", assertions=[check]), {}, None, [])
+        return case.grade(worker, Answer(self.patch, "Done"), None)[0].verdict.status
 
 
-SCENES = Cold, Wrong, Endless, Forged, Unearned, Warming, AgentBox, Asserting
+SCENES = Cold, Wrong, Endless, Forged, Unearned, Relayed, Warming, AgentBox, Asserting
 
 
 def _from(calls, route, number=0):

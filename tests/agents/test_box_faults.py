@@ -5,12 +5,12 @@ import json
 import pytest
 
 from harness.agents.box import BoxWrecked, open_plain_box
-from harness.agents.record import AgentRecord, Ending
 from harness.errors import InfraError
 from harness.grading.settings import GradingSettings
 from harness.runs.config import Assertion, Eval
 from harness.runs.evals import EvalCase
 from harness.runs.run import load_run
+from harness.runs.work import Answer
 from harness.runs.worker import WorkerSettings, open_worker
 from harness.sandbox.limits import Limits
 from tests.fault_proxy import Fault, FaultProxy
@@ -69,8 +69,7 @@ def test_a_box_that_is_removed_from_outside_is_ours(engine, sums):
 )
 def test_an_assertion_runs_the_agents_code_at_the_agents_risk(sums, code, status):
     check = Assertion(name="it", command="sh run.sh")
-    case = EvalCase(sums, Eval(eval_id=0, prompt="Do", assertions=[check]), {}, None)
-    record = AgentRecord(ending=Ending.FINISHED, text="", seconds=1)
+    case = EvalCase(sums, Eval(eval_id=0, prompt="Do", assertions=[check]), {}, None, [])
     with open_worker(WorkerSettings(grading=GradingSettings(limits=Limits(disk_mb=32)))) as worker:
-        graded, _ = case.grade(worker, diff({}, {"run.sh": code + "\n"}).encode(), record)
+        graded, _ = case.grade(worker, Answer(diff({}, {"run.sh": code + "\n"}).encode(), ""), None)
     assert graded.verdict.status == status
