@@ -5,6 +5,7 @@ given to `hide`. Text that has the shape of a key counts too, wherever it came f
 """
 
 import base64
+import html
 import json
 import os
 import re
@@ -13,14 +14,19 @@ from functools import lru_cache
 from urllib.parse import quote, unquote
 
 BLANK = "[redacted]"
+_A_KEY = "what looks like a key or a password"
 # A shorter value is a placeholder, such as EMPTY, and blanking it would damage ordinary text.
 _SHORTEST = 8
 # Under a name that says what it is, this many characters are a secret even if they are words.
 _PASSPHRASE = 16
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTH|(_PAT|_PWD))S?(_|\d*$)", re.I)
+_SECRET_NAME = re.compile(
+    r"(KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|(?<![A-Z])(AUTH|PASS)|_PAT|_PWD)S?(_|\d*$)", re.I
+)
 _PUBLIC_NAME = re.compile(r"(CACHE|PUBLIC|GPG|RESTORE)_KEY|_(FILE|PATH|DIR|SOCK|URL|URI|NAME|USER|USERNAME)$", re.I)
-# Such as MATRIX_KEY, which may hold a run's own name.
-_VAGUE_NAME = re.compile(r"(?!.*(API|ACCESS|PRIVATE|MASTER|TOKEN|SECRET|PASS|CREDENTIAL|AUTH)).*KEY", re.I)
+# Other names, such as MATRIX_KEY and AUTH_HOST, are taken at their word only for a value that looks generated.
+_SURE_NAME = re.compile(
+    r"((API|ACCESS|PRIVATE|MASTER|SECRET)_?KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)?|_PAT|_PWD)$", re.I
+)
 _USER_INFO = re.compile(r"(?<=://)([^/\s:@\"']{0,256})(?::([^/\s\"']{1,1024}))?@")
 # A proxy's address may lack its scheme, and people leave any character of its password unescaped.
 _WHOLE_ADDRESS = re.compile(r"(?:\w+://)?([^/\s:@]+):(?!//|\d+/)(\S{1,1024})@[\w.-]+(?::\d+)?/?")
@@ -28,10 +34,19 @@ _VENDOR_KEY = re.compile(
     r"(?<![\w-])((?:sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abp]-|xai-|gsk_|AIza|pypi-AgE)[\w-]{16,1024})",
     re.A,
 )
+_LABELLED = r"""(?:{})\\?["']?[ =:]{{1,4}}\\?["']?([\w+/.=~-]{{16,1024}}+)(?!\()"""
 _LABELLED_KEY = re.compile(
-    r"(?:(?:api|access|secret)[_-]?key|token|secret|password|bearer)\\?[\"']?[ =:]{1,4}\\?[\"']?([\w+/.=~-]{16,1024})",
-    re.I | re.A,
+    _LABELLED.format('(?:api|access|secret)[_-]?key|token|secret|password|bearer|"auth"'), re.I | re.A
 )
+# A setting has little other use for a generated value after one of these.
+_KEY_IN_SETTING = re.compile(
+    _LABELLED.format(r"key|pass|passwd|pwd|_pat|auth|basic|(?:-u|--user) \S{1,99}?"), re.I | re.A
+)
+# The second is the first in base64, as in a kubeconfig.
+_PRIVATE_KEY = re.compile(r"PRIVATE KEY-----(?:\s|\\[rn])*+[\w+/]{64}|key-data: *LS0tLS1CRUdJTi")
+# A local server's key, or a tokenizer's mark, which is called a token too.
+_PLACEHOLDER = re.compile(r"no.key|not.needed|placeholder|^<", re.I)
+_MADE_UP = re.compile(r"test|dummy|fake|example|changeme", re.I)
 _WORD = re.compile(r"[A-Z]?[a-z]{1,20}|[A-Z]{1,20}|(?:[A-Z]?[a-z]{3,20}){1,6}+|\d{1,14}|\w{0,3}")
 _EXAMPLE = re.compile(r"example|your|xxxxx|123456|abcdef", re.I)
 _hidden: dict[str, str] = {}
@@ -47,6 +62,12 @@ def hide_secrets_in(text: str) -> str:
     for password in (*passwords_in(text), *_keys_in(text, _VENDOR_KEY, _LABELLED_KEY)):
         hide(password, "a password or key from the settings")
     return text
+
+
+def hide_vendor_keys_in(text: str) -> None:
+    """For a project's files, whose other keys may be made up for its tests."""
+    for key in _keys_in(text, _VENDOR_KEY):
+        hide(key, "a vendor's key")
 
 
 def passwords_in(text: str) -> Iterator[str]:
@@ -87,21 +108,29 @@ def known_secret_in(data: bytes) -> str | None:
     return next((name for value, name in distinctive().items() if _bytes(value) in data), None)
 
 
-def secret_in(text: str) -> str | None:
-    """The same for a setting, where whatever looks like a key is one."""
-    if any(_keys_in(text, _LABELLED_KEY)) or any(not is_ordinary(found[1]) for found in _USER_INFO.findall(text)):
-        return known_secret_in(_bytes(text)) or "what looks like a key or a password"
-    return secret_in_file(_bytes(text))
+def secret_in_manual(text: str) -> str | None:
+    """The same where examples may look like passwords, but not like a vendor's key or a private one."""
+    has_key = _PRIVATE_KEY.search(text) or any(_keys_in(text, _VENDOR_KEY))
+    return known_secret_in(_bytes(text)) or (_A_KEY if has_key else None)
 
 
-def secret_in_file(data: bytes) -> str | None:
-    """The same for code or a manual, whose examples may look like passwords but not like a vendor's key."""
-    has_key = any(_keys_in(data.decode("latin-1"), _VENDOR_KEY))
-    return known_secret_in(data) or ("what looks like a key" if has_key else None)
+def secret_in_code(text: str) -> str | None:
+    """The same where a generated value that is called a key, or stands in a URL, is one."""
+    has_key = any(_keys_in(text, _LABELLED_KEY)) or any(_is_random(found[1]) for found in _USER_INFO.findall(text))
+    return secret_in_manual(text) or (_A_KEY if has_key else None)
+
+
+def secret_in_setting(name: str, text: str) -> str | None:
+    has_password = any(not is_ordinary(password) for _, password in _USER_INFO.findall(text))
+    is_named_so = len(text) >= _SHORTEST and not text.startswith("$") and _is_distinctive(name, text)
+    has_key = has_password or is_named_so or any(_keys_in(text, _KEY_IN_SETTING))
+    return secret_in_code(text) or (_A_KEY if has_key else None)
 
 
 def is_ordinary(value: str) -> bool:
-    """Whether it could be in a text by chance, as `postgres`, `not-needed` and `gpt-4o-mini` could."""
+    """Whether it could be in a text by chance, as `postgres`, `testpass1` and `gpt-4o-mini` could."""
+    if len(value) < _PASSPHRASE and _MADE_UP.search(value):
+        return True
     return all(_WORD.fullmatch(part) for part in re.split(r"[-_.,/:= ${}<>|]", value))
 
 
@@ -123,22 +152,42 @@ def _spellings(
     variables: tuple[tuple[str, str], ...], hidden: tuple[tuple[str, str], ...]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """All of them, and the distinctive ones. The longest come first, since one may hold another."""
-    names, vague = dict(hidden), set()
+    secrets = [(value, called, _is_distinctive("SECRET", value)) for value, called in hidden]
     for name, value in variables:
-        names |= dict.fromkeys(passwords_in(value), f"the password in {name}")
-        if _SECRET_NAME.search(name) and not _PUBLIC_NAME.search(name) and not os.path.exists(value):  # noqa: PTH110
-            names[value.strip()] = f"the value of {name}"
-            if _VAGUE_NAME.match(name):
-                vague.add(value.strip())
+        for password in passwords_in(value):
+            secrets.append((password, f"the password in {name}", _is_distinctive("SECRET", password)))
+        if _is_secret_name(name) and not os.path.exists(value):  # noqa: PTH110
+            secrets.append((value.strip(), f"the value of {name}", _is_distinctive(name, value.strip())))
     spellings = [
-        (spelling, name, is_ordinary(value) and (len(value) < _PASSPHRASE or value in vague))
-        for value, name in names.items()
+        (spelling, called, is_distinctive)
+        for value, called, is_distinctive in secrets
         if len(value) >= _SHORTEST
-        for spelling in (value, json.dumps(value)[1:-1], quote(_bytes(value), safe=""))
+        for spelling in _escaped(value)
     ]
     spellings.sort(key=lambda entry: -len(entry[0]))
-    every = {spelling: name for spelling, name, _ in spellings}
-    return every, {spelling: name for spelling, name, ordinary in spellings if not ordinary}
+    every = {spelling: called for spelling, called, _ in spellings}
+    return every, {spelling: called for spelling, called, is_distinctive in spellings if is_distinctive}
+
+
+def _is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _PUBLIC_NAME.search(name)
+
+
+def _is_distinctive(name: str, value: str) -> bool:
+    name = name.replace("-", "_")
+    if not _SURE_NAME.search(name):
+        return _is_secret_name(name) and _is_random(value)
+    return not is_ordinary(value) or (len(value) >= _PASSPHRASE and not _PLACEHOLDER.search(value))
+
+
+def _escaped(value: str) -> set[str]:
+    """As a URL, a page and the JSON of Python, PHP, Go and .NET spell it, also where JSON is quoted in JSON."""
+    plain = json.dumps(value)[1:-1]
+    by_go = re.sub("[&<>]", lambda found: f"\\u{ord(found[0]):04x}", plain)
+    by_dotnet = re.sub("[&<>+'`]", lambda found: f"\\u{ord(found[0]):04X}", plain)
+    in_json = {text.replace("/", slash) for text in (plain, by_go, by_dotnet) for slash in ("/", "\\/")}
+    twice = {json.dumps(text)[1:-1] for text in in_json}
+    return {value, quote(_bytes(value), safe=""), quote(_bytes(value)), html.escape(value), *in_json, *twice}
 
 
 def _keys_in(text: str, *shapes: re.Pattern[str]) -> Iterator[str]:

@@ -1,3 +1,4 @@
+import html
 import json
 import string
 from urllib.parse import quote
@@ -6,15 +7,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.agents.secrets import refuse_secret_settings
+from harness.agents.secrets import refuse_secret_file, refuse_secret_settings
 from harness.agents.settings import CommandSettings, PythonSettings
 from harness.errors import InfraError, InputError
 from harness.files import shown_path, without_own_folders
-from harness.redaction import mask, redact, secret_in_file
+from harness.redaction import mask, redact
 from harness.runs.result import masked
 from harness.tasks.task import Task
+from tests.agents.boxes import zipped
 
 OWN, UNKNOWN = "7fK2mQ9xLp4Rw8Tz", "b3Xr9Vd1Nc6Yh0Gs5"
+NO_SECRETS = {
+    "PROXY_BYPASS": "localhost,127.0.0.1",
+    "AUTH_HOST": "login.acme.invalid",
+    "STEP_KEY": "shop-py311",
+    "DB_PASSWORD": "testpass123",
+}
 GENERATED = st.text(string.ascii_letters + string.digits + '/+=@"\\% é', min_size=8, max_size=40).map("x7q{}9z".format)
 
 
@@ -24,9 +32,15 @@ def variables(monkeypatch):
     monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
     monkeypatch.setenv("SIGNING_PASSPHRASE", "correct horse battery")
     monkeypatch.setenv("MATRIX_KEY", "scikit-learn__scikit-learn-25747")
+    for name, value in NO_SECRETS.items():
+        monkeypatch.setenv(name, value)
 
 
-@given(GENERATED, st.text(max_size=20), st.sampled_from([str, json.dumps, lambda text: quote(text, safe="")]))
+def as_other_json(text):
+    return json.dumps(text).replace("/", "\\/").replace("+", "\\u002B")
+
+
+@given(GENERATED, st.text(max_size=20), st.sampled_from([str, json.dumps, html.escape, quote, as_other_json]))
 def test_a_variables_secret_is_gone_however_it_is_quoted(secret, around, spell):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SOME_API_KEY", secret)
@@ -58,7 +72,7 @@ def test_a_proxys_password_is_known_with_any_character_in_it(monkeypatch, addres
 
 
 def test_data_keeps_words_and_names_that_a_variable_happens_to_hold():
-    data = b"postgres scikit-learn__scikit-learn-25747 "
+    data = b"postgres scikit-learn__scikit-learn-25747 " + " ".join(NO_SECRETS.values()).encode()
     assert mask(data + b"correct horse battery") == data + b"*" * 21
 
 
@@ -79,7 +93,9 @@ def test_a_trials_files_keep_what_the_task_or_the_repository_holds():
         {"headers": [["Authorization", f"Bearer {UNKNOWN}"]]},
         {"index": f"https://ci:{UNKNOWN}@host/simple"},
         {"note": f"ghp_{UNKNOWN}"},
-        {"password": "letmein-now"},
+        {"password": "letmein-right-now"},
+        *({name: UNKNOWN} for name in ("OPENAI_KEY", "DB_PASS", "GH_PAT", "x-api-key")),
+        *({"line": f"{start}{UNKNOWN}"} for start in ("--key ", "curl -u me:", "Basic ", "DB_PASS=", "http://a/?key=")),
         {"access_token": UNKNOWN[:12]},
     ],
 )
@@ -90,15 +106,39 @@ def test_a_secret_in_the_settings_is_refused_and_not_repeated(options):
 
 
 def test_settings_that_only_sound_secret_pass():
-    options = {"eos_token": "<|endoftext|>", "api_key": "EMPTY", "database": "postgresql://postgres:postgres@db/x"}
+    options = {
+        "eos_token": "<|endoftext|>",
+        "api_key": "sk-no-key-required",
+        "DB_PASSWORD": "postgres",
+        "prompt_cache_key": UNKNOWN,
+        "database": "postgresql://test:testpass1@db/x",
+    }
     assert refuse_secret_settings(PythonSettings(path="a.py", options=options), "agent") is None
     assert refuse_secret_settings(CommandSettings(command='cli --api-key "$OPENAI_API_KEY"'), "agent") is None
 
 
-def test_a_manual_may_hold_examples_but_no_key():
-    assert not secret_in_file(f"sk-your-key-goes-here-1234 token: {UNKNOWN}".encode())
-    assert secret_in_file(OWN.encode()) == "the value of SERVICE_TOKEN"
-    assert secret_in_file(f"KEY = 'sk-{UNKNOWN}'".encode())
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("SKILL.md", OWN.encode()),
+        ("SKILL.md", f"sk-{UNKNOWN}".encode()),
+        ("deploy", b"-----BEGIN OPENSSH PRIVATE KEY-----\n" + b"A" * 70),
+        ("account.json", json.dumps({"private_key": "-----BEGIN PRIVATE KEY-----\n" + "A" * 64}).encode()),
+        (".mcp.json", json.dumps({"API_KEY": UNKNOWN}).encode()),
+        (".docker/config.json", json.dumps({"auth": UNKNOWN}).encode()),
+        ("pip.conf", f"index-url = https://me:{UNKNOWN}@index.invalid".encode()),
+        ("old.skill", zipped({"notes": OWN.encode() * 9})),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_with_a_key_is_refused(name, content):
+    with pytest.raises(InputError, match=f"{name}.* holds"):
+        refuse_secret_file(name, content)
+
+
+def test_a_manual_may_hold_examples_and_code_may_fetch_a_key():
+    assert refuse_secret_file("api.md", f"sk-your-key-goes-here-1234 token: {UNKNOWN}".encode()) is None
+    assert refuse_secret_file("run.py", b"secret = fetchAWSSecretFromKMS(name)") is None
 
 
 def test_stored_text_names_no_folder_of_the_users(tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from harness.tasks.changes import changes
 from harness.tasks.task import START_MARKER, Task
 
 _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
+_BOILERPLATE = re.compile(r"(import|from \S+ import|use|using|package|#include|if __name__)\b")
 _SHORTEST_LINE = 12
 _LEAST_EVIDENCE = 24
 _MOST_LINES = 200
@@ -120,7 +121,8 @@ class Fingerprints:
         self._patches = {"the gold patch": self._fix, "the task's tests": edits(task.test_patch)}
         self._tests = _longest(task.fail_to_pass)
         self._added = {
-            name: _longest(line for edit in files for line in edit.added) for name, files in self._patches.items()
+            name: _longest(line for edit in files for line in edit.added if not _BOILERPLATE.match(line))
+            for name, files in self._patches.items()
         }
         headers = (_headers(edit) for files in self._patches.values() for edit in files)
         plain = self._tests.union(*self._added.values(), *headers, *map(_site, self._fix))

@@ -1,6 +1,7 @@
 """Archives, opened in memory. Their first bytes tell their format, since a cache keeps them under any name."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -49,7 +50,8 @@ _CLOSED = {
     b"# v3 git bundle": "git",
     b"PACK\0\0\0\2": "git",
 }
-STARTS = (ZIP, PARQUET, *_COMPRESSED, *_CLOSED)
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+STARTS = (ZIP, PARQUET, *_UTF_16, *_COMPRESSED, *_CLOSED)
 _GIT_OBJECT = re.compile(r"(^|/)objects/[0-9a-f]{2}/[0-9a-f]{38,62}$")
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error)
 
@@ -107,6 +109,8 @@ def _members(name: str, content: bytes) -> Iterator[tuple[str, Any]] | None:
     for start, unpack in _COMPRESSED.items():
         if content.startswith(start):
             return iter([(re.sub(r"\.(gz|bz2|xz|zst)$", "", name), unpack(io.BytesIO(content)))])
+    if content.startswith(_UTF_16):
+        return iter([(name, io.BytesIO(content.decode("utf-16", "replace").encode()))])
     for start, kind in _CLOSED.items():
         if content.startswith(start):
             raise Unsearchable(f"is packed in a format that is not searched ({kind})")

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.agents.git_ignores import git_ignores
 from harness.agents.private import private_content, private_folder, private_name
 from harness.errors import InputError
+from harness.redaction import secret_in_setting
 from harness.sandbox.archive import File
 
 _PACKAGES = {"node_modules", "site-packages"}
@@ -36,13 +37,21 @@ class Parcel:
 
 
 def gather(
-    root: Path, names: Collection[str], *, max_files: int, max_bytes: int, where: str, programs: bool = False
+    root: Path,
+    names: Collection[str],
+    *,
+    max_files: int,
+    max_bytes: int,
+    where: str,
+    programs: bool = False,
+    fixtures: bool = False,
 ) -> Parcel:
     """The files and folders `names` in `root`, without what is private. Raises InputError.
 
     With `programs`, a link stays a link, and a program goes even if git ignores it, as it does most that were built.
+    With `fixtures`, ignored files go, and so does a made-up .env: a task may be about just those.
     """
-    parcel, rules, size = Parcel(), _Rules(root.resolve(), programs), 0
+    parcel, rules, size = Parcel(), _Rules(root.resolve(), programs, fixtures), 0
     pending = [root / name for name in sorted(names)]
     try:
         for path in pending:
@@ -68,8 +77,8 @@ def gather(
 class _Rules:
     """Judges a path by its name and its place. A link counts as what it leads to."""
 
-    def __init__(self, root: Path, programs: bool) -> None:
-        self._root, self._programs = root, programs
+    def __init__(self, root: Path, programs: bool, fixtures: bool) -> None:
+        self._root, self._programs, self._fixtures = root, programs, fixtures
         self._ignored_in = cache(git_ignores)
         self._real = cache(lambda path: Path(realpath(path)))
         self._against = cache(self._judge)
@@ -95,16 +104,23 @@ class _Rules:
     def _judge(self, path: Path, top: Path) -> str | None:
         if path == top:
             return None
-        cause = self._against(path.parent, top) or private_name(path.name)
+        cause = self._against(path.parent, top) or self._against_its_name(path, top)
         if cause or (path.is_dir() and (cause := private_folder(path))):
             return cause
         if self._programs and (path.parent in self._whole or _is_installed(path)):
             self._whole.add(path)
-        elif path in self._ignored_in(path.parent, top):
+        elif not self._fixtures and path in self._ignored_in(path.parent, top):
             if not (self._programs and _holds_a_program(path)):
                 return "is ignored by git"
             self._whole.add(path)
         return None
+
+    def _against_its_name(self, path: Path, top: Path) -> str | None:
+        cause = private_name(path.name)
+        may_be_made_up = self._fixtures and path.is_file() and path.name != ".git"
+        if cause and may_be_made_up and path not in self._ignored_in(path.parent, top):
+            return cause if secret_in_setting("", path.read_text("utf-8", "replace")) else None
+        return cause
 
 
 def _is_installed(path: Path) -> bool:

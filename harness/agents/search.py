@@ -9,12 +9,12 @@ from harness.agents.shell import joined, run, split
 from harness.agents.survey import SUSPECT, is_installed
 from harness.sandbox.protocol import Sandbox
 
+_COMPILED = re.compile(r"\.(py[co]|[oa]|so(\.\d+)*|rlib|rmeta|class|node|wasm)$")
 # Bash reads a pipe a byte at a time, which is slow for a long list of paths.
 _LIST = """list=$(mktemp); cat > "$list"; exec < "$list"; rm "$list"\n"""
 _STRINGS = """IFS= read -r -d '' strings\n"""
 _SEARCH = r"""
-options=$1
-search() { [ $# = 0 ] || grep -sHZF "$options" -f <(printf %s "$strings") -- "$@" < /dev/null || [ $? -le 2 ]; }
+search() { [ $# = 0 ] || grep -asoHZF -f <(printf %s "$strings") -- "$@" < /dev/null || [ $? -le 2 ]; }
 batch=()
 while IFS= read -r -d '' path; do
   batch+=("$path")
@@ -32,8 +32,8 @@ done
 
 
 def strings_in(sandbox: Sandbox, paths: Collection[str], strings: Collection[str]) -> dict[str, set[str]]:
-    """By file, those of `strings` that it holds. Only text is read."""
-    return _grep(sandbox, "-Io", paths, strings)
+    """By file, those of `strings` that it holds. Data is read even if it is not text, as a pickle or a database is."""
+    return _grep(sandbox, [path for path in paths if not _COMPILED.search(path)], strings)
 
 
 def archives_among(sandbox: Sandbox, paths: Collection[str], names: Collection[str]) -> set[str]:
@@ -45,14 +45,14 @@ def archives_among(sandbox: Sandbox, paths: Collection[str], names: Collection[s
     starts = [f"{_in_bash(start)}*" for start in STARTS] + [f"*{_in_bash(TAR)}*", f"'#!'*{_in_bash(ZIP)}*"]
     script = _LIST + _SNIFF.replace("PATTERNS", "|".join(starts))
     sniffed = split(run(sandbox, "look for archives", script, stdin=joined(others))) if others else []
-    return named.union(sniffed, _grep(sandbox, "-ao", zips, telling))
+    return named.union(sniffed, _grep(sandbox, zips, telling))
 
 
-def _grep(sandbox: Sandbox, options: str, paths: Collection[str], strings: Collection[str]) -> dict[str, set[str]]:
+def _grep(sandbox: Sandbox, paths: Collection[str], strings: Collection[str]) -> dict[str, set[str]]:
     if not paths or not strings:
         return {}
     asked = joined(["\n".join(strings), *paths])
-    output = run(sandbox, "search for grading material", _STRINGS + _LIST + _SEARCH, options, stdin=asked)
+    output = run(sandbox, "search for grading material", _STRINGS + _LIST + _SEARCH, stdin=asked)
     seen = defaultdict(set)
     for path, text in re.findall("([^\0]+)\0(.*)\n", output.decode(errors="surrogateescape")):
         seen[path].add(text)

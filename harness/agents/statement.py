@@ -15,7 +15,7 @@ _SET_APART = re.compile(r"`([^`]+)`"), re.compile(r"^[ \t+>]*(.+)$", re.MULTILIN
 _DOCUMENT = re.compile(r"\.(md|rst|txt|adoc)$|(^|/)(CHANGE\w*|NEWS|HISTORY|README|AUTHORS)$")
 _COMMENT = re.compile(r"(#|//|/?\*+)(\s|$)")
 _OPERATOR = re.compile(r"[-+*/%=<>&|^~\[{]|\(.*[\w\"'].*\)", re.DOTALL)
-_RUN_TOKENS = 5
+_RUN_TOKENS = 4
 _SHORTEST_LINE = 12
 
 
@@ -60,7 +60,7 @@ class _Fix:
         """Where each starts and ends."""
         for pattern in _SET_APART:
             for match in pattern.finditer(text):
-                is_name = re.fullmatch(r"[\w.]+(\(\))?", match[1].strip())
+                is_name = re.fullmatch(r"[\w.]+|\w+\(\)", match[1].strip())
                 if not is_name and re.search(r"\w", match[1]) and self._adds(match[1]):
                     yield match.span(1)
         tokens = list(_TOKEN.finditer(text))
@@ -94,4 +94,4 @@ def _new_lines(edit: Edit) -> set[str]:
 
 
 def _spaced(text: str) -> str:
-    return f" {' '.join(_TOKEN.findall(text))} "
+    return f" {' '.join(_TOKEN.findall(text))} ".replace("'", '"')

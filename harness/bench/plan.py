@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness.agents.judge import Judge
 from harness.agents.make import make_agent
+from harness.agents.secrets import refuse_secret_file
 from harness.agents.settings import CommandSettings
 from harness.agents.tools import gather_tools
 from harness.errors import InputError
@@ -95,6 +96,12 @@ def make_plan(config: Config, worker: WorkerSettings, *, cache: bool, agents_run
     if config.skill_name and not config.skill_path:
         raise InputError(f"the skill {config.skill_name} needs its `skill_path` in the config")
     tasks, versions = tasks.only(config.ids), versions_of(config)
+    for task in tasks.tasks:
+        refuse_secret_file(
+            f"the statement of {task.instance_id}",
+            task.problem_statement.encode(errors="replace"),
+            may_hold_samples=True,
+        )
     if agents_run_here:  # otherwise the nodes hold the keys
         for version in versions.values():
             make_agent(version.agent, tasks.tasks[0])

@@ -23,6 +23,7 @@ from harness.images import relay
 from harness.images.build_settings import BuildSettings
 from harness.sandbox.archive import File
 from harness.sandbox.engine import Engine
+from harness.sandbox.faults import FromOutside
 from harness.sandbox.protocol import DiskLimitPassed, Sandbox
 from harness.sandbox.retries import Retries
 from harness.tasks.task import Task
@@ -139,7 +140,7 @@ def _with_network(
         if evidence.facts.ending is not Ending.STOPPED:
             outlet.require_unbroken()
     if outlet.outage and attempt.patch and not judge(task, evidence).resolved:
-        raise InfraError(f"the task's network was down: {outlet.outage}")
+        raise FromOutside(f"the task's network was down: {outlet.outage}")
     return evidence.with_facts(reached=tuple(sorted(outlet.reached)), refused=tuple(sorted(outlet.refused)))
 
 

@@ -24,6 +24,7 @@ from harness.images.build_settings import BuildSettings, trust_variables
 from harness.images.debian import pull_if_missing
 from harness.images.instructions import instructions, parsed, with_prefix
 from harness.images.layer import BUILT_LABEL, BuildFailed, last_lines, name_image, slow_post
+from harness.redaction import hide_vendor_keys_in
 from harness.sandbox.engine import Engine
 from harness.sandbox.faults import engine_call
 
@@ -31,6 +32,7 @@ _COPIES = re.compile(r"^[ \t]*(COPY|ADD)\s", re.IGNORECASE | re.MULTILINE)
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 _STEP_IMAGE = re.compile(r"^ ?-{2,3}> ([0-9a-f]{11,64})$", re.MULTILINE)
 _BUILT = re.compile(r"^Successfully built ([0-9a-f]{12,64})\s*\Z", re.MULTILINE)
+_SETTINGS_FILE = re.compile(r"(^|/)\.(?!git/)|\.env$")
 _OWN_DOCKERFILE = ".swe-harness.Dockerfile"
 # Builders keep proxy arguments, and no others, out of an image's history. This one has no other use today.
 _CARRIER = "FTP_PROXY"
@@ -55,6 +57,8 @@ def build_dockerfile(
     plain, arguments = _prepared(text, settings, fresh=name.endswith(SEARCHED))
     # A checkout's own settings hold the URL that it was cloned from.
     recipe = [text, *_texts(dockerfile.parent, [file for file in files if f"/{file}".endswith("/.git/config")])]
+    for hidden in _texts(dockerfile.parent, [file for file in files if _SETTINGS_FILE.search(file)]):
+        hide_vendor_keys_in(hidden)
     with engine_call(f"build {dockerfile}"), tempfile.TemporaryFile() as context:
         create_archive(str(dockerfile.parent), files, context, extra_files=[(_OWN_DOCKERFILE, plain)])
         secrets = secrets_in_play(settings, recipe, context)

@@ -164,7 +164,14 @@ def _inputs(entry: Eval, folder: Path, where: str) -> Parcel:
         names[root].add(Path(name).as_posix())
     inputs = Parcel()
     for root, named in names.items():
-        parcel = gather(root, named, max_files=MAX_INPUT_FILES, max_bytes=MAX_INPUT_BYTES, where=f"{where}: its inputs")
+        parcel = gather(
+            root,
+            named,
+            max_files=MAX_INPUT_FILES,
+            max_bytes=MAX_INPUT_BYTES,
+            where=f"{where}: its inputs",
+            fixtures=True,
+        )
         # Without a file that it names, the eval would fail through no fault of the agent's.
         if name := min(named.intersection(parcel.left_out), default=""):
             raise InputError(f"{where}: the input {name} cannot go into the agent's box: it {parcel.left_out[name]}")

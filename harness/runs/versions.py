@@ -79,14 +79,14 @@ class Version:
         """Not a check of the settings' own, since a night that an earlier release stored with one must still open."""
         refuse_secret_settings(self.agent, section)
         for path in self._own_files().values():
-            refuse_secret_file(path, read_text(path).encode())
+            refuse_secret_file(str(path), read_text(path).encode())
         for name, file in self.skill.files.items() if self.skill else ():
             refuse_secret_file(f"the skill's {name}", file.content)
         if isinstance(self.agent, CommandSettings) and self.agent.tools:
             for name, path in gather_tools(self.agent.tools).paths.items():
                 if path.is_file() and not path.is_symlink():
                     # A CLI keeps its login in a hidden file.
-                    refuse_secret_file(path, path.read_bytes(), may_hold_samples=not name.startswith("."))
+                    refuse_secret_file(str(path), path.read_bytes(), may_hold_samples=not name.startswith("."))
 
     def save(self, folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)

@@ -28,17 +28,16 @@ PRIVATE = {
     "data/backup.zip": zipped({"inner.tar": tarred({"app/.env": b"KEY=1"})}),
     "data/history.bin": b"# v2 git bundle\n",
     "data/.env.local": b"KEY=1",
-    "data/prod.env": b"KEY=1",
+    "data/prod.env": b"KEY=7fK2mQ9xLp4Rw8Tz",
     "data/clone/.git/config": b"",
     "data/last-night/iteration-1/bench.json": b"{}",
     "data/last-night/notes": b"",
     "data/one-trial/patch.diff": b"",
     "data/one-trial/agent.json": b"{}",
-    "data/debug.log": b"",
-    "data/build/out.txt": b"",
 }
+FIXTURES = {"data/debug.log": b"", "data/build/out.txt": b"", "data/test.env": b"DB_PASSWORD=postgres"}
 PUBLIC = {
-    "data/.gitignore": b"*.log\nbuild/\n",
+    "data/.gitignore": b"*.log\nbuild/\n*.local\n",
     "data/.env.example": b"KEY=",
     "data/clone/code.py": b'row["instance_id"], {"patch": 1}',
     "data/template.docx": zipped({"word/document.xml": b"<w/>"}),
@@ -68,7 +67,8 @@ def test_private_files_stay_out_of_every_box_and_change_no_identity(tmp_path):
     before = identities()
     write(folder, PRIVATE)
     assert identities() == before
-    assert inputs(folder, "data").inputs.keys() == PUBLIC.keys()
+    write(folder, FIXTURES)
+    assert inputs(folder, "data").inputs.keys() == {*PUBLIC, *FIXTURES}
     assert load_skill(folder).files.keys() == gather_tools(folder).files().keys() == {"SKILL.md", *PUBLIC}
 
 
@@ -101,7 +101,7 @@ def test_tools_keep_the_programs_that_git_ignores(tmp_path):
     assert gather_tools(tmp_path).files().keys() == {".gitignore", *programs}
 
 
-@pytest.mark.parametrize("name", ["data/prod.env", "data/mine.txt", "data/build/out.txt", "data/last-night/notes"])
+@pytest.mark.parametrize("name", ["data/prod.env", "data/mine.txt", "data/.env.local", "data/last-night/notes"])
 def test_an_eval_that_names_a_private_file_is_refused(tmp_path, name):
     write(tmp_path, PRIVATE | PUBLIC)
     with pytest.raises(InputError, match="cannot go into the agent's box"):

@@ -58,3 +58,17 @@ def test_another_sets_statement_is_flagged_however_short_the_fix():
 def test_no_statement_of_the_demo_quotes_its_fix():
     for task in load_demo().tasks:
         assert without_fix(task.problem_statement, task.patch) == task.problem_statement.strip()
+
+
+@pytest.mark.parametrize(
+    ("line", "quote"),
+    [
+        ("return abs(x)", "It should be abs(x) there."),
+        ("if a >= b:", "Compare a>=b first."),
+        ("return a.total_seconds()", "Use `a.total_seconds()`."),
+        ('return name.split(",")[0]', "Use `name.split(',')[0]`."),
+    ],
+)
+def test_a_short_quotation_goes_too(line, quote):
+    patch = f"--- a/s.py\n+++ b/s.py\n@@ -1 +1 @@\n-pass\n+{line}\n"
+    assert without_fix(f"{SUBJECT}\n\n{quote}", patch) == SUBJECT

@@ -123,6 +123,16 @@ def test_a_named_host_is_reached_and_its_outage_is_not_the_patchs_fault(worker, 
     assert verdict.status is Status.INFRA_ERROR and "network was down" in verdict.note
 
 
+def test_an_outage_that_only_the_patch_meets_is_not_its_fault_either(worker, sums, server, monkeypatch):
+    monkeypatch.setattr(outlet, "objection", lambda address, own: None if address.is_loopback else "not the test's")
+    monkeypatch.setattr(retries, "ATTEMPTS", 1)
+    server.shutdown()
+    server.socket.close()
+    patch = sums_patch(CALLS_THE_HOST.format(port=server.server_port) + "\ntest_network()\n")
+    verdict = worker.grade(sums.reaching([f"localhost:{server.server_port}"]), patch.encode()).verdict
+    assert verdict.status is Status.INFRA_ERROR and "network was down" in verdict.note
+
+
 def test_the_index_of_the_images_pip_is_in_reach_and_no_other_host(worker, sums):
     test = "\ndef test_network():\n    import socket\n    socket.gethostbyname('index.invalid')\n"
     test += "    assert socket.socket().connect_ex(('index.invalid', 80))\n"

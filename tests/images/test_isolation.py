@@ -245,3 +245,9 @@ def test_an_image_that_an_earlier_release_may_have_left_a_password_in_is_not_reu
     assert image_name(from_dockerfile(tmp_path, "FROM a\nCOPY . /\n")).endswith("-searched")
     assert image_name(changed(install="pip config set global.proxy $https_proxy")).endswith("-searched")
     assert not image_name(TASK).endswith("-searched")
+
+
+def test_a_key_in_a_hidden_file_of_the_context_stays_out_of_the_image(on, tmp_path):
+    (tmp_path / ".env").write_text(f"OPENAI_API_KEY=sk-a1b2{secrets.token_hex(12)}\n")
+    with pytest.raises(BuildFailed, match=r"a vendor's key in /app/\.env"):
+        on.dockerfile("COPY . /app")
