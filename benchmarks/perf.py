@@ -76,7 +76,8 @@ def task_with_many_tests(worker, count):
         image = worker.supply.name(demo)
     tests = [line for n in range(count) for line in (f"def test_{n}():", f"    assert twice({n}) == {2 * n}")]
     test_patch = new_file(path, ["from twice import twice", *tests])
-    command = f"python -m pytest -rA {path}"
+    # With -rA, pytest itself takes quadratic time.
+    command = f"python -m pytest -rpfE {path}"
     fields = {
         "image": image,
         "recipe": None,
