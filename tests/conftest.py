@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from harness import redaction
 from harness.errors import InfraError
 from harness.sandbox.connect import connect
 from tests.support import HARNESS, build_settings, shared
@@ -22,6 +23,12 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HARNESS_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def own_secrets(monkeypatch):
+    """A secret stays known for the life of a process, which here would be into the next test."""
+    monkeypatch.setattr(redaction, "_hidden", {})
 
 
 @pytest.fixture(scope="session")

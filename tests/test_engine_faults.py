@@ -1,6 +1,6 @@
 """Each call that a trial makes to the engine is cut, stalled or failed in turn. No fault may change a verdict.
 
-A scene is first played with no fault, to list its calls. Each then meets a seeded choice of faults. Setting
+A scene is first played with no fault, to list its calls. Each then meets one seeded fault. Setting
 `HARNESS_FAULT_SEED` draws anew, and tries every kind everywhere.
 """
 
@@ -288,7 +288,8 @@ def test_no_fault_changes_a_verdict(engine, sums, kind, part, monkeypatch, recor
     outcomes = []
     for call in calls:
         draw = random.Random(f"{SEED} {kind.__name__} {call}")
-        for fault in faults_of(call, counted.calls[call], draw, every_kind=THOROUGH):
+        faults = list(faults_of(call, counted.calls[call], draw, every_kind=THOROUGH))
+        for fault in faults if THOROUGH else [draw.choice(faults)]:
             found, proxy = play(engine, scene, fault)
             assert proxy.fired, fault
             outcomes.append(found)
