@@ -12,12 +12,11 @@ from typing import NamedTuple
 
 from harness.analysis.statistics.rates import rate_interval, standard_deviation
 from harness.analysis.wording import count
-from harness.errors import InputError
 from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import POLICY, Status
 from harness.runs.config import Eval
 from harness.runs.records import NOT_RUN, PUBLISHED, Arm, Trial
-from harness.runs.workspace import ASSERTIONS, BASELINE, WITH_SKILL, Results
+from harness.runs.workspace import ASSERTIONS, Results
 
 Attempt = tuple[float | None, ...]
 """One patch's score each time that it was graded, or None where that trial is ungraded."""
@@ -307,25 +306,6 @@ def pool(sides: Sequence[ArmScores], name: str) -> TaskScore:
 
 def arm_scores(results: Results) -> list[ArmScores]:
     return [ArmScores(results, arm) for arm in results.run.info.arms]
-
-
-def choose_arm(results: Results, name: str | None, flag: str, usual: str = WITH_SKILL) -> ArmScores:
-    """The arm named; else the only one, or the usual one. `flag` is how the user can name it."""
-    arms = {arm.name: arm for arm in results.run.info.arms}
-    if not results.run.info.set.tasks:
-        raise InputError(f"{results.run.path} has no tasks")
-    tested = [other for other in arms if other != BASELINE or len(arms) == 1]
-    if arm := arms.get(name or (tested[0] if len(tested) == 1 and usual not in arms else usual)):
-        return ArmScores(results, arm)
-    problem = f"has no arm {name!r}" if name else "has several arms"
-    raise InputError(f"{results.run.path} {problem}; give {flag} one of: {', '.join(arms)}")
-
-
-def choose_baseline(candidate: ArmScores, name: str | None) -> ArmScores | None:
-    others = [arm.name for arm in candidate.results.run.info.arms if arm != candidate.arm]
-    if name == candidate.arm.name:
-        raise InputError(f"{name!r} cannot be its own baseline")
-    return choose_arm(candidate.results, name or BASELINE, "--baseline-arm") if name or BASELINE in others else None
 
 
 def _reduce(trials: Sequence[Trial], gradings: Sequence[int], weighted: bool) -> TaskScore:

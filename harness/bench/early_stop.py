@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness.analysis.checks import Outcome, threshold_checks
-from harness.analysis.scores import choose_arm, choose_baseline
 from harness.analysis.statistics.stopping import EARLY_ALPHA, latest_look
 from harness.bench.gate import Watch
 from harness.runs.config import Config
 from harness.runs.run import Run
 from harness.runs.workspace import Results
+from harness.workflows.arms import choose_arm, choose_baseline
 
 # A mean of tokens or seconds has no bound before its last trial.
 _BOUNDED = ("min_pass_rate", "min_improvement_ratio")

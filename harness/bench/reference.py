@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.analysis.checks import Outcome, regression_check
 from harness.analysis.comparison import Comparison
-from harness.analysis.scores import ArmScores, choose_arm
+from harness.analysis.scores import ArmScores
 from harness.analysis.statistics.paired import ALPHA
 from harness.analysis.statistics.stopping import at_least
 from harness.bench.standing import load_standing
@@ -17,6 +17,7 @@ from harness.grading.settings import LEADERBOARD, STRICT
 from harness.runs.identity import graded_alike
 from harness.runs.run import load_run
 from harness.runs.workspace import Results, has_results, iteration_number, iterations, load_results
+from harness.workflows.arms import choose_arm
 
 POOLED_NIGHTS = 10
 LARGE_CHANGE = 0.1

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from harness.analysis.checks import NO_REGRESSION, Check, is_skill_benchmark, open_check, threshold_checks
 from harness.analysis.gate import Gate
-from harness.analysis.scores import ArmScores, choose_arm, choose_baseline
+from harness.analysis.scores import ArmScores
 from harness.errors import InputError
 from harness.files import write_atomic, write_json
 from harness.reports.benchmark import benchmark_json, leaderboard_summary, summary_json
@@ -16,7 +16,7 @@ from harness.runs.benchmark_file import BenchmarkFile, Summary, load_benchmark
 from harness.runs.config import Config
 from harness.runs.run import load_info
 from harness.runs.workspace import has_results, iteration_number, iterations, load_results
-from harness.workflows.arms import USUAL_ARMS, Arms
+from harness.workflows.arms import USUAL_ARMS, Arms, choose_arm, choose_baseline
 
 
 class Aggregate(NamedTuple):

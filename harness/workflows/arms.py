@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.analysis.scores import ArmScores, choose_arm, choose_baseline
+from harness.analysis.scores import ArmScores
+from harness.errors import InputError
 from harness.runs.config import Config
-from harness.runs.workspace import load_results
+from harness.runs.workspace import BASELINE, WITH_SKILL, Results, load_results
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,22 @@ class Arms:
 
 
 USUAL_ARMS = Arms()
+
+
+def choose_arm(results: Results, name: str | None, flag: str, usual: str = WITH_SKILL) -> ArmScores:
+    """The arm named; else the only one, or the usual one. `flag` is how the user can name it."""
+    arms = {arm.name: arm for arm in results.run.info.arms}
+    if not results.run.info.set.tasks:
+        raise InputError(f"{results.run.path} has no tasks")
+    tested = [other for other in arms if other != BASELINE or len(arms) == 1]
+    if arm := arms.get(name or (tested[0] if len(tested) == 1 and usual not in arms else usual)):
+        return ArmScores(results, arm)
+    problem = f"has no arm {name!r}" if name else "has several arms"
+    raise InputError(f"{results.run.path} {problem}; give {flag} one of: {', '.join(arms)}")
+
+
+def choose_baseline(candidate: ArmScores, name: str | None) -> ArmScores | None:
+    others = [arm.name for arm in candidate.results.run.info.arms if arm != candidate.arm]
+    if name == candidate.arm.name:
+        raise InputError(f"{name!r} cannot be its own baseline")
+    return choose_arm(candidate.results, name or BASELINE, "--baseline-arm") if name or BASELINE in others else None

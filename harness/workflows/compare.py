@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.analysis.comparison import Comparison, pair_up
-from harness.analysis.scores import ArmScores, choose_arm
+from harness.analysis.scores import ArmScores
 from harness.errors import InputError
 from harness.runs.workspace import BASELINE, WITH_SKILL, load_results
+from harness.workflows.arms import choose_arm
 
 
 def compare_runs(
