@@ -58,6 +58,7 @@ def run_agent(
         journal.raise_if_never_reached(text)
         journal.raise_for_outage()
     except InputError as error:
+        # Made anew, so that neither its arguments nor its cause take a key to another machine.
         raise InputError(str(error)) from None
     except HarnessError as error:
         spent = _record(journal, str(error), skill).model_copy(update={"ending": None})

@@ -52,11 +52,13 @@ class Plan:
     def left_out(self) -> list[str]:
         """A line for each folder of the user's that does not go into the boxes whole."""
         notes = {"the evals' inputs": [note for case in self.cases.values() for note in case.left_out]}
+        tools = set()
         for version in self.versions.values():
             if version.skill:
                 notes.setdefault(f"the skill {version.skill.name}", []).extend(version.skill.left_out)
             if isinstance(version.agent, CommandSettings) and version.agent.tools:
-                notes["the agent's tools"] = gather_tools(version.agent.tools).notes
+                tools.add(version.agent.tools)
+        notes["the agent's tools"] = [note for folder in tools for note in gather_tools(folder).notes]
         return [f"Left out of {what}: {_first(sorted(set(listed)))}" for what, listed in notes.items() if listed]
 
     def trials(self, info: RunInfo, seed: str) -> list[AgentTrial]:
