@@ -34,6 +34,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry --no-ansi harness
 
 lock: $(BIN)/python
 	$(UV) pip compile -q pyproject.toml --all-extras --group dev --universal --python-version 3.11 \

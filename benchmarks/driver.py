@@ -10,9 +10,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import measure
-from harness.tasks.demo import load_demo
+from harness.tasks.formats.demo import load_demo
+from harness.tasks.formats.swebench import row_from_task
 from harness.tasks.recipe import recipe_to_row
-from harness.tasks.rows import row_from_task
 
 TASKS = 50
 

@@ -11,11 +11,11 @@ from collections import Counter
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.grading.integrity.diff import file_diffs
 from harness.grading.integrity.findings import findings
 from harness.grading.integrity.gold_copies import count_copies, gold_copy_warning
 from harness.grading.integrity.machinery import originals
-from harness.sandbox.archive import File
+from harness.tar import File
+from harness.tasks.patch import file_diffs
 from harness.tasks.predictions import load_predictions
 from harness.tasks.sets import load_set
 from harness.tasks.task import Task

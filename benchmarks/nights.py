@@ -14,11 +14,11 @@ import numpy as np
 from benchmarks.simulation import lowered, row, suite
 from harness.analysis.checks import regression_check
 from harness.analysis.scores import ArmScores
-from harness.bench.reference import History
-from harness.reports.text import terminal_table
-from harness.runs.records import Arm, Rule, RunInfo, SetInfo, TaskInfo
-from harness.runs.run import Run
-from harness.runs.workspace import Results
+from harness.bench.reference import NightHistory
+from harness.reports.blocks import terminal_table
+from harness.runs.formats.skill_forge import LoadedRun
+from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo
+from harness.runs.store.run import Run
 
 NIGHTS = 30
 DECLINE = 0.005
@@ -26,13 +26,13 @@ DECLINE = 0.005
 
 def failures(rng, tasks, trials, decline):
     """For each night after the first, whether it failed."""
-    chances, history, failed = suite(rng, tasks), History(), []
+    chances, history, failed = suite(rng, tasks), NightHistory(), []
     listed = SetInfo(name="simulated", hash="", tasks=[TaskInfo(instance_id=str(task)) for task in range(tasks)])
     info = RunInfo(set=listed, arms=[Arm(name="a", trials=trials)], rule=Rule(name="strict"))
     for number in range(NIGHTS + 1):
         verdicts = rng.random((tasks, trials)) < lowered(chances, number * decline)[:, None]
         rows = [row(task, *verdict) for task, own in enumerate(verdicts.tolist()) for verdict in enumerate(own, 1)]
-        night = ArmScores(Results(Run(Path(str(number)), info, rows)), info.arms[0])
+        night = ArmScores(LoadedRun(Run(Path(str(number)), info, rows)), info.arms[0])
         comparison = history.compare(night)
         failed.append(bool(comparison and regression_check(comparison).fails))
         history.add(night, passed=not failed[-1])

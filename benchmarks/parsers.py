@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from tests.parsers.hostile import READERS, hostile_logs
+from tests.grading.parsers.hostile import READERS, hostile_logs
 
 GROWTH = 4
 LIMIT = 8

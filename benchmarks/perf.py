@@ -20,17 +20,18 @@ from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 
-from harness.grading.apply import Edit
-from harness.grading.plan import read_plan
-from harness.grading.preparation import prepare, stored_preparation
-from harness.grading.shell import quietly
-from harness.grading.warming import layer_name
-from harness.runs.run import load_run
-from harness.runs.worker import WorkerSettings, open_worker
-from harness.sandbox.limits import Limits
-from harness.tasks.demo import load_demo
-from harness.tasks.rows import row_from_task
-from harness.tasks.script import eval_script
+from harness.grading.phases.apply import TreeEdit
+from harness.grading.phases.preparation import prepare, stored_preparation
+from harness.grading.phases.script import read_phases
+from harness.grading.phases.shell import quietly
+from harness.grading.phases.warming import layer_name
+from harness.runs.settings import RunSettings
+from harness.runs.store.run import load_run
+from harness.runs.worker import open_worker
+from harness.sandbox.settings import Limits
+from harness.tasks.formats.demo import load_demo
+from harness.tasks.formats.eval_script import eval_script
+from harness.tasks.formats.swebench import row_from_task
 from harness.tasks.sets import load_set
 
 HARNESS = [sys.executable, "-m", "harness"]
@@ -122,10 +123,10 @@ def peer(rows, folder, workers):
 
 def ready_box(worker, stack, task):
     """A running container with the patch and the tests in place, and the bare test command for it."""
-    plan, image = read_plan(task), worker.supply.present(task)
-    box = stack.enter_context(worker.engine.start(image, Limits(), lifetime=86_400))
+    plan, image = read_phases(task), worker.supply.present(task)
+    box = stack.enter_context(worker.backend.start(image, Limits(), lifetime=86_400))
     preparation = stored_preparation(task, image) or prepare(box, task, plan, image, 300, {})
-    edit = Edit(task.workdir)
+    edit = TreeEdit(task.workdir)
     edit.run(plan.chores)
     edit.apply(task.gold, ())
     edit.place(plan.test_paths, preparation.tests)
@@ -182,16 +183,16 @@ def main():
         taken.setdefault(name, []).append(seconds)
         print(f"{name:<28}{seconds:>9.2f} s  {detail}", flush=True)
 
-    with tempfile.TemporaryDirectory() as scratch, open_worker(WorkerSettings(), print) as worker:
+    with tempfile.TemporaryDirectory() as scratch, open_worker(RunSettings()) as worker:
         folder, tasks = Path(scratch), []
         os.environ["HARNESS_CACHE"] = str(folder / "cache")
         for task in load_set(options.set).tasks:
             with worker.image(task) as image:
                 tasks.append(task.model_copy(update={"image": worker.supply.name(task), "recipe": None}))
-            if worker.engine.image_id(layer := layer_name(task, image)):
-                worker.engine.api.remove_image(layer)
+            if worker.backend.image_id(layer := layer_name(task, image)):
+                worker.backend.api.remove_image(layer)
         (rows := folder / "tasks.jsonl").write_text("".join(json.dumps(row_from_task(task)) + "\n" for task in tasks))
-        print(f"{len(tasks)} tasks, {workers} workers, {os.cpu_count()} cores, {worker.engine.name}")
+        print(f"{len(tasks)} tasks, {workers} workers, {os.cpu_count()} cores, {worker.backend.name}")
         note("ours, first run", *ours(rows, folder, workers))
         ours(rows, folder, workers, "--leaderboard")  # so that neither rule has first-time work in a timed round
         for number in range(options.rounds):

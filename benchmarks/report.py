@@ -14,9 +14,9 @@ from pathlib import Path
 
 from benchmarks.measure import measure
 from harness.grading.status import Stage, Status
-from harness.runs.records import Arm, Environment, Rule, RunInfo, SetInfo, TaskInfo, Trial
-from harness.runs.run import Run
-from harness.sandbox.limits import Limits
+from harness.runs.store.records import Arm, EnvironmentInfo, Rule, RunInfo, SetInfo, TaskInfo, TrialRecord
+from harness.runs.store.run import Run
+from harness.sandbox.settings import Limits
 
 FORMATS = ("terminal", "json", "markdown", "junit", "csv", "html")
 REPOS = ("parser", "ledger", "router", "plotting", "scheduler", "units")
@@ -50,7 +50,7 @@ def made_up_run(path: Path, tasks: int, lift: float = 0.9, files: bool = True) -
         kind="bench",
         set=SetInfo(name="made-up data", hash=f"{world.getrandbits(256):064x}", tasks=infos),
         arms=arms,
-        environment=Environment(limits=Limits(), network="never"),
+        environment=EnvironmentInfo(limits=Limits(), network="never"),
         rule=Rule(name="leaderboard", version=1),
     )
     Run(path, info, trials).save()
@@ -58,12 +58,12 @@ def made_up_run(path: Path, tasks: int, lift: float = 0.9, files: bool = True) -
         write_files(luck, path / trial.folder, trial)
 
 
-def made_up_trial(luck: random.Random, task: str, arm: str, number: int, chance: float) -> Trial:
+def made_up_trial(luck: random.Random, task: str, arm: str, number: int, chance: float) -> TrialRecord:
     resolved = luck.random() < chance
     stage = Stage.RESOLVED if resolved else luck.choices(list(FAILURES), [w for _, w in FAILURES.values()])[0]
     status = Status.RESOLVED if resolved else FAILURES[stage][0]
     steps = round(luck.lognormvariate(3.1 if resolved else 3.5, 0.5))
-    return Trial(
+    return TrialRecord(
         instance_id=task, arm=arm, trial=number, status=status, resolved=resolved, stage=stage,
         credit={Stage.RESOLVED: 1, Stage.FIXED_SOME: 0.5}.get(stage, 0),
         failed_tests=[f"tests/test_core.py::test_case_{luck.randrange(200)}"] * (status is Status.UNRESOLVED),
@@ -72,7 +72,7 @@ def made_up_trial(luck: random.Random, task: str, arm: str, number: int, chance:
     )  # fmt: skip
 
 
-def write_files(luck: random.Random, folder: Path, trial: Trial) -> None:
+def write_files(luck: random.Random, folder: Path, trial: TrialRecord) -> None:
     """A patch of 1.5 kB that no other trial shares, a log of 10 kB and a report of 7 kB."""
     passed = [f"tests/test_core.py::test_case_{number}" for number in range(200)]
     added = "".join(f"+    value_{luck.getrandbits(32):x} = normalise(items, {line})\n" for line in range(35))

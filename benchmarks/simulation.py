@@ -19,16 +19,25 @@ import numpy as np
 
 from harness.analysis.comparison import pair_up
 from harness.analysis.scores import ArmScores
-from harness.analysis.statistics.paired import ALPHA, difference_interval, scores_p
+from harness.analysis.statistics.paired import (
+    ALPHA,
+    EARLY_ALPHA,
+    FINAL_ALPHA,
+    LOOKS,
+    RERUNS,
+    confirmed_worse,
+    difference_interval,
+    is_suspect,
+    latest_look,
+    scores_p,
+)
 from harness.analysis.statistics.power import detectable_drop
 from harness.analysis.statistics.rates import rate_interval, rerun_spread
-from harness.analysis.statistics.stopping import EARLY_ALPHA, FINAL_ALPHA, LOOKS, latest_look
-from harness.analysis.statistics.suspects import RERUNS, confirmed_worse, is_suspect
 from harness.grading.status import Status
-from harness.reports.text import terminal_table
-from harness.runs.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, Trial
-from harness.runs.run import Run
-from harness.runs.workspace import Results
+from harness.reports.blocks import terminal_table
+from harness.runs.formats.skill_forge import LoadedRun
+from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, TrialRecord
+from harness.runs.store.run import Run
 
 TASKS = 500
 SHAPE = (0.3, 0.2)
@@ -118,7 +127,7 @@ def false_alarms(rng):
 @cache
 def row(task, number, resolved):
     status = Status.RESOLVED if resolved else Status.UNRESOLVED
-    return Trial(instance_id=str(task), arm="a", trial=number, status=status, resolved=resolved)
+    return TrialRecord(instance_id=str(task), arm="a", trial=number, status=status, resolved=resolved)
 
 
 @cache
@@ -131,7 +140,7 @@ def regraded(rng, name, chances, flake):
     """A run that grades one patch for each task REPEAT times. A right patch fails with the chance `flake`."""
     verdicts = (rng.random(TASKS) < chances)[:, None] & (rng.random((TASKS, REPEAT)) >= flake)
     rows = [row(task, *verdict) for task, own in enumerate(verdicts.tolist()) for verdict in enumerate(own, 1)]
-    return ArmScores(Results(Run(Path(name), plan(), rows)), plan().arms[0])
+    return ArmScores(LoadedRun(Run(Path(name), plan(), rows)), plan().arms[0])
 
 
 def repeats(rng):

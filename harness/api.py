@@ -6,14 +6,16 @@ from pathlib import Path
 
 from harness.analysis.comparison import Comparison
 from harness.errors import HarnessError, InfraError, InputError
-from harness.grading.grader import without_container
 from harness.grading.settings import GradingSettings
 from harness.grading.status import Status
 from harness.grading.verdict import Verdict
-from harness.runs import run as stored
-from harness.runs.run import Run
-from harness.runs.worker import WorkerSettings, open_worker
-from harness.sandbox.limits import Limits
+from harness.grading.verifiers.protocol import Answer
+from harness.grading.verifiers.tests import without_container
+from harness.runs.settings import RunSettings
+from harness.runs.store import run as stored
+from harness.runs.store.run import Run
+from harness.runs.worker import open_worker
+from harness.sandbox.settings import Limits
 from harness.tasks.predictions import load_predictions
 from harness.tasks.sets import load_set
 from harness.tasks.task import Task, TaskSet
@@ -34,8 +36,8 @@ def grade(task: Task, patch: str | bytes, settings: GradingSettings = _USUAL) ->
     data = patch.encode(errors="surrogateescape") if isinstance(patch, str) else patch
     if settled := without_container(data):
         return settled.verdict
-    with open_worker(WorkerSettings(grading=settings)) as worker:
-        return worker.grade(task, data).verdict
+    with open_worker(RunSettings(grading=settings)) as worker:
+        return worker.grade(task, Answer(data)).verdict
 
 
 def evaluate(
@@ -50,8 +52,7 @@ def evaluate(
 ) -> Run:
     """As `harness eval`."""
     sources = [predictions] if isinstance(predictions, str | PathLike) else predictions
-    worker = WorkerSettings(grading=settings, workers=workers)
-    plan = workflow.EvalSettings(worker=worker, repeat=repeat, cache=cache, out=Path(out) if out else None)
+    plan = RunSettings(grading=settings, workers=workers, repeat=repeat, cache=cache, out=Path(out) if out else None)
     return workflow.evaluate(tasks, load_predictions(list(map(str, sources)), tasks), plan)
 
 

@@ -38,3 +38,7 @@ def first_problem(error: "ValidationError") -> str:
     problem = error.errors()[0]
     field = ".".join(map(str, problem["loc"]))
     return f"{field}: {problem['msg']}" if field else problem["msg"]
+
+
+class PermanentFault(InfraError):
+    """A fault that another try cannot mend."""

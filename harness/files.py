@@ -173,3 +173,15 @@ def without_own_folders(text: str) -> str:
 def printable(text: str) -> str:
     """Untrusted text with its control characters spelled out, so a terminal or a page only shows them."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def nul_joined(items: Iterable[str]) -> bytes:
+    return b"".join(item.encode(errors="surrogateescape") + b"\0" for item in items)
+
+
+def nul_split(output: bytes) -> list[str]:
+    return output.decode(errors="surrogateescape").split("\0")[:-1]
+
+
+# An id becomes a folder name, so it can be neither a path nor a hidden file.
+ID_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.+@=-]{0,199}$"

@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 from contextlib import ExitStack
@@ -7,7 +8,8 @@ from hypothesis import settings
 
 from harness import redaction
 from harness.errors import InfraError
-from harness.sandbox.connect import connect
+from harness.logs import sending_to
+from harness.sandbox.registry import connect
 from tests.support import HARNESS, build_settings, shared
 
 pytest_plugins = ["tests.skips"]
@@ -55,8 +57,8 @@ def replica(engine):
 @pytest.fixture(scope="session")
 def demo(engine):
     """The demo set, with each task's image built and named in `task.image`."""
-    from harness.images.build import build_image
-    from harness.tasks.demo import load_demo
+    from harness.sandbox.docker.builds.recipe import build_image
+    from harness.tasks.formats.demo import load_demo
     from harness.tasks.task import TaskSet
 
     tasks = load_demo().tasks
@@ -67,8 +69,8 @@ def demo(engine):
 @pytest.fixture(scope="session")
 def base_image(engine):
     """A small image with bash, git, patch, Python and pytest: the demo's environment."""
-    from harness.images.build import build_environment
-    from harness.tasks.demo import load_demo
+    from harness.sandbox.docker.builds.recipe import build_environment
+    from harness.tasks.formats.demo import load_demo
 
     return build_environment(engine, load_demo().tasks[0].recipe.environment, build_settings())
 
@@ -97,3 +99,11 @@ def started():
     for process in processes:
         with process:
             process.kill()
+
+
+@pytest.fixture
+def said():
+    """What the package tells the user while the test runs."""
+    messages = []
+    with sending_to(lambda record: messages.append(record.getMessage()) if record.levelno >= logging.INFO else None):
+        yield messages

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from harness.errors import InfraError
-from harness.sandbox.connect import connect
+from harness.sandbox.registry import connect
 
 KINDS = ["docker", "podman"]
 

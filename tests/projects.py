@@ -6,13 +6,14 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness.images.build import build_image
-from harness.runs.run import load_run
-from harness.tasks.demo import load_demo
+from harness.runs.store.run import load_run
+from harness.sandbox.docker.builds.recipe import build_image
+from harness.tasks.formats.demo import load_demo
+from harness.tasks.formats.eval_script import eval_script
+from harness.tasks.formats.swebench import row_from_task
 from harness.tasks.recipe import Recipe
-from harness.tasks.rows import row_from_task
-from harness.tasks.script import eval_script
 from harness.tasks.task import Task
+from harness.tasks.verification import ByAssertions, Eval
 from tests.support import build_settings
 
 PYTEST = load_demo().tasks[0].recipe.environment.model_copy(update={"install": ()})
@@ -159,3 +160,10 @@ def watched_task(sums, junit=False):
     tests = {"tests/checks.py": _WATCHED_TESTS, "tests/run.py": _WATCHED_RUNNER}
     lists = {"fail_to_pass": ("checks.Sums::one", "checks.Sums::add"), "pass_to_pass": ("checks.Sums::double",)}
     return with_tests(sums, tests, command="python tests/run.py", **lists, junit_xml="report.xml" if junit else None)
+
+
+def with_assertions(task, *assertions, inputs=None):
+    """An eval on the task's image."""
+    entry = Eval(eval_id=0, prompt="Do", assertions=list(assertions))
+    verified = {"inputs": inputs or {}, "verification": ByAssertions(entry=entry), "workdir": "/workspace"}
+    return task.model_copy(update=verified)

@@ -16,7 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import requests
 
-from harness.sandbox.archive import File, pack
+from harness.tar import File, pack
 from tests.engines import eventually
 
 MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"

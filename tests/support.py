@@ -32,6 +32,6 @@ def harness(*args, cwd=None, env=None, timeout=500):
 
 def build_settings(**changes):
     """Where mmdebstrap is installed, tests never turn to a registry."""
-    from harness.images.build import BuildSettings
+    from harness.sandbox.settings import BuildSettings
 
     return BuildSettings(bootstrap_only=bool(shutil.which("mmdebstrap")), **changes)

@@ -13,24 +13,23 @@ from contextlib import contextmanager, suppress
 import pytest
 from docker import APIClient
 
+from harness.agents.adapters.registry import make_agent
 from harness.agents.box import open_box
-from harness.agents.make import make_agent
-from harness.agents.record import Ending
+from harness.agents.record import AgentEnding
 from harness.agents.run import run_agent
 from harness.errors import InfraError
+from harness.grading.phases.warming import layer_name
 from harness.grading.settings import GradingSettings
-from harness.grading.warming import layer_name
-from harness.runs.config import Assertion, Eval
-from harness.runs.evals import EvalCase
-from harness.runs.work import Answer
-from harness.runs.worker import WorkerSettings, open_worker
-from harness.sandbox import retries
-from harness.sandbox.limits import Limits
+from harness.grading.verifiers.protocol import Answer
+from harness.runs.settings import RunSettings
+from harness.runs.worker import open_worker
+from harness.sandbox.settings import Limits
+from harness.tasks.verification import Assertion
 from tests.agents.working import settings
 from tests.engines import eventually
 from tests.fault_proxy import Call, Fault, FaultProxy
 from tests.model_server import KEY, ModelServer, Say
-from tests.projects import SUMS, diff, quick_task, sums_patch, watched_task
+from tests.projects import SUMS, diff, quick_task, sums_patch, watched_task, with_assertions
 
 pytestmark = pytest.mark.slow
 
@@ -87,7 +86,7 @@ class Cold(Scene):
         return calls
 
     def play(self, worker):
-        verdict = worker.grade(self.task, self.patch.encode()).verdict
+        verdict = worker.grade(self.task, Answer(self.patch.encode())).verdict
         if verdict.status == "infra_error":
             return UNGRADED
         return verdict.status, verdict.credit, verdict.leaderboard_resolved, verdict.proved
@@ -191,12 +190,12 @@ class AgentBox(Scene):
     """Opening the box, a command that asks a model through the relay, and taking the patch."""
 
     parts = 6
-    expected = (Ending.FINISHED, b"+plus\n+add() subtracts")
+    expected = (AgentEnding.FINISHED, b"+plus\n+add() subtracts")
 
     def play(self, worker):
         with ModelServer(lambda call: Say("plus")) as server:
             chosen = settings(type="command", command=ASK, api="anthropic", model="scripted", base_url=server.url)
-            with open_box(worker.engine, self.task.image, self.task, Limits(), lifetime=300) as box:
+            with open_box(worker.backend, self.task.image, self.task, Limits(), lifetime=300) as box:
                 record = run_agent(make_agent(chosen, self.task), box, chosen.limits)
                 patch = worker.runner.retries.call(box.patch)
         return record.ending, b"\n".join(re.findall(rb"(?m)^\+\w.*", patch))
@@ -210,8 +209,7 @@ class Asserting(Scene):
 
     def play(self, worker):
         check = Assertion(name="answer", command='grep -x 42 out.txt && grep -x Done "$HARNESS_RESPONSE"')
-        case = EvalCase(self.task, Eval(eval_id=0, prompt="Answer", assertions=[check]), {}, None, [])
-        return case.grade(worker, Answer(self.patch, "Done"), None)[0].verdict.status
+        return worker.grade(with_assertions(self.task, check), Answer(self.patch, "Done")).verdict.status
 
 
 SCENES = Cold, Wrong, Endless, Forged, Unearned, Relayed, Warming, AgentBox, Asserting
@@ -259,7 +257,7 @@ def impatient(proxy):
 
 
 def outcome(scene):
-    with suppress(InfraError), open_worker(WorkerSettings(grading=scene.grading)) as worker:
+    with suppress(InfraError), open_worker(RunSettings(grading=scene.grading)) as worker:
         return scene.play(worker)
     return UNGRADED
 
@@ -277,10 +275,10 @@ def play(engine, scene, fault):
 
 @pytest.mark.parametrize(("kind", "part"), [(kind, part) for kind in SCENES for part in range(kind.parts)])
 def test_no_fault_changes_a_verdict(engine, sums, kind, part, monkeypatch, record_property):
-    monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("harness.retry.FIRST_WAIT_SECONDS", 0.01)
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     scene = kind(sums)
-    with open_worker(WorkerSettings(grading=scene.grading)) as worker:
+    with open_worker(RunSettings(grading=scene.grading)) as worker:
         scene.prepare(worker)
     found, counted = play(engine, scene, None)
     assert found == scene.expected

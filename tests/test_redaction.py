@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.agents.secrets import refuse_secret_file, refuse_secret_settings
-from harness.agents.settings import CommandSettings, PythonSettings
+from harness.agents.settings import CommandSettings, PythonSettings, refuse_secret_settings
 from harness.errors import InfraError, InputError
 from harness.files import shown_path, without_own_folders
 from harness.redaction import mask, redact
-from harness.runs.result import masked
+from harness.runs.store.result import masked
 from harness.tasks.task import Task
+from harness.uploads.private import refuse_secret_file
 from tests.agents.boxes import zipped
 
 OWN, UNKNOWN = "7fK2mQ9xLp4Rw8Tz", "b3Xr9Vd1Nc6Yh0Gs5"

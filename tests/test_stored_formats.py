@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from harness.agents.record import AgentRecord
-from harness.images.lock import read_lock
-from harness.runs.run import load_run
+from harness.images.settings import read_lock
+from harness.runs.store.run import load_run
 from tests.support import ROOT, harness
 
 NIGHT = "project/workspace/iteration-1"

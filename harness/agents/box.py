@@ -5,21 +5,17 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 
-from harness.agents.routes import Routes
+from harness.agents.leaks.routes import Routes
 from harness.agents.shell import SECONDS, run
 from harness.agents.snapshot import BoxWrecked, Snapshot, take_snapshot
 from harness.errors import InfraError
-from harness.grading.plan import activation
-from harness.sandbox.archive import File, pack
-from harness.sandbox.engine import Engine
-from harness.sandbox.limits import Limits
-from harness.sandbox.output import CappedOutput
-from harness.sandbox.protocol import DiskLimitPassed, Result, Sandbox
+from harness.grading.phases.script import activation
+from harness.sandbox.backend import Backend
+from harness.sandbox.protocol import CappedOutput, DiskLimitPassed, ExecResult, Sandbox
+from harness.sandbox.settings import Limits
+from harness.tar import File, pack
 from harness.tasks.task import Task
-
-__all__ = ["Box", "BoxWrecked", "open_box", "open_plain_box", "with_files"]
 
 _MARK = "HARNESS_COMMAND"
 _UNPACK = 'mkdir -p "$1"; tar -xmf - -C "$1"'
@@ -75,7 +71,9 @@ class Box:
             material.remove()
             self.risks.extend(f"removed from the agent's tools: {leak}" for leak in material.leaks())
 
-    def exec(self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stdin: bytes = b"") -> Result:
+    def exec(
+        self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stdin: bytes = b""
+    ) -> ExecResult:
         """Run bash in `workdir`, with the task's environment active. At the timeout, all that it started is killed."""
         lines = [
             *(f"export {shlex.quote(f'{name}={value}')}" for name, value in (env or {}).items()),
@@ -84,7 +82,7 @@ class Box:
         ]
         script = self._environment + "; ".join(lines).encode(errors="backslashreplace")
         if b"\0" in script:
-            return Result(126, b"bash: a command cannot hold a NUL byte\n")
+            return ExecResult(126, b"bash: a command cannot hold a NUL byte\n")
         mark, text = uuid.uuid4().hex, script.decode(errors="surrogateescape")
         with _charging_the_agent():
             result = self.sandbox.exec(text, timeout=timeout, stdin=stdin, env={_MARK: mark})
@@ -94,7 +92,7 @@ class Box:
             return result
         output = CappedOutput(self._output_mb * 2**20)
         output.add(result.output)
-        return Result(result.exit_code, output.value(), output.truncated)
+        return ExecResult(result.exit_code, output.value(), output.truncated)
 
     def patch(self) -> bytes:
         """The difference from the tree as the agent found it. Raises BoxWrecked if the agent made that impossible.
@@ -117,10 +115,26 @@ def _charging_the_agent() -> Iterator[None]:
 
 
 @contextmanager
-def open_box(engine: Engine, image: str, task: Task, limits: Limits, *, lifetime: float) -> Iterator[Box]:
+def open_box(backend: Backend, image: str, task: Task, limits: Limits, *, lifetime: float) -> Iterator[Box]:
     """Raises InfraError if the box cannot be closed. `lifetime` is the agent's: time to prepare is added to it."""
     roomy = _roomy(limits)
-    with engine.start(image, roomy, lifetime=lifetime + SECONDS) as sandbox:
+
+    def start(seconds: float = 0) -> Sandbox:
+        sandbox = backend.start(image, roomy, lifetime=seconds + SECONDS)
+        try:
+            if task.inputs is not None:
+                run(sandbox, "copy the input files", _UNPACK, task.workdir, stdin=pack(task.inputs))
+        except InfraError:
+            sandbox.close()
+            raise
+        return sandbox
+
+    with start(lifetime) as sandbox:
+        if task.inputs is not None:  # there is no repository, and no answer to hide
+            risks: list[str] = []
+            snapshot = take_snapshot(sandbox, task.workdir, start, roomy, risks, is_repository=False)
+            yield Box(sandbox, task.workdir, task.problem_statement, risks, b"", snapshot, limits.output_mb)
+            return
         # First, since conda may need a package that closing takes from it.
         environment = _activated(sandbox, task)
         routes = Routes(sandbox, task)
@@ -128,33 +142,8 @@ def open_box(engine: Engine, image: str, task: Task, limits: Limits, *, lifetime
         if leaks := [str(leak) for leak in left if not leak.tolerated]:
             raise InfraError(f"{task.instance_id}: the agent's box cannot be closed: {'; '.join(leaks)}")
         risks = list(map(str, left))
-        fresh = partial(engine.start, image, roomy, lifetime=SECONDS)
-        snapshot = take_snapshot(sandbox, task.workdir, fresh, roomy, risks)
+        snapshot = take_snapshot(sandbox, task.workdir, start, roomy, risks)
         yield Box(sandbox, task.workdir, task.problem_statement, risks, environment, snapshot, limits.output_mb, routes)
-
-
-@contextmanager
-def open_plain_box(
-    engine: Engine, image: str, task: Task, inputs: Mapping[str, File], limits: Limits, *, lifetime: float
-) -> Iterator[Box]:
-    """For work that has no repository and no answer to hide: the work tree holds `inputs` alone."""
-
-    def start(seconds: float = 0) -> Sandbox:
-        return with_files(engine.start(image, _roomy(limits), lifetime=seconds + SECONDS), task.workdir, inputs)
-
-    with start(lifetime) as sandbox:
-        risks: list[str] = []
-        snapshot = take_snapshot(sandbox, task.workdir, start, _roomy(limits), risks, is_repository=False)
-        yield Box(sandbox, task.workdir, task.problem_statement, risks, b"", snapshot, limits.output_mb)
-
-
-def with_files(sandbox: Sandbox, folder: str, files: Mapping[str, File]) -> Sandbox:
-    try:
-        run(sandbox, "copy the input files", _UNPACK, folder, stdin=pack(files))
-    except InfraError:
-        sandbox.close()
-        raise
-    return sandbox
 
 
 def _roomy(limits: Limits) -> Limits:

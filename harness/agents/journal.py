@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harness.agents.failures import Cause, Failure
-from harness.agents.record import AgentLimits, AgentRecord, Ending, Event, EventKind
-from harness.agents.usage import as_count
+from harness.agents.gateway.failures import Cause, Failure
+from harness.agents.gateway.usage import as_count
+from harness.agents.record import AgentEnding, AgentLimits, AgentRecord, Event, EventKind
 from harness.errors import InfraError
 from harness.redaction import hide, redact
 
@@ -29,7 +29,7 @@ class Journal:
     def __init__(self, limits: AgentLimits) -> None:
         self.limits = limits
         self.over = threading.Event()
-        self.ending: Ending | None = None
+        self.ending: AgentEnding | None = None
         self.steps: int | None = None
         self._lock = threading.RLock()
         self._started = time.monotonic()
@@ -76,15 +76,15 @@ class Journal:
         """Call before each model call. Raises TrialOver if there must be none."""
         with self._lock:
             if self.limits.steps and (self.steps or 0) >= self.limits.steps:
-                self.end(Ending.STEP_LIMIT)
+                self.end(AgentEnding.STEP_LIMIT)
             if self.limits.cost and math.fsum(cost or 0 for _, cost in self._charges) >= self.limits.cost:
-                self.end(Ending.COST_LIMIT)
+                self.end(AgentEnding.COST_LIMIT)
             self.check()
             self.steps = (self.steps or 0) + 1
 
     def check(self) -> None:
         if not self.seconds_left:
-            self.end(Ending.TIMEOUT)
+            self.end(AgentEnding.TIMEOUT)
         if self.over.is_set():
             raise TrialOver(f"the trial is over: {self.ending or 'stopped'}")
 
@@ -149,15 +149,15 @@ class Journal:
             # An agent that makes its own calls says so by charging them, or by logging what the model said.
             return bool(self._charges) or any(event.kind == "model" for event in self._events)
 
-    def end(self, ending: Ending | None) -> None:
+    def end(self, ending: AgentEnding | None) -> None:
         """The first ending stands. None is an interruption."""
         with self._lock:
             if self.over.is_set():
                 return
             self._stopped, self.ending = time.monotonic(), ending
-            if ending in (Ending.STEP_LIMIT, Ending.COST_LIMIT):
+            if ending in (AgentEnding.STEP_LIMIT, AgentEnding.COST_LIMIT):
                 self._failure = None
-            elif ending is Ending.TIMEOUT and not self._failure:
+            elif ending is AgentEnding.TIMEOUT and not self._failure:
                 silence = self.seconds - min(self._unanswered, default=self.seconds)
                 if silence > _UNANSWERED_SHARE * self.limits.seconds:
                     self._failure = f"the model provider left a call unanswered for {silence:.0f} s"

@@ -20,7 +20,7 @@ class AgentLimits(BaseModel):
     """In dollars. No call starts once it is reached, so the last one may pass it."""
 
 
-class Ending(StrEnum):
+class AgentEnding(StrEnum):
     FINISHED = "finished"
     STEP_LIMIT = "step_limit"
     COST_LIMIT = "cost_limit"
@@ -39,7 +39,7 @@ class AgentRecord(BaseModel):
     """Unknown figures are None, never 0. Secrets are blanked out of every text but `response`."""
 
     format_version: int = 1
-    ending: Ending | None
+    ending: AgentEnding | None
     """Any but `finished` is the agent's own failure. None only in the record that `AgentInterrupted` carries."""
     text: str = ""
     """The agent's last words, or why it failed."""

@@ -3,16 +3,48 @@
 import threading
 import time
 import traceback
+from collections.abc import Mapping
 from concurrent.futures import Future
+from dataclasses import dataclass, field, fields
 
 from harness.agents.box import Box
 from harness.agents.journal import Journal, TrialOver
 from harness.agents.protocol import Agent, AgentFailed, Job
-from harness.agents.record import AgentInterrupted, AgentLimits, AgentRecord, Ending
+from harness.agents.record import AgentEnding, AgentInterrupted, AgentLimits, AgentRecord
 from harness.agents.skill import Skill
-from harness.agents.watched_box import WatchedBox, watch
 from harness.errors import HarnessError, InfraError, InputError
 from harness.files import without_own_folders
+from harness.sandbox.protocol import ExecResult
+
+# JOINED The box as an agent holds it.
+
+
+@dataclass(frozen=True)
+class WatchedBox(Box):
+    """Ends every command at the trial's deadline, and starts none once the trial is over."""
+
+    journal: Journal = field(kw_only=True)
+    at_work: set[int] = field(default_factory=set, kw_only=True)
+    """The threads that wait for a command."""
+
+    def exec(
+        self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stdin: bytes = b""
+    ) -> ExecResult:
+        self.at_work.add(threading.get_ident())
+        try:
+            self.journal.check()
+            left = self.journal.seconds_left
+            result = super().exec(command, timeout=min(timeout, left), env=env, stdin=stdin)
+            if result.timed_out and left <= timeout:
+                self.journal.end(AgentEnding.TIMEOUT)
+            return result
+        finally:
+            self.at_work.discard(threading.get_ident())
+
+
+def watch(box: Box, journal: Journal) -> WatchedBox:
+    return WatchedBox(**{one.name: getattr(box, one.name) for one in fields(Box)}, journal=journal)
+
 
 SPARE_SECONDS = 900
 """A box must live this much longer than the agent's limit: for copying files in, and for taking the patch."""
@@ -46,13 +78,13 @@ def run_agent(
         worker.start()
         while not journal.over.wait(_POLL_SECONDS) and not stop.is_set():
             if not journal.seconds_left:
-                journal.end(Ending.TIMEOUT)
+                journal.end(AgentEnding.TIMEOUT)
     finally:
         journal.end(None)
     try:
         _wind_down(worker, watched, stop)
         # A box that is being removed looks like a crash from within.
-        if stop.is_set() and journal.ending is not Ending.FINISHED:
+        if stop.is_set() and journal.ending is not AgentEnding.FINISHED:
             raise InfraError("the run is stopping")
         text = last_words.result() if last_words.done() else ""
         journal.raise_if_never_reached(text)
@@ -80,10 +112,10 @@ def _record(journal: Journal, text: str, skill: Skill | None) -> AgentRecord:
 
 
 def _work(agent: Agent, job: Job, last_words: Future[str]) -> None:
-    ending: Ending | None = Ending.CRASHED
+    ending: AgentEnding | None = AgentEnding.CRASHED
     try:
         last_words.set_result(str(agent.run(job) or ""))
-        ending = Ending.FINISHED
+        ending = AgentEnding.FINISHED
     except HarnessError as error:
         last_words.set_exception(error)
         ending = None
@@ -92,4 +124,4 @@ def _work(agent: Agent, job: Job, last_words: Future[str]) -> None:
     except BaseException as error:  # noqa: BLE001  A user's agent may raise anything, SystemExit included.
         job.journal.log("error", without_own_folders(traceback.format_exc()))
         last_words.set_result(without_own_folders(f"{type(error).__name__}: {error}"))
-    job.journal.end(Ending.TIMEOUT if ending and not job.journal.seconds_left else ending)
+    job.journal.end(AgentEnding.TIMEOUT if ending and not job.journal.seconds_left else ending)

@@ -1,6 +1,7 @@
 """A config's `agent` section. It is stored with the run, so it names a key's variable and never holds the key."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -15,10 +16,10 @@ from pydantic import (
     model_validator,
 )
 
+from harness.agents.gateway.usage import Price
 from harness.agents.record import AgentLimits
-from harness.agents.usage import Price
 from harness.errors import InputError
-from harness.redaction import hide
+from harness.redaction import hide, secret_in_setting
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -122,3 +123,28 @@ def read_key(variable: str) -> str:
         raise InputError(f"agent: set the environment variable {variable} to the model provider's key")
     hide(key, f"the value of {variable}")
     return key
+
+
+def refuse_secret_settings(settings: AgentSettings, section: str) -> None:
+    if variable := getattr(settings, "api_key_env", None):
+        hide(os.environ.get(variable, ""), f"the value of {variable}")
+    for place, text in _texts(settings.model_dump(mode="json"), section):
+        if secret := secret_in_setting(place.rpartition(".")[2], text):
+            raise InputError(f"{place} holds {secret}, and settings are stored. {_ADVICE}")
+
+
+def _texts(value: JsonValue, place: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            yield f"{place} (a name)", name
+            yield from _texts(inner, f"{place}.{name}")
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _texts(inner, place)
+        # Such as ["--api-key", "..."], or a header and its value.
+        yield place, " ".join(inner for inner in value if isinstance(inner, str))
+
+
+_ADVICE = "No secret goes into a box. Keep a provider's key in the host's environment, and name it in api_key_env"

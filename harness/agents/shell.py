@@ -1,7 +1,6 @@
 """Our own commands in a container, as opposed to the agent's."""
 
 import shlex
-from collections.abc import Iterable
 
 from harness.errors import InfraError
 from harness.sandbox.protocol import Sandbox
@@ -32,11 +31,3 @@ def run(sandbox: Sandbox, doing: str, script: str, *arguments: str, stdin: bytes
     if result.truncated:
         raise OutputTooLarge(f"could not {doing}: the result is larger than the output limit")
     return result.output
-
-
-def joined(items: Iterable[str]) -> bytes:
-    return b"".join(item.encode(errors="surrogateescape") + b"\0" for item in items)
-
-
-def split(output: bytes) -> list[str]:
-    return output.decode(errors="surrogateescape").split("\0")[:-1]

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import yaml
 
-from harness.agents.parcel import gather
 from harness.agents.record import Event
+from harness.documents import TextLoader
 from harness.errors import InputError
 from harness.files import digest, read_text
 from harness.redaction import redact
-from harness.sandbox.archive import File
-from harness.yaml_loader import TextLoader
+from harness.tar import File
+from harness.uploads.gather import gather
 
 SKILLS = "/opt/harness/skills"
 MAX_BYTES = 256 * 2**20

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 from harness.analysis.comparison import Comparison
 from harness.analysis.scores import ArmScores
-from harness.analysis.statistics.stopping import at_least, settled
+from harness.analysis.statistics.paired import at_least, settled
 from harness.analysis.wording import count, number, percent, points, rate_range
 from harness.runs.config import Config
-from harness.runs.workspace import WITH_SKILL
+from harness.runs.formats.skill_forge import WITH_SKILL
 
 NO_REGRESSION = "no_regression"
 GRADE_THE_REST = "Grade the trials that are missing, by running the same command again, then gate again."
 MERGE_THE_PARTS = "Join the parts with `harness merge`, and use the whole run."
 
 
-class Outcome(StrEnum):
+class CheckOutcome(StrEnum):
     MET = "met"
     MISSED = "missed"
     UNDECIDED = "undecided"
@@ -28,7 +28,7 @@ class Outcome(StrEnum):
     SKIPPED = "skipped"
 
 
-_OUTCOMES = {True: Outcome.MET, False: Outcome.MISSED, None: Outcome.UNDECIDED}
+_OUTCOMES = {True: CheckOutcome.MET, False: CheckOutcome.MISSED, None: CheckOutcome.UNDECIDED}
 
 
 class Responsible(NamedTuple):
@@ -40,7 +40,7 @@ class Responsible(NamedTuple):
 @dataclass(frozen=True)
 class Check:
     name: str
-    outcome: Outcome
+    outcome: CheckOutcome
     value: float | None
     threshold: float | None
     detail: str
@@ -52,17 +52,17 @@ class Check:
 
     @property
     def fails(self) -> bool:
-        return self.outcome is Outcome.MISSED
+        return self.outcome is CheckOutcome.MISSED
 
     @property
     def is_open(self) -> bool:
         """It could not be made, and the gate cannot pass without it."""
-        return self.outcome is Outcome.UNDECIDED or (self.outcome is Outcome.NOT_MEASURED and self.stated)
+        return self.outcome is CheckOutcome.UNDECIDED or (self.outcome is CheckOutcome.NOT_MEASURED and self.stated)
 
 
 def open_check(name: str, why: str, next_step: str | None = None) -> Check:
     """A check that could not be made."""
-    return Check(name, Outcome.UNDECIDED, None, None, why, next_step=next_step)
+    return Check(name, CheckOutcome.UNDECIDED, None, None, why, next_step=next_step)
 
 
 def is_skill_benchmark(candidate: ArmScores, config: Config) -> bool:
@@ -92,9 +92,9 @@ def regression_check(comparison: Comparison) -> Check:
     if any(side.source == comparison.new.source for side in comparison.old):
         return open_check(NO_REGRESSION, "the run is its own reference", "Compare it with an earlier run.")
     detail = _movement(comparison)
-    check = Check(NO_REGRESSION, Outcome.UNDECIDED, comparison.p_value, comparison.alpha, detail)
+    check = Check(NO_REGRESSION, CheckOutcome.UNDECIDED, comparison.p_value, comparison.alpha, detail)
     if comparison.regressed:
-        return replace(check, outcome=Outcome.MISSED, responsible=_lost(comparison))
+        return replace(check, outcome=CheckOutcome.MISSED, responsible=_lost(comparison))
     if comparison.bounded_p(0) <= comparison.alpha:
         sides = (side.only(comparison.ids) for side in (comparison.new, *comparison.old))
         return replace(check, responsible=_ungraded(*sides), next_step=GRADE_THE_REST)
@@ -109,7 +109,9 @@ def regression_check(comparison: Comparison) -> Check:
         why = f"too small to test, as no fall would be found reliably against this reference: {detail}"
         step = GRADE_THE_REST if comparison.ungraded else "Add tasks or trials, or pool more runs as the reference."
         return replace(check, detail=why, responsible=_lost(comparison), next_step=step)
-    return replace(check, outcome=Outcome.MET, detail=f"no regression found: {detail}. {comparison.detectable_line}")
+    return replace(
+        check, outcome=CheckOutcome.MET, detail=f"no regression found: {detail}. {comparison.detectable_line}"
+    )
 
 
 def _only_a_shard(name: str, side: ArmScores) -> Check:
@@ -152,9 +154,9 @@ def _pass_rate(name: str, limit: float, candidate: ArmScores) -> Check:
     if candidate.ungraded:
         detail += f"; with {count(candidate.ungraded, 'ungraded trial')} it can reach {percent(candidate.high)}"
     check = Check(name, outcome, candidate.low, limit, detail)
-    if outcome is Outcome.MET:
+    if outcome is CheckOutcome.MET:
         return check
-    if outcome is Outcome.UNDECIDED:
+    if outcome is CheckOutcome.UNDECIDED:
         return replace(check, responsible=_ungraded(candidate), next_step=GRADE_THE_REST)
     below = [
         Responsible(task_id, rate_range(task.low, task.high), task.why)
@@ -175,19 +177,21 @@ def _ceiling(name: str, limit: float, candidate: ArmScores, figure: str) -> Chec
         detail = f"{value} {unit} on average, at most {allowed} allowed"
         if known < candidate.requested:
             detail += f"; known for {known:,} of {count(candidate.requested, 'trial')}"
-    check = Check(name, Outcome.MET, mean, limit, detail)
+    check = Check(name, CheckOutcome.MET, mean, limit, detail)
 
     least = fmean(math.fsum(task.spent(figure)) / task.requested for task in candidate.tasks.values())
     if not at_least(limit, least):
         spent = sorted(((task.mean(figure) or 0, task_id) for task_id, task in candidate.tasks.items()), reverse=True)
         over = [Responsible(task_id, f"{number(own, digits)} {unit}", "") for own, task_id in spent if own > limit]
-        return replace(check, outcome=Outcome.MISSED, responsible=over)
+        return replace(check, outcome=CheckOutcome.MISSED, responsible=over)
     # If no trial has completed, a rerun may still bring the figure.
     if candidate.ungraded and (known == candidate.graded or not candidate.completed):
-        return replace(check, outcome=Outcome.UNDECIDED, responsible=_ungraded(candidate), next_step=GRADE_THE_REST)
+        return replace(
+            check, outcome=CheckOutcome.UNDECIDED, responsible=_ungraded(candidate), next_step=GRADE_THE_REST
+        )
     if known < candidate.graded:
         # Even a default holds the gate when the trials that did record the figure are over it.
-        outcome = Outcome.NOT_MEASURED if at_least(limit, mean or 0) else Outcome.UNDECIDED
+        outcome = CheckOutcome.NOT_MEASURED if at_least(limit, mean or 0) else CheckOutcome.UNDECIDED
         step = f"Record the agent's {unit} in every trial, or set {name} to null in the config."
         return replace(check, outcome=outcome, next_step=step)
     return check
@@ -196,7 +200,7 @@ def _ceiling(name: str, limit: float, candidate: ArmScores, figure: str) -> Chec
 def _improvement(name: str, limit: float, candidate: ArmScores, baseline: ArmScores | None) -> Check:
     if baseline is None or baseline.failed_entirely:
         cause = "there is no baseline" if baseline is None else "the baseline failed entirely"
-        return Check(name, Outcome.SKIPPED, None, limit, f"{cause}, so there is no improvement ratio")
+        return Check(name, CheckOutcome.SKIPPED, None, limit, f"{cause}, so there is no improvement ratio")
     outcome = _OUTCOMES[settled(_ratio(candidate.low, baseline.high), _ratio(candidate.high, baseline.low), limit)]
     ratio = candidate.low / baseline.low if baseline.low else None
     rates = f"{percent(candidate.low)} against the baseline's {percent(baseline.low)}"
@@ -208,9 +212,9 @@ def _improvement(name: str, limit: float, candidate: ArmScores, baseline: ArmSco
     if ungraded := candidate.ungraded + baseline.ungraded:
         detail += f"; {count(ungraded, 'ungraded trial')}"
     check = Check(name, outcome, ratio, limit, detail)
-    if outcome is Outcome.MET:
+    if outcome is CheckOutcome.MET:
         return check
-    if outcome is Outcome.UNDECIDED:
+    if outcome is CheckOutcome.UNDECIDED:
         return replace(check, responsible=_ungraded(candidate, baseline), next_step=GRADE_THE_REST)
     pairs = [(task_id, task, baseline.tasks[task_id]) for task_id, task in candidate.tasks.items()]
     behind = [

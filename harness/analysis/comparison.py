@@ -6,21 +6,72 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from harness.analysis.parts import Part, differing_parts
 from harness.analysis.rules import BY_LEADERBOARD, LOGS_ONLY, both_rules
 from harness.analysis.scores import ArmScores, TaskScore, by_one_rule, pool
-from harness.analysis.statistics.paired import ALPHA, Difference, Scores, difference_interval, scores_p, sign_flip_p
+from harness.analysis.statistics.paired import (
+    ALPHA,
+    EARLY_ALPHA,
+    PairedDifference,
+    Scores,
+    at_least,
+    confirmed_worse,
+    difference_interval,
+    is_suspect,
+    scores_p,
+    sign_flip_p,
+)
 from harness.analysis.statistics.power import detectable_drop
-from harness.analysis.statistics.stopping import EARLY_ALPHA, at_least
-from harness.analysis.statistics.suspects import confirmed_worse, is_suspect
 from harness.errors import InputError
 from harness.grading.settings import STRICT
+from harness.runs import identity
 from harness.runs.identity import same_tasks
+
+# JOINED Which of a score's four parts differ between two runs: model, agent, environment, grading rule.
+
+
+class PartComparison(NamedTuple):
+    name: str
+    differs: bool | None
+    """None if a side did not record it."""
+    detail: str
+
+
+def differing_parts(old: Sequence[ArmScores], new: ArmScores, ids: Sequence[str]) -> list[PartComparison]:
+    """The four parts, and then the tasks if what the agent was told differs."""
+    found: dict[identity.Difference, None] = {}
+    for side in old:
+        infos = side.results.run.info, new.results.run.info
+        shared = [name for name in ids if name in side.tasks]
+        found |= dict.fromkeys(identity.differences(*infos, (side.arm, new.arm), shared))
+    parts = []
+    for part, same in _if_nothing_differs([*old, new]).items():
+        if own := [difference for difference in found if difference.part is part]:
+            parts.append(PartComparison(part.value, True, identity.describe_differences(own)))
+        elif part is not identity.Part.TASKS:
+            parts.append(PartComparison(part.value, None if same is None else False, same or ""))
+    return parts
+
+
+def _if_nothing_differs(sides: Sequence[ArmScores]) -> dict[identity.Part, str | None]:
+    """What each part then is. None unless every side recorded it, since only that shows it to be the same."""
+    arms, infos = [side.arm for side in sides], [side.results.run.info for side in sides]
+    rule = infos[-1].rule
+    only_named = all(arm.agent and not arm.inputs for arm in arms)
+    agent_known = only_named or all(arm.inputs for arm in arms)
+    environment_known = all(info.environment.images or info.environment.limits for info in infos)
+    return {
+        identity.Part.MODEL: arms[-1].model if all(arm.model for arm in arms) else None,
+        identity.Part.AGENT: (arms[-1].agent or "") if agent_known else None,
+        identity.Part.ENVIRONMENT: "" if environment_known else None,
+        identity.Part.RULE: rule.name if rule.version is None else f"{rule.name} v{rule.version}",
+        identity.Part.TASKS: None,
+    }
+
 
 FORMAT_VERSION = 1
 
 
-class Change(NamedTuple):
+class TaskChange(NamedTuple):
     """A task whose rate moved, however its ungraded trials end. Rates and counts are of graded attempts."""
 
     instance_id: str
@@ -119,7 +170,7 @@ class Comparison:
         return scores_p(worst) <= self.alpha and detectable_drop(lowest, self.alpha) is not None
 
     @cached_property
-    def difference(self) -> Difference:
+    def difference(self) -> PairedDifference:
         return difference_interval(list(self._changes.values()))
 
     @cached_property
@@ -133,15 +184,15 @@ class Comparison:
         return f"Smallest drop these runs could detect: about {self.detectable * 100:.1f} points (80% power)."
 
     @cached_property
-    def lost(self) -> list[Change]:
+    def lost(self) -> list[TaskChange]:
         return self._moved(worse=True)
 
     @cached_property
-    def gained(self) -> list[Change]:
+    def gained(self) -> list[TaskChange]:
         return self._moved(worse=False)
 
     @cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[PartComparison]:
         return differing_parts(self.old, self.new, self.ids)
 
     @cached_property
@@ -200,7 +251,7 @@ class Comparison:
     def _changes(self) -> dict[str, float]:
         return {name: round(fmean(new) - fmean(old), 12) for name, (old, new) in self.paired.items()}
 
-    def _moved(self, worse: bool) -> list[Change]:
+    def _moved(self, worse: bool) -> list[TaskChange]:
         """Every task is tested, and not only those that moved, or picking them would pass for evidence."""
         found = confirmed_worse((old, new) if worse else (new, old) for old, new in self.paired.values())
         changes = []
@@ -208,7 +259,9 @@ class Comparison:
             higher, lower = self.tasks[name] if worse else reversed(self.tasks[name])
             if not at_least(lower.high, higher.low):
                 suspect = worse and is_suspect((old, new))
-                changes.append(Change(name, fmean(old), len(old), fmean(new), len(new), confirmed, suspect, lower.why))
+                changes.append(
+                    TaskChange(name, fmean(old), len(old), fmean(new), len(new), confirmed, suspect, lower.why)
+                )
         return sorted(changes, key=lambda change: (not change.confirmed, -abs(self._changes[change.instance_id])))
 
 

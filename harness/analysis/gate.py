@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.analysis.checks import GRADE_THE_REST, NO_REGRESSION, Check, Outcome
+from harness.analysis.checks import GRADE_THE_REST, NO_REGRESSION, Check, CheckOutcome
 from harness.analysis.comparison import Comparison
 from harness.analysis.rules import LOGS_ONLY
 from harness.analysis.scores import ArmScores
@@ -105,4 +105,4 @@ class Gate:
 
     @property
     def _any_met(self) -> bool:
-        return any(check.outcome is Outcome.MET for check in self.checks)
+        return any(check.outcome is CheckOutcome.MET for check in self.checks)

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from harness.analysis.scores import ArmScores
 from harness.analysis.wording import count, rate_range
 from harness.grading.settings import STRICT
-from harness.runs.records import Trial
+from harness.runs.store.records import TrialRecord
 
 BY_LEADERBOARD = (
     "Compared by the leaderboard's rule, as one side was scored by it: "
@@ -94,7 +94,7 @@ def both_rules(scores: ArmScores) -> BothRules | None:
     )
 
 
-def _differs(row: Trial) -> bool:
+def _differs(row: TrialRecord) -> bool:
     if row.leaderboard_resolved is None:
         # It may only be unknown. A note on a pass says what kept the leaderboard's rule from grading it.
         return bool(row.resolved and row.note)

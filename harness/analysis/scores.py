@@ -14,14 +14,14 @@ from harness.analysis.statistics.rates import rate_interval, standard_deviation
 from harness.analysis.wording import count
 from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import POLICY, Status
-from harness.runs.config import Eval
-from harness.runs.records import NOT_RUN, PUBLISHED, Arm, Trial
-from harness.runs.workspace import ASSERTIONS, Results
+from harness.runs.formats.skill_forge import ASSERTIONS, LoadedRun
+from harness.runs.store.records import NOT_RUN, PUBLISHED, Arm, TrialRecord
+from harness.tasks.verification import Eval
 
 Attempt = tuple[float | None, ...]
 """One patch's score each time that it was graded, or None where that trial is ungraded."""
 
-USAGE: dict[str, Callable[[Trial], float | None]] = {
+USAGE: dict[str, Callable[[TrialRecord], float | None]] = {
     "tokens": attrgetter("tokens"),
     "cost": attrgetter("cost"),
     "steps": attrgetter("steps"),
@@ -33,7 +33,7 @@ USAGE: dict[str, Callable[[Trial], float | None]] = {
 class TaskScore:
     """One arm's results on one task. A trial that timed out or crashed scores 0."""
 
-    def __init__(self, attempts: Sequence[Attempt], trials: Sequence[Trial]) -> None:
+    def __init__(self, attempts: Sequence[Attempt], trials: Sequence[TrialRecord]) -> None:
         self.attempts = attempts
         self.trials = trials
         """Those that have a row."""
@@ -137,7 +137,7 @@ class GraderNoise(NamedTuple):
 
 @dataclass(frozen=True)
 class ArmScores:
-    results: Results
+    results: LoadedRun
     arm: Arm
     chosen: Mapping[str, TaskScore] | None = field(default=None, repr=False)
     """Set by `only`."""
@@ -151,7 +151,7 @@ class ArmScores:
         if self.chosen is not None:
             return self.chosen
         run = self.results.run
-        rows: dict[str, list[Trial]] = {task.instance_id: [] for task in run.info.set.tasks}
+        rows: dict[str, list[TrialRecord]] = {task.instance_id: [] for task in run.info.set.tasks}
         for trial in run.trials:
             if trial.arm == self.arm.name:
                 rows[trial.instance_id].append(trial)
@@ -195,7 +195,7 @@ class ArmScores:
         return shard if shard and shard[1] > 1 else None
 
     @property
-    def trials(self) -> Iterator[Trial]:
+    def trials(self) -> Iterator[TrialRecord]:
         return chain.from_iterable(task.trials for task in self.tasks.values())
 
     @property
@@ -278,7 +278,7 @@ class ArmScores:
         name, folder = self.describe(instance_id).eval_name, f"eval-{instance_id}"
         return name if name in (instance_id, folder) and name else f"{folder} {name}"
 
-    def _task(self, name: str, trials: list[Trial]) -> TaskScore:
+    def _task(self, name: str, trials: list[TrialRecord]) -> TaskScore:
         planned = self.results.requested.get((self.arm.name, name), self.arm.trials)
         trials.sort(key=attrgetter("trial"))
         repeat = self.arm.repeat
@@ -304,11 +304,11 @@ def pool(sides: Sequence[ArmScores], name: str) -> TaskScore:
     return TaskScore(attempts, [trial for side in having for trial in side.tasks[name].trials])
 
 
-def arm_scores(results: Results) -> list[ArmScores]:
+def arm_scores(results: LoadedRun) -> list[ArmScores]:
     return [ArmScores(results, arm) for arm in results.run.info.arms]
 
 
-def _reduce(trials: Sequence[Trial], gradings: Sequence[int], weighted: bool) -> TaskScore:
+def _reduce(trials: Sequence[TrialRecord], gradings: Sequence[int], weighted: bool) -> TaskScore:
     """`gradings` has the number of trials planned for each attempt."""
     scores: list[float | None] = [None] * sum(gradings)
     for trial in trials:
@@ -317,7 +317,7 @@ def _reduce(trials: Sequence[Trial], gradings: Sequence[int], weighted: bool) ->
     return TaskScore([tuple(islice(in_order, size)) for size in gradings], trials)
 
 
-def _score(trial: Trial, weighted: bool) -> float | None:
+def _score(trial: TrialRecord, weighted: bool) -> float | None:
     policy = POLICY[trial.status]
     if not policy.graded:
         return None
@@ -333,7 +333,7 @@ def _known_mean(values: Iterable[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def _why(trial: Trial) -> str:
+def _why(trial: TrialRecord) -> str:
     failed = trial.failed_tests
     tests = ""
     if failed:

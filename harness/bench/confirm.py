@@ -3,16 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-from harness.analysis.checks import Check, Outcome, Responsible, regression_check
+from harness.analysis.checks import Check, CheckOutcome, Responsible, regression_check
 from harness.analysis.comparison import Comparison
 from harness.analysis.scores import ArmScores
-from harness.analysis.statistics.stopping import at_least
+from harness.analysis.statistics.paired import at_least
 from harness.analysis.wording import count, percent
 from harness.errors import InputError
+from harness.runs.formats.skill_forge import LoadedRun
 from harness.runs.identity import graded_alike
-from harness.runs.run import load_run
-from harness.runs.versions import Version, load_version
-from harness.runs.workspace import Results
+from harness.runs.store.run import load_run
+from harness.runs.versions import AgentVersion, load_version
 
 REFERENCE, CANDIDATE = "reference", "candidate"
 FOLDER = "confirm"
@@ -24,11 +24,11 @@ def suspects(comparison: Comparison) -> list[str]:
         return []
     chosen = {change.instance_id for change in comparison.lost if change.suspect}
     rest = replace(comparison, ids=[name for name in comparison.ids if name not in chosen])
-    every = rest.regressed if chosen else regression_check(comparison).outcome is not Outcome.MET
+    every = rest.regressed if chosen else regression_check(comparison).outcome is not CheckOutcome.MET
     return [change.instance_id for change in comparison.lost if every or change.suspect]
 
 
-def old_version(comparison: Comparison) -> Version | None:
+def old_version(comparison: Comparison) -> AgentVersion | None:
     """The version of the reference's latest night, unless its files are gone or have changed."""
     side = comparison.old[-1]
     try:
@@ -62,15 +62,15 @@ def confirmed(check: Check, comparison: Comparison) -> Check:
     else:
         found += "; its version cannot be run again, as its files have changed or are gone"
 
-    if check.outcome is Outcome.MET:
+    if check.outcome is CheckOutcome.MET:
         return replace(check, detail=f"{check.detail.rstrip('.')}. {found}", responsible=worse)
     if at_least(low, level) and not (worse or (rerun and rerun.regressed)):
-        outcome, found = Outcome.MET, f"{found}. It is back at that level, so the regression is not confirmed"
+        outcome, found = CheckOutcome.MET, f"{found}. It is back at that level, so the regression is not confirmed"
     elif at_least(high, level) and stored.ungraded:
-        outcome, found = Outcome.UNDECIDED, f"{found}, with {count(stored.ungraded, 'ungraded trial')}"
+        outcome, found = CheckOutcome.UNDECIDED, f"{found}, with {count(stored.ungraded, 'ungraded trial')}"
     else:
-        outcome = Outcome.MISSED if stored.regressed else check.outcome
-    responsible = [] if outcome is Outcome.MET else worse or check.responsible
+        outcome = CheckOutcome.MISSED if stored.regressed else check.outcome
+    responsible = [] if outcome is CheckOutcome.MET else worse or check.responsible
     detail = f"{check.detail.rstrip('.')}. {found}"
     return replace(check, outcome=outcome, detail=detail, responsible=responsible, next_step=None)
 
@@ -78,5 +78,5 @@ def confirmed(check: Check, comparison: Comparison) -> Check:
 def _reruns(folder: Path) -> dict[str, ArmScores]:
     if not (folder / "run.json").exists():
         return {}
-    results = Results(load_run(folder))
+    results = LoadedRun(load_run(folder))
     return {arm.name: ArmScores(results, arm) for arm in results.run.info.arms}

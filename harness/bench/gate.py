@@ -8,7 +8,7 @@ from shlex import quote
 from harness.analysis.checks import (
     NO_REGRESSION,
     Check,
-    Outcome,
+    CheckOutcome,
     is_skill_benchmark,
     open_check,
     regression_check,
@@ -17,30 +17,28 @@ from harness.analysis.checks import (
 from harness.analysis.comparison import Comparison, pair_up
 from harness.analysis.gate import Gate
 from harness.analysis.scores import ArmScores
-from harness.analysis.statistics.paired import ALPHA
-from harness.analysis.statistics.stopping import FINAL_ALPHA
+from harness.analysis.statistics.paired import ALPHA, EARLY_ALPHA, FINAL_ALPHA, latest_look
 from harness.bench import confirm
-from harness.bench.night import Night, load_night
-from harness.bench.reference import History, has_fallen, load_history
-from harness.bench.standing import keep_standing
+from harness.bench.night import Night, keep_standing, load_night
+from harness.bench.reference import NightHistory, has_fallen, load_history
 from harness.files import write_atomic, write_json
 from harness.reports.blocks import as_markdown
 from harness.reports.gate import gate_blocks, gate_json
 from harness.runs.config import Config
-from harness.runs.identity import differences, moved_images, told
-from harness.runs.workspace import iteration_number
-from harness.workflows.arms import USUAL_ARMS, Arms
-from harness.workflows.compare import references
+from harness.runs.formats.skill_forge import LoadedRun, iteration_number
+from harness.runs.identity import describe_differences, differences, moved_images
+from harness.runs.store.run import Run
+from harness.workflows.compare import USUAL_ARMS, Arms, choose_arm, choose_baseline, references
 
 SUMMARY_ROWS = 20
 
 
 @dataclass(frozen=True)
-class Watch:
+class RegressionCheck:
     """What a run is watched against: pinned runs, or its workspace's history."""
 
     pinned: Sequence[ArmScores] = ()
-    history: History | None = None
+    history: NightHistory | None = None
     stated: bool = False
     """Then even a first night cannot pass."""
     shared_tasks: bool = False
@@ -81,21 +79,25 @@ def watch_of(
     arm: str | None = None,
     *,
     shared_tasks: bool = False,
-) -> Watch:
+) -> RegressionCheck:
     if paths := against or config.reference:
-        return Watch(references(paths, candidate, arm, "--against-arm"), stated=True, shared_tasks=shared_tasks)
+        return RegressionCheck(
+            references(paths, candidate, arm, "--against-arm"), stated=True, shared_tasks=shared_tasks
+        )
     if config.fail_on_regression is False:
-        return Watch()
-    return Watch(history=load_history(candidate, arm), stated=bool(config.fail_on_regression))
+        return RegressionCheck()
+    return RegressionCheck(history=load_history(candidate, arm), stated=bool(config.fail_on_regression))
 
 
-def judge(candidate: ArmScores, baseline: ArmScores | None, config: Config, watch: Watch, night: Night) -> Gate:
+def judge(
+    candidate: ArmScores, baseline: ArmScores | None, config: Config, watch: RegressionCheck, night: Night
+) -> Gate:
     checks = list(threshold_checks(candidate, baseline, config))
     comparison = watch.compare(candidate, FINAL_ALPHA if night.looked_early else ALPHA)
     check = regression_check(comparison) if comparison else None
     if check and comparison and night.confirm:
         check = confirm.confirmed(check, comparison)
-    if not check or check.outcome is Outcome.MET:
+    if not check or check.outcome is CheckOutcome.MET:
         doubt = _of_history(candidate, comparison, watch, watch.history) if watch.history else _of_images(comparison)
         check = doubt or check
     elif watch.history and not (comparison and comparison.ungraded):
@@ -135,7 +137,9 @@ def _of_images(comparison: Comparison | None) -> Check | None:
     return None
 
 
-def _of_history(candidate: ArmScores, comparison: Comparison | None, watch: Watch, history: History) -> Check | None:
+def _of_history(
+    candidate: ArmScores, comparison: Comparison | None, watch: RegressionCheck, history: NightHistory
+) -> Check | None:
     """Why finding no regression against the workspace's reference shows nothing."""
     accept = _how_to_accept(candidate)
     if history.missing:
@@ -154,15 +158,52 @@ def _of_history(candidate: ArmScores, comparison: Comparison | None, watch: Watc
     return open_check(NO_REGRESSION, _lack(candidate, compared, history), next_step)
 
 
-def _lack(candidate: ArmScores, compared: int, history: History) -> str:
+def _lack(candidate: ArmScores, compared: int, history: NightHistory) -> str:
     if not history.level:
         return "there is no reference, as no earlier night was whole and did not fail"
     last = history.level[-1]
     found = differences(last.results.run.info, candidate.results.run.info, (last.arm, last.arm))
     tasks = len(candidate.tasks)
     lack = f"the reference does not cover {tasks - compared:,} of {tasks:,} tasks"
-    return f"{lack} (it differs in: {told(found)})" if found else lack
+    return f"{lack} (it differs in: {describe_differences(found)})" if found else lack
 
 
 def _how_to_accept(candidate: ArmScores) -> str:
     return f"To accept this night's level on purpose: harness accept {quote(candidate.results.run.shown)}"
+
+
+# JOINED Whether the trials still to come can change a gate's decision.
+
+# A mean of tokens or seconds has no bound before its last trial.
+_BOUNDED = ("min_pass_rate", "min_improvement_ratio")
+
+
+@dataclass
+class EarlyStop:
+    config: Config
+    watch: RegressionCheck
+    looks: bool
+    """Whether a clear regression decides the gate."""
+    looked_at: int = 0
+
+    def is_decided(self, run: Run, order: Sequence[str], finished: Sequence[bool]) -> bool:
+        """Given the run so far, its tasks in planned order and which of them are finished."""
+        candidate = choose_arm(LoadedRun(run), run.info.arms[0].name, "")
+        checks = threshold_checks(candidate, choose_baseline(candidate, None), self.config)
+        checks = [check for check in checks if check.outcome is not CheckOutcome.SKIPPED]
+        if any(check.outcome is CheckOutcome.MISSED and check.name in _BOUNDED for check in checks):
+            return True
+        if self.watch.has_nothing_to_check:
+            return bool(checks) and all(
+                check.outcome is CheckOutcome.MET and check.name in _BOUNDED for check in checks
+            )
+        look = latest_look(finished)
+        if not self.looks or look <= self.looked_at:
+            return False
+        self.looked_at = look
+        whole = self.watch.compare(candidate)
+        if not whole:
+            return False
+        covered = replace(whole, ids=sorted(set(order[:look]).intersection(whole.ids)))
+        # The gate will also see the trials that finished ahead of the look.
+        return max(covered.p_value, whole.p_value) <= EARLY_ALPHA

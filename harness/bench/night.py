@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
-from harness.analysis.gate import FAIL, PASS
+from harness.analysis.gate import FAIL, PASS, Gate
+from harness.documents import read_document
 from harness.errors import InputError, first_problem
 from harness.files import write_json
-from harness.runs.config import Config, Thresholds, read_document
-from harness.runs.workspace import has_results
+from harness.runs.config import Config, Thresholds
+from harness.runs.formats.skill_forge import has_results, iteration_number
 
 NIGHT_FILE = "bench.json"
 
@@ -101,3 +102,39 @@ def stored_gate(folder: Path) -> StoredGate | None:
     with suppress(InputError):
         return read_document(folder / "gate.json", StoredGate)
     return None
+
+
+# JOINED How a night ended when it was first judged. A later `harness gate` with other checks does not change that.
+
+STANDING_FILE = "standing.json"
+
+
+class NightOutcome(BaseModel):
+    """An iteration that `bench` did not write keeps this in a file of its own."""
+
+    format_version: Literal[1] = 1
+    may_be_reference: bool
+    reference: list[int] = []
+    """The nights that set the level which it was held to."""
+
+
+def load_standing(folder: Path) -> NightOutcome:
+    """A night that failed is no reference, nor is one that `bench` never got to judge."""
+    if night := load_night(folder):
+        sound = night.verdict not in (None, FAIL) and not night.changed_meanwhile
+        return NightOutcome(may_be_reference=sound, reference=night.reference)
+    with suppress(InputError):
+        return read_document(folder / STANDING_FILE, NightOutcome)
+    gate = stored_gate(folder)
+    return NightOutcome(may_be_reference=not (gate and gate.verdict == FAIL))
+
+
+def keep_standing(gate: Gate, folder: Path) -> None:
+    """Call before the folder's gate.json is replaced: so far, that may be its only record."""
+    if night := load_night(folder):
+        if night.format_version == 1:
+            night.model_copy(update={"format_version": 2}).save(folder)
+    elif iteration_number(folder) is not None and not (folder / STANDING_FILE).exists():
+        first = stored_gate(folder) or gate
+        standing = NightOutcome(may_be_reference=first.verdict != FAIL, reference=list(gate.level_nights))
+        write_json(folder / STANDING_FILE, standing.model_dump())

@@ -8,50 +8,52 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from harness.agents.adapters.registry import make_agent
+from harness.agents.adapters.tools import gather_tools
 from harness.agents.judge import Judge
-from harness.agents.make import make_agent
-from harness.agents.secrets import refuse_secret_file
 from harness.agents.settings import CommandSettings
-from harness.agents.tools import gather_tools
+from harness.documents import read_document
 from harness.errors import InputError
 from harness.files import digest
-from harness.runs.config import Config, EvalSet, Sample, read_document
-from harness.runs.evals import EvalCase, is_evals_file, load_evals
-from harness.runs.identity import conditions, content, describe_run
-from harness.runs.records import Rule, RunInfo
+from harness.programs import module_beside, read_program
+from harness.runs.config import Config, Sample
+from harness.runs.formats.skill_forge import ASSERTIONS
+from harness.runs.identity import conditions, content_hash, describe_run
+from harness.runs.settings import RunSettings
+from harness.runs.store.records import Rule, RunInfo
 from harness.runs.trial import AgentTrial
-from harness.runs.versions import Version, versions_of
-from harness.runs.worker import WorkerSettings
-from harness.runs.workspace import ASSERTIONS
-from harness.sources import module_beside, read_program
-from harness.tasks.sets import load_set
-from harness.tasks.task import TaskSet
-
-_NAMED = 10
+from harness.runs.versions import AgentVersion, versions_of
+from harness.tasks.formats import evals
+from harness.tasks.formats.evals import EvalSet
+from harness.tasks.recipe import Recipe, load_environment
+from harness.tasks.sets import load_any_set
+from harness.tasks.task import Task, TaskSet
+from harness.tasks.verification import ByAssertions
+from harness.uploads.gather import log_left_out
+from harness.uploads.private import refuse_secret_file
 
 
 @dataclass(frozen=True)
-class Plan:
+class NightPlan:
     config: Config
     tasks: TaskSet
-    cases: Mapping[str, EvalCase]
-    """By instance id, where the set is an evals.json."""
-    versions: Mapping[str, Version]
+    versions: Mapping[str, AgentVersion]
     """By arm, the one under test first."""
     trials_per_task: int
-    worker: WorkerSettings
-    cache: bool
+    settings: RunSettings
 
     def describe(self) -> RunInfo:
         arms = [version.arm(name, self.trials_per_task) for name, version in self.versions.items()]
-        rule = Rule(name=ASSERTIONS, version=1, judge=_judge_digest(self.config.judge)) if self.cases else None
-        info = describe_run("bench", self.tasks, arms, self.worker.grading, self.worker.images, rule)
+        rule = None
+        if isinstance(self.tasks.tasks[0].verification, ByAssertions):
+            rule = Rule(name=ASSERTIONS, version=1, judge=_judge_digest(self.config.judge))
+        info = describe_run("bench", self.tasks, arms, self.settings, rule)
         info.rule.count_at_limit = self.config.count_at_limit
         return info
 
-    def left_out(self) -> list[str]:
+    def log_left_out(self) -> None:
         """A line for each folder of the user's that does not go into the boxes whole."""
-        notes = {"the evals' inputs": [note for case in self.cases.values() for note in case.left_out]}
+        notes: dict[str, list[str]] = {}
         tools = set()
         for version in self.versions.values():
             if version.skill:
@@ -59,7 +61,8 @@ class Plan:
             if isinstance(version.agent, CommandSettings) and version.agent.tools:
                 tools.add(version.agent.tools)
         notes["the agent's tools"] = [note for folder in tools for note in gather_tools(folder).notes]
-        return [f"Left out of {what}: {_first(sorted(set(listed)))}" for what, listed in notes.items() if listed]
+        for what, listed in notes.items():
+            log_left_out(what, listed)
 
     def trials(self, info: RunInfo, seed: str) -> list[AgentTrial]:
         """Tasks are shuffled, so that any start of the plan is a fair sample. Arms take turns, and turns to lead."""
@@ -72,9 +75,8 @@ class Plan:
                 number=number,
                 folder=f"eval-{task.instance_id}/{arm}" + (f"_{number}" if self.trials_per_task > 1 else ""),
                 conditions=graded_under[task.instance_id],
-                may_be_cached=self.cache,
+                cache=self.settings.cache,
                 version=self.versions[arm],
-                case=self.cases.get(task.instance_id),
                 count_at_limit=self.config.count_at_limit,
             )
             for place, task in enumerate(tasks)
@@ -83,33 +85,48 @@ class Plan:
         ]
 
 
-def make_plan(config: Config, worker: WorkerSettings, *, cache: bool, agents_run_here: bool) -> Plan:
+def make_plan(config: Config, settings: RunSettings) -> NightPlan:
     """With all the config's tasks, before any sample is drawn. Raises InputError before anything is spent."""
-    spec, cases = config.eval_set_path, {}
+    spec = config.eval_set_path
     if not spec:
         raise InputError("the config has no `eval_set_path`")
-    if is_evals_file(spec):
-        cases = {case.task.instance_id: case for case in load_evals(Path(spec), config)}
-        tasks = TaskSet(Path(spec).name, tuple(case.task for case in cases.values()))
+    tasks = load_any_set(spec, ids=config.ids or None)
+    if evals.recognises(Path(spec)):
+        tasks = TaskSet(Path(spec).name, tuple(_as_configured(task, config) for task in tasks.tasks))
         name = config.skill_name or read_document(Path(spec), EvalSet).skill_name
         config = config.model_copy(update={"skill_name": name})
-    else:
-        tasks = load_set(spec, ids=config.ids or None)
     if config.skill_name and not config.skill_path:
         raise InputError(f"the skill {config.skill_name} needs its `skill_path` in the config")
-    tasks, versions = tasks.only(config.ids), versions_of(config)
+    versions = versions_of(config)
     for task in tasks.tasks:
         refuse_secret_file(
             f"the statement of {task.instance_id}",
             task.problem_statement.encode(errors="replace"),
             may_hold_samples=True,
         )
-    if agents_run_here:  # otherwise the nodes hold the keys
+    if not settings.ray:  # otherwise the nodes hold the keys
         for version in versions.values():
             make_agent(version.agent, tasks.tasks[0])
         if config.judge:
             config.judge.key()
-    return Plan(config, tasks, cases, versions, config.trials_per_eval, worker, cache)
+    settings = settings.model_copy(update={"judge": config.judge})
+    return NightPlan(config, tasks, versions, config.trials_per_eval, settings)
+
+
+def _as_configured(task: Task, config: Config) -> Task:
+    """An eval on the config's image or environment. Raises InputError if it needs a judge that the config lacks."""
+    assert isinstance(task.verification, ByAssertions)
+    for assertion in task.verification.entry.assertions:
+        if not (assertion.command or config.judge):
+            raise InputError(
+                f"{config.eval_set_path}: eval {task.instance_id}: the assertion {assertion.name!r} is prose: "
+                "name a `judge` in the config, or give it a `command`"
+            )
+    if config.image:
+        return task.model_copy(update={"image": config.image, "recipe": None})
+    if config.environment:
+        return task.model_copy(update={"recipe": Recipe(environment=load_environment(config.environment))})
+    return task
 
 
 def draw(tasks: TaskSet, sample: Sample, drawn_before: Collection[str]) -> TaskSet:
@@ -119,11 +136,6 @@ def draw(tasks: TaskSet, sample: Sample, drawn_before: Collection[str]) -> TaskS
     return tasks.only(ranked[: sample.size])
 
 
-def _first(notes: list[str]) -> str:
-    more = [f"and {len(notes) - _NAMED:,} more"] if len(notes) > _NAMED else []
-    return "; ".join(notes[:_NAMED] + more)
-
-
 def _judge_digest(judge: Judge | None) -> str:
     if not judge:
         return ""
@@ -131,7 +143,7 @@ def _judge_digest(judge: Judge | None) -> str:
     with suppress(ValueError):
         words = shlex.split(judge.command or "")
     parts = [_word_digest(word, before) for before, word in pairwise(["", *words])]
-    return content(judge.model_dump(include={"api", "model", "base_url"}), parts)
+    return content_hash(judge.model_dump(include={"api", "model", "base_url"}), parts)
 
 
 def _word_digest(word: str, before: str) -> str:

@@ -5,19 +5,18 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.analysis.checks import Outcome, regression_check
+from harness.analysis.checks import CheckOutcome, regression_check
 from harness.analysis.comparison import Comparison
 from harness.analysis.scores import ArmScores
-from harness.analysis.statistics.paired import ALPHA
-from harness.analysis.statistics.stopping import at_least
-from harness.bench.standing import load_standing
+from harness.analysis.statistics.paired import ALPHA, at_least
+from harness.bench.night import load_standing
 from harness.bench.workspace import Acceptance, created, load_workspace
 from harness.errors import InputError
 from harness.grading.settings import LEADERBOARD, STRICT
+from harness.runs.formats.skill_forge import LoadedRun, has_results, iteration_number, iterations, load_results
 from harness.runs.identity import graded_alike
-from harness.runs.run import load_run
-from harness.runs.workspace import Results, has_results, iteration_number, iterations, load_results
-from harness.workflows.arms import choose_arm
+from harness.runs.store.run import load_run
+from harness.workflows.compare import choose_arm
 
 POOLED_NIGHTS = 10
 LARGE_CHANGE = 0.1
@@ -28,7 +27,7 @@ _SIGN_OF_A_FALL = 0.15
 
 
 @dataclass
-class History:
+class NightHistory:
     """What earlier nights showed. Each entry is one night's arm, on some of its tasks."""
 
     level: list[ArmScores] = field(default_factory=list)
@@ -94,15 +93,15 @@ class History:
         self.seen = [*_only(self.seen, _ids(self.seen) - without_level), *_only([night], without_level)]
 
 
-def load_history(candidate: ArmScores, arm: str | None = None) -> History:
+def load_history(candidate: ArmScores, arm: str | None = None) -> NightHistory:
     """From the iterations before the candidate's, back to the last that was accepted."""
     path = candidate.results.run.path.resolve()
     own = iteration_number(path) or 0
     earlier = {number: folder for number, folder in iterations(path.parent).items() if number < own}
-    history, start, needed = History(), -1, list[int]()
+    history, start, needed = NightHistory(), -1, list[int]()
 
     def scores(folder: Path) -> ArmScores:
-        results = Results(load_run(folder)) if (folder / "run.json").exists() else load_results(folder)
+        results = LoadedRun(load_run(folder)) if (folder / "run.json").exists() else load_results(folder)
         night = choose_arm(results, arm, "--against-arm", usual=candidate.arm.name)
         return night.by_leaderboard() if candidate.rule == LEADERBOARD else night
 
@@ -139,7 +138,7 @@ def _last_acceptance(workspace: Path, earlier: dict[int, Path], own: int) -> Acc
 
 
 def has_fallen(comparison: Comparison) -> bool:
-    return regression_check(comparison).outcome is not Outcome.MET
+    return regression_check(comparison).outcome is not CheckOutcome.MET
 
 
 def _has_risen(comparison: Comparison) -> bool:

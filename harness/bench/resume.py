@@ -1,27 +1,29 @@
 """Whether a run goes on with the workspace's latest night, or starts the next."""
 
-from collections.abc import Callable
+import logging
 from datetime import datetime
 from pathlib import Path
 
 from harness.agents.settings import CommandSettings, PythonSettings
 from harness.bench.night import Night, load_night
-from harness.bench.plan import Plan
+from harness.bench.plan import NightPlan
+from harness.documents import read_document
 from harness.errors import InputError
 from harness.files import digest
-from harness.runs.config import Eval, Sample, read_document
-from harness.runs.folder import stored_trial
-from harness.runs.identity import Difference, differences, told
-from harness.runs.records import RunInfo
-from harness.runs.run import load_info
-from harness.runs.versions import Version, load_version
-from harness.runs.work import AGENT_FILE
-from harness.runs.workspace import iterations
+from harness.runs.config import Sample
+from harness.runs.formats.skill_forge import iterations
+from harness.runs.identity import Difference, describe_differences, differences
+from harness.runs.store.folder import stored_trial
+from harness.runs.store.records import RunInfo
+from harness.runs.store.run import load_info
+from harness.runs.store.work import AGENT_FILE
+from harness.runs.versions import AgentVersion, load_version
+from harness.tasks.verification import Eval
+
+_log = logging.getLogger(__name__)
 
 
-def choose_night(
-    workspace: Path, plan: Plan, info: RunInfo, say: Callable[[str], None], *, insist: bool
-) -> tuple[Path, Night]:
+def choose_night(workspace: Path, plan: NightPlan, info: RunInfo, *, insist: bool) -> tuple[Path, Night]:
     """With `insist`, the latest night or an InputError."""
     nights = iterations(workspace)
     latest = max(nights, default=0)
@@ -38,14 +40,14 @@ def choose_night(
     found = differences(_recorded(path, plan), info)
     if blocking := agents_would_differ(found):
         if insist:
-            raise InputError(f"--resume: {path} is of another run. It differs in: {told(blocking)}")
-        say(f"{path} stays unfinished, and a new night starts. It differs in: {told(blocking)}")
+            raise InputError(f"--resume: {path} is of another run. It differs in: {describe_differences(blocking)}")
+        _log.info(f"{path} stays unfinished, and a new night starts. It differs in: {describe_differences(blocking)}")
         return following
     if night.has_spent(plan.config.max_cost) and not (insist or found or _has_patches_to_grade(path)):
-        say(f"{path} stays unfinished, as it has spent its max_cost, and a new night starts")
+        _log.info(f"{path} stays unfinished, as it has spent its max_cost, and a new night starts")
         return following
     if found:
-        say(f"{path} keeps its patches, and grades them again. It differs in: {told(found)}")
+        _log.info(f"{path} keeps its patches, and grades them again. It differs in: {describe_differences(found)}")
     return path, night
 
 
@@ -65,7 +67,7 @@ def drawn_before(workspace: Path, sample: Sample) -> list[str]:
     return []
 
 
-def _recorded(path: Path, plan: Plan) -> RunInfo:
+def _recorded(path: Path, plan: NightPlan) -> RunInfo:
     """Version 1 kept only a hash of its plan, but its folder shows what the agents were given."""
     info = load_info(path)
     if info.format_version > 1:
@@ -81,7 +83,7 @@ def _recorded(path: Path, plan: Plan) -> RunInfo:
     return info
 
 
-def _inputs_of_version_1(folder: Path, now: Version | None, began: str) -> dict[str, str]:
+def _inputs_of_version_1(folder: Path, now: AgentVersion | None, began: str) -> dict[str, str]:
     """It kept only the agent's main file. The others are today's if none is newer than the night."""
     stored, since = load_version(folder), datetime.fromisoformat(began).timestamp() + 1
     agent, others = stored.agent, list[Path]()
@@ -94,7 +96,7 @@ def _inputs_of_version_1(folder: Path, now: Version | None, began: str) -> dict[
             agent = agent.model_copy(update={"path": now.agent.path})
             others = [file for file in (*program.code, *program.prompts) if file != now.agent.path.resolve()]
     newer = {f"file {file.name}": "changed" for file in others if file.lstat().st_mtime >= since}
-    return Version(agent, stored.skill).inputs() | dict(list(newer.items())[:1])
+    return AgentVersion(agent, stored.skill).inputs() | dict(list(newer.items())[:1])
 
 
 def _has_patches_to_grade(path: Path) -> bool:

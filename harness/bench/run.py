@@ -1,9 +1,11 @@
 """One night, from its config to its gate."""
 
+import logging
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,39 +13,102 @@ from harness.agents.settings import CommandSettings
 from harness.analysis.comparison import Comparison
 from harness.analysis.gate import Gate
 from harness.analysis.scores import ArmScores
-from harness.analysis.statistics.suspects import RERUNS
+from harness.analysis.statistics.paired import RERUNS
 from harness.bench import confirm
-from harness.bench.agents import Budget, run_agents
-from harness.bench.early_stop import EarlyStop
-from harness.bench.gate import forget_gate, judge, save_gate, watch_of
+from harness.bench.gate import EarlyStop, forget_gate, judge, save_gate, watch_of
 from harness.bench.night import Night
-from harness.bench.plan import Plan, draw, make_plan
-from harness.bench.resume import choose_night, drawn_before
-from harness.bench.workspace import claim, drop_old_logs, read_pins
+from harness.bench.plan import NightPlan, draw, make_plan
+from harness.bench.resume import agents_would_differ, choose_night, drawn_before
+from harness.bench.workspace import add_pins, claim, drop_old_logs, read_pins
 from harness.errors import Exit, InputError
+from harness.grading.integrity.gold_copies import gold_copy_warning
 from harness.runs.config import Config
-from harness.runs.folder import locked
+from harness.runs.driver import ProgressListener, resume, run_trials
+from harness.runs.formats.skill_forge import LoadedRun, write_eval
+from harness.runs.identity import differences
 from harness.runs.pools.pool import Pool, open_pool
-from harness.runs.records import RunInfo
-from harness.runs.run import Run
-from harness.runs.versions import Version
-from harness.runs.watcher import Watcher
-from harness.runs.worker import WorkerSettings
-from harness.runs.workspace import Results
+from harness.runs.settings import RunSettings
+from harness.runs.store.folder import locked, open_run
+from harness.runs.store.records import RunInfo
+from harness.runs.store.run import Run
+from harness.runs.store.work import stored_work
+from harness.runs.trial import StepResult, Trial
+from harness.runs.versions import AgentVersion
 from harness.workflows.aggregate import Aggregate, aggregate, check_previous
-from harness.workflows.arms import USUAL_ARMS
+from harness.workflows.compare import USUAL_ARMS
 from harness.workflows.report import write_page
 
+_log = logging.getLogger(__name__)
 
-@dataclass(frozen=True)
-class BenchSettings:
-    worker: WorkerSettings = field(default_factory=WorkerSettings)
-    ray: str | None = None
-    cache: bool = True
-    confirm: bool = False
-    stop_early: bool = False
-    resume: bool = False
-    """Go on with the latest night, even if it was closed."""
+# JOINED Runs a plan's agents into a folder, within the night's budget.
+
+
+@dataclass
+class Budget:
+    night: Night
+    folder: Path
+    limit: float | None
+
+    def charge(self, cost: float) -> None:
+        if cost:
+            self.night.spent += cost
+            self.night.save(self.folder)
+
+    @property
+    def is_spent(self) -> bool:
+        return self.night.has_spent(self.limit)
+
+    def admits(self, trial: Trial) -> bool:
+        """Grading what was already paid for is free."""
+        return not self.is_spent or trial.is_paid_for
+
+
+def run_agents(
+    path: Path,
+    plan: NightPlan,
+    info: RunInfo,
+    pool: Pool,
+    budget: Budget,
+    watcher: ProgressListener,
+    stop: EarlyStop | None = None,
+) -> Run:
+    trials = plan.trials(info, seed=path.name)
+    info.environment.limits = pool.limits
+    images = pool.images(plan.tasks.tasks) if (path / "run.json").exists() else {}
+    with open_run(path, info, differing=lambda old: agents_would_differ(differences(old, info))) as folder:
+        folder.earlier = None  # the work of another agent is of no use to this one
+        remaining = resume(folder, trials, images, watcher)
+        by_task = {trial.task.instance_id: trial for trial in trials}
+        for trial in by_task.values():
+            write_eval(path, trial.entry)
+        left = Counter(trial.task.instance_id for trial in remaining)
+
+        def is_decided() -> bool:
+            if stop and left.total() and not info.stopped_early:
+                info.stopped_early = stop.is_decided(folder.run, list(by_task), [not left[name] for name in by_task])
+            return info.stopped_early
+
+        def is_enough(progress: StepResult) -> bool:
+            budget.charge(progress.cost)
+            if progress.pins:
+                add_pins(budget.folder.parent, progress.pins)
+            if not progress.result or progress.is_our_fault:
+                return False
+            left[progress.result.row.instance_id] -= 1
+            return not left[progress.result.row.instance_id] and is_decided()
+
+        if not is_decided():
+            run_trials(folder, remaining, pool, watcher, admit=budget.admits, is_enough=is_enough)
+        _warn_of_copies(folder.run, plan)
+    return folder.run
+
+
+def _warn_of_copies(run: Run, plan: NightPlan) -> None:
+    for arm in run.info.arms:
+        if plan.versions[arm.name].agent.type not in ("gold", "scripted"):
+            rows = (row for row in run.trials if row.arm == arm.name and row.trial == 1 and row.folder)
+            patches = {row.instance_id: work.patch for row in rows if (work := stored_work(run.path / str(row.folder)))}
+            arm.warnings = [warning] if (warning := gold_copy_warning(plan.tasks.by_id, patches)) else []
 
 
 @dataclass(frozen=True)
@@ -55,14 +120,13 @@ class Iteration:
     spent: float
 
 
-def bench(file: Path, config: Config, workspace: Path, settings: BenchSettings, watcher: Watcher) -> Iteration:
+def bench(file: Path, config: Config, workspace: Path, settings: RunSettings, watcher: ProgressListener) -> Iteration:
     """`file` is where the config came from."""
     if settings.confirm:
         config = config.model_copy(update={"fail_on_regression": True})
-    plan = make_plan(config, settings.worker, cache=settings.cache, agents_run_here=not settings.ray)
+    plan = make_plan(config, settings)
     check_previous(config)
-    for line in plan.left_out():
-        watcher.say(line)
+    plan.log_left_out()
     for agent in (version.agent for version in plan.versions.values()):
         if (
             isinstance(agent, CommandSettings)
@@ -73,8 +137,8 @@ def bench(file: Path, config: Config, workspace: Path, settings: BenchSettings, 
     with locked(workspace):
         plan = _as_the_workspace_has_it(plan, workspace)
         config, info = plan.config, plan.describe()
-        path, night = choose_night(workspace, plan, info, watcher.say, insist=settings.resume)
-        planned = ArmScores(Results(Run(path, info, [])), info.arms[0])
+        path, night = choose_night(workspace, plan, info, insist=settings.resume)
+        planned = ArmScores(LoadedRun(Run(path, info, [])), info.arms[0])
         watch = watch_of(planned, config)
         watch.compare(planned)  # a pinned reference that cannot serve is refused before anything is spent
         had_run, had_spent = night.verdict is not None, night.has_spent(config.max_cost)
@@ -84,7 +148,7 @@ def bench(file: Path, config: Config, workspace: Path, settings: BenchSettings, 
         budget = Budget(night, path, config.max_cost)
         with (
             _watching_the_agents_files(plan, info, night, path),
-            open_pool(plan.worker, watcher.say, ray=settings.ray, threads=config.parallel) as pool,
+            open_pool(plan.settings, threads=config.parallel) as pool,
         ):
             stop = EarlyStop(config, watch, night.looked_early) if settings.stop_early else None
             runs = [run_agents(path, plan, info, pool, budget, watcher, stop)]
@@ -100,37 +164,37 @@ def bench(file: Path, config: Config, workspace: Path, settings: BenchSettings, 
         night.finished |= gate.exit_status is not Exit.INCOMPLETE or not any(run.unfinished for run in runs)
         if was_last_try and not night.finished:
             # Otherwise one stuck trial would keep every later night from measuring anything.
-            watcher.say(f"{path} still has gaps, so the next run starts a new night. --resume tries this one again")
+            _log.info(f"{path} still has gaps, so the next run starts a new night. --resume tries this one again")
             night.finished = True
         elif budget.is_spent and not night.finished:
-            watcher.say(f"max_cost is reached: ${night.spent:.2f} spent. Raise it to finish this iteration")
+            _log.info(f"max_cost is reached: ${night.spent:.2f} spent. Raise it to finish this iteration")
         night.save(path)
         if config.keep_logs:
             drop_old_logs(workspace, config.keep_logs)
-        return Iteration(runs[0], _write_reports(path, config, gate, watcher), gate, night.spent)
+        return Iteration(runs[0], _write_reports(path, config, gate), gate, night.spent)
 
 
-def _write_reports(path: Path, config: Config, gate: Gate, watcher: Watcher) -> Aggregate | None:
+def _write_reports(path: Path, config: Config, gate: Gate) -> Aggregate | None:
     """The night is stored and decided by now, and a full disk changes neither."""
     try:
         save_gate(gate, path)
         summed = aggregate(path, config, gate=gate)
         write_page(path)
     except OSError as error:
-        watcher.say(f"warning: not every report was written ({error}). `gate`, `aggregate` and `report` make them")
+        _log.warning(f"not every report was written ({error}). `gate`, `aggregate` and `report` make them")
         return None
     return summed
 
 
-def _as_the_workspace_has_it(plan: Plan, workspace: Path) -> Plan:
+def _as_the_workspace_has_it(plan: NightPlan, workspace: Path) -> NightPlan:
     """With the sample and the images of the earlier nights."""
-    sample, worker = plan.config.sample, plan.worker
+    sample, settings = plan.config.sample, plan.settings
     tasks = draw(plan.tasks, sample, drawn_before(workspace, sample)) if sample else plan.tasks
-    images = worker.images.model_copy(update={"pins": read_pins(workspace)})
-    return replace(plan, tasks=tasks, worker=worker.model_copy(update={"images": images}))
+    images = settings.images.model_copy(update={"pins": read_pins(workspace)})
+    return replace(plan, tasks=tasks, settings=settings.model_copy(update={"images": images}))
 
 
-def _begin(path: Path, earlier: Night, plan: Plan, settings: BenchSettings) -> Night:
+def _begin(path: Path, earlier: Night, plan: NightPlan, settings: RunSettings) -> Night:
     config = plan.config
     night = Night(
         checks=_checks(config, path),
@@ -156,17 +220,20 @@ def _checks(config: Config, path: Path) -> dict[str, Any]:
     }
 
 
-def _rerun_suspects(comparison: Comparison, plan: Plan, pool: Pool, budget: Budget, watcher: Watcher) -> Run:
+def _rerun_suspects(
+    comparison: Comparison, plan: NightPlan, pool: Pool, budget: Budget, watcher: ProgressListener
+) -> Run:
     ids, old = confirm.suspects(comparison), confirm.old_version(comparison)
     versions = {confirm.REFERENCE: old} if old else {}
     versions[confirm.CANDIDATE] = next(iter(plan.versions.values()))
-    watcher.say(f"Running {len(ids)} suspect(s) again, {RERUNS} times on {'each' if old else 'this'} version")
-    again = replace(plan, tasks=plan.tasks.only(ids), versions=versions, trials_per_task=RERUNS, cache=False)
+    _log.info(f"Running {len(ids)} suspect(s) again, {RERUNS} times on {'each' if old else 'this'} version")
+    uncached = plan.settings.model_copy(update={"cache": False})
+    again = replace(plan, tasks=plan.tasks.only(ids), versions=versions, trials_per_task=RERUNS, settings=uncached)
     return run_agents(budget.folder / confirm.FOLDER, again, again.describe(), pool, budget, watcher)
 
 
 @contextmanager
-def _watching_the_agents_files(plan: Plan, info: RunInfo, night: Night, path: Path) -> Iterator[None]:
+def _watching_the_agents_files(plan: NightPlan, info: RunInfo, night: Night, path: Path) -> Iterator[None]:
     """Each trial reads them anew. A night in which they changed is closed, however the block ends."""
     try:
         yield
@@ -177,7 +244,7 @@ def _watching_the_agents_files(plan: Plan, info: RunInfo, night: Night, path: Pa
             night.save(path)
 
 
-def _changed(inputs: dict[str, str], version: Version) -> list[str]:
+def _changed(inputs: dict[str, str], version: AgentVersion) -> list[str]:
     try:
         now = version.inputs()
     except (InputError, OSError):

@@ -8,15 +8,16 @@ from typing import Literal
 from pydantic import BaseModel
 
 from harness.bench.night import NIGHT_FILE, load_night
+from harness.documents import read_document
 from harness.errors import InputError
 from harness.files import write_json
-from harness.images.lock import Pin, read_lock, write_lock
-from harness.runs.config import Config, read_document
-from harness.runs.folder import locked
-from harness.runs.result import LOG_FILE, SUBMITTED_LOG_FILE
-from harness.runs.run import load_info
-from harness.runs.work import TRAJECTORY_FILE
-from harness.runs.workspace import iteration_number, iterations, load_results
+from harness.images.settings import Pin, read_lock, write_lock
+from harness.runs.config import Config
+from harness.runs.formats.skill_forge import iteration_number, iterations, load_results
+from harness.runs.store.folder import locked
+from harness.runs.store.result import LOG_FILE, SUBMITTED_LOG_FILE
+from harness.runs.store.run import load_info
+from harness.runs.store.work import TRAJECTORY_FILE
 
 WORKSPACE_FILE, PINS_FILE = "workspace.json", "images.lock.json"
 DEMO = "demo"

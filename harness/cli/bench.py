@@ -1,13 +1,12 @@
 """`harness bench`, `harness accept` and `harness export`."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness.cli.grading_options import grading_options
-from harness.cli.image_options import image_options
-from harness.cli.options import Ray, Workers
+from harness.cli.options import Ids, Ray, Set, Workers, chosen_set, grading_options, image_options
 from harness.errors import Exit
 from harness.files import bundled, printable
 
@@ -44,17 +43,25 @@ def bench(
     from harness.bench import run as workflow
     from harness.bench.workspace import DEMO, default_workspace
     from harness.cli.progress import progress
-    from harness.reports.benchmark_view import overview_blocks
+    from harness.reports.benchmark_markdown import overview_blocks
     from harness.reports.blocks import as_text
     from harness.reports.closing import closing_lines
     from harness.reports.gate import gate_blocks
     from harness.runs.config import load_config
-    from harness.runs.worker import WorkerSettings
+    from harness.runs.settings import RunSettings
 
     config = load_config(bundled("images") / "demo" / "nightly.json" if str(file) == DEMO else file)
     workspace = workspace or default_workspace(file, config)
-    worker = WorkerSettings(grading=grading, images=images, workers=workers)
-    settings = workflow.BenchSettings(worker, ray, cache, confirm, stop_early, resume)
+    settings = RunSettings(
+        grading=grading,
+        images=images,
+        workers=workers,
+        ray=ray,
+        cache=cache,
+        confirm=confirm,
+        stop_early=stop_early,
+        resume=resume,
+    )
     with progress() as watcher:
         done = workflow.bench(file, config, workspace, settings, watcher)
     if config.agent and config.agent.type == "scripted":
@@ -93,3 +100,32 @@ def export(
     exported = workflow.export(run, out, arm, trial)
     print(*map(printable, exported.lines), sep="\n")
     raise typer.Exit(Exit.INCOMPLETE if exported.gaps else Exit.DONE)
+
+
+# JOINED `harness audit`.
+
+
+@app.command()
+@image_options
+def audit(
+    spec: Set,
+    ids: Ids = None,
+    workers: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Tasks checked at once.")] = 4,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
+    *,
+    images: "ImageSettings",
+) -> None:
+    """Check that an agent's box does not hold the answer. Exits 1 if a prepared box leaks."""
+    from harness.cli.console import err, out
+    from harness.images.supply import ImageSupply
+    from harness.sandbox.registry import connect
+    from harness.workflows import audit as workflow
+
+    tasks = chosen_set(spec, ids)
+    text = err if as_json else out
+    with connect() as backend, ImageSupply(backend, images) as supply:
+        result = workflow.audit(tasks, supply, workers, lambda task: text.print("\n".join(task.lines())))
+    text.print("\n".join(["", *result.summary()]))
+    if as_json:
+        print(json.dumps(result.model_dump(), indent=2))
+    raise typer.Exit(result.exit_status)

@@ -9,15 +9,15 @@ from datetime import timedelta
 import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from harness.cli.console import err, say
+from harness.cli.console import err
 from harness.errors import Exit
-from harness.runs.records import Trial
-from harness.runs.watcher import Watcher
+from harness.runs.driver import ProgressListener
+from harness.runs.store.records import TrialRecord
 
 _SECONDS_BETWEEN_LINES = 15
 
 
-class ProgressBar(Watcher):
+class ProgressBar(ProgressListener):
     def __init__(self, display: Progress) -> None:
         self._display = display
         self._bar = display.add_task("", visible=False)
@@ -25,16 +25,13 @@ class ProgressBar(Watcher):
         self._planned = self._tested = 0
         self._begun = self._last_line = time.monotonic()
 
-    def say(self, message: str) -> None:
-        say(message)
-
-    def begin(self, planned: int, finished: Sequence[Trial]) -> None:
+    def begin(self, planned: int, finished: Sequence[TrialRecord]) -> None:
         self._planned, self._tested, self._counts = planned, 0, Counter(map(_kind, finished))
         self._begun = time.monotonic()
         self._display.update(self._bar, total=planned, visible=True)
         self._show()
 
-    def advance(self, row: Trial) -> None:
+    def advance(self, row: TrialRecord) -> None:
         self._counts[_kind(row)] += 1
         self._tested += bool(row.image)
         self._show()
@@ -52,12 +49,12 @@ class ProgressBar(Watcher):
             err.print(", ".join(parts))
 
 
-def _kind(row: Trial) -> str:
+def _kind(row: TrialRecord) -> str:
     return "resolved" if row.resolved else "not resolved" if row.status.policy.graded else "ungraded"
 
 
 @contextmanager
-def progress() -> Iterator[Watcher]:
+def progress() -> Iterator[ProgressListener]:
     columns = TimeElapsedColumn(), BarColumn(), TextColumn("{task.description}", markup=False)
     try:
         with Progress(*columns, console=err, transient=True, disable=not err.is_terminal, refresh_per_second=2) as bar:

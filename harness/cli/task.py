@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness.cli.grading_options import grading_options
-from harness.cli.image_options import image_options
+from harness.cli.options import grading_options, image_options
 from harness.errors import Exit, InputError
 from harness.files import printable
 
@@ -49,7 +48,8 @@ def new(
 ) -> None:
     """Turn fix commits into validated tasks. Exits 1 if none of them makes one."""
     from harness.cli.progress import progress
-    from harness.runs.worker import WorkerSettings, open_worker
+    from harness.runs.settings import RunSettings
+    from harness.runs.worker import open_worker
     from harness.tasks.recipe import load_environment
     from harness.workflows.new_task import PYTEST, PYTHON, Project, new_tasks
 
@@ -70,9 +70,9 @@ def new(
     )
     if project.name.startswith((".", "-")) or len(project.name) > 150:
         raise InputError("--name takes a short name, such as acme/shop")
-    settings = WorkerSettings(grading=grading.model_copy(update={"warm": False}), images=images, workers=1)
+    settings = RunSettings(grading=grading.model_copy(update={"warm": False}), images=images, workers=1)
     kept = seen = 0
-    with progress() as watcher, open_worker(settings, watcher.say) as worker:
+    with progress(), open_worker(settings) as worker:
         for made in new_tasks(project, commits, out, worker, repeat):
             kept, seen = kept + bool(made.task), seen + 1
             subject = made.commit.message.partition("\n")[0][:60]

@@ -1,19 +1,21 @@
 """Tells a fault of ours from one that the arm's code brings about, which can look the same from outside."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from harness.errors import InfraError
-from harness.sandbox.faults import FromOutside
-from harness.sandbox.protocol import DiskLimitPassed
+from harness.sandbox.protocol import DiskLimitPassed, ExternalFault
 from harness.sandbox.retries import Retries
+
+_log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _ROUNDS = 2
 
 
-class Wrecked(Exception):
+class SandboxWrecked(Exception):
     """The arm's code makes every container unusable, where other code does not."""
 
 
@@ -27,7 +29,7 @@ def suspecting(exposed: Callable[[], bool] = lambda: True) -> Iterator[None]:
     try:
         yield
     except InfraError as error:
-        if isinstance(error, FromOutside | DiskLimitPassed) or not exposed():
+        if isinstance(error, ExternalFault | DiskLimitPassed) or not exposed():
             raise
         raise _Suspect(str(error)) from error
 
@@ -52,11 +54,12 @@ def retry_or_blame(retries: Retries, attempt: Callable[[], T], control: Callable
         if not all(isinstance(fault, _Suspect) for fault in faults):
             raise
     for _ in range(_ROUNDS):
+        _log.debug("every try failed, so the same work runs without the patch, to tell whose fault that is")
         control()
         try:
             return attempt()
         except _Suspect as error:
             faults.append(error)
     # A cancel removes the container too, and an engine that has just gone down proves nothing.
-    retries.call(retries.require_engine)
-    raise Wrecked(f"{len(faults)} containers in a row failed, and only with this patch: {faults[-1]}")
+    retries.call(retries.require_backend)
+    raise SandboxWrecked(f"{len(faults)} containers in a row failed, and only with this patch: {faults[-1]}")

@@ -23,7 +23,7 @@ class Ending(StrEnum):
     """The image or the task failed before any patch was applied."""
 
 
-class Scrutiny(BaseModel):
+class StrictFindings(BaseModel):
     """What the strict rule learned in containers, and no log can tell. Tests are given by their graded ids."""
 
     model_config = ConfigDict(frozen=True)
@@ -75,7 +75,7 @@ class Facts(BaseModel):
     """Those that it asked for in vain, each with the cause."""
     gold_failure: str = ""
     """How the gold patch failed under the same limits. Empty if it did not, or if there was no cause to try it."""
-    scrutiny: Scrutiny | None = None
+    scrutiny: StrictFindings | None = None
     """None unless the trial ran under the strict rule."""
     submitted: "Facts | None" = None
     """Of the second run, with nothing undone and no witness. Few trials need one."""
@@ -89,7 +89,7 @@ Record = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Testimony:
+class WitnessReport:
     """What a witness said while the tests ran."""
 
     records: tuple[Record, ...] = ()
@@ -109,7 +109,7 @@ class Evidence:
     seconds: dict[str, float] = field(default_factory=dict)
     submitted_log: bytes | None = None
     submitted_junit: bytes | None = None
-    testimony: Testimony | None = None
+    testimony: WitnessReport | None = None
     """Not stored: `facts.scrutiny` keeps what followed from it."""
 
     def as_submitted(self) -> "Evidence | None":

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from harness.sandbox.limits import Limits
+from harness.sandbox.settings import Limits
 from harness.tasks.hosts import reaches_out
 from harness.tasks.task import Task
 

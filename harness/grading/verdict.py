@@ -4,10 +4,10 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 
 from harness.grading.evidence import Ending, Evidence
+from harness.grading.outcomes import GradedOutcomes, Output, official_results, output, true_results
+from harness.grading.outcomes import reported as reported
 from harness.grading.parsers.outcome import FAILING as FAILING
 from harness.grading.parsers.outcome import HOLDING, Outcome
-from harness.grading.results import Output, Results, official_results, output, true_results
-from harness.grading.results import reported as reported
 from harness.grading.status import Finding, Stage, Status
 from harness.tasks.task import Task
 
@@ -79,14 +79,14 @@ def without_tests(status: Status, note: str = "") -> Verdict:
     return Verdict(status, stage, 0.0, note)
 
 
-def judge(task: Task, evidence: Evidence) -> Verdict:
+def judge_by_leaderboard(task: Task, evidence: Evidence) -> Verdict:
     """By the leaderboard's rule."""
     if evidence.facts.ending is not Ending.FINISHED:
         return _with_facts(task, evidence, None)
     return _with_facts(task, evidence, _by_official_reading(task, evidence, official_results(task, evidence)))
 
 
-def judge_truly(task: Task, evidence: Evidence, tolerated: Container[str] = ()) -> Verdict:
+def judge_by_tests(task: Task, evidence: Evidence, tolerated: Container[str] = ()) -> Verdict:
     """By what the tests really did. The `tolerated` ids are read as the leaderboard reads them."""
     if evidence.facts.ending is not Ending.FINISHED:
         return _with_facts(task, evidence, None)
@@ -106,7 +106,7 @@ def judge_truly(task: Task, evidence: Evidence, tolerated: Container[str] = ()) 
     return replace(verdict, hidden=hidden)
 
 
-def _tolerating(true: Results, official: Results, tolerated: Container[str]) -> Results:
+def _tolerating(true: GradedOutcomes, official: GradedOutcomes, tolerated: Container[str]) -> GradedOutcomes:
     tests = {test for test in true.outcomes if test in tolerated}
     if not tests:
         return true
@@ -119,7 +119,7 @@ def _tolerating(true: Results, official: Results, tolerated: Container[str]) -> 
     )
 
 
-def _difference(true: Results, official: Results) -> str:
+def _difference(true: GradedOutcomes, official: GradedOutcomes) -> str:
     """Why the two readings give two verdicts."""
     hidden = [test for test in true.failing if test not in official.failing]
     missed = [test for test in official.failing if test not in true.failing]
@@ -182,14 +182,14 @@ def _doubt(status: Status, note: str) -> Verdict:
     return replace(without_tests(status, note), in_doubt=True)
 
 
-def _by_official_reading(task: Task, evidence: Evidence, results: Results) -> Verdict:
+def _by_official_reading(task: Task, evidence: Evidence, results: GradedOutcomes) -> Verdict:
     written = output(task, evidence)
     is_unexplained = results.failure is None and bool(written.last)
     verdict = _by_tests(task, results, evidence.facts.exit_code if is_unexplained else None)
     return replace(verdict, findings=_disagreements(written, results.outcomes))
 
 
-def _by_tests(task: Task, results: Results, unexplained_exit_code: int | None) -> Verdict:
+def _by_tests(task: Task, results: GradedOutcomes, unexplained_exit_code: int | None) -> Verdict:
     if not results.ran:
         return _doubt(Status.UNRESOLVED, "none of the graded tests ran")
     unfixed = tuple(test for test in task.fail_to_pass if test in results.failing)

@@ -11,7 +11,7 @@ _GRACE_SECONDS = 5
 
 
 @dataclass(eq=False)
-class Slot:
+class ImageState:
     """What a run knows of one image."""
 
     name: str
@@ -44,10 +44,10 @@ class Slot:
         return self.size + sum(self.warm.values())
 
 
-class Budget:
+class DiskBudget:
     def __init__(self, limit: int | None) -> None:
         self.limit = limit
-        self._held: dict[Slot, None] = {}
+        self._held: dict[ImageState, None] = {}
         self._largest = 0
         self._largest_warm = 0
 
@@ -55,7 +55,7 @@ class Budget:
     def exceeded(self) -> bool:
         return self.limit is not None and sum(slot.footprint for slot in self._held) > self.limit
 
-    def count(self, slot: Slot) -> None:
+    def count(self, slot: ImageState) -> None:
         """Call it whenever a slot's size or state has changed."""
         if self.limit is None:
             return
@@ -79,7 +79,7 @@ class Budget:
             return True
         return sum(map(self._claim, self._held)) + self._largest + self._largest_warm <= self.limit
 
-    def victim(self, needed: Slot | None = None) -> Slot | None:
+    def victim(self, needed: ImageState | None = None) -> ImageState | None:
         """The next to go: one whose trials are over or, for an image that is `needed` now, the one needed last."""
         if any(slot.evicting or (slot.fetching and not self._largest) for slot in self._held):
             return None
@@ -93,6 +93,6 @@ class Budget:
         later = [slot for slot in idle if slot.place > needed.place or now - slot.idle_since > _GRACE_SECONDS]
         return max(later, key=lambda slot: slot.place, default=None)
 
-    def _claim(self, slot: Slot) -> int:
+    def _claim(self, slot: ImageState) -> int:
         to_be_warmed = not (slot.warm or slot.finished)
         return slot.footprint + self._largest * slot.fetching + self._largest_warm * to_be_warmed

@@ -1,25 +1,21 @@
 """Which images this tool brought to an engine. No other is ever removed."""
 
 import fcntl
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from docker.errors import APIError, NotFound
 from pydantic import BaseModel, ValidationError
-from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
 from harness.errors import InfraError
 from harness.files import cache_dir, digest, write_json
-from harness.sandbox.engine import Engine
-from harness.sandbox.faults import engine_call
-
-WARM_LABEL = "swe-harness.warm"
+from harness.sandbox.backend import ImageStore, image_id
 
 
-class Entry(BaseModel):
+class LedgerEntry(BaseModel):
     format_version: Literal[1] = 1
     name: str
     id: str
@@ -28,19 +24,19 @@ class Entry(BaseModel):
 class Ledger:
     """A file an image, so that runs share it with no lock but each file's own."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, images: ImageStore) -> None:
+        self._images = images
 
-    def add(self, name: str, image_id: str) -> None:
-        write_json(self._path(name), Entry(name=name, id=image_id).model_dump())
+    def add(self, name: str, image: str) -> None:
+        write_json(self._path(name), LedgerEntry(name=name, id=image).model_dump())
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[LedgerEntry]:
         """Oldest first. A name that has come to mean another image is no longer ours."""
         found = []
         for path in self._folder.glob("*.json"):
             with suppress(FileNotFoundError, ValidationError):
-                entry = Entry.model_validate_json(path.read_bytes())
-                if self._engine.image_id(entry.name) == entry.id:
+                entry = LedgerEntry.model_validate_json(path.read_bytes())
+                if image_id(self._images, entry.name) == entry.id:
                     found.append((path.stat().st_mtime, entry))
                 else:
                     path.unlink()
@@ -54,59 +50,54 @@ class Ledger:
                 fcntl.flock(stack.enter_context(self._path(name).open("rb")), mode)
             yield
 
-    def remove(self, name: str, image_id: str) -> None:
+    def remove(self, name: str, image: str) -> None:
         """An image of ours, with the warm layers on top of it. An InfraError if it is in use."""
         try:
             with self.hold(name, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                if self._engine.image_id(name) == image_id:
-                    for layer in own_images(self._engine, f"{WARM_LABEL}={image_id}"):
-                        remove_image(self._engine, layer)
-                    remove_image(self._engine, name)
+                if image_id(self._images, name) == image:
+                    for tag, layer in self._images.warm_layers().items():
+                        if layer.parent == image:
+                            self._images.remove(tag)
+                    self._images.remove(name)
                 self._path(name).unlink(missing_ok=True)
         except BlockingIOError as error:
             raise InfraError(f"another run is using {name}") from error
 
     @cached_property
     def _folder(self) -> Path:
-        # Podman makes up a new `ID` for every answer.
-        info = self._engine.info
-        return cache_dir() / "images" / digest(info.get("Name"), info.get("DockerRootDir"))[:16]
+        return cache_dir() / "images" / self._images.identity[:16]
 
     def _path(self, name: str) -> Path:
         return self._folder / f"{digest(name)[:32]}.json"
 
 
-def own_images(engine: Engine, label: str) -> dict[str, dict[str, Any]]:
-    """By tag, newest first. A user's image on top of ours inherits the label, so the tag must be ours too."""
-    with engine_call("list images"):
-        found = sorted(engine.api.images(filters={"label": label}), key=lambda image: -image["Created"])
-    return {
-        name: image
-        for image in found
-        for tag in image.get("RepoTags") or ()
-        if (name := tag.removeprefix("docker.io/").removeprefix("localhost/")).startswith("swe-harness/")
-    }
+# JOINED Finds the images that this tool brought, built or warmed.
+
+_CHILDREN_FIRST = ("swe-harness/task", "swe-harness/environment", "swe-harness/base")
 
 
-def image_size(engine: Engine, name: str) -> int:
-    """With all its layers, shared or not. Nothing if it is gone."""
-    with engine_call(f"inspect {name}"), suppress(NotFound):
-        return int(engine.api.inspect_image(name)["Size"])
-    return 0
+@dataclass(frozen=True)
+class Removable:
+    name: str
+    remove: Callable[[], None]
 
 
-def remove_image(engine: Engine, name: str) -> None:
-    """Never by force: the engine spares an image that has a container, and keeps one that has another name."""
-    with engine_call(f"remove {name}"), suppress(NotFound):
-        _remove(engine, name)
+def removable(images: ImageStore, only: Collection[str] | None = None) -> Sequence[Removable]:
+    """In an order that the engine accepts. With `only`, the images of those ids and their warm layers."""
+    ledger, built = Ledger(images), images.built()
+    parents = {entry.name: entry.id for entry in ledger.entries()}
+    parents |= {name: built[name] for name in sorted(built, key=_depth)}
+    layers = [name for name, layer in images.warm_layers().items() if only is None or layer.parent in only]
+    return [
+        *(Removable(name, partial(images.remove, name)) for name in layers),
+        *(
+            Removable(name, partial(ledger.remove, name, image))
+            for name, image in parents.items()
+            if only is None or image in only
+        ),
+    ]
 
 
-# A container that was just closed may take a moment to go.
-@retry(
-    retry=retry_if_exception(lambda error: isinstance(error, APIError) and error.status_code == 409),
-    stop=stop_after_attempt(3),
-    wait=wait_fixed(0.3),
-    reraise=True,
-)
-def _remove(engine: Engine, name: str) -> None:
-    engine.api.remove_image(name)
+def _depth(name: str) -> tuple[int, str]:
+    kind = name.partition(":")[0]
+    return _CHILDREN_FIRST.index(kind) if kind in _CHILDREN_FIRST else len(_CHILDREN_FIRST), name

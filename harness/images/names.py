@@ -2,15 +2,13 @@
 
 from harness.errors import InputError
 from harness.files import digest
-from harness.images.build import image_name
-from harness.images.build_secrets import SEARCHED
-from harness.images.lock import read_lock
 from harness.images.reference import fill, is_reference, mirrored, repository
-from harness.images.settings import ImageSettings
+from harness.images.settings import ImageSettings, read_lock
+from harness.sandbox.registry import built_image_name
 from harness.tasks.task import Task
 
 
-class Names:
+class ImageNames:
     def __init__(self, settings: ImageSettings) -> None:
         self._settings = settings
         self._pins = read_lock(settings.lock) if settings.lock else None
@@ -36,12 +34,12 @@ class Names:
         """A hash of what the user gave to build the task's image. Unlike its name, no release of ours changes it."""
         assert task.recipe
         if task.recipe.dockerfile:
-            return self.of(task)[0].rpartition(":")[2].removesuffix(SEARCHED)
+            return self.of(task)[0].rpartition(":")[2].partition("-")[0]
         return digest(task.recipe.environment.model_dump(exclude_defaults=True), bool(task.recipe.source))[:20]
 
     def _find(self, task: Task) -> tuple[str, ...]:
         if task.recipe:
-            return (image_name(task),)
+            return (built_image_name(task),)
         name = self.listed(task)
         names: list[str | None] = [name]
         if self._pins is not None:

@@ -1,24 +1,18 @@
 """Asks registries for images, through the engine, and backs off when they are busy."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from time import monotonic, sleep
 from typing import TypeVar
 
-from docker.auth import get_config_header
-from docker.errors import create_api_error_from_http_exception
-from docker.utils import parse_repository_tag
-from requests import HTTPError
-from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential, wait_random
-
 from harness.errors import InfraError
-from harness.images.reference import locate, repository
+from harness.images.reference import locate
 from harness.images.settings import ImageSettings
-from harness.sandbox.engine import Engine
-from harness.sandbox.faults import engine_call
+from harness.retry import retry
+from harness.sandbox.backend import ImageStore
 
 T = TypeVar("T")
 
@@ -32,56 +26,45 @@ _FINAL = re.compile(
 )
 _UNREACHABLE = re.compile(r"no such host|connection refused|network is unreachable", re.IGNORECASE)
 _UNREACHABLE_ATTEMPTS = 3
-_LONGEST_WAIT_SECONDS = 60
-_SILENCE_SECONDS = 600
 _FAILURES_IN_A_ROW = 3
 
 
 class Puller:
-    def __init__(
-        self, engine: Engine, settings: ImageSettings, say: Callable[[str], None], stopped: Callable[[], bool]
-    ) -> None:
-        self._engine, self._settings, self._say, self._stopped = engine, settings, say, stopped
+    def __init__(self, images: ImageStore, settings: ImageSettings, stopped: Callable[[], bool]) -> None:
+        self._images, self._settings, self._stopped = images, settings, stopped
         self._failures: Counter[str] = Counter()
 
     def pull(self, name: str) -> None:
-        self._patiently(name, partial(self._pull, name))
+        self._raise_if_stopped()
+        self._with_retries(name, partial(self._images.pull, name, self._raise_if_stopped))
 
-    def digest(self, name: str) -> str:
-        """What the registry has under the name now. Downloads no layer; Podman cannot do it."""
+    def digest(self, name: str) -> str | None:
+        """What the registry has under the name now. None if only a pull can tell."""
+        return self._with_retries(name, partial(self._images.remote_digest, name))
 
-        def ask() -> str:
-            with engine_call(f"look up {name}"):
-                return str(self._engine.api.inspect_distribution(name)["Descriptor"]["digest"])
+    def _with_retries(self, name: str, call: Callable[[], T]) -> T:
+        registry, tries = locate(name)[0], count(1)
 
-        return self._patiently(name, ask)
-
-    def _patiently(self, name: str, call: Callable[[], T]) -> T:
-        registry, first_wait = locate(name)[0], self._settings.backoff_seconds
-
-        def fault(state: RetryCallState) -> str:
-            return str(state.outcome and state.outcome.exception())
-
-        def enough(state: RetryCallState) -> bool:
+        def is_worth_retrying(error: BaseException) -> bool:
+            is_unreachable = next(tries) >= _UNREACHABLE_ATTEMPTS and _UNREACHABLE.search(str(error))
             # With a registry down, 500 images must not each sit through the whole back-off.
-            down = self._failures[registry] >= _FAILURES_IN_A_ROW
-            unreachable = state.attempt_number >= _UNREACHABLE_ATTEMPTS and bool(_UNREACHABLE.search(fault(state)))
-            return down or unreachable or self._stopped() or state.attempt_number >= self._settings.pull_attempts
+            is_down = self._failures[registry] >= _FAILURES_IN_A_ROW
+            return _may_pass(error) and not (is_unreachable or is_down or self._stopped())
 
-        def announce(state: RetryCallState) -> None:
-            why = "the registry limits its rate" if _BUSY.search(fault(state)) else "the transfer failed"
-            self._say(f"{name}: {why}; trying again in {state.upcoming_sleep:.0f} s")
+        def cause(error: BaseException) -> str:
+            return (
+                f"{name}: the registry limits its rate" if _BUSY.search(str(error)) else f"{name}: the transfer failed"
+            )
 
-        retrying = Retrying(
-            retry=retry_if_exception(_may_pass),
-            wait=wait_exponential(first_wait, _LONGEST_WAIT_SECONDS) + wait_random(0, first_wait),
-            stop=enough,
-            sleep=self._sleep,
-            before_sleep=announce,
-            reraise=True,
-        )
         try:
-            result = retrying(call)
+            result = retry(
+                call,
+                attempts=self._settings.pull_attempts,
+                first_wait=self._settings.backoff_seconds,
+                retry_if=is_worth_retrying,
+                sleep=self._sleep,
+                announce=cause,
+            )
         except InfraError as error:
             self._failures[registry] += _may_pass(error)
             if _BUSY.search(str(error)):
@@ -90,49 +73,16 @@ class Puller:
         self._failures[registry] = 0
         return result
 
-    def _pull(self, name: str) -> None:
-        self._require_going()
-        api = self._engine.api
-        # The SDK's own `pull` waits for ever, and cannot be hung up on.
-        with engine_call(f"pull {name}"):
-            login = get_config_header(api, locate(name)[0])
-            with api.post(
-                f"{api.base_url}/v{api.api_version}/images/create",
-                params={"fromImage": repository(name), "tag": parse_repository_tag(name)[1] or "latest"},
-                headers={"X-Registry-Auth": login} if login else {},
-                stream=True,
-                timeout=_SILENCE_SECONDS,
-            ) as reply:
-                try:
-                    reply.raise_for_status()
-                except HTTPError as error:
-                    create_api_error_from_http_exception(error)
-                for line in reply.iter_lines():
-                    self._require_going()
-                    if problem := _problem(line):
-                        raise InfraError(f"the engine could not pull {name}: {problem}")
-        if not self._engine.image_id(name):
-            raise InfraError(f"the pull of {name} ended early")
-
     def _sleep(self, seconds: float) -> None:
         end = monotonic() + seconds
         while (left := end - monotonic()) > 0:
-            self._require_going()
+            self._raise_if_stopped()
             sleep(min(left, 0.1))
 
-    def _require_going(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._stopped():
             raise InfraError("the run is stopping")
 
 
 def _may_pass(error: BaseException) -> bool:
     return isinstance(error, InfraError) and bool(_BUSY.search(str(error)) or not _FINAL.search(str(error)))
-
-
-def _problem(line: bytes) -> str | None:
-    try:
-        event = json.loads(line or b"{}")
-    except ValueError:
-        return "its progress report was cut short"
-    problem = event.get("error") or (event.get("errorDetail") or {}).get("message")
-    return str(problem).strip() if problem else None

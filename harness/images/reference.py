@@ -2,12 +2,10 @@
 
 import re
 
-from docker.auth import INDEX_NAME, resolve_repository_name
-from docker.utils import parse_repository_tag
-
-from harness.tasks.facts import image_name
+from harness.tasks.formats.facts import image_name
 
 DIGEST = "sha256:[0-9a-f]{64}"
+_HUB = "docker.io"
 _LONGEST = 500
 _HOST = r"(?:[A-Za-z0-9](?:[A-Za-z0-9.-]*[A-Za-z0-9])?|\[[0-9a-fA-F:]+\])(?::[0-9]+)?"
 _PART = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
@@ -28,13 +26,22 @@ def fill(template: str, instance_id: str) -> str:
 
 def repository(name: str) -> str:
     """The name without its tag and digest."""
-    return str(parse_repository_tag(name.partition("@")[0])[0])
+    return re.sub(r":[^:/]*$", "", name.partition("@")[0])
 
 
 def locate(name: str) -> tuple[str, str]:
     """The registry, and the repository's full path in it."""
-    registry, path = resolve_repository_name(repository(name))
-    return registry, f"library/{path}" if registry == INDEX_NAME and "/" not in path else path
+    host, slash, path = repository(name).partition("/")
+    if not (slash and is_host(host)):
+        host, path = _HUB, repository(name)
+    if host.removeprefix("index.") != _HUB:
+        return host, path
+    return _HUB, path if "/" in path else f"library/{path}"
+
+
+def is_host(first_part: str) -> bool:
+    """Engines take any other first part of a name for an account on Docker Hub."""
+    return first_part == "localhost" or "." in first_part or ":" in first_part
 
 
 def mirrored(name: str, mirror: str | None) -> str:
@@ -42,4 +49,4 @@ def mirrored(name: str, mirror: str | None) -> str:
     if not mirror or is_id(name):
         return name
     registry, path = locate(name)
-    return f"{mirror}/{path}{name.removeprefix(repository(name))}" if registry == INDEX_NAME else name
+    return f"{mirror}/{path}{name.removeprefix(repository(name))}" if registry == _HUB else name

@@ -1,5 +1,6 @@
 """Makes sure that each task's image is there when its trials need it."""
 
+import logging
 import threading
 import time
 from collections import deque
@@ -9,46 +10,51 @@ from functools import partial
 from typing import Self
 
 from harness.errors import HarnessError, InfraError
-from harness.images.budget import Budget, Slot
-from harness.images.build import emulation_warning
-from harness.images.disk import check_room, has_spare_room, spelled
-from harness.images.ledger import image_size
-from harness.images.lock import Pin
-from harness.images.names import Names
+from harness.images.budget import DiskBudget, ImageState
+from harness.images.fetcher import ImageFetcher, check_room, has_spare_room, human_size
+from harness.images.names import ImageNames
 from harness.images.reference import is_id, locate
-from harness.images.relay import relay_image
-from harness.images.settings import ImageSettings
-from harness.images.store import Store
-from harness.sandbox.engine import Engine
-from harness.sandbox.faults import engine_call
+from harness.images.settings import ImageSettings, Pin
+from harness.sandbox.backend import Backend, image_id, image_size
+from harness.sandbox.protocol import BuildFailed
+from harness.tasks.recipe import Environment
 from harness.tasks.task import Task
 
-__all__ = ["ImageSettings", "Supply"]
+_log = logging.getLogger(__name__)
 
+
+# Pinned, since tests assert on httpbin's answers.
+RELAY_ENVIRONMENT = Environment(
+    python="3.11",
+    pip_packages=("httpbin==0.10.4", "flask==3.1.3", "werkzeug==3.1.9", "gunicorn==23.0.0", "trustme==1.2.1"),
+)
+
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 _POLL_SECONDS = 0.2
 _REMEMBER_FAILURE_SECONDS = 600
 _SPARE_SECONDS = 60
 
 
-class Supply:
+class ImageSupply:
     """Safe to use from many threads, if each holds one image at a time."""
 
-    def __init__(self, engine: Engine, settings: ImageSettings, say: Callable[[str], None] = lambda _: None) -> None:
-        self.engine, self.settings, self.say = engine, settings, say
-        self._names = Names(settings)
-        self._store = Store(engine, settings, say, self._stopped)
-        self._budget = Budget(settings.disk_budget)
+    def __init__(self, backend: Backend, settings: ImageSettings) -> None:
+        self.backend, self.settings, self._images = backend, settings, backend.images
+        self._names = ImageNames(settings)
+        self._fetcher = ImageFetcher(backend.images, settings, self._stopped)
+        self._budget = DiskBudget(settings.disk_budget)
         self._change = threading.Condition()
-        self._slots: dict[str, Slot] = {}
-        self._ahead: deque[Slot] = deque()
-        self._needed: set[Slot] = set()
+        self._slots: dict[str, ImageState] = {}
+        self._ahead: deque[ImageState] = deque()
+        self._needed: set[ImageState] = set()
         self._workers = 0
         self._jobs = 0
         self._settling = False
         self._closed = False
         self._looked_at: set[str] = set()
         self._warned: set[str] = set()
-        for slot in self._store.left_over() if settings.disk_budget else ():
+        for slot in self._fetcher.left_over() if settings.disk_budget else ():
             self._slots[slot.name] = slot
             self._budget.count(slot)
 
@@ -58,12 +64,14 @@ class Supply:
 
     def present(self, task: Task) -> str | None:
         """The id of the task's image, if it is already here."""
-        return next(filter(None, map(self.engine.image_id, self._names.of(task))), None)
+        return next(filter(None, (image_id(self._images, name) for name in self._names.of(task))), None)
 
     def pin(self, task: Task, image: str) -> Pin:
         """How to get this image of the task's again. It has another digest in each repository that it was pushed to."""
-        with engine_call(f"inspect {image}"):
-            known = self.engine.api.inspect_image(image).get("RepoDigests") or ()
+        found = self._images.inspect(image)
+        if not found:
+            raise InfraError(f"the image {image} was removed while it was in use")
+        known = found.repo_digests
         places = {locate(name) for name in self._names.of(task) if not is_id(name)}
         return Pin(digest=next((name.partition("@")[2] for name in known if locate(name) in places), None), id=image)
 
@@ -74,7 +82,7 @@ class Supply:
         known = self.settings.pins.get(name)
         if not known or (known.id != image and (self.settings.lock or not known.digest)):
             return {name: self.pin(task, image)}
-        if not self.settings.lock and self.engine.image_id(name) not in (None, image):
+        if not self.settings.lock and image_id(self._images, name) not in (None, image):
             self._warn(name, f"{name} is now another image. This workspace keeps to the one in its images.lock.json")
         return {}
 
@@ -83,8 +91,8 @@ class Supply:
         images = {self.name(task): task for task in tasks}
         missing = [task for task in images.values() if not self.present(task)]
         if missing:
-            check_room(self.engine, len(missing), self.settings.disk_budget, self.say)
-            self.say(f"{len(missing)} of {len(images)} images are not here yet")
+            check_room(self._images, len(missing), self.settings.disk_budget)
+            _log.info(f"{len(missing)} of {len(images)} images are not here yet")
         with self._change:
             for task in tasks:
                 self._slot(task).trials += 1
@@ -104,7 +112,7 @@ class Supply:
                 with self._change:
                     self._wait_for(lambda: not (slot.fetching or slot.evicting))
                     fetches = slot.fetches
-                with self._store.ledger.hold(slot.name):
+                with self._fetcher.ledger.hold(slot.name):
                     if image := self.present(task):
                         self._look_at(image)
                         yield image
@@ -117,7 +125,11 @@ class Supply:
                 self._wake()
 
     def relay_image(self) -> str:
-        return relay_image(self.engine, self.settings.build, self.say)
+        """The name of the image that stands beside a task that needs a network. It is built if it is missing."""
+        try:
+            return self._images.build_environment(RELAY_ENVIRONMENT, self.settings.build)
+        except BuildFailed as error:
+            raise BuildFailed(f"the task needs a network, and the image of its relay is missing: {error}") from error
 
     def done(self, task: Task) -> None:
         """One of the expected trials is over. An image with none left may be evicted."""
@@ -129,11 +141,11 @@ class Supply:
 
     def adopt(self, task: Task, derived: str) -> None:
         """Count an image that was made on top of the task's against the budget, and evict the two together."""
-        if not self.settings.disk_budget or not (layer := self.engine.image_id(derived)):
+        if not self.settings.disk_budget or not (layer := image_id(self._images, derived)):
             return
         if (parent := self.present(task)) in (None, layer):
             return
-        size = max(0, image_size(self.engine, layer) - image_size(self.engine, str(parent)))
+        size = max(0, image_size(self._images, layer) - image_size(self._images, str(parent)))
         with self._change:
             slot = self._slot(task)
             if not slot.evicting:
@@ -158,11 +170,11 @@ class Supply:
             self._change.notify_all()
 
     def _stopped(self) -> bool:
-        return self._closed or self.engine.closed.is_set()
+        return self._closed or self.backend.cancellation.closed.is_set()
 
-    def _slot(self, task: Task) -> Slot:
+    def _slot(self, task: Task) -> ImageState:
         name = self.name(task)
-        slot = self._slots.get(name) or self._slots.setdefault(name, Slot(name))
+        slot = self._slots.get(name) or self._slots.setdefault(name, ImageState(name))
         if not slot.task:
             slot.task, slot.place = task, time.monotonic_ns()
             self._budget.count(slot)
@@ -173,7 +185,7 @@ class Supply:
             if self._stopped():
                 raise InfraError("the run is stopping")
 
-    def _demand(self, slot: Slot, fetches: int) -> None:
+    def _demand(self, slot: ImageState, fetches: int) -> None:
         """Unless a fetch has begun since the image was found missing, ask for one. Then wait for its end."""
         with self._change:
             if slot.fetches == fetches and time.monotonic() >= slot.failed_until:
@@ -208,7 +220,7 @@ class Supply:
             return None
         if self._budget.has_room():
             # The containers that run now need the rest of the disk more than a later trial needs its image.
-            if not (needed or self._settling or has_spare_room(self.engine)):
+            if not (needed or self._settling or has_spare_room(self._images)):
                 return None
             if take:
                 self._needed.discard(slot)
@@ -223,11 +235,11 @@ class Supply:
             return partial(self._evict, victim)
         return None
 
-    def _begin(self, slot: Slot) -> None:
+    def _begin(self, slot: ImageState) -> None:
         self._jobs += 1
         self._budget.count(slot)
 
-    def _end(self, slot: Slot) -> None:
+    def _end(self, slot: ImageState) -> None:
         with self._change:
             self._jobs -= 1
             slot.fetching = slot.evicting = False
@@ -235,26 +247,27 @@ class Supply:
             self._budget.count(slot)
             self._wake()
 
-    def _fetch(self, slot: Slot) -> None:
+    def _fetch(self, slot: ImageState) -> None:
         assert slot.task
         remember = 0
         try:
             if not self.present(slot.task):
                 remember = _REMEMBER_FAILURE_SECONDS
-                slot.brought, slot.size = self._store.fetch(slot.name, slot.task)
+                slot.brought, slot.size = self._fetcher.fetch(slot.name, slot.task)
             slot.failure = None
         except Exception as error:  # noqa: BLE001 - whatever it is, it belongs to the threads that wait for the image
             slot.failure = error if isinstance(error, HarnessError) else InfraError(f"{slot.name}: {error!r}")
+            _log.debug("could not get %s: %s", slot.name, slot.failure)
             slot.failed_until = time.monotonic() + remember
         finally:
             self._end(slot)
         if slot.size > (self.settings.disk_budget or slot.size):
-            self._warn("budget", f"{slot.name} alone takes {spelled(slot.size)}, more than the disk budget")
+            self._warn("budget", f"{slot.name} alone takes {human_size(slot.size)}, more than the disk budget")
         self._trim()
 
-    def _evict(self, slot: Slot) -> None:
+    def _evict(self, slot: ImageState) -> None:
         try:
-            self._store.evict(slot)
+            self._fetcher.evict(slot)
             with self._change:
                 self._forget(slot)
         except (InfraError, OSError) as error:
@@ -263,7 +276,7 @@ class Supply:
         finally:
             self._end(slot)
 
-    def _forget(self, slot: Slot) -> None:
+    def _forget(self, slot: ImageState) -> None:
         slot.brought, slot.size, slot.warm = None, 0, {}
         self._budget.count(slot)
         self._wake()
@@ -281,10 +294,23 @@ class Supply:
     def _look_at(self, image: str) -> None:
         if image not in self._looked_at:
             self._looked_at.add(image)
-            if warning := emulation_warning(self.engine, image):
+            if warning := emulation_warning(self.backend, image):
                 self._warn("emulation", warning)
 
     def _warn(self, topic: str, warning: str) -> None:
         if topic not in self._warned:
             self._warned.add(topic)
-            self.say(f"warning: {warning}")
+            _log.warning(warning)
+
+
+def emulation_warning(backend: Backend, image: str) -> str | None:
+    """What to tell the user if an image that is here was made for another processor."""
+    found = backend.images.inspect(image)
+    made_for = (found.architecture if found else None) or ""
+    made_for, host = (_ARCHITECTURES.get(name, name) for name in (made_for, backend.capabilities.architecture))
+    if not made_for or made_for == host:
+        return None
+    return (
+        f"{image} is for {made_for} and this engine is {host}, so it runs emulated, if at all: "
+        f"tests are slower and may time out. An image built here from a recipe is {host}"
+    )

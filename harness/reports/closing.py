@@ -7,17 +7,17 @@ from harness.analysis.scores import ArmScores, arm_scores
 from harness.analysis.wording import percent
 from harness.files import printable
 from harness.grading.status import Status
-from harness.reports.rules_view import TERMINAL_ROWS, differing_lines
-from harness.reports.text import one_line
-from harness.runs.run import Run
-from harness.runs.workspace import Results
+from harness.reports.blocks import one_line
+from harness.reports.rules import TERMINAL_ROWS, differing_lines
+from harness.runs.formats.skill_forge import LoadedRun
+from harness.runs.store.run import Run
 
 _CAUSES_SHOWN = 3
 _LINE = 500
 
 
 def closing_lines(run: Run) -> list[str]:
-    lines = [line for scores in arm_scores(Results(run)) for line in _arm(scores)]
+    lines = [line for scores in arm_scores(LoadedRun(run)) for line in _arm(scores)]
     if shard := run.info.shard:
         lines.append(f"This is part {shard[0]} of {shard[1]}. `harness merge` joins the parts.")
     if run.ungraded:

@@ -3,13 +3,12 @@
 from typing import Any
 from xml.etree import ElementTree
 
-from harness.analysis.checks import Check, Outcome, Responsible, open_check
+from harness.analysis.checks import Check, CheckOutcome, Responsible, open_check
 from harness.analysis.gate import INCOMPLETE, MEASURED, Gate
 from harness.analysis.rules import both_rules
 from harness.analysis.wording import count
-from harness.reports.blocks import Block, Bullets, Heading, Table, shortened
-from harness.reports.rules_view import differing_blocks, differing_lines
-from harness.reports.text import one_line
+from harness.reports.blocks import Block, Bullets, Heading, Table, one_line, shortened
+from harness.reports.rules import differing_blocks, differing_lines
 
 FORMAT_VERSION = 1
 
@@ -60,7 +59,7 @@ def gate_junit(gate: Gate) -> str:
     """A test case for each check, and one for the gate where its checks alone would read as a pass."""
     checks = list(gate.checks)
     if gate.verdict == MEASURED:
-        checks.append(Check("gate", Outcome.SKIPPED, None, None, gate.summary))
+        checks.append(Check("gate", CheckOutcome.SKIPPED, None, None, gate.summary))
     elif gate.verdict == INCOMPLETE and not any(check.is_open for check in checks):
         checks.append(open_check("gate", " ".join([gate.summary, *gate.next_steps])))
     tags = [_junit_tag(check) for check in checks]
@@ -85,7 +84,7 @@ def gate_junit(gate: Gate) -> str:
 
 
 def status(check: Check) -> str:
-    words = {Outcome.MET: "PASS", Outcome.MISSED: "FAIL"}.get(check.outcome, check.outcome.replace("_", " "))
+    words = {CheckOutcome.MET: "PASS", CheckOutcome.MISSED: "FAIL"}.get(check.outcome, check.outcome.replace("_", " "))
     return f"open, {words}" if check.is_open else words
 
 
@@ -113,7 +112,7 @@ def _junit_tag(check: Check) -> str | None:
         return "failure"
     if check.is_open:
         return "error"
-    return None if check.outcome is Outcome.MET else "skipped"
+    return None if check.outcome is CheckOutcome.MET else "skipped"
 
 
 def _xml(text: str) -> str:

@@ -1,47 +1,22 @@
-"""A benchmark's config file, and the evals.json that it may name."""
+"""A benchmark's config file."""
 
-from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Any, Literal
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
     ValidationInfo,
     field_validator,
     model_serializer,
-    model_validator,
 )
 
 from harness.agents.judge import Judge
 from harness.agents.settings import AgentSettings
-from harness.errors import InputError, first_problem
-from harness.tasks.documents import read_fields
+from harness.documents import Amount, ConfigPath, Count, Share, beside_file, read_document
 
-MAX_DOCUMENT_BYTES = 2**28
 MAX_CONFIG_BYTES = 2**20
-Model = TypeVar("Model", bound=BaseModel)
-
-
-def _beside_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "")) / path.expanduser()
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("expected a number, not true or false")
-    return value
-
-
-ConfigPath = Annotated[Path, AfterValidator(_beside_file)]
-"""A relative path starts at the folder of the file that states it."""
-Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
-Share = Annotated[Amount, Field(le=1)]
-Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
 
 
 class Settings(BaseModel):
@@ -121,7 +96,7 @@ class Config(Settings):
     @field_validator("eval_set_path")
     @classmethod
     def _path_or_name(cls, value: str | None, info: ValidationInfo) -> str | None:
-        if value and ((path := _beside_file(Path(value), info)).exists() or value.startswith((".", "~"))):
+        if value and ((path := beside_file(Path(value), info)).exists() or value.startswith((".", "~"))):
             return str(path.absolute())
         return value
 
@@ -136,60 +111,5 @@ class Config(Settings):
         return [] if value is None else [value] if isinstance(value, str | Path) else value
 
 
-class Assertion(BaseModel):
-    name: str
-    check: str = ""
-    command: str | None = Field(None, max_length=20_000, pattern=r"^[^\x00]*$")
-    weight: Amount = 1.0
-
-
-class Eval(BaseModel):
-    """An entry of evals.json, and the content of eval_metadata.json. Other tools add fields, so any are allowed."""
-
-    eval_id: int | str
-    eval_name: str | None = None
-    prompt: str = ""
-    input_files: list[str] = []
-    assertions: list[Assertion] = []
-    should_trigger: bool | None = None
-
-    def weighted_share(self, passed: dict[str, bool]) -> float | None:
-        """A trial's pass_rate, from its verdict on each assertion. None unless they are this eval's assertions."""
-        total = sum(assertion.weight for assertion in self.assertions)
-        if not total or sorted(passed) != sorted(assertion.name for assertion in self.assertions):
-            return None
-        return sum(assertion.weight for assertion in self.assertions if passed[assertion.name]) / total
-
-
-class EvalSet(BaseModel):
-    skill_name: str | None = None
-    skill_path: ConfigPath | None = None
-    evals: list[Eval] = Field(min_length=1)
-
-    @model_validator(mode="after")
-    def _distinct(self) -> Self:
-        _refuse_repeats([str(entry.eval_id) for entry in self.evals], "eval_id")
-        for entry in self.evals:
-            _refuse_repeats([assertion.name for assertion in entry.assertions], f"eval {entry.eval_id}: assertion")
-        return self
-
-
 def load_config(path: Path) -> Config:
     return read_document(path, Config, MAX_CONFIG_BYTES)
-
-
-def read_document(path: Path, model: type[Model], max_bytes: int = MAX_DOCUMENT_BYTES) -> Model:
-    """A JSON, YAML or TOML file, by its suffix."""
-    fields = read_fields(path, max_bytes)
-    try:
-        return model.model_validate(fields, context={"folder": path.parent})
-    except ValidationError as error:
-        problem = first_problem(error).replace("Extra inputs are not permitted", "unknown key")
-        raise InputError(f"{path}: {problem}") from error
-    except (OSError, RuntimeError) as error:
-        raise InputError(f"{path}: a path in it cannot be used: {str(error)[:200]}") from error
-
-
-def _refuse_repeats(names: list[str], kind: str) -> None:
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise ValueError(f"{kind} {repeated[0]!r} is given twice")

@@ -1,23 +1,42 @@
 """Hands trials to a pool's nodes, and their progress to whoever keeps it."""
 
+import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
 from harness.errors import InfraError
+from harness.logs import about_trial
 from harness.runs.pools.dispatch import Dispatcher
 from harness.runs.pools.pool import Node, Pool
-from harness.runs.trial import PlannedTrial, Progress
+from harness.runs.store.folder import RunFolder
+from harness.runs.store.records import TrialRecord
+from harness.runs.trial import StepResult, Trial
 from harness.tasks.task import Task
+
+_log = logging.getLogger(__name__)
+
+# JOINED How a workflow tells its caller what is going on.
+
+
+class ProgressListener:
+    """Is told how far a run has got. This one ignores it."""
+
+    def begin(self, planned: int, finished: Sequence[TrialRecord]) -> None:
+        pass
+
+    def advance(self, row: TrialRecord) -> None:
+        pass
+
 
 _CLOSING_SECONDS = 8
 
 
 @dataclass(eq=False, slots=True)
 class _Ticket:
-    trial: PlannedTrial
+    trial: Trial
     """From the step that is next."""
     node: Node | None = None
     cancelled: bool = False
@@ -38,8 +57,8 @@ class Driver:
     def __init__(
         self,
         pool: Pool,
-        record: Callable[[PlannedTrial, Progress], None],
-        admit: Callable[[PlannedTrial], bool] = lambda trial: True,
+        record: Callable[[Trial, StepResult], None],
+        admit: Callable[[Trial], bool] = lambda trial: True,
     ) -> None:
         self._pool, self._record, self._admit = pool, record, admit
         self._dispatcher: Dispatcher[_Ticket] = Dispatcher([node.name for node in pool.nodes])
@@ -48,7 +67,7 @@ class Driver:
         self._fault: BaseException | None = None
         self._started = self._closed = False
 
-    def submit(self, *trials: PlannedTrial) -> None:
+    def submit(self, *trials: Trial) -> None:
         """They start in order. Given together, their images can be fetched ahead."""
         tickets = []
         for trial in trials:
@@ -65,7 +84,7 @@ class Driver:
             self._start_threads()
             self._abandon_if_no_node_is_left()
 
-    def cancel(self, trial: PlannedTrial) -> None:
+    def cancel(self, trial: Trial) -> None:
         """It gets no result. What its agent has done and spent is still recorded."""
         with self._change:
             ticket = self._open.get(trial.folder)
@@ -145,7 +164,7 @@ class Driver:
         node.done(ticket.trial)
         self._finish(ticket)
 
-    def _advance(self, ticket: _Ticket, progress: Progress) -> bool:
+    def _advance(self, ticket: _Ticket, progress: StepResult) -> bool:
         """Whether a step remains."""
         with self._change:
             self._keep(ticket.trial, replace(progress, result=None) if ticket.cancelled else progress)
@@ -153,7 +172,7 @@ class Driver:
             ticket.trial = rest or ticket.trial
             return rest is not None
 
-    def _keep(self, trial: PlannedTrial, progress: Progress) -> None:
+    def _keep(self, trial: Trial, progress: StepResult) -> None:
         with self._change:
             if not self._closed:
                 self._record(trial, progress)
@@ -167,6 +186,8 @@ class Driver:
     def _lose(self, node: Node, ticket: _Ticket, cause: InfraError) -> None:
         with self._change:
             ticket.node = None
+            with about_trial(ticket.trial.folder):
+                _log.debug("%s is lost, so this step waits for another machine: %s", node.name, cause)
             self._pool.lose(node, cause)
             self._dispatcher.lose(node.name, ticket)
             if ticket.cancelled:
@@ -177,3 +198,70 @@ class Driver:
         for ticket in () if self._pool.nodes else self._dispatcher.drain():
             self._keep(ticket.trial, ticket.trial.abandon(self._pool.fault))
             self._finish(ticket)
+
+
+# JOINED Runs a plan of trials into a run folder, doing only what that folder still lacks.
+
+
+def resume(
+    folder: RunFolder, trials: Sequence[Trial], images: Mapping[str, set[str]], watcher: ProgressListener
+) -> list[Trial]:
+    """Keeps what is finished, and returns the rest. `images` has the ids that each task's image has now."""
+    kept, remaining, stored = [], [], 0
+    for planned in trials:
+        trial = planned.resumed(folder.run.path)
+        row = folder.take(trial.folder, lambda row, trial=trial: _still_holds(row, trial, images))  # type: ignore[misc]
+        if row:
+            kept.append(trial.placed(row))
+            stored += 1
+        elif (ended := trial.at_once()) and ended.result and not ended.result.row.folder:
+            kept.append(ended.result.row)  # it has no folder to be kept in
+        else:
+            remaining.append(trial)
+    folder.begin(kept)
+    if stored:
+        _log.info(f"Resuming {folder.run.path}: {len(kept)} of {len(trials)} trials are already graded")
+    watcher.begin(len(trials), kept)
+    return remaining
+
+
+def run_trials(
+    folder: RunFolder,
+    trials: Sequence[Trial],
+    pool: Pool,
+    watcher: ProgressListener,
+    *,
+    admit: Callable[[Trial], bool] = lambda trial: True,
+    is_enough: Callable[[StepResult], bool] = lambda progress: False,
+) -> None:
+    """`is_enough` sees each step's progress once it is stored, and can end the run."""
+
+    def record(trial: Trial, progress: StepResult) -> None:
+        trial.store(folder.run.path, progress)
+        if progress.result:
+            folder.add(progress.result)
+            _log_ending(trial, progress.result.row)
+            watcher.advance(progress.result.row)
+        if is_enough(progress):
+            driver.cancel_all()
+
+    nodes = ", ".join(node.name for node in pool.nodes) or f"no machine ({pool.fault})"
+    _log.debug("%d trial(s) to run on %s", len(trials), nodes)
+    with Driver(pool, record, admit) as driver:
+        driver.submit(*trials)
+        driver.wait()
+
+
+def _still_holds(row: TrialRecord, trial: Trial, images: Mapping[str, set[str]]) -> bool:
+    """An image that is no longer here, as after an eviction, is taken to be the one that its name had."""
+    if not (trial.key and row.key == trial.key and row.status.policy.graded):
+        return False
+    here = images.get(row.instance_id)
+    if here and row.image and row.image not in here:
+        return False
+    return trial.cache or not row.cached
+
+
+def _log_ending(trial: Trial, row: TrialRecord) -> None:
+    with about_trial(trial.folder):
+        _log.debug("ended as %s%s", row.status, f": {row.note}" if row.note else "")

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from harness.files import digest
 from harness.grading.parsers.registry import parser_fingerprint
-from harness.grading.settings import GradingSettings
 from harness.grading.verdict import RULE_VERSION
-from harness.images.names import Names
-from harness.images.settings import ImageSettings
-from harness.runs.records import Arm, Environment, Kind, Rule, RunInfo, SetInfo, TaskInfo
+from harness.images.names import ImageNames
+from harness.runs.settings import RunSettings
+from harness.runs.store.records import Arm, EnvironmentInfo, Kind, Rule, RunInfo, SetInfo, TaskInfo
 from harness.tasks.task import Task, TaskSet
 
 HASH = "sha256:"
@@ -43,15 +42,14 @@ def describe_run(
     kind: Kind,
     tasks: TaskSet,
     arms: list[Arm],
-    grading: GradingSettings,
-    images: ImageSettings,
+    settings: RunSettings,
     rule: Rule | None = None,
 ) -> RunInfo:
     """The run.json of a run that is about to start. Raises InputError for a task that cannot be graded.
 
     `rule` is for tasks that are not graded by their tests.
     """
-    names = Names(images)
+    grading, names = settings.grading, ImageNames(settings.images)
     logs_only = False if grading.strict else None
     by_tests = Rule(name=grading.rule, version=RULE_VERSION, fail_fast=grading.fail_fast, logs_only=logs_only)
 
@@ -70,7 +68,7 @@ def describe_run(
         kind=kind,
         set=SetInfo.from_infos(tasks.name, [described(task) for task in tasks.tasks]),
         arms=arms,
-        environment=Environment(limits=grading.limits, cpus_asked=grading.limits.cpus, network=grading.network),
+        environment=EnvironmentInfo(limits=grading.limits, cpus_asked=grading.limits.cpus, network=grading.network),
         rule=rule or by_tests,
     )
 
@@ -80,7 +78,7 @@ def parser_of(task: Task) -> str:
     return "" if task.junit_xml else parser_fingerprint(task.log_parser)
 
 
-def content(*parts: object) -> str:
+def content_hash(*parts: object) -> str:
     """An input that is too long to show, or may hold a path."""
     return HASH + digest(*parts)
 
@@ -143,7 +141,7 @@ def is_built(task: TaskInfo) -> bool:
     return (task.image or "").startswith(_BUILT)
 
 
-def told(found: Collection[Difference]) -> str:
+def describe_differences(found: Collection[Difference]) -> str:
     return "; ".join(difference.detail for difference in found)
 
 

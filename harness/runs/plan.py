@@ -1,13 +1,18 @@
 """The grid of tasks, arms and trials that grades a set of predictions."""
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
-from harness.files import digest
+from pydantic import TypeAdapter, ValidationError
+
+from harness.files import cache_dir, digest, write_json
 from harness.grading.integrity.gold_copies import gold_copy_warning
-from harness.runs.folder import arm_folders, trial_folder
-from harness.runs.identity import conditions, content
-from harness.runs.records import Arm, RunInfo
+from harness.runs.identity import conditions, content_hash
+from harness.runs.settings import RunSettings
+from harness.runs.store.folder import arm_folders, trial_folder
+from harness.runs.store.records import Arm, RunInfo, TrialRecord
 from harness.runs.trial import PatchTrial
 from harness.tasks.predictions import Submission
 from harness.tasks.task import Task, TaskSet
@@ -22,7 +27,7 @@ def plan_arms(tasks: TaskSet, submissions: Sequence[Submission], repeat: int) ->
             trials=len(files) * repeat,
             # One file named several times is one attempt too.
             repeat=repeat if len({os.path.realpath(file.source) for file in files}) > 1 else len(files) * repeat,
-            inputs={"predictions": content(*(_digest(tasks, file) for file in files))},
+            inputs={"predictions": content_hash(*(_digest(tasks, file) for file in files))},
             gold=all(file.gold for file in files),
             warnings=[warning for file in files if (warning := _copy_warning(tasks, file))],
         )
@@ -31,11 +36,12 @@ def plan_arms(tasks: TaskSet, submissions: Sequence[Submission], repeat: int) ->
 
 
 def plan_trials(
-    tasks: Sequence[Task], submissions: Sequence[Submission], info: RunInfo, *, repeat: int, cache: bool
+    tasks: Sequence[Task], submissions: Sequence[Submission], info: RunInfo, settings: RunSettings
 ) -> list[PatchTrial]:
     """A task's trials stay together, so that its image is needed only once."""
     arms, graded_under = _by_arm(submissions), conditions(info)
     folders, trials = arm_folders(arms), []
+    repeat = settings.repeat
     for task in tasks:
         name = task.instance_id
         for arm, files in arms.items():
@@ -43,7 +49,9 @@ def plan_trials(
                 prediction = files[(number - 1) // repeat].predictions.get(name)
                 folder = trial_folder(folders[arm], name, number)
                 trials.append(
-                    PatchTrial(task, arm, number, folder, graded_under[name], cache and repeat == 1, prediction)
+                    PatchTrial(
+                        task, arm, number, folder, graded_under[name], settings.cache and repeat == 1, prediction
+                    )
                 )
     return trials
 
@@ -63,3 +71,34 @@ def _by_arm(submissions: Sequence[Submission]) -> dict[str, list[Submission]]:
     for submission in submissions:
         arms.setdefault(submission.arm, []).append(submission)
     return arms
+
+
+# JOINED How long tasks took before. Starting the longest first keeps the end of a run from waiting on one of them.
+
+_FILE = "durations-v1.json"
+
+
+def longest_first(tasks: Sequence[Task]) -> list[Task]:
+    """A task never seen may be the longest. Tasks that share an image stay together."""
+    known = _read()
+    groups: dict[str, list[Task]] = {}
+    for task in sorted(tasks, key=lambda task: -known.get(task.instance_id, math.inf)):
+        groups.setdefault(task.image or task.instance_id, []).append(task)
+    return [task for group in groups.values() for task in group]
+
+
+def record_durations(trials: Iterable[TrialRecord]) -> None:
+    measured: dict[str, float] = {}
+    for row in trials:
+        if "test" in row.seconds:
+            taken = round(sum(seconds for phase, seconds in row.seconds.items() if phase != "agent"), 1)
+            measured[row.instance_id] = max(taken, measured.get(row.instance_id, 0))
+    if measured:
+        with suppress(OSError):
+            write_json(cache_dir() / _FILE, _read() | measured)
+
+
+def _read() -> dict[str, float]:
+    with suppress(OSError, ValidationError):
+        return TypeAdapter(dict[str, float]).validate_json((cache_dir() / _FILE).read_bytes())
+    return {}

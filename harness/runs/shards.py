@@ -1,19 +1,19 @@
 """Splits a run by task, so that separate jobs can each grade a part, and joins the parts again."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import InputError
 from harness.files import digest
-from harness.runs.folder import copy_trial, open_run
-from harness.runs.identity import conditions, differences, is_built, told
-from harness.runs.records import RunInfo, SetInfo
-from harness.runs.run import Run, load_run
+from harness.runs.identity import conditions, describe_differences, differences, is_built
+from harness.runs.store.folder import copy_trial, open_run
+from harness.runs.store.records import RunInfo, SetInfo
+from harness.runs.store.run import Run, load_run
 from harness.tasks.task import TaskSet
 
 
-def share(tasks: TaskSet, info: RunInfo, shard: tuple[int, int] | None) -> tuple[TaskSet, RunInfo]:
+def take_shard(tasks: TaskSet, info: RunInfo, shard: tuple[int, int] | None) -> tuple[TaskSet, RunInfo]:
     """Tasks are dealt out in turn, so each part gets some of every repository."""
     if not shard:
         return tasks, info
@@ -30,7 +30,7 @@ def share(tasks: TaskSet, info: RunInfo, shard: tuple[int, int] | None) -> tuple
     return part, info.model_copy(update=own)
 
 
-def merge(paths: Sequence[Path], out: Path, say: Callable[[str], None]) -> Run:
+def merge(paths: Sequence[Path], out: Path) -> Run:
     """Refuses gaps, overlaps, and parts of different runs."""
     parts = _in_order([load_run(path) for path in paths])
     if out.resolve() in [path.resolve() for path in paths]:
@@ -44,7 +44,7 @@ def merge(paths: Sequence[Path], out: Path, say: Callable[[str], None]) -> Run:
     if whole.hash != parts[0].info.whole_set and parts[0].info.kind != "regrade":
         raise InputError("the parts' tasks do not add up to the set that was split")
     info = parts[0].info.model_copy(update={"set": whole, "shard": None, "whole_set": None, "whole_conditions": None})
-    with open_run(out, info, say) as folder:
+    with open_run(out, info) as folder:
         for part in parts:
             _copy_trials(part, out)
         folder.begin(row for part in parts for row in part.trials)
@@ -56,7 +56,9 @@ def _in_order(runs: list[Run]) -> list[Run]:
         if not run.info.shard:
             raise InputError(f"{run.path} was not made with --shard")
         if found := [one for one in differences(runs[0].info, run.info) if one.name not in ("shard", "tasks")]:
-            raise InputError(f"{runs[0].path} and {run.path} are of different runs. They differ in: {told(found)}")
+            raise InputError(
+                f"{runs[0].path} and {run.path} are of different runs. They differ in: {describe_differences(found)}"
+            )
         if missing := run.planned - len(run.trials):
             raise InputError(f"{run.path} has a gap: {missing} trial(s) never ran. Run that part again")
     shards = [run.info.shard or (0, 0) for run in runs]

@@ -4,45 +4,49 @@ A trial can be pickled. `perform` runs on a worker, does one step and touches no
 `resumed` run on the driver's machine.
 """
 
-import json
+import logging
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import TypeAdapter
 
-from harness.agents.box import Box, BoxWrecked, open_box, open_plain_box
-from harness.agents.make import make_agent
-from harness.agents.record import AgentInterrupted, AgentRecord, Ending
+from harness.agents.adapters.registry import make_agent
+from harness.agents.box import Box, open_box
+from harness.agents.record import AgentEnding, AgentInterrupted, AgentRecord
 from harness.agents.run import SPARE_SECONDS, run_agent
+from harness.agents.snapshot import BoxWrecked
 from harness.errors import InfraError
 from harness.files import digest
-from harness.grading.grader import Graded, without_container
 from harness.grading.status import Finding, Status
 from harness.grading.verdict import without_tests
-from harness.images.lock import Pin
-from harness.runs import workspace
-from harness.runs.config import Eval
-from harness.runs.evals import EvalCase
-from harness.runs.records import Trial
-from harness.runs.result import ASSERTIONS_FILE, PATCH_FILE, REPORT_FILE, TrialResult, trial_result
-from harness.runs.versions import Version
-from harness.runs.work import Answer, Work, store_interrupted, store_work, stored_work
+from harness.grading.verifiers.protocol import Answer, AssertionResult, Graded
+from harness.grading.verifiers.tests import without_container
+from harness.images.settings import Pin
+from harness.runs.formats import skill_forge
+from harness.runs.store.records import TrialRecord
+from harness.runs.store.result import ASSERTIONS_FILE, REPORT_FILE, TrialResult, trial_result
+from harness.runs.store.work import AgentWork, store_interrupted, store_work, stored_work
+from harness.runs.versions import AgentVersion
 from harness.runs.worker import Worker, ungraded
 from harness.tasks.predictions import Prediction
 from harness.tasks.task import Task
+from harness.tasks.verification import ByAssertions, ByTests, Eval
 
-_LIMITS = (Ending.STEP_LIMIT, Ending.COST_LIMIT, Ending.TIMEOUT)
+_log = logging.getLogger(__name__)
+
+_LIMITS = (AgentEnding.STEP_LIMIT, AgentEnding.COST_LIMIT, AgentEnding.TIMEOUT)
 
 
 @dataclass(frozen=True)
-class Progress:
+class StepResult:
     """What one step of a trial gave."""
 
     result: TrialResult | None = None
-    work: Work | None = None
+    work: AgentWork | None = None
     interrupted: AgentRecord | None = None
     """What an agent did and spent before our fault, or a stop, ended it."""
     pins: dict[str, Pin] = field(default_factory=dict)
@@ -60,7 +64,7 @@ class Progress:
 
 
 @dataclass(frozen=True, slots=True)
-class PlannedTrial(ABC):
+class Trial(ABC):
     task: Task
     arm: str
     number: int
@@ -68,7 +72,7 @@ class PlannedTrial(ABC):
     """Relative to the run. No other trial of the run has it."""
     conditions: str
     """From the run's identity: a hash of all that decides the verdict but the patch and the image's id."""
-    may_be_cached: bool
+    cache: bool
 
     @property
     @abstractmethod
@@ -85,18 +89,18 @@ class PlannedTrial(ABC):
         return True
 
     @abstractmethod
-    def perform(self, worker: Worker) -> Progress:
+    def perform(self, worker: Worker) -> StepResult:
         """Does the next step. A fault of ours is a result."""
 
     @abstractmethod
-    def own_fields(self, row: Trial) -> dict[str, Any]:
+    def own_fields(self, row: TrialRecord) -> dict[str, Any]:
         """What the row says of this trial, as against what grading says of its patch."""
 
-    def at_once(self) -> Progress | None:
+    def at_once(self) -> StepResult | None:
         """The end, if it takes no container."""
         return None
 
-    def after(self, progress: Progress) -> Self | None:
+    def after(self, progress: StepResult) -> Self | None:
         """What remains to be done."""
         return None
 
@@ -104,25 +108,25 @@ class PlannedTrial(ABC):
         """The trial from the step at which an earlier run left it."""
         return self
 
-    def store(self, run: Path, progress: Progress) -> None:  # noqa: B027
+    def store(self, run: Path, progress: StepResult) -> None:  # noqa: B027
         """Keeps what the step gave, other than its result."""
 
-    def abandon(self, cause: InfraError) -> Progress:
+    def abandon(self, cause: InfraError) -> StepResult:
         return self.ended(self.result_of(ungraded(cause)))
 
     def result_of(self, graded: Graded) -> TrialResult:
         return trial_result(self.task, self.patch, graded, arm=self.arm, trial=self.number)
 
-    def ended(self, result: TrialResult) -> Progress:
-        return Progress(replace(result, row=self.placed(result.row)))
+    def ended(self, result: TrialResult) -> StepResult:
+        return StepResult(replace(result, row=self.placed(result.row)))
 
-    def placed(self, row: Trial) -> Trial:
+    def placed(self, row: TrialRecord) -> TrialRecord:
         place = {"arm": self.arm, "trial": self.number, "folder": self.folder, "key": self.key}
         return row.model_copy(update=place | self.own_fields(row))
 
 
 @dataclass(frozen=True, slots=True)
-class PatchTrial(PlannedTrial):
+class PatchTrial(Trial):
     """Grades one prediction once."""
 
     prediction: Prediction | None
@@ -131,16 +135,18 @@ class PatchTrial(PlannedTrial):
     def patch(self) -> bytes | None:
         return self.prediction.patch if self.prediction and not self.prediction.outage else None
 
-    def at_once(self) -> Progress | None:
+    def at_once(self) -> StepResult | None:
         if self.prediction and self.prediction.outage:
             return self.abandon(InfraError(self.prediction.outage))
         settled = without_container(self.patch)
         return self.ended(self.result_of(settled)) if settled else None
 
-    def perform(self, worker: Worker) -> Progress:
-        return self.at_once() or self.ended(worker.result(self.task, self.patch, self.key, reuse=self.may_be_cached))
+    def perform(self, worker: Worker) -> StepResult:
+        return self.at_once() or self.ended(
+            worker.result(self.task, Answer(self.patch or b""), self.key, cache=self.cache)
+        )
 
-    def own_fields(self, row: Trial) -> dict[str, Any]:
+    def own_fields(self, row: TrialRecord) -> dict[str, Any]:
         given = self.prediction
         if not given:
             return {"folder": None}
@@ -149,13 +155,12 @@ class PatchTrial(PlannedTrial):
 
 
 @dataclass(frozen=True, slots=True)
-class AgentTrial(PlannedTrial):
+class AgentTrial(Trial):
     """Runs an agent, then grades its patch. The patch is stored in between, so it is never paid for twice."""
 
-    version: Version
-    case: EvalCase | None = None
+    version: AgentVersion
     count_at_limit: bool = False
-    work: Work | None = None
+    work: AgentWork | None = None
 
     @property
     def patch(self) -> bytes | None:
@@ -164,7 +169,7 @@ class AgentTrial(PlannedTrial):
     @property
     def answer(self) -> Answer | None:
         """None while the agent has to run."""
-        return self.work.to_grade(reads_response=bool(self.case)) if self.work else None
+        return self.work.to_grade(reads_response=not self.task.verification.sees_only_the_patch) if self.work else None
 
     @property
     def is_paid_for(self) -> bool:
@@ -173,9 +178,11 @@ class AgentTrial(PlannedTrial):
     @property
     def entry(self) -> Eval:
         name = self.task.instance_id
-        return self.case.entry if self.case else Eval(eval_id=name, eval_name=name, prompt=self.task.problem_statement)
+        if isinstance(self.task.verification, ByAssertions):
+            return self.task.verification.entry
+        return Eval(eval_id=name, eval_name=name, prompt=self.task.problem_statement)
 
-    def perform(self, worker: Worker) -> Progress:
+    def perform(self, worker: Worker) -> StepResult:
         try:
             if self.work and self.answer:
                 return self.ended(self._judge(worker, self.work.record, self.answer))
@@ -185,26 +192,26 @@ class AgentTrial(PlannedTrial):
         except InfraError as error:
             return self.abandon(error)
 
-    def after(self, progress: Progress) -> Self | None:
+    def after(self, progress: StepResult) -> Self | None:
         return replace(self, work=progress.work) if progress.work else None
 
     def resumed(self, run: Path) -> Self:
         return replace(self, work=stored_work(run / self.folder))
 
-    def store(self, run: Path, progress: Progress) -> None:
+    def store(self, run: Path, progress: StepResult) -> None:
         folder = run / self.folder
         if progress.work:
             store_work(folder, progress.work)
         if progress.interrupted:
             store_interrupted(folder, progress.interrupted)
         if result := progress.result:
-            checked = TypeAdapter(list[workspace.Graded]).validate_json(result.files.get(ASSERTIONS_FILE, b"[]"))
-            timed_out = result.row.status is Status.AGENT_FAILED and self._ending is Ending.TIMEOUT
-            workspace.write_trial(folder, self.entry, result.row, checked, timed_out=timed_out)
+            checked = TypeAdapter(list[AssertionResult]).validate_json(result.files.get(ASSERTIONS_FILE, b"[]"))
+            timed_out = result.row.status is Status.AGENT_FAILED and self._ending is AgentEnding.TIMEOUT
+            skill_forge.write_trial(folder, self.entry, result.row, checked, timed_out=timed_out)
 
-    def own_fields(self, row: Trial) -> dict[str, Any]:
+    def own_fields(self, row: TrialRecord) -> dict[str, Any]:
         # The leaderboard has no rule for assertions.
-        fields: dict[str, Any] = {"leaderboard_resolved": None} if self.case else {}
+        fields: dict[str, Any] = {} if isinstance(self.task.verification, ByTests) else {"leaderboard_resolved": None}
         if not self.work:
             return fields
         risks = [Finding(kind="box_risk", detail=risk) for risk in self.work.risks]
@@ -213,75 +220,63 @@ class AgentTrial(PlannedTrial):
         return fields | _spending(row, self.work.record)
 
     @property
-    def _ending(self) -> Ending | None:
+    def _ending(self) -> AgentEnding | None:
         return self.work.record.ending if self.work else None
 
-    def _solve(self, worker: Worker) -> Progress:
+    def _solve(self, worker: Worker) -> StepResult:
         version, agent = self.version, make_agent(self.version.agent, self.task)
         retries = worker.runner.retries
         with worker.image(self.task) as image, ExitStack() as stack:
             pins = retries.call(lambda: worker.supply.new_pins(self.task, image))
-            box = retries.call(lambda: stack.enter_context(self._box(worker, image)))
-            limits, stop = version.agent.limits, worker.engine.stopping
+            opening = partial(open_box, worker.backend, image, self.task, worker.settings.grading.limits)
+            lifetime = version.agent.limits.seconds + SPARE_SECONDS
+            box = retries.call(lambda: stack.enter_context(opening(lifetime=lifetime)))
+            limits, stop = version.agent.limits, worker.backend.cancellation.stopping
             record = run_agent(agent, box, limits, skill=version.skill, trial=self.number, stop=stop)
+            _log.debug("agent: %.1f s, %s", record.seconds, record.ending)
             try:
                 work = _take_patch(worker, self.task, box, record)
             except InfraError as error:
                 return self._interrupted(error, record)
-        return Progress(work=work, pins=pins)
+        return StepResult(work=work, pins=pins)
 
-    def _box(self, worker: Worker, image: str) -> AbstractContextManager[Box]:
-        engine, limits = worker.engine, worker.settings.grading.limits
-        lifetime = self.version.agent.limits.seconds + SPARE_SECONDS
-        if self.case:
-            return open_plain_box(engine, image, self.task, self.case.inputs, limits, lifetime=lifetime)
-        return open_box(engine, image, self.task, limits, lifetime=lifetime)
-
-    def _interrupted(self, cause: InfraError, record: AgentRecord) -> Progress:
+    def _interrupted(self, cause: InfraError, record: AgentRecord) -> StepResult:
         result = self.result_of(ungraded(cause))
         return replace(self.ended(result.with_row(**_spending(result.row, record))), interrupted=record)
 
     def _judge(self, worker: Worker, record: AgentRecord, answer: Answer) -> TrialResult:
         ending = record.ending
-        if ending is Ending.FINISHED or (ending in _LIMITS and self.count_at_limit):
-            return self._grade(worker, record, answer)
+        if ending is AgentEnding.FINISHED or (ending in _LIMITS and self.count_at_limit):
+            return worker.result(self.task, answer, self.key, cache=self.cache)
         note = f"{ending}: {' '.join(record.text.split())[:200]}".removesuffix(": ")
         failed = self.result_of(Graded(without_tests(Status.AGENT_FAILED, note)))
         if ending not in _LIMITS:
             return failed
         if not answer.patch.strip():
             return failed.with_row(would_resolve=False)
-        try:
-            graded = self._grade(worker, record, answer)
-        except InfraError:
+        graded = worker.result(self.task, answer, self.key, cache=self.cache)
+        if graded.row.status is Status.INFRA_ERROR:
             return failed
         files = {name: content for name, content in graded.files.items() if name != ASSERTIONS_FILE}
         row = failed.row.model_copy(update={"would_resolve": graded.row.resolved, "image": graded.row.image})
         return TrialResult(row, graded.facts, files | {REPORT_FILE: failed.files[REPORT_FILE]})
 
-    def _grade(self, worker: Worker, record: AgentRecord, answer: Answer) -> TrialResult:
-        if not self.case:
-            return worker.result(self.task, answer.patch, self.key, reuse=self.may_be_cached)
-        graded, checked = self.case.grade(worker, answer, record.skill_used)
-        result, listed = self.result_of(graded), json.dumps([one.model_dump() for one in checked]).encode()
-        return replace(result, files={PATCH_FILE: result.files[PATCH_FILE], ASSERTIONS_FILE: listed})
 
-
-def _take_patch(worker: Worker, task: Task, box: Box, record: AgentRecord) -> Work:
+def _take_patch(worker: Worker, task: Task, box: Box, record: AgentRecord) -> AgentWork:
     try:
         patch = worker.runner.retries.call(box.patch)
     except BoxWrecked as error:
-        worker.engine.refuse_if_stopping()  # a box that is being removed looks wrecked
-        ending = Ending.CRASHED if record.ending is Ending.FINISHED else record.ending
-        return Work(b"", record.model_copy(update={"ending": ending, "text": str(error)}))
-    return Work.of(task, patch, record, box.risks)
+        worker.backend.cancellation.raise_if_stopping()  # a box that is being removed looks wrecked
+        ending = AgentEnding.CRASHED if record.ending is AgentEnding.FINISHED else record.ending
+        return AgentWork(b"", record.model_copy(update={"ending": ending, "text": str(error)}))
+    return AgentWork.of(task, patch, record, box.risks)
 
 
-def _spending(row: Trial, record: AgentRecord) -> dict[str, Any]:
+def _spending(row: TrialRecord, record: AgentRecord) -> dict[str, Any]:
     figures = record.model_dump(include={"tokens", "cost", "steps", "skill_used"})
     return figures | {"seconds": _with_agent_time(row, round(record.seconds, 3))}
 
 
-def _with_agent_time(row: Trial, seconds: float | None) -> dict[str, float]:
+def _with_agent_time(row: TrialRecord, seconds: float | None) -> dict[str, float]:
     grading = {phase: taken for phase, taken in row.seconds.items() if phase != "agent"}
     return grading if seconds is None else {"agent": seconds, **grading}

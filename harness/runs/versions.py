@@ -10,17 +10,18 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from harness.agents.secrets import refuse_secret_file, refuse_secret_settings
-from harness.agents.settings import AgentSettings, CommandSettings, MiniSettings, PythonSettings
+from harness.agents.adapters.tools import gather_tools, tools_digest
+from harness.agents.settings import AgentSettings, CommandSettings, MiniSettings, PythonSettings, refuse_secret_settings
 from harness.agents.skill import Skill, load_skill
-from harness.agents.tools import gather_tools, tools_digest
+from harness.documents import read_document
 from harness.errors import InputError
 from harness.files import read_text, write_atomic, write_json
-from harness.runs.config import Config, read_document
-from harness.runs.identity import content
-from harness.runs.records import Arm
-from harness.runs.workspace import BASELINE, WITH_SKILL
-from harness.sources import Program, module_beside, read_program
+from harness.programs import Program, module_beside, read_program
+from harness.runs.config import Config
+from harness.runs.formats.skill_forge import BASELINE, WITH_SKILL
+from harness.runs.identity import content_hash
+from harness.runs.store.records import Arm
+from harness.uploads.private import refuse_secret_file
 
 PLAIN = "agent"
 """The arm under test, where there is no skill."""
@@ -36,7 +37,7 @@ class _Stored(BaseModel):
 
 
 @dataclass(frozen=True)
-class Version:
+class AgentVersion:
     agent: AgentSettings
     skill: Skill | None = None
 
@@ -44,23 +45,25 @@ class Version:
         """The arm's share of a run's identity, from the files as they are now."""
         agent = self.agent
         stated = agent.model_dump(mode="json", exclude=_NOT_SETTINGS, exclude_defaults=True)
-        inputs = {"type": agent.type, **{name: content(value) for name, value in stated.items()}}
+        inputs = {"type": agent.type, **{name: content_hash(value) for name, value in stated.items()}}
         limits = agent.limits.model_dump(exclude_none=True)
         inputs |= {f"limits.{name}": f"{value:g}" for name, value in limits.items() if value != _ANY_COST}
         if "limits.cost" in inputs:
-            inputs["price"] = content(agent.model_dump(include={"price"}))
+            inputs["price"] = content_hash(agent.model_dump(include={"price"}))
         if program := self.program():
-            inputs["code"] = content(program.code_digest)
+            inputs["code"] = content_hash(program.code_digest)
             for path, name in sorted(program.prompts.items()):
-                inputs[f"file {name}"] = content(inputs.get(f"file {name}"), path.read_bytes())
+                inputs[f"file {name}"] = content_hash(inputs.get(f"file {name}"), path.read_bytes())
         if isinstance(agent, MiniSettings):
-            inputs["config"] = content(agent.config.read_bytes()) if isinstance(agent.config, Path) else agent.config
+            inputs["config"] = (
+                content_hash(agent.config.read_bytes()) if isinstance(agent.config, Path) else agent.config
+            )
             with suppress(PackageNotFoundError):  # with Ray, only the nodes need it
                 inputs["mini-swe-agent"] = version("mini-swe-agent")
         if isinstance(agent, CommandSettings) and agent.tools:
-            inputs["tools"] = content(tools_digest(gather_tools(agent.tools)))
+            inputs["tools"] = content_hash(tools_digest(gather_tools(agent.tools)))
         if self.skill:
-            inputs["skill"] = content(self.skill.name, self.skill.digest)
+            inputs["skill"] = content_hash(self.skill.name, self.skill.digest)
         return inputs
 
     def program(self) -> Program | None:
@@ -110,12 +113,12 @@ class Version:
         return {}
 
 
-def load_version(folder: Path) -> Version:
+def load_version(folder: Path) -> AgentVersion:
     stored = read_document(folder / "version.json", _Stored)
-    return Version(stored.agent, load_skill(folder / stored.skill) if stored.skill else None)
+    return AgentVersion(stored.agent, load_skill(folder / stored.skill) if stored.skill else None)
 
 
-def versions_of(config: Config) -> dict[str, Version]:
+def versions_of(config: Config) -> dict[str, AgentVersion]:
     """By arm, the one under test first."""
     if not config.agent:
         raise InputError("the config has no `agent` section: see docs/agents.md")
@@ -124,13 +127,13 @@ def versions_of(config: Config) -> dict[str, Version]:
         if (config.baseline_type == kind) != bool(getattr(config, field)):
             raise InputError(f'`{field}` and "baseline_type": "{kind}" go together')
     skill = load_skill(config.skill_path) if config.skill_path else None
-    versions = {WITH_SKILL if skill else PLAIN: Version(_capped(config.agent, config), skill)}
+    versions = {WITH_SKILL if skill else PLAIN: AgentVersion(_capped(config.agent, config), skill)}
     if config.baseline_agent:
-        versions[BASELINE] = Version(_capped(config.baseline_agent, config))
+        versions[BASELINE] = AgentVersion(_capped(config.baseline_agent, config))
         _refuse_modules_of_one_name(config.agent, config.baseline_agent)
     elif config.baseline_skill_path or (skill and config.baseline_type == "no_skill"):
         older = load_skill(config.baseline_skill_path) if config.baseline_skill_path else None
-        versions[BASELINE] = Version(_capped(config.agent, config), older)
+        versions[BASELINE] = AgentVersion(_capped(config.agent, config), older)
     for arm, chosen in versions.items():
         chosen.refuse_secrets("baseline_agent" if arm == BASELINE and config.baseline_agent else "agent")
     return versions

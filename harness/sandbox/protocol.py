@@ -1,5 +1,6 @@
 """What the rest of the harness knows of a container. A failed command is a result; a dead sandbox is an InfraError."""
 
+from collections import deque
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ class TooLarge(Exception):
 
 
 @dataclass(frozen=True)
-class Result:
+class ExecResult:
     exit_code: int | None
     """As the engine reports it. None if the deadline came first."""
     output: bytes
@@ -51,7 +52,9 @@ class Stream(Protocol):
 
 
 class Sandbox(Protocol):
-    def exec(self, script: str, *, timeout: float, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> Result:
+    def exec(
+        self, script: str, *, timeout: float, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    ) -> ExecResult:
         """Run a bash script of any length. Past its deadline it may go on running until the sandbox is closed.
 
         Raises InfraError unless the input and the output are known to have arrived whole.
@@ -89,3 +92,47 @@ class Sandbox(Protocol):
     def __enter__(self) -> Self: ...
 
     def __exit__(self, *error: object) -> None: ...
+
+
+# JOINED A command's output, kept within a limit.
+
+
+class CappedOutput:
+    """Keeps the start and the end: runners print their set-up first and their results last."""
+
+    def __init__(self, limit: int) -> None:
+        self._half = limit // 2
+        self._head = bytearray()
+        self._tail: deque[bytes] = deque()
+        self._tail_size = 0
+        self._seen = 0
+
+    def add(self, chunk: bytes) -> None:
+        self._seen += len(chunk)
+        room = self._half - len(self._head)
+        self._head += chunk[:room]
+        if rest := chunk[room:]:
+            self._tail.append(rest)
+            self._tail_size += len(rest)
+            while self._tail_size - len(self._tail[0]) >= self._half:
+                self._tail_size -= len(self._tail.popleft())
+
+    @property
+    def truncated(self) -> bool:
+        return self._seen > 2 * self._half
+
+    def value(self) -> bytes:
+        head, tail = bytes(self._head), b"".join(self._tail)[-self._half :]
+        if not self.truncated:
+            return head + tail
+        # Whole lines only: half of one could read as another test's result.
+        head, tail = head.rpartition(b"\n")[0], tail.partition(b"\n")[2]
+        return head + f"\n[{self._seen - len(head) - len(tail):,} bytes left out]\n".encode() + tail
+
+
+class ExternalFault(InfraError):
+    """A fault that nothing in the container can have brought about, such as a connection that was cut."""
+
+
+class BuildFailed(InfraError):
+    """A command of the recipe failed. The message ends with its output."""

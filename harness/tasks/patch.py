@@ -4,6 +4,8 @@ import codecs
 import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 _HUNK = re.compile(rb"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 # After `rename to `, a further space is part of the name.
@@ -68,3 +70,98 @@ def _names(keyword: bytes, rest: bytes) -> list[bytes]:
 
 def _strip_prefix(name: bytes) -> bytes:
     return name.split(b"/", 1)[-1].lstrip(b"/")
+
+
+# JOINED What a task's own patch does to each file: the script restores those that exist and removes those that are new.
+
+
+@dataclass(frozen=True)
+class FileChange:
+    old: str | None
+    """None for a new file."""
+    new: str | None
+    """None for a deleted file."""
+
+
+def changes(patch: str) -> list[FileChange]:
+    """The files of a git diff or a plain unified diff, in order."""
+    headers: list[list[bytes]] = []
+    in_git_header = False
+    for line in outside_hunks(patch.encode(errors="surrogateescape")):
+        if line.startswith(b"diff --git ") or (line.startswith(b"--- ") and not in_git_header):
+            headers.append([])
+        in_git_header = line.startswith(b"diff --git ") or (in_git_header and not line.startswith(b"+++ "))
+        if headers:
+            headers[-1].append(line)
+    return [change for header in headers if (change := _change(header))]
+
+
+def _change(header: list[bytes]) -> FileChange | None:
+    def path(*keywords: bytes) -> str | None:
+        named = (
+            paths[0] for word in keywords for line in header if line.startswith(word) and (paths := touched_paths(line))
+        )
+        return next(named, None)
+
+    def says(*keywords: bytes) -> bool:
+        return any(line.startswith(keywords) for line in header)
+
+    new = path(b"rename to ", b"copy to ", b"+++ ", b"diff --git ", b"--- ")
+    if new is None or not says(b"diff --git ", b"+++ "):
+        return None
+    return FileChange(
+        old=None if says(b"new file mode ", b"--- /dev/null", b"copy from ") else path(b"rename from ") or new,
+        new=None if says(b"deleted file mode ", b"+++ /dev/null") else new,
+    )
+
+
+# JOINED The lines that a patch adds to and removes from each file. Reads anything, in one pass.
+
+
+class Line(NamedTuple):
+    mark: str
+    """`+`, `-`, or a space for context."""
+    text: str
+
+
+@dataclass
+class FileDiff:
+    hunks: list[list[Line]] = field(default_factory=list)
+    new: bool = False
+    """As the patch claims. Only the image can tell for certain."""
+
+    @property
+    def added(self) -> list[bytes]:
+        return [line.encode() for line in self.lines("+")]
+
+    @property
+    def removed(self) -> list[bytes]:
+        return [line.encode() for line in self.lines("-")]
+
+    def lines(self, marks: str) -> list[str]:
+        return [line.text for hunk in self.hunks for line in hunk if line.mark in marks]
+
+
+def file_diffs(patch: bytes) -> dict[str, FileDiff]:
+    """Every path that the patch names is a key, also one with no lines, such as a binary or renamed file."""
+    files = {path: FileDiff() for path in touched_paths(patch)}
+    current, is_new = FileDiff(), False
+    hunk: list[Line] = []
+    for line, is_content in lines_of(patch):
+        if is_content:
+            if not hunk:
+                current.hunks.append(hunk)
+            mark = line[:1].decode() if line.startswith((b"+", b"-")) else " "
+            hunk.append(Line(mark, line[1:].decode(errors="replace")))
+            continue
+        hunk = []
+        paths = touched_paths(line) if line.startswith((b"diff --git ", b"--- ", b"+++ ")) else []
+        if paths:
+            current = files.setdefault(paths[0], FileDiff())
+            current.new |= is_new
+        elif line.startswith(b"new file mode "):
+            current.new = True
+        is_new = line.startswith(b"--- /dev/null")
+    for diff in files.values():
+        diff.new &= not diff.lines("- ")
+    return files

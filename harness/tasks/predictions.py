@@ -10,11 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from harness.documents import MAX_MARKUP_BYTES, read_fields
 from harness.errors import InputError, first_problem
-from harness.tasks.documents import MAX_MARKUP_BYTES, read_fields
-from harness.tasks.literals import is_missing
 from harness.tasks.outages import ending_of, outage
-from harness.tasks.records import Record, plain_name, read_records, typed_path
+from harness.tasks.records import Record, is_missing, plain_name, read_records, typed_path
 from harness.tasks.task import TaskSet
 
 MAX_PATCH_BYTES = 2**28
@@ -81,7 +80,7 @@ def _gold(tasks: TaskSet) -> Submission:
 
 
 def _samples(name: str) -> list[tuple[str, Path]]:
-    from harness.tasks.demo import sample_predictions
+    from harness.tasks.formats.demo import sample_predictions
 
     samples = sample_predictions()
     if chosen := [(sample, path) for sample, path in samples.items() if name.lower() in ("", sample.lower())]:

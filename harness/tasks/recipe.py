@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+from harness.documents import parse_toml
 from harness.errors import InputError, first_problem
 from harness.files import read_text
-from harness.tasks.documents import parse_toml
-from harness.tasks.literals import is_missing
+from harness.tasks.records import is_missing
 
 _URL = re.compile(r"(https?|ssh|git|file)://[^\s-]\S*|\w[\w.-]*@\w[\w.-]*:\S+", re.ASCII)
 _IMAGE_COLUMNS = ("image", "docker_image", "image_name")

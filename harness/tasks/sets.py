@@ -1,7 +1,7 @@
 """Finds a set by name, path or hub id, and reads its tasks."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,12 +10,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from harness.errors import InfraError, InputError, first_problem
 from harness.files import cache_dir, digest, read_text, write_json
-from harness.tasks.facts import SET_NAMES, named_set
-from harness.tasks.records import SUFFIXES, Record, plain_name, read_records, typed_path
-from harness.tasks.row import Host
-from harness.tasks.rows import task_from_row
-from harness.tasks.splits import is_saved_set, saved_files, split_files
+from harness.tasks.formats import swebench
+from harness.tasks.formats.columns import Host
+from harness.tasks.formats.facts import SET_NAMES, named_set
+from harness.tasks.formats.hub import fetch
+from harness.tasks.formats.registry import format_of
+from harness.tasks.records import SUFFIXES, plain_name, typed_path
 from harness.tasks.task import Task, TaskSet, require_known
+from harness.tasks.verification import ByTests
 
 _SPEC = re.compile(r"(?P<name>[^@:]+)(?:@(?P<revision>[^@:]+))?(?::(?P<split>[\w.-]+))?")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -55,14 +57,27 @@ def load_set(
     spec: str, *, ids: Sequence[str] | None = None, split: str | None = None, revision: str | None = None
 ) -> TaskSet:
     """The set's tasks in its own order. With `ids`, only those, and a fault in another row does not matter."""
+    tasks = load_any_set(spec, ids=ids, split=split, revision=revision)
+    if not all(isinstance(task.verification, ByTests) for task in tasks.tasks):
+        raise InputError(f"{spec}: its tasks have no tests. Name it as `eval_set_path` in a config for `harness bench`")
+    return tasks
+
+
+def load_any_set(
+    spec: str, *, ids: Sequence[str] | None = None, split: str | None = None, revision: str | None = None
+) -> TaskSet:
+    """As `load_set`, however the tasks are verified."""
     source = _find(spec, split, revision)
     if source.kind == "demo":
-        from harness.tasks.demo import load_demo
+        from harness.tasks.formats.demo import load_demo
 
         tasks = list(load_demo().tasks)
         require_known(ids or (), [task.instance_id for task in tasks], source.name)
+    elif source.kind == "hub":
+        tasks = swebench.read_files(source.name, fetch(source.location, source.revision, source.split), ids)
     else:
-        tasks = _read(source, ids)
+        path = Path(source.location)
+        tasks = format_of(path).read(path, source.split, ids)
     wanted, needs = set(ids or ()), _read_needs(source.needs_file)
     chosen = (needs.given_to(task) for task in tasks if not wanted or task.instance_id in wanted)
     return TaskSet(source.name, tuple(chosen))
@@ -118,48 +133,3 @@ def _one(what: str, in_spec: str | None, given: str | None) -> str | None:
     if in_spec and given and in_spec != given:
         raise InputError(f"the {what} is given twice: {in_spec!r} and {given!r}")
     return in_spec or given
-
-
-def _records(source: _Source, ids: Sequence[str] | None) -> Iterator[tuple[Record, Path]]:
-    path = Path(source.location)
-    if source.kind == "hub":
-        from harness.tasks.hub import fetch
-
-        files = fetch(source.location, source.revision, source.split)
-    elif not path.is_dir():
-        files = [path]
-    elif (path / "sweb.yaml").is_file():
-        from harness.tasks.task_repo import read_task_repo
-
-        yield from ((record, path.absolute()) for record in read_task_repo(path, source.split, ids))
-        return
-    elif is_saved_set(path):
-        files = saved_files(path, source.split)
-    elif names := [str(file.relative_to(path)) for file in (*path.glob("*.parquet"), *path.glob("data/*.parquet"))]:
-        files = [path / name for name in split_files(str(path), names, source.split)]
-    else:
-        raise InputError(
-            f"{path}: a folder with neither sweb.yaml nor Parquet files, and not one that save_to_disk wrote. "
-            "Name a file in it"
-        )
-    for file in files:
-        yield from ((record, file.absolute().parent) for record in read_records(file))
-
-
-def _read(source: _Source, ids: Sequence[str] | None) -> list[Task]:
-    tasks, wanted = [], set(ids or ())
-    places: dict[str, str] = {}
-    for record, folder in _records(source, ids):
-        instance_id = record.instance_id
-        if instance_id in places:
-            raise InputError(f"{record.where}: duplicate id {instance_id}, first at {places[instance_id]}")
-        places[instance_id] = record.where
-        if not wanted or instance_id in wanted:
-            try:
-                tasks.append(task_from_row(record.fields, folder))
-            except InputError as error:
-                raise InputError(f"{record.where}: {instance_id}: {error}") from error
-    if not places:
-        raise InputError(f"{source.name}: holds no tasks")
-    require_known(ids or (), list(places), source.name)
-    return tasks

@@ -1,6 +1,7 @@
 """One task, and a set of them."""
 
 import difflib
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +10,12 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from harness.errors import InputError
-from harness.files import digest
+from harness.files import ID_PATTERN, digest
+from harness.tar import File
 from harness.tasks.hosts import ANY
 from harness.tasks.recipe import Recipe
+from harness.tasks.verification import TRIGGER, ByAssertions, ByTests, Verification
 
-# An id becomes a folder name, so it can be neither a path nor a hidden file.
-ID_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.+@=-]{0,199}$"
 START_MARKER = ">>>>> Start Test Output"
 END_MARKER = ">>>>> End Test Output"
 
@@ -33,12 +34,15 @@ class Task(BaseModel):
     base_commit: str
     problem_statement: str = ""
     difficulty: str | None = None
+    inputs: dict[str, File] | None = Field(None, repr=False)
+    """For a task with no repository: the files that `workdir` starts with."""
+    verification: Verification = ByTests()
     patch: str = ""
     """The gold patch."""
     test_patch: str = ""
-    fail_to_pass: tuple[str, ...] = Field(min_length=1)
+    fail_to_pass: tuple[str, ...] = ()
     pass_to_pass: tuple[str, ...] = ()
-    eval_script: str
+    eval_script: str = ""
     log_parser: str = ""
     junit_xml: str | None = None
     """A file that the test command writes, relative to `workdir`. It is read in place of the log."""
@@ -52,6 +56,8 @@ class Task(BaseModel):
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
+        if isinstance(self.verification, ByTests) and not self.fail_to_pass:
+            raise ValueError("a task that is verified by tests needs at least one in fail_to_pass")
         if self.eval_script.count("\0") > self.test_patch.count("\0"):
             raise ValueError("a command holds a NUL character, which no shell can take")
         return self
@@ -59,7 +65,14 @@ class Task(BaseModel):
     @property
     def digest(self) -> str:
         """Covers all that decides a verdict, except the image."""
-        return digest(self.model_dump(include=_GRADED_BY))
+        fields = self.model_dump(include=_GRADED_BY)
+        if isinstance(self.verification, ByAssertions):
+            # Stored runs know an eval by this hash, so its form is fixed.
+            entry = self.verification.entry
+            inputs = [(name, digest(file.content)) for name, file in sorted((self.inputs or {}).items())]
+            fields["fail_to_pass"] = [assertion.name for assertion in entry.assertions] or [TRIGGER]
+            fields["eval_script"] = json.dumps([entry.model_dump(exclude={"eval_name"}), inputs])
+        return digest(fields)
 
     @property
     def hosts(self) -> tuple[str, ...]:

@@ -8,15 +8,21 @@ from harness.analysis.gate import Gate
 from harness.analysis.scores import ArmScores
 from harness.errors import InputError
 from harness.files import write_atomic, write_json
-from harness.reports.benchmark import benchmark_json, leaderboard_summary, summary_json
-from harness.reports.benchmark_view import benchmark_blocks
+from harness.reports.benchmark import Previous, against_previous, benchmark_json, leaderboard_summary, summary_json
+from harness.reports.benchmark_markdown import benchmark_blocks
 from harness.reports.blocks import as_markdown
-from harness.reports.previous import Previous, against_previous
-from harness.runs.benchmark_file import BenchmarkFile, Summary, load_benchmark
 from harness.runs.config import Config
-from harness.runs.run import load_info
-from harness.runs.workspace import has_results, iteration_number, iterations, load_results
-from harness.workflows.arms import USUAL_ARMS, Arms, choose_arm, choose_baseline
+from harness.runs.formats.skill_forge import (
+    BenchmarkFile,
+    Summary,
+    has_results,
+    iteration_number,
+    iterations,
+    load_benchmark,
+    load_results,
+)
+from harness.runs.store.run import load_info
+from harness.workflows.compare import USUAL_ARMS, Arms, choose_arm, choose_baseline
 
 
 class Aggregate(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from harness.agents.leaks import Leak, Route
-from harness.agents.routes import Routes
+from harness.agents.leaks.leak import Leak, Route
+from harness.agents.leaks.routes import Routes
 from harness.errors import Exit, InfraError
 from harness.files import printable
-from harness.images.supply import Supply
-from harness.sandbox.limits import Limits
+from harness.images.supply import ImageSupply
+from harness.sandbox.settings import Limits
 from harness.tasks.task import Task, TaskSet
 
 _LIFETIME = 3600
@@ -62,8 +62,8 @@ class Audit(BaseModel):
         return [*lines, verdict + (f"; {unchecked} could not be checked" if unchecked else "")]
 
 
-def audit(tasks: TaskSet, supply: Supply, workers: int, on_task: Callable[[TaskAudit], None]) -> Audit:
-    supply.engine.sweep()
+def audit(tasks: TaskSet, supply: ImageSupply, workers: int, on_task: Callable[[TaskAudit], None]) -> Audit:
+    supply.backend.sweep()
     supply.expect(tasks.tasks)
     results = []
     pool = ThreadPoolExecutor(workers)
@@ -77,10 +77,10 @@ def audit(tasks: TaskSet, supply: Supply, workers: int, on_task: Callable[[TaskA
     return Audit(set=tasks.name, tasks=results)
 
 
-def audit_task(task: Task, supply: Supply) -> TaskAudit:
+def audit_task(task: Task, supply: ImageSupply) -> TaskAudit:
     result = TaskAudit(instance_id=task.instance_id)
     try:
-        with supply.use(task) as image, supply.engine.start(image, Limits(), lifetime=_LIFETIME) as sandbox:
+        with supply.use(task) as image, supply.backend.start(image, Limits(), lifetime=_LIFETIME) as sandbox:
             routes = Routes(sandbox, task)
             result.image = routes.leaks()
             routes.close()

@@ -5,36 +5,33 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from harness.errors import InfraError
-from harness.images.disk import LEAST_FREE, SPARE, free_space, spelled
-from harness.images.layer import BUILT_LABEL
-from harness.images.ledger import own_images
-from harness.sandbox.connect import connect
-from harness.sandbox.engine import Engine
-from harness.sandbox.limits import Limits
+from harness.images.fetcher import LEAST_FREE, SPARE, human_size
+from harness.sandbox.backend import Backend
+from harness.sandbox.registry import connect
+from harness.sandbox.settings import Limits
 
-_ENFORCED = {"MemoryLimit": "memory", "PidsLimit": "processes", "CpuCfsQuota": "CPU"}
 _LEAST_MEMORY = 4 * 2**30
 
 
-class Check(NamedTuple):
+class Diagnosis(NamedTuple):
     topic: str
     level: Literal["ok", "warning", "failed"]
     found: str
     mend: str = ""
 
 
-def examine() -> Iterator[Check]:
+def examine() -> Iterator[Diagnosis]:
     try:
-        with connect() as engine:
-            yield Check("engine", "ok", engine.name)
+        with connect() as backend:
+            yield Diagnosis("engine", "ok", backend.name)
             for check in (_containers, _limits, _disk, _cpus, _memory, _architecture):
-                yield check(engine)
+                yield check(backend)
     except InfraError as error:
-        yield Check("engine", "failed", str(error).partition(". `harness doctor`")[0], _mend_engine(str(error)))
+        yield Diagnosis("engine", "failed", str(error).partition(". `harness doctor`")[0], _mend_engine(str(error)))
     if git := shutil.which("git"):
-        yield Check("git", "ok", git)
+        yield Diagnosis("git", "ok", git)
     else:
-        yield Check("git", "warning", "not installed", "install git, which building images and the demo need")
+        yield Diagnosis("git", "warning", "not installed", "install git, which building images and the demo need")
 
 
 def _mend_engine(fault: str) -> str:
@@ -47,53 +44,55 @@ def _mend_engine(fault: str) -> str:
     return "install Docker or Podman, as with `sudo apt-get install -y podman`"
 
 
-def _containers(engine: Engine) -> Check:
+def _containers(backend: Backend) -> Diagnosis:
     """An engine can answer and yet start nothing."""
-    image = next((name for name in own_images(engine, BUILT_LABEL) if name.startswith("swe-harness/base")), None)
+    image = next((name for name in backend.images.built() if name.startswith("swe-harness/base")), None)
     if not image:
-        return Check("containers", "ok", "not tried: `harness images build --set demo` makes an image to try")
+        return Diagnosis("containers", "ok", "not tried: `harness images build --set demo` makes an image to try")
     try:
-        with engine.start(image, Limits(), lifetime=60) as box:
+        with backend.start(image, Limits(), lifetime=60) as box:
             result = box.exec("true", timeout=30)
         fault = None if result.ok else f"a command failed: {result.text}"
     except InfraError as error:
         fault = str(error)
     if fault:
-        return Check("containers", "failed", fault, "mend the engine's runtime, or try the other with HARNESS_ENGINE")
-    return Check("containers", "ok", "one started and ran a command")
+        return Diagnosis(
+            "containers", "failed", fault, "mend the engine's runtime, or try the other with HARNESS_ENGINE"
+        )
+    return Diagnosis("containers", "ok", "one started and ran a command")
 
 
-def _limits(engine: Engine) -> Check:
-    if lacking := [limit for key, limit in _ENFORCED.items() if not engine.info.get(key)]:
+def _limits(backend: Backend) -> Diagnosis:
+    if lacking := backend.capabilities.unenforced:
         mend = "enable those cgroup controllers; an engine without root needs cgroup v2, with them delegated"
-        return Check("limits", "warning", f"the engine cannot limit {', '.join(lacking)}", mend)
-    return Check("limits", "ok", "memory, processes and CPU can be limited")
+        return Diagnosis("limits", "warning", f"the engine cannot limit {', '.join(lacking)}", mend)
+    return Diagnosis("limits", "ok", "memory, processes and CPU can be limited")
 
 
-def _disk(engine: Engine) -> Check:
-    if (free := free_space(engine)) is None:
-        return Check("disk", "ok", "not measured, as the engine is on another machine")
-    found = f"{spelled(free)} free in {engine.info['DockerRootDir']}"
+def _disk(backend: Backend) -> Diagnosis:
+    if (free := backend.images.free_space()) is None:
+        return Diagnosis("disk", "ok", "not measured, as the engine is on another machine")
+    found = f"{human_size(free)} free in {backend.images.folder}"
     if free >= SPARE:
-        return Check("disk", "ok", found)
+        return Diagnosis("disk", "ok", found)
     mend = "make room, as with `harness images prune`, and run with a --disk-budget"
-    return Check("disk", "failed" if free < LEAST_FREE else "warning", found, mend)
+    return Diagnosis("disk", "failed" if free < LEAST_FREE else "warning", found, mend)
 
 
-def _cpus(engine: Engine) -> Check:
-    if (count := engine.info["NCPU"]) < 2:
-        return Check("CPUs", "warning", str(count), "give the engine more, or run with --workers 1")
-    return Check("CPUs", "ok", str(count))
+def _cpus(backend: Backend) -> Diagnosis:
+    if (count := backend.capabilities.cpus) < 2:
+        return Diagnosis("CPUs", "warning", str(count), "give the engine more, or run with --workers 1")
+    return Diagnosis("CPUs", "ok", str(count))
 
 
-def _memory(engine: Engine) -> Check:
-    if (total := engine.info["MemTotal"]) < _LEAST_MEMORY:
-        return Check("memory", "warning", spelled(total), "give the engine more, or run with fewer --workers")
-    return Check("memory", "ok", spelled(total))
+def _memory(backend: Backend) -> Diagnosis:
+    if (total := backend.capabilities.memory_bytes) < _LEAST_MEMORY:
+        return Diagnosis("memory", "warning", human_size(total), "give the engine more, or run with fewer --workers")
+    return Diagnosis("memory", "ok", human_size(total))
 
 
-def _architecture(engine: Engine) -> Check:
-    if (found := engine.info["Architecture"]) in ("x86_64", "amd64"):
-        return Check("architecture", "ok", found)
+def _architecture(backend: Backend) -> Diagnosis:
+    if (found := backend.capabilities.architecture) in ("x86_64", "amd64"):
+        return Diagnosis("architecture", "ok", found)
     mend = "grade on an x86-64 engine through DOCKER_HOST, or build images here with `harness images build`"
-    return Check("architecture", "warning", f"{found}: the official images are x86-64, and run emulated", mend)
+    return Diagnosis("architecture", "warning", f"{found}: the official images are x86-64, and run emulated", mend)

@@ -1,67 +1,53 @@
 """Grades predictions into a run folder, taking up where an earlier run of the same command stopped."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field
-
 from harness.errors import InputError
-from harness.runs.batch import resume, run_trials
-from harness.runs.durations import longest_first, record_durations
-from harness.runs.folder import open_run
+from harness.runs.driver import ProgressListener, resume, run_trials
 from harness.runs.identity import Difference, describe_run, differences, fingerprint
-from harness.runs.plan import plan_arms, plan_trials
+from harness.runs.plan import longest_first, plan_arms, plan_trials, record_durations
 from harness.runs.pools.pool import open_pool
-from harness.runs.records import RunInfo
-from harness.runs.run import Run, load_run
-from harness.runs.shards import share
-from harness.runs.trial import PlannedTrial
-from harness.runs.watcher import Watcher
-from harness.runs.worker import WorkerSettings
+from harness.runs.settings import RunSettings
+from harness.runs.shards import take_shard
+from harness.runs.store.folder import open_run
+from harness.runs.store.records import RunInfo
+from harness.runs.store.run import Run, load_run
+from harness.runs.trial import Trial
 from harness.tasks.predictions import Submission
 from harness.tasks.task import TaskSet
+
+_log = logging.getLogger(__name__)
 
 MAX_TRIALS = 2_000_000
 
 
-class EvalSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    worker: WorkerSettings = Field(default_factory=WorkerSettings)
-    repeat: int = Field(1, ge=1)
-    cache: bool = True
-    ray: str | None = None
-    shard: tuple[int, int] | None = None
-    """(I, N): only the I-th of N parts, counted from 1."""
-    out: Path | None = None
-    """By default a folder under runs/, named after all that is graded."""
-
-
 def evaluate(
-    tasks: TaskSet, submissions: Sequence[Submission], settings: EvalSettings, watcher: Watcher | None = None
+    tasks: TaskSet, submissions: Sequence[Submission], settings: RunSettings, watcher: ProgressListener | None = None
 ) -> Run:
-    watcher = watcher or Watcher()
+    watcher = watcher or ProgressListener()
     if len(tasks.tasks) * len(submissions) * settings.repeat > MAX_TRIALS:
         raise InputError(f"a run holds at most {MAX_TRIALS:,} trials")
     arms = plan_arms(tasks, submissions, settings.repeat)
-    whole = describe_run("eval", tasks, arms, settings.worker.grading, settings.worker.images)
-    tasks, info = share(tasks, whole, settings.shard)
-    trials = plan_trials(longest_first(tasks.tasks), submissions, info, repeat=settings.repeat, cache=settings.cache)
-    _tell_of_the_plan(tasks, submissions, settings, watcher)
-    return carry_out(tasks, info, trials, settings, watcher)
+    whole = describe_run("eval", tasks, arms, settings)
+    tasks, info = take_shard(tasks, whole, settings.shard)
+    trials = plan_trials(longest_first(tasks.tasks), submissions, info, settings)
+    _tell_of_the_plan(tasks, submissions, settings)
+    return run_plan(tasks, info, trials, settings, watcher)
 
 
-def carry_out(
-    tasks: TaskSet, info: RunInfo, trials: Sequence[PlannedTrial], settings: EvalSettings, watcher: Watcher
+def run_plan(
+    tasks: TaskSet, info: RunInfo, trials: Sequence[Trial], settings: RunSettings, watcher: ProgressListener
 ) -> Run:
     out = settings.out or _default_folder(info, settings)
-    with open_pool(settings.worker, watcher.say, ray=settings.ray) as pool:
+    with open_pool(settings) as pool:
         info.environment.limits = pool.limits
         images = pool.images(tasks.tasks) if (out / "run.json").exists() else {}
-        with open_run(out, info, watcher.say, differing=partial(_differences, info, images)) as folder:
+        with open_run(out, info, differing=partial(_differences, info, images)) as folder:
             try:
                 run_trials(folder, resume(folder, trials, images, watcher), pool, watcher)
             finally:
@@ -76,28 +62,24 @@ def _differences(info: RunInfo, images: Mapping[str, set[str]], earlier: RunInfo
     return differences(earlier, info)
 
 
-def _tell_of_the_plan(
-    tasks: TaskSet, submissions: Sequence[Submission], settings: EvalSettings, watcher: Watcher
-) -> None:
+def _tell_of_the_plan(tasks: TaskSet, submissions: Sequence[Submission], settings: RunSettings) -> None:
     for file in submissions:
         if file.outside:
-            watcher.say(
-                f"{file.source}: {len(file.outside)} prediction(s) for ids outside the set: {_few(file.outside)}"
-            )
+            _log.info(f"{file.source}: {len(file.outside)} prediction(s) for ids outside the set: {_few(file.outside)}")
     needy = [task.instance_id for task in tasks.tasks if task.hosts]
-    network = settings.worker.grading.network
+    network = settings.grading.network
     if network == "always":
-        watcher.say("Every task gets the engine's whole network")
+        _log.info("Every task gets the engine's whole network")
     elif needy:
         given = "only the hosts that they name" if network == "auto" else "none"
-        watcher.say(f"{len(needy)} task(s) need a network and get {given}: {_few(needy)}")
+        _log.info(f"{len(needy)} task(s) need a network and get {given}: {_few(needy)}")
 
 
 def _few(ids: Sequence[str]) -> str:
     return ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")
 
 
-def _default_folder(info: RunInfo, settings: EvalSettings) -> Path:
+def _default_folder(info: RunInfo, settings: RunSettings) -> Path:
     """The same for the same work, so that it resumes. A finished run is not what --no-cache or --repeat asks for."""
     names = "-".join([Path(info.set.name).stem, *(arm.name for arm in info.arms)])
     stem = f"{re.sub(r'[^A-Za-z0-9]+', '-', names)[:60].strip('-')}-{fingerprint(info)[:8]}"

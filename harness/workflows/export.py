@@ -7,10 +7,10 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.files import write_atomic
 from harness.grading.status import Status
-from harness.runs.official_logs import read_stored, trial_path
-from harness.runs.records import Arm, RunInfo, Trial
-from harness.runs.result import PATCH_FILE
-from harness.runs.run import Run, load_run
+from harness.runs.formats.official_logs import read_stored, trial_path
+from harness.runs.store.records import Arm, RunInfo, TrialRecord
+from harness.runs.store.result import PATCH_FILE
+from harness.runs.store.run import Run, load_run
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _gaps_in_the_plan(info: RunInfo) -> list[str]:
     return gaps
 
 
-def _submitted(run: Run, row: Trial) -> bytes | None:
+def _submitted(run: Run, row: TrialRecord) -> bytes | None:
     """The arm's answer, if there is one. An agent that failed submitted nothing, so its patch is empty."""
     if row.status is Status.AGENT_FAILED:
         return b""

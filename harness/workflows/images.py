@@ -1,21 +1,21 @@
 """Builds, pulls, pins and removes a set's images."""
 
+import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import HarnessError, InfraError, InputError
-from harness.images.lock import Pin, read_lock, write_lock
-from harness.images.names import Names
-from harness.images.prune import removable
+from harness.images.ledger import removable
+from harness.images.names import ImageNames
 from harness.images.pull import Puller
-from harness.images.settings import ImageSettings
-from harness.images.supply import Supply
-from harness.sandbox.connect import connect
+from harness.images.settings import ImageSettings, Pin, read_lock, write_lock
+from harness.images.supply import ImageSupply
+from harness.sandbox.registry import connect
 from harness.tasks.task import Task
 
-Say = Callable[[str], None]
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -29,32 +29,33 @@ class Fetched:
         return self.asked - self.here - len(self.failures)
 
 
-def build_images(tasks: Sequence[Task], settings: ImageSettings, say: Say) -> Fetched:
+def build_images(tasks: Sequence[Task], settings: ImageSettings) -> Fetched:
     if not (built := [task for task in tasks if task.recipe]):
         raise InputError("no task of this set has a recipe to build from: use `harness images pull`")
-    return _fetch(built, settings, say)
+    return _fetch(built, settings)
 
 
-def pull_images(tasks: Sequence[Task], settings: ImageSettings, say: Say) -> Fetched:
-    return _fetch(_pulled(tasks), settings, say)
+def pull_images(tasks: Sequence[Task], settings: ImageSettings) -> Fetched:
+    return _fetch(_pulled(tasks), settings)
 
 
-def lock_images(tasks: Sequence[Task], settings: ImageSettings, out: Path, say: Say) -> int:
+def lock_images(tasks: Sequence[Task], settings: ImageSettings, out: Path) -> int:
     """Pins the images that are here as they are, and the others as the registry has them. Returns how many."""
     pins = read_lock(out) if out.exists() else {}
     settings = settings.model_copy(update={"lock": None})
-    names = Names(settings)
+    names = ImageNames(settings)
     images = {names.listed(task): task for task in _pulled(tasks)}
     with (
         ThreadPoolExecutor(settings.pull_workers) as pool,
-        connect() as engine,
-        Supply(engine, settings, say) as supply,
+        connect() as backend,
+        ImageSupply(backend, settings) as supply,
     ):
-        puller = Puller(engine, settings, say, engine.closed.is_set)
+        puller = Puller(backend.images, settings, backend.cancellation.closed.is_set)
 
         def pin(task: Task) -> Pin:
-            if not supply.present(task) and not engine.name.startswith("Podman"):
-                return Pin(digest=puller.digest(supply.name(task)))
+            digest = None if supply.present(task) else puller.digest(supply.name(task))
+            if digest:
+                return Pin(digest=digest)
             with supply.use(task) as image:
                 return supply.pin(task, image)
 
@@ -62,13 +63,15 @@ def lock_images(tasks: Sequence[Task], settings: ImageSettings, out: Path, say: 
     return len(images)
 
 
-def prune_images(tasks: Sequence[Task] | None, settings: ImageSettings, say: Say, *, dry_run: bool) -> tuple[int, int]:
+def prune_images(
+    tasks: Sequence[Task] | None, settings: ImageSettings, say: Callable[[str], None], *, dry_run: bool
+) -> tuple[int, int]:
     """Removes this tool's images, or those of `tasks` among them. Returns how many went and how many stay."""
-    with connect() as engine, Supply(engine, settings) as supply:
+    with connect() as backend, ImageSupply(backend, settings) as supply:
         only = None if tasks is None else set(filter(None, map(supply.present, tasks)))
         if not dry_run:
-            engine.sweep()
-        found, kept = removable(engine, only), 0
+            backend.sweep()
+        found, kept = removable(backend.images, only), 0
         for image in found:
             try:
                 if not dry_run:
@@ -86,8 +89,8 @@ def _pulled(tasks: Sequence[Task]) -> list[Task]:
     return pulled
 
 
-def _fetch(tasks: Sequence[Task], settings: ImageSettings, say: Say) -> Fetched:
-    with connect() as engine, Supply(engine, settings, say) as supply:
+def _fetch(tasks: Sequence[Task], settings: ImageSettings) -> Fetched:
+    with connect() as backend, ImageSupply(backend, settings) as supply:
         images = list({supply.name(task): task for task in tasks}.values())
         supply.expect(images)
         failures = supply.settle()
@@ -95,5 +98,5 @@ def _fetch(tasks: Sequence[Task], settings: ImageSettings, say: Say) -> Fetched:
             try:
                 supply.relay_image()
             except InfraError as error:
-                say(f"warning: {error}")
+                _log.warning(error)
         return Fetched(len(images), sum(bool(supply.present(task)) for task in images), failures)

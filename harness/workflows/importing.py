@@ -10,14 +10,14 @@ from harness.analysis.wording import count, rate_range
 from harness.errors import InputError
 from harness.files import shown_path
 from harness.grading.status import Status
-from harness.reports.text import one_line, terminal_table
-from harness.runs.folder import open_run
-from harness.runs.records import PUBLISHED, Arm, Rule, RunInfo, SetInfo, Trial
-from harness.runs.result import failures
-from harness.runs.run import Run, load_run
-from harness.runs.workspace import Results
+from harness.reports.blocks import one_line, terminal_table
+from harness.runs.formats.published import ABSENT, NOT_COVERED, PublishedResults, PublishedVerdict, read_attempts
+from harness.runs.formats.skill_forge import LoadedRun
+from harness.runs.store.folder import open_run
+from harness.runs.store.records import PUBLISHED, Arm, Rule, RunInfo, SetInfo, TrialRecord
+from harness.runs.store.result import failures
+from harness.runs.store.run import Run, load_run
 from harness.tasks.sets import load_set
-from harness.workflows.published import ABSENT, NOT_COVERED, Attempt, Verdict, read_attempts
 
 MAX_TRIALS = 2_000_000
 _NAMELESS = {"results", "summary", "report", "per_instance_details"}
@@ -63,7 +63,7 @@ def import_run(
 
 def describe_import(run: Run) -> str:
     tasks, rows = len(run.info.set.tasks), []
-    for scores in arm_scores(Results(run)):
+    for scores in arm_scores(LoadedRun(run)):
         arm, tally = scores.arm, f"{scores.resolved:,} of {scores.requested:,}"
         published = "" if arm.published_percent is None else f"{arm.published_percent}%"
         rows.append([arm.name, str(arm.trials), tally, rate_range(scores.low, scores.high), published])
@@ -100,14 +100,14 @@ def _rules_differ(run: Run) -> bool:
     return any(row.leaderboard_resolved not in (None, row.resolved) for row in run.trials)
 
 
-def _within(attempt: Attempt, known: set[str]) -> Attempt:
+def _within(attempt: PublishedResults, known: set[str]) -> PublishedResults:
     """A summary of one shard, or of a few chosen tasks, says nothing of the others."""
     if attempt.total is not None and attempt.total < len(known):
         return replace(attempt, unlisted=NOT_COVERED) if attempt.unlisted is ABSENT else attempt
     return attempt
 
 
-def _arms(files: Sequence[Path], labels: Labels, systems: Sequence[str]) -> dict[str, list[Attempt]]:
+def _arms(files: Sequence[Path], labels: Labels, systems: Sequence[str]) -> dict[str, list[PublishedResults]]:
     by_file = {file: read_attempts(file) for file in files}
     attempts = [attempt for found in by_file.values() for attempt in found]
     if sum(file.name == "report.json" for file in files) > 1 and _each_its_own_task(attempts):
@@ -116,7 +116,7 @@ def _arms(files: Sequence[Path], labels: Labels, systems: Sequence[str]) -> dict
         named = list(dict.fromkeys(attempt.system for attempt in attempts if attempt.system))
         chosen = {_system(wanted, named) for wanted in systems}
         attempts = [attempt for attempt in attempts if attempt.system in chosen]
-    arms: dict[str, list[Attempt]] = {}
+    arms: dict[str, list[PublishedResults]] = {}
     own_file = next((file for file in files if any(not one.system for one in by_file[file])), files[0])
     for attempt in attempts:
         arms.setdefault(attempt.system or _file_name(own_file), []).append(attempt)
@@ -125,7 +125,7 @@ def _arms(files: Sequence[Path], labels: Labels, systems: Sequence[str]) -> dict
     return {labels.name or name: found for name, found in arms.items()}
 
 
-def _each_its_own_task(attempts: Sequence[Attempt]) -> bool:
+def _each_its_own_task(attempts: Sequence[PublishedResults]) -> bool:
     return all(len(one.verdicts) == 1 for one in attempts) and len({min(one.verdicts) for one in attempts}) > 1
 
 
@@ -145,7 +145,7 @@ def _file_name(file: Path) -> str:
     return next((name for name in names if name and name not in _NAMELESS), "imported")
 
 
-def _arm(name: str, attempts: Sequence[Attempt], labels: Labels, known: set[str]) -> Arm:
+def _arm(name: str, attempts: Sequence[PublishedResults], labels: Labels, known: set[str]) -> Arm:
     warnings = [warning for attempt in attempts for warning in _mismatches(attempt, known)]
     published = labels.published_percent
     # A figure published for more tasks, or for one trial of several, is not a figure for this run.
@@ -163,7 +163,7 @@ def _arm(name: str, attempts: Sequence[Attempt], labels: Labels, known: set[str]
     )
 
 
-def _mismatches(attempt: Attempt, known: set[str]) -> Iterator[str]:
+def _mismatches(attempt: PublishedResults, known: set[str]) -> Iterator[str]:
     source = shown_path(Path(attempt.source))
     if outside := sorted(attempt.verdicts.keys() - known):
         yield f"left out {count(len(outside), 'id')} outside the set, such as {outside[0][:200]} ({source})"
@@ -173,11 +173,11 @@ def _mismatches(attempt: Attempt, known: set[str]) -> Iterator[str]:
         yield f"no verdict for {count(missing, 'task')}, counted as not resolved ({source})"
 
 
-def _trial(arm: str, number: int, instance_id: str, verdict: Verdict) -> Trial:
+def _trial(arm: str, number: int, instance_id: str, verdict: PublishedVerdict) -> TrialRecord:
     resolved = verdict.status is Status.RESOLVED if verdict.status.policy.graded else None
     fields = verdict._asdict() | {"resolved": resolved, "leaderboard_resolved": resolved}
     if verdict.failed_tests:
         fields |= failures(verdict.failed_tests)
     if resolved:
         fields |= {"proved": False, "no_proof": "its verdict was reached elsewhere"}
-    return Trial(instance_id=instance_id, arm=arm, trial=number, **fields)
+    return TrialRecord(instance_id=instance_id, arm=arm, trial=number, **fields)

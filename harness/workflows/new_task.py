@@ -10,26 +10,27 @@ from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
 
-from harness.agents.statement import without_fix
+from harness.agents.leaks.statement import without_fix
 from harness.errors import InputError
 from harness.files import read_text, write_atomic
 from harness.grading.evidence import Ending, Evidence
-from harness.grading.execution import Attempt
 from harness.grading.layout import looks_like_test
 from harness.grading.parsers.outcome import Outcome
 from harness.grading.parsers.registry import get_parser
-from harness.grading.verdict import FAILING, Verdict, judge, judge_truly, reported
-from harness.images.build import BuildFailed, image_name
+from harness.grading.phases.execution import Attempt
+from harness.grading.verdict import FAILING, Verdict, judge_by_leaderboard, judge_by_tests, reported
 from harness.redaction import without_password
-from harness.runs.validity import flaws
 from harness.runs.worker import Worker
-from harness.tasks.changes import changes
+from harness.sandbox.protocol import BuildFailed
+from harness.sandbox.registry import built_image_name
 from harness.tasks.commits import Commit, read_commits
+from harness.tasks.formats.eval_script import as_argument, eval_script
+from harness.tasks.formats.swebench import row_from_task
+from harness.tasks.patch import changes
 from harness.tasks.recipe import Environment, Recipe, recipe_to_row
 from harness.tasks.records import read_records
-from harness.tasks.rows import row_from_task
-from harness.tasks.script import as_argument, eval_script
 from harness.tasks.task import END_MARKER, Task
+from harness.workflows.validate import flaws
 
 PYTHON = Environment(python="3.11", pip_packages=("pytest",), install=("python -m pip install -e .",))
 PYTEST = "pytest -rA --continue-on-collection-errors {files}"
@@ -67,7 +68,7 @@ class Project:
 
 
 @dataclass(frozen=True)
-class Made:
+class CommitResult:
     commit: Commit
     task: Task | None
     note: str
@@ -77,7 +78,9 @@ class _Rejected(Exception):
     pass
 
 
-def new_tasks(project: Project, revisions: Sequence[str], out: Path, worker: Worker, repeat: int) -> Iterator[Made]:
+def new_tasks(
+    project: Project, revisions: Sequence[str], out: Path, worker: Worker, repeat: int
+) -> Iterator[CommitResult]:
     """Adds a row to `out` for each commit that makes a valid task. Raises InfraError for an engine's fault."""
     rows = read_text(out).rstrip() if out.exists() else ""
     known = {record.instance_id for record in read_records(out)} if rows else set()
@@ -85,15 +88,15 @@ def new_tasks(project: Project, revisions: Sequence[str], out: Path, worker: Wor
         try:
             draft = _draft(project, commit)
             if draft.instance_id in known:
-                yield Made(commit, draft, f"already in {out}")
+                yield CommitResult(commit, draft, f"already in {out}")
                 continue
             task, dropped = _with_test_lists(draft, worker, repeat)
         except _Rejected as cause:
-            yield Made(commit, None, str(cause))
+            yield CommitResult(commit, None, str(cause))
             continue
         rows = f"{rows}\n{json.dumps(_row(task, out))}".lstrip()
         write_atomic(out, f"{rows}\n".encode(errors="backslashreplace"))  # as bytes: a masked patch would not apply
-        yield Made(commit, task, _note(commit, task, dropped))
+        yield CommitResult(commit, task, _note(commit, task, dropped))
 
 
 def _note(commit: Commit, task: Task, dropped: list[str]) -> str:
@@ -163,11 +166,11 @@ def _with_test_lists(draft: Task, worker: Worker, repeat: int) -> tuple[Task, li
     if not fixed:
         raise _Rejected("; ".join(["no test fails before it and passes after it", *dropped]))
     held = tuple(test for test in steady if before[0].get(test) is Outcome.PASSED)
-    task = draft.model_copy(update={"fail_to_pass": fixed, "pass_to_pass": held, "image": image_name(draft)})
+    task = draft.model_copy(update={"fail_to_pass": fixed, "pass_to_pass": held, "image": built_image_name(draft)})
     for patch, side in runs.items():
-        verdicts = [judge(task, evidence) for evidence in side]
+        verdicts = [judge_by_leaderboard(task, evidence) for evidence in side]
         if strict:
-            verdicts += [judge_truly(task, evidence) for evidence in side]
+            verdicts += [judge_by_tests(task, evidence) for evidence in side]
         if found := [flaw for verdict in verdicts for flaw in flaws(task, verdict, gold=bool(patch))]:
             raise _Rejected(found[0])
     return task, dropped
@@ -178,7 +181,9 @@ def _misread(draft: Task, names: Sequence[str], runs: Sequence[Evidence]) -> lis
     every = draft.model_copy(update={"fail_to_pass": tuple(names)})
     found: set[str] = set()
     for evidence in runs if names else ():
-        official, true = (_passing(verdict) for verdict in (judge(every, evidence), judge_truly(every, evidence)))
+        official, true = (
+            _passing(verdict) for verdict in (judge_by_leaderboard(every, evidence), judge_by_tests(every, evidence))
+        )
         found |= official ^ true
     return sorted(found)
 

@@ -8,21 +8,22 @@ from pathlib import Path
 
 from harness.errors import InfraError, InputError
 from harness.grading.evidence import Evidence, Facts
-from harness.grading.grader import Graded, assess
 from harness.grading.parsers.registry import get_parser
 from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import Status
-from harness.grading.verdict import RULE_VERSION, judge, without_tests
-from harness.runs.folder import arm_folders, open_run, stored_trial, trial_folder
+from harness.grading.verdict import RULE_VERSION, judge_by_leaderboard, without_tests
+from harness.grading.verifiers.protocol import Graded
+from harness.grading.verifiers.tests import assess
+from harness.runs.formats.official_logs import LogFolder, find_logs, read_report, read_stored, trial_path
+from harness.runs.formats.skill_forge import ASSERTIONS
 from harness.runs.identity import parser_of
-from harness.runs.official_logs import LogFolder, find_logs, read_report, read_stored, trial_path
-from harness.runs.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, Trial
-from harness.runs.result import LOG_FILE, PATCH_FILE, TRIAL_FILE, TrialResult, evidence_names, trial_result
-from harness.runs.run import Run, load_run
+from harness.runs.store.folder import arm_folders, open_run, stored_trial, trial_folder
+from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, TrialRecord
+from harness.runs.store.result import LOG_FILE, PATCH_FILE, TRIAL_FILE, TrialResult, evidence_names, trial_result
+from harness.runs.store.run import Run, load_run
 from harness.runs.worker import ungraded
-from harness.runs.workspace import ASSERTIONS
 from harness.tasks.task import Task, TaskSet
-from harness.workflows.stored_evidence import CHANGED_TESTS, History, damage, history, left_open, unanswered
+from harness.workflows.stored_evidence import CHANGED_TESTS, StoredTask, damage, history, left_open, unanswered
 
 _KEPT = {
     "arm", "trial", "seconds", "tokens", "cost", "steps", "skill_used", "cached", "image", "network", "reached",
@@ -33,16 +34,16 @@ _WITHOUT_TESTS = (Status.NO_PREDICTION, Status.EMPTY_PATCH, Status.AGENT_FAILED)
 
 
 @dataclass(frozen=True)
-class Change:
+class VerdictChange:
     before: str
-    now: Trial
+    now: TrialRecord
     """By the rule that `before` follows."""
 
 
 @dataclass(frozen=True)
 class Regraded:
     run: Run
-    changes: list[Change]
+    changes: list[VerdictChange]
     by_leaderboard: bool
     """The stored run has another rule than this one, so the changes are in the verdict that both have."""
     outside: int
@@ -92,7 +93,7 @@ def _our_run(old: Run, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     past = {task.instance_id: history(task, stored, folders[task.instance_id]) for stored, task in shared}
     by_leaderboard = info.rule.name != old.info.rule.name
 
-    def results() -> Iterator[tuple[TrialResult, Change | None]]:
+    def results() -> Iterator[tuple[TrialResult, VerdictChange | None]]:
         for row in rows:
             result = _again(old, row, tasks.by_id[row.instance_id], past[row.instance_id], strict)
             yield result, _change(row, result.row, by_leaderboard)
@@ -108,13 +109,13 @@ def _rule(stored: Rule, strict: bool) -> Rule:
     return stored.model_copy(update=fields)
 
 
-def _change(before: Trial, now: Trial, by_leaderboard: bool) -> Change | None:
+def _change(before: TrialRecord, now: TrialRecord, by_leaderboard: bool) -> VerdictChange | None:
     if not by_leaderboard:
-        return None if before.status is now.status else Change(before.status, now)
+        return None if before.status is now.status else VerdictChange(before.status, now)
     if before.leaderboard_resolved == now.leaderboard_resolved:
         return None
     was_unknown = before.leaderboard_resolved is None and before.resolved is not None
-    return Change("unknown" if was_unknown else before.by_leaderboard().status, now.by_leaderboard())
+    return VerdictChange("unknown" if was_unknown else before.by_leaderboard().status, now.by_leaderboard())
 
 
 def _described(task: Task, stored: TaskInfo | None = None) -> TaskInfo:
@@ -123,7 +124,7 @@ def _described(task: Task, stored: TaskInfo | None = None) -> TaskInfo:
     return TaskInfo.of(task).model_copy(update=met | {"parser": parser_of(task)})
 
 
-def _again(run: Run, row: Trial, task: Task, past: History, strict: bool) -> TrialResult:
+def _again(run: Run, row: TrialRecord, task: Task, past: StoredTask, strict: bool) -> TrialResult:
     folder = trial_path(run, row.folder) if row.folder else None
     patch = read_stored(folder / PATCH_FILE) if folder else None
     graded = _graded_again(run, row, task, past, patch or b"", strict)
@@ -142,7 +143,7 @@ def _again(run: Run, row: Trial, task: Task, past: History, strict: bool) -> Tri
     return result.with_row(findings=[*result.row.findings, *risks])
 
 
-def _graded_again(run: Run, row: Trial, task: Task, past: History, patch: bytes, strict: bool) -> Graded:
+def _graded_again(run: Run, row: TrialRecord, task: Task, past: StoredTask, patch: bytes, strict: bool) -> Graded:
     """An ungraded result carries no evidence, so that no later regrade can take it for that of today's tests."""
     folder = trial_path(run, row.folder) if row.folder else None
     stored = stored_trial(folder) if folder else None
@@ -174,10 +175,10 @@ def _stored_evidence(run: Run, folder: Path, facts: Facts) -> Evidence | None:
     return None if log is None else Evidence(facts, log, junit, {}, submitted_log, submitted_junit)
 
 
-def _cannot_decide(task: Task, past: History, row: Trial, patch: bytes, second: Evidence) -> bool:
+def _cannot_decide(task: Task, past: StoredTask, row: TrialRecord, patch: bytes, second: Evidence) -> bool:
     """Of the run as submitted. Without it only the leaderboard's verdict is lost."""
     damaged = damage(task, second, had_results=bool(row.leaderboard_resolved))
-    return bool(damaged or left_open(task, past.task, patch, second, judge(task, second)))
+    return bool(damaged or left_open(task, past.task, patch, second, judge_by_leaderboard(task, second)))
 
 
 def _ungraded(cause: str) -> Graded:
@@ -196,7 +197,7 @@ def _logs(source: Path, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     described = SetInfo.from_infos(tasks.name, [_described(task) for task in tasks.tasks])
     info = RunInfo(kind="regrade", set=described, arms=arms, rule=rule)
 
-    def results() -> Iterator[tuple[TrialResult, Change | None]]:
+    def results() -> Iterator[tuple[TrialResult, VerdictChange | None]]:
         for arm in arms:
             for task in tasks.tasks:
                 yield _from_log(inside.get((arm.name, task.instance_id)), task, arm.name, strict)
@@ -204,7 +205,7 @@ def _logs(source: Path, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     return Regraded(*_write(out, info, results()), strict, len(found) - len(inside))
 
 
-def _from_log(log: LogFolder | None, task: Task, arm: str, strict: bool) -> tuple[TrialResult, Change | None]:
+def _from_log(log: LogFolder | None, task: Task, arm: str, strict: bool) -> tuple[TrialResult, VerdictChange | None]:
     if not log:
         result = trial_result(task, None, Graded(without_tests(Status.NO_PREDICTION)), arm=arm, trial=1)
         return TrialResult(result.row), None
@@ -214,7 +215,7 @@ def _from_log(log: LogFolder | None, task: Task, arm: str, strict: bool) -> tupl
     was_resolved, now = log.was_resolved(), result.row.by_leaderboard()
     if was_resolved == bool(now.resolved):
         return result, None
-    return result, Change(Status.RESOLVED if was_resolved else Status.UNRESOLVED, now)
+    return result, VerdictChange(Status.RESOLVED if was_resolved else Status.UNRESOLVED, now)
 
 
 def _graded_from_log(log: LogFolder, task: Task, patch: bytes, strict: bool) -> Graded:
@@ -230,7 +231,9 @@ def _graded_from_log(log: LogFolder, task: Task, patch: bytes, strict: bool) -> 
     return Graded(replace(verdict, leaderboard_resolved=None) if outage else verdict, evidence)
 
 
-def _write(out: Path, info: RunInfo, results: Iterable[tuple[TrialResult, Change | None]]) -> tuple[Run, list[Change]]:
+def _write(
+    out: Path, info: RunInfo, results: Iterable[tuple[TrialResult, VerdictChange | None]]
+) -> tuple[Run, list[VerdictChange]]:
     folders, changes = arm_folders(arm.name for arm in info.arms), []
     with open_run(out, info) as folder:
         folder.begin([])

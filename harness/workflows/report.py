@@ -12,12 +12,12 @@ from pydantic import BaseModel, ValidationError
 
 from harness.errors import InputError, first_problem
 from harness.files import read_text, write_atomic
-from harness.reports.exports import as_csv, as_junit
-from harness.reports.figures import Report
-from harness.reports.page import as_html
-from harness.reports.prose import as_markdown, as_terminal
-from harness.reports.summarize import ended_table, summarize
-from harness.runs.run import Run, load_run
+from harness.reports.run.exports import as_csv, as_junit
+from harness.reports.run.figures import Report
+from harness.reports.run.page import as_html
+from harness.reports.run.summarize import ended_table, summarize
+from harness.reports.run.text import as_markdown, as_terminal
+from harness.runs.store.run import Run, load_run
 
 MAX_ITERATIONS = 20
 SUFFIXES = {"terminal": ".txt", "json": ".json", "markdown": ".md", "junit": ".xml", "csv": ".csv", "html": ".html"}

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from harness.grading import fail_fast
-from harness.grading.evidence import Evidence, Scrutiny
+from harness.grading.evidence import Evidence, StrictFindings
+from harness.grading.layout import protected_paths
 from harness.grading.parsers.outcome import Outcome
-from harness.grading.protected import protected_paths
+from harness.grading.phases import runner
 from harness.grading.verdict import Verdict, reported
-from harness.runs.official_logs import read_report
-from harness.runs.records import TaskInfo, Trial
+from harness.runs.formats.official_logs import read_report
+from harness.runs.store.records import TaskInfo, TrialRecord
 from harness.tasks.task import END_MARKER, START_MARKER, Task
 
 CHANGED_TESTS = "the task's tests have changed since this trial ran"
@@ -32,7 +32,7 @@ class _TestsStatus(BaseModel):
     PASS_TO_PASS: _Results
 
 
-class History(NamedTuple):
+class StoredTask(NamedTuple):
     """What a stored run tells of a task as it then was."""
 
     task: Task
@@ -41,21 +41,21 @@ class History(NamedTuple):
     """Why its logs may be of other tests. Empty if they are of today's."""
 
 
-def history(task: Task, stored: TaskInfo, folders: Iterable[Path]) -> History:
+def history(task: Task, stored: TaskInfo, folders: Iterable[Path]) -> StoredTask:
     """`folders` are those of the task's trials, whose reports hold the lists that they were graded by."""
     if stored.digest == task.digest:
-        return History(task)
+        return StoredTask(task)
     statuses = (_tests_status(folder, task) for folder in folders)
     lists = next(filter(None, statuses), None)
     earlier = _with_lists(task, (), ())
     if lists:
         earlier = _with_lists(task, _all(lists.FAIL_TO_PASS), _all(lists.PASS_TO_PASS))
     if stored.tests is not None:
-        return History(earlier, "" if stored.tests == TaskInfo.of(task).tests else CHANGED_TESTS)
+        return StoredTask(earlier, "" if stored.tests == TaskInfo.of(task).tests else CHANGED_TESTS)
     # Early releases kept one hash of the tests and their lists together.
     if lists and any(variant.digest == stored.digest for variant in _as_reported(task, lists)):
-        return History(earlier)
-    return History(
+        return StoredTask(earlier)
+    return StoredTask(
         earlier, "the task has changed since this trial ran, and its run does not show that the tests stayed"
     )
 
@@ -76,14 +76,14 @@ def damage(task: Task, evidence: Evidence, *, had_results: bool) -> str:
 
 def left_open(task: Task, earlier: Task, patch: bytes, evidence: Evidence, verdict: Verdict) -> str:
     """What a fresh trial would have done otherwise under today's lists, if that can change the verdict."""
-    if evidence.facts.stopped_at_failure and not fail_fast.decides(task, evidence):
+    if evidence.facts.stopped_at_failure and not runner.decides(task, evidence):
         return "--fail-fast stopped the tests before the verdict under these test lists was known"
     if verdict.outcomes and protected_paths(task, patch) != protected_paths(earlier, patch):
         return "the patch changes a test file that only one of the old and new test lists protects"
     return ""
 
 
-def unanswered(task: Task, earlier: Task, row: Trial, found: Scrutiny, verdict: Verdict) -> str:
+def unanswered(task: Task, earlier: Task, row: TrialRecord, found: StrictFindings, verdict: Verdict) -> str:
     """What stands against a trial that now reads as resolved, and only a container could clear."""
     if found.forged or found.unproved:
         return "it passes by these test lists, but its container did not bear out a pass that its log reports"

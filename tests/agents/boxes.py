@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import pyarrow
 
-from harness.sandbox.archive import File, pack
-from harness.sandbox.limits import Limits
-from harness.tasks.script import eval_script
+from harness.sandbox.settings import Limits
+from harness.tar import File, pack
+from harness.tasks.formats.eval_script import eval_script
 from harness.tasks.task import Task
 
 CODE = '''"""Prices of a little shop."""

@@ -2,7 +2,7 @@ import pytest
 
 from harness.agents.box import open_box
 from harness.errors import InfraError
-from harness.sandbox.limits import Limits
+from harness.sandbox.settings import Limits
 from harness.tasks.patch import touched_paths
 
 

@@ -4,17 +4,18 @@ import json
 
 import pytest
 
-from harness.agents.box import BoxWrecked, open_plain_box
+from harness.agents.box import open_box
+from harness.agents.snapshot import BoxWrecked
 from harness.errors import InfraError
 from harness.grading.settings import GradingSettings
-from harness.runs.config import Assertion, Eval
-from harness.runs.evals import EvalCase
-from harness.runs.run import load_run
-from harness.runs.work import Answer
-from harness.runs.worker import WorkerSettings, open_worker
-from harness.sandbox.limits import Limits
+from harness.grading.verifiers.protocol import Answer
+from harness.runs.settings import RunSettings
+from harness.runs.store.run import load_run
+from harness.runs.worker import open_worker
+from harness.sandbox.settings import Limits
+from harness.tasks.verification import Assertion
 from tests.fault_proxy import Fault, FaultProxy
-from tests.projects import diff, write_set
+from tests.projects import diff, with_assertions, write_set
 from tests.support import harness
 
 CARELESS = """
@@ -44,7 +45,7 @@ def test_an_agent_that_swallows_our_fault_is_not_scored_on_it(engine, sums, tmp_
 )
 def test_an_agent_cannot_make_its_failure_ours(engine, sums, command):
     with (
-        open_plain_box(engine, sums.image, sums, {}, Limits(disk_mb=32), lifetime=600) as box,
+        open_box(engine, sums.image, sums.model_copy(update={"inputs": {}}), Limits(disk_mb=32), lifetime=600) as box,
         pytest.raises(BoxWrecked),
     ):
         box.exec(command, timeout=300)
@@ -53,7 +54,10 @@ def test_an_agent_cannot_make_its_failure_ours(engine, sums, command):
 
 
 def test_a_box_that_is_removed_from_outside_is_ours(engine, sums):
-    with open_plain_box(engine, sums.image, sums, {}, Limits(), lifetime=600) as box, pytest.raises(InfraError):
+    with (
+        open_box(engine, sums.image, sums.model_copy(update={"inputs": {}}), Limits(), lifetime=600) as box,
+        pytest.raises(InfraError),
+    ):
         engine.api.remove_container(box.sandbox.id, force=True)
         box.patch()
 
@@ -69,7 +73,7 @@ def test_a_box_that_is_removed_from_outside_is_ours(engine, sums):
 )
 def test_an_assertion_runs_the_agents_code_at_the_agents_risk(sums, code, status):
     check = Assertion(name="it", command="sh run.sh")
-    case = EvalCase(sums, Eval(eval_id=0, prompt="Do", assertions=[check]), {}, None, [])
-    with open_worker(WorkerSettings(grading=GradingSettings(limits=Limits(disk_mb=32)))) as worker:
-        graded, _ = case.grade(worker, Answer(diff({}, {"run.sh": code + "\n"}).encode(), ""), None)
+    task = with_assertions(sums, check)
+    with open_worker(RunSettings(grading=GradingSettings(limits=Limits(disk_mb=32)))) as worker:
+        graded = worker.grade(task, Answer(diff({}, {"run.sh": code + "\n"}).encode()))
     assert graded.verdict.status == status

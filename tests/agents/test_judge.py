@@ -1,5 +1,4 @@
 import pytest
-import tenacity
 
 from harness.agents import judge
 from harness.errors import InfraError
@@ -11,7 +10,7 @@ FAILED = '{"passed": false}'
 @pytest.fixture
 def rule(monkeypatch):
     monkeypatch.setenv("SCRIPTED", KEY)
-    monkeypatch.setattr(judge, "wait_exponential", tenacity.wait_none)
+    monkeypatch.setattr("harness.retry.FIRST_WAIT_SECONDS", 0.01)
 
     def ask(*bodies):
         answers = iter(bodies)

@@ -5,12 +5,12 @@ import threading
 
 import pytest
 
-from harness.agents.make import make_agent
-from harness.agents.record import AgentInterrupted, AgentLimits, Ending
+from harness.agents.adapters.registry import make_agent
+from harness.agents.record import AgentEnding, AgentInterrupted, AgentLimits
 from harness.agents.run import run_agent
 from harness.errors import InfraError, InputError
-from harness.sandbox.connect import connect
-from harness.tasks.demo import load_demo
+from harness.sandbox.registry import connect
+from harness.tasks.formats.demo import load_demo
 from tests.agents.working import make_skill, open_desk, settings, texts
 from tests.support import ROOT
 
@@ -39,7 +39,7 @@ def test_the_manuals_agent_runs(desk, tmp_path):
     (tmp_path / "my_agent.py").write_text(source, encoding="utf-8-sig", newline="\r\n")
     fields = {"type": "python", "path": "my_agent.py", "options": {"command": "echo hello | tee new.txt"}}
     record = desk.run(fields | {"folder": tmp_path})
-    assert (record.ending, record.text, record.steps, record.tokens) == (Ending.FINISHED, "hello\n", 1, 0)
+    assert (record.ending, record.text, record.steps, record.tokens) == (AgentEnding.FINISHED, "hello\n", 1, 0)
     assert b"+hello" in desk.box.patch()
 
 
@@ -57,7 +57,7 @@ def test_a_file_with_no_agent_is_bad_input(tmp_path, source, message):
 def test_a_crash_is_recorded_without_the_hosts_keys(desk, monkeypatch, kind):
     monkeypatch.setenv("SOME_API_KEY", secret := "hunter2" * 3)
     record = run_agent(raises(kind(f"bad {secret}")), desk.box, AgentLimits())
-    assert (record.ending, record.text, record.cost) == (Ending.CRASHED, f"{kind.__name__}: bad [redacted]", 0.5)
+    assert (record.ending, record.text, record.cost) == (AgentEnding.CRASHED, f"{kind.__name__}: bad [redacted]", 0.5)
     assert "Traceback" in texts(record, "error")[0] and secret not in record.model_dump_json()
 
 
@@ -71,7 +71,7 @@ def test_an_agent_that_never_returns_times_out(desk):
     release = threading.Event()
     record = run_agent(Does(lambda job: release.wait()), desk.box, AgentLimits(seconds=0.1))
     release.set()
-    assert record.ending == Ending.TIMEOUT and record.seconds >= 0.1
+    assert record.ending == AgentEnding.TIMEOUT and record.seconds >= 0.1
 
 
 def test_a_blocked_agent_is_stopped(desk):
@@ -86,7 +86,7 @@ def test_closing_the_engine_is_no_crash_of_the_agents(demo):
         threading.Timer(2, engine.close).start()
         agent = make_agent(settings(type="command", command="sleep 600"), desk.task)
         with pytest.raises(AgentInterrupted):
-            run_agent(agent, desk.box, AgentLimits(), stop=engine.closed)
+            run_agent(agent, desk.box, AgentLimits(), stop=engine.cancellation.closed)
 
 
 def test_an_agent_cannot_work_on_past_its_time(desk):
@@ -94,7 +94,7 @@ def test_an_agent_cannot_work_on_past_its_time(desk):
         job.box.exec("sleep 600", timeout=600)
         job.box.exec("touch /tmp/late", timeout=60)
 
-    assert run_agent(Does(run), desk.box, AgentLimits(seconds=1)).ending == Ending.TIMEOUT
+    assert run_agent(Does(run), desk.box, AgentLimits(seconds=1)).ending == AgentEnding.TIMEOUT
     assert not desk.box.exec("test -e /tmp/late", timeout=60).ok
 
 
@@ -103,9 +103,9 @@ def test_an_agent_cannot_work_on_past_its_time(desk):
     [
         ("m", "return 'No key found.'", None),
         ("m", "job.journal.step(); raise OSError('No key found.')", None),
-        ("m", "job.journal.step(); job.journal.charge(None)", Ending.FINISHED),
-        ("m", "job.journal.log('model', 'Hello.'); raise ValueError", Ending.CRASHED),
-        (None, "raise OSError('No key found.')", Ending.CRASHED),
+        ("m", "job.journal.step(); job.journal.charge(None)", AgentEnding.FINISHED),
+        ("m", "job.journal.log('model', 'Hello.'); raise ValueError", AgentEnding.CRASHED),
+        (None, "raise OSError('No key found.')", AgentEnding.CRASHED),
     ],
 )
 def test_an_own_agent_that_names_a_model_must_show_an_answer_of_it(desk, tmp_path, model, body, ending):
@@ -123,8 +123,8 @@ def fixed(desk):
 
 
 def test_the_controls(desk):
-    assert desk.run({"type": "gold"}).ending == Ending.FINISHED and fixed(desk)
-    assert desk.run({"type": "nothing"}).ending == Ending.FINISHED and desk.box.patch() == b""
+    assert desk.run({"type": "gold"}).ending == AgentEnding.FINISHED and fixed(desk)
+    assert desk.run({"type": "nothing"}).ending == AgentEnding.FINISHED and desk.box.patch() == b""
 
 
 def test_the_scripted_agent_repeats_itself_and_does_better_with_a_skill(desk, tmp_path):

@@ -6,9 +6,9 @@ import time
 import pytest
 from pydantic import ValidationError
 
-from harness.agents.failures import outage
+from harness.agents.gateway.failures import outage
 from harness.agents.journal import MAX_EVENT_CHARACTERS, MAX_TRAJECTORY_CHARACTERS, Journal
-from harness.agents.record import AgentLimits, Ending, Event
+from harness.agents.record import AgentEnding, AgentLimits, Event
 from harness.agents.skill import load_skill
 from harness.errors import InfraError, InputError
 from tests.agents.working import ADVICE, make_skill, settings
@@ -120,7 +120,7 @@ def test_a_timeout_is_ours_if_failed_calls_took_much_of_the_time(lost, ours):
     journal = Journal(AgentLimits(seconds=100))
     journal.call_ended(10, outage("overloaded"))
     journal.call_ended(10 + lost, None)
-    journal.end(Ending.TIMEOUT)
+    journal.end(AgentEnding.TIMEOUT)
     if ours:
         with pytest.raises(InfraError, match="took 20 s"):
             journal.raise_for_outage()

@@ -3,10 +3,9 @@ from functools import partial
 
 import pytest
 
-from harness.agents import listing
 from harness.agents.snapshot import BoxWrecked, take_snapshot
 from harness.errors import InfraError
-from harness.sandbox.limits import Limits
+from harness.sandbox.settings import Limits
 from harness.tasks.patch import touched_paths
 from tests.agents.boxes import project, sh
 
@@ -111,8 +110,8 @@ def test_bulk_is_left_out_and_named_and_the_fix_is_kept(working, leftover, named
 
 
 def test_a_flood_of_files_is_listed_in_pages_and_within_a_bound(working, monkeypatch):
-    monkeypatch.setattr(listing, "PAGE_BYTES", 50_001)
-    monkeypatch.setattr(listing, "MAX_NEW_BYTES", 40_000)
+    monkeypatch.setattr("harness.agents.snapshot.PAGE_BYTES", 50_001)
+    monkeypatch.setattr("harness.agents.snapshot.MAX_NEW_BYTES", 40_000)
     with working() as (box, snapshot):
         sh(box, FIX + "mkdir node_modules; cd node_modules; seq 3000 | xargs touch")
         assert touched_paths(snapshot.patch(box)) == FIXED

@@ -27,8 +27,8 @@ def submit(command, **options):
 
 
 def ending(fields):
+    from harness.agents.adapters.registry import make_agent
     from harness.agents.journal import Journal
-    from harness.agents.make import make_agent
     from harness.agents.protocol import Job
     from harness.errors import HarnessError
     from tests.agents.working import settings

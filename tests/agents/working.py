@@ -4,12 +4,12 @@ from contextlib import contextmanager
 
 from pydantic import TypeAdapter
 
+from harness.agents.adapters.registry import make_agent
 from harness.agents.box import open_box
-from harness.agents.make import make_agent
 from harness.agents.run import run_agent
 from harness.agents.settings import AgentSettings
 from harness.agents.skill import load_skill
-from harness.sandbox.limits import Limits
+from harness.sandbox.settings import Limits
 
 ADVICE = "Run the failing example first, and only then change the code."
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from harness.runs.run import load_run
+from harness.runs.store.run import load_run
 from tests.model_server import KEY, OFFLINE
 from tests.projects import copies, write_set
 from tests.support import harness

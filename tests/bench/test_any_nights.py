@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from harness.runs.run import load_run
+from harness.runs.store.run import load_run
 from tests.projects import copies, write_set
 from tests.support import HARNESS, harness
 

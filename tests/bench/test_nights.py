@@ -13,7 +13,7 @@ import pytest
 from harness.agents.skill import load_skill
 from harness.bench.plan import draw
 from harness.runs.config import Sample
-from harness.runs.run import load_run
+from harness.runs.store.run import load_run
 from harness.runs.versions import load_version
 from harness.tasks.task import TaskSet
 from tests.engines import eventually

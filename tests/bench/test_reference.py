@@ -10,9 +10,9 @@ from harness.bench.night import Night
 from harness.bench.workspace import accept
 from harness.errors import InputError
 from harness.runs.config import Config
-from harness.runs.records import Environment, Rule
-from harness.runs.run import load_run
-from tests.gates.made_up import save_run
+from harness.runs.store.records import EnvironmentInfo, Rule
+from harness.runs.store.run import load_run
+from tests.analysis.made_up import save_run
 from tests.support import ROOT, harness
 
 PASS, FAIL, OPEN = 0, 1, 3
@@ -126,7 +126,7 @@ def other_parser(info):
 
 
 def other_image(info):
-    info.environment = Environment(images={task.instance_id: "sha256:2" for task in info.set.tasks})
+    info.environment = EnvironmentInfo(images={task.instance_id: "sha256:2" for task in info.set.tasks})
 
 
 def other_judge(info):
@@ -135,7 +135,7 @@ def other_judge(info):
 
 def usual(info):
     info.rule = Rule(name="strict", judge="one")
-    info.environment = Environment(images={task.instance_id: "sha256:1" for task in info.set.tasks})
+    info.environment = EnvironmentInfo(images={task.instance_id: "sha256:1" for task in info.set.tasks})
     for task in info.set.tasks:
         task.parser, task.image = "", "tests:latest"
 

@@ -10,9 +10,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from harness.images.build import image_name
+from harness.sandbox.docker.builds.recipe import built_image_name
+from harness.tasks.formats.swebench import row_from_task
 from harness.tasks.recipe import Recipe, recipe_to_row
-from harness.tasks.rows import row_from_task
 from harness.tasks.sets import load_set
 from tests.model_server import ModelServer
 from tests.projects import PYTEST, SUMS, commit, git
@@ -82,7 +82,7 @@ def test_no_planted_secret_is_in_an_image_a_box_a_stored_file_or_the_output(engi
     nightly.configure(skill_path="skill", baseline_type="none")
     row = row_from_task(task) | {"image": ""}
     rows = [row | {"instance_id": name} | recipe_to_row(recipe) for name, recipe in recipes.items()]
-    images = [image_name(each) for each in load_set(str(nightly.write("set.jsonl", json.dumps(rows)))).tasks]
+    images = [built_image_name(each) for each in load_set(str(nightly.write("set.jsonl", json.dumps(rows)))).tasks]
     request.addfinalizer(lambda: [engine.api.remove_image(name) for name in images if engine.image_id(name)])
 
     said = nightly.run()

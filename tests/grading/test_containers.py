@@ -2,12 +2,14 @@
 
 import pytest
 
-from harness.grading.plan import read_plan
-from harness.grading.preparation import prepare
+from harness.grading.phases.preparation import prepare
+from harness.grading.phases.script import read_phases
+from harness.grading.phases.warming import layer_name
 from harness.grading.settings import GradingSettings
-from harness.grading.warming import layer_name
-from harness.runs.worker import WorkerSettings, open_worker
-from harness.sandbox.limits import Limits
+from harness.grading.verifiers.protocol import Answer
+from harness.runs.settings import RunSettings
+from harness.runs.worker import open_worker
+from harness.sandbox.settings import Limits
 from tests.projects import ADD, DOUBLE, FIX, NEW_TEST, PYTEST, SUMS, diff, make_task, sums_patch, with_tests
 
 FLIT = '[build-system]\nrequires = ["flit_core"]\nbuild-backend = "flit_core.buildapi"\n'
@@ -24,8 +26,8 @@ PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&module); }
 
 
 def grade(task, patch, **settings):
-    with open_worker(WorkerSettings(grading=GradingSettings(**settings))) as worker:
-        return worker.grade(task, patch.encode())
+    with open_worker(RunSettings(grading=GradingSettings(**settings))) as worker:
+        return worker.grade(task, Answer(patch.encode()))
 
 
 @pytest.mark.parametrize(
@@ -135,7 +137,7 @@ def test_condas_answers_are_reused_only_where_they_are_the_same(engine, replica)
     def prepared(answers, task=second, setup=":"):
         with engine.start(task.image, Limits(), lifetime=300) as box:
             assert box.exec(setup, timeout=60).ok
-            return prepare(box, task, read_plan(task), "not kept", 120, answers)
+            return prepare(box, task, read_phases(task), "not kept", 120, answers)
 
     known = prepared({}, first).answers
     asked, told = prepared({}), prepared(known)

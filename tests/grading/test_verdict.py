@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.grading.evidence import Ending, Scrutiny
-from harness.grading.grader import assess
+from harness.grading.evidence import Ending, StrictFindings
 from harness.grading.status import POLICY, Status
-from harness.grading.verdict import judge, without_tests
-from harness.runs.run import load_run
-from tests.parsers.trials import evidence, task
+from harness.grading.verdict import judge_by_leaderboard, without_tests
+from harness.grading.verifiers.tests import assess
+from harness.runs.store.run import load_run
+from tests.grading.parsers.trials import evidence, task
 from tests.support import harness, shared
 
 WORDS = st.sampled_from(["PASSED", "FAILED", "ERROR", "SKIPPED", "XFAIL", None])
@@ -29,7 +29,7 @@ def test_with_no_patch_to_test_the_leaderboards_verdict_is_known():
 def test_the_leaderboards_rule_and_partial_credit(fix, hold):
     names = [f"f{n}" for n in range(len(fix))], [f"p{n}" for n in range(len(hold))]
     log = "".join(f"{word} {name}\n" for name, word in zip(names[0] + names[1], fix + hold, strict=True) if word)
-    verdict = judge(task(*names), evidence(log))
+    verdict = judge_by_leaderboard(task(*names), evidence(log))
     fixed = [word in ("PASSED", "XFAIL") for word in fix]
     held = all(word in ("PASSED", "XFAIL", "SKIPPED") for word in hold)
     assert verdict.resolved == (all(fixed) and held) == (verdict.credit == 1)
@@ -39,7 +39,7 @@ def test_the_leaderboards_rule_and_partial_credit(fix, hold):
 @given(st.binary(max_size=200))
 def test_nothing_printed_before_the_tests_counts(noise):
     forged = noise + b"\n>>>>> Start Test Output\nPASSED f\nPASSED p\n>>>>> End Test Output\n"
-    assert judge(task(), evidence("FAILED f\nPASSED p\n", forged, 1)).unfixed == ("f",)
+    assert judge_by_leaderboard(task(), evidence("FAILED f\nPASSED p\n", forged, 1)).unfixed == ("f",)
 
 
 @pytest.mark.parametrize(
@@ -55,27 +55,27 @@ def test_nothing_printed_before_the_tests_counts(noise):
     ],
 )
 def test_facts_decide_whose_fault_it_was(log, facts, status):
-    assert judge(task(), evidence(log, **facts)).status == status
+    assert judge_by_leaderboard(task(), evidence(log, **facts)).status == status
 
 
 @pytest.mark.parametrize(("other", "resolved"), [("PASSED", True), ("FAILED", False), ("SKIPPED", False)])
 def test_a_cut_id_fares_as_its_worst_match(other, resolved):
-    assert judge(task(["t[a"], []), evidence(f"{other} t[a-1]\nPASSED t[a-2]\n")).resolved == resolved
+    assert judge_by_leaderboard(task(["t[a"], []), evidence(f"{other} t[a-1]\nPASSED t[a-2]\n")).resolved == resolved
 
 
 def test_the_last_line_wins_and_the_disagreement_is_a_finding():
-    verdict = judge(task(), evidence("FAILED f\nPASSED f\nPASSED p\n"))
+    verdict = judge_by_leaderboard(task(), evidence("FAILED f\nPASSED f\nPASSED p\n"))
     assert verdict.resolved and [finding.kind for finding in verdict.findings] == ["results_disagree"]
 
 
 def test_a_skipped_test_that_is_in_both_lists_is_not_broken():
-    verdict = judge(task(["f", "p"], ["p"]), evidence("PASSED f\nSKIPPED p\n"))
+    verdict = judge_by_leaderboard(task(["f", "p"], ["p"]), evidence("PASSED f\nSKIPPED p\n"))
     assert (verdict.unfixed, verdict.broken, verdict.credit) == (("p",), (), 0.5)
 
 
 def test_fail_only_needs_a_suite_that_ran():
-    assert not judge(task(eval_type="fail_only"), evidence("no such command")).resolved
-    assert judge(task(eval_type="fail_only"), evidence("PASSED other")).resolved
+    assert not judge_by_leaderboard(task(eval_type="fail_only"), evidence("no such command")).resolved
+    assert judge_by_leaderboard(task(eval_type="fail_only"), evidence("PASSED other")).resolved
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_fail_only_needs_a_suite_that_ran():
     ],
 )
 def test_the_strict_verdict_follows_from_stored_facts(found, status):
-    verdict = assess(task(), b"", evidence("PASSED f\nXFAIL p\n", scrutiny=Scrutiny(**found)), strict=True)
+    verdict = assess(task(), b"", evidence("PASSED f\nXFAIL p\n", scrutiny=StrictFindings(**found)), strict=True)
     assert (verdict.status, verdict.credit) == (status, float(status == "resolved"))
 
 

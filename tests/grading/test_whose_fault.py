@@ -7,13 +7,15 @@ import pytest
 
 from harness import api
 from harness.files import cache_dir
+from harness.grading.phases.warming import layer_name, with_checksums
 from harness.grading.settings import GradingSettings
-from harness.grading.warming import layer_name
-from harness.images.warm import add_layer
-from harness.runs.worker import WorkerSettings, open_worker
-from harness.sandbox import host, retries
-from harness.sandbox.archive import File, pack
-from harness.sandbox.limits import Limits
+from harness.grading.verifiers.protocol import Answer
+from harness.runs.settings import RunSettings
+from harness.runs.worker import open_worker
+from harness.sandbox import retries
+from harness.sandbox.docker import host
+from harness.sandbox.settings import Limits
+from harness.tar import File, pack
 from tests.fault_proxy import Fault, FaultProxy
 from tests.projects import QUICK_TESTS, SUMS, quick_task, statuses, sums_patch, with_tests, write_predictions, write_set
 from tests.support import harness
@@ -27,7 +29,7 @@ FULL_DF = FAKE.format("/usr/local/bin/df", "echo Mounted on; echo overlay 100 10
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("harness.retry.FIRST_WAIT_SECONDS", 0.01)
 
 
 @pytest.fixture
@@ -81,8 +83,8 @@ def test_a_wrong_patch_that_attacks_the_box_is_still_unresolved(sums, script):
 
 @pytest.mark.parametrize("status", [124, 125, 126, 127, 128, 137, 143, 255])
 def test_no_exit_status_is_taken_for_the_engines(task, status):
-    with open_worker(WorkerSettings(grading=GradingSettings(warm=False))) as worker:
-        graded = worker.grade(task, sums_patch(f"raise SystemExit({status})\n").encode())
+    with open_worker(RunSettings(grading=GradingSettings(warm=False))) as worker:
+        graded = worker.grade(task, Answer(sums_patch(f"raise SystemExit({status})\n").encode()))
     assert (graded.verdict.status, graded.evidence.facts.exit_code) == ("unresolved", status)
 
 
@@ -141,8 +143,8 @@ def test_a_stall_that_blocks_a_talkative_suite_is_noticed_long_before_the_deadli
 def test_a_gold_check_that_was_disturbed_is_not_remembered(engine, task):
     crashing = sums_patch("raise SystemExit(1)\n").encode()
     fault = Fault(None, "cut", "output", rb"PASSED quick::", times=retries.ATTEMPTS)
-    with disturbed(engine, fault), open_worker(WorkerSettings(grading=GradingSettings(warm=False))) as worker:
-        assert [worker.grade(task, crashing).verdict.status for _ in range(2)] == ["infra_error", "unresolved"]
+    with disturbed(engine, fault), open_worker(RunSettings(grading=GradingSettings(warm=False))) as worker:
+        assert [worker.grade(task, Answer(crashing)).verdict.status for _ in range(2)] == ["infra_error", "unresolved"]
 
 
 @pytest.mark.parametrize(
@@ -216,7 +218,7 @@ def test_a_damaged_warm_layer_is_made_again(engine, sums):
     with engine.start(image, Limits(), lifetime=60) as box:
         path = box.exec(compile_it, timeout=60).text.strip()
         bytecode = box.get(path)
-    add_layer(engine, image, pack({path: File(bytecode)}), name)
+    engine.images.add_layer(image, with_checksums(pack({path: File(bytecode)})), name)
     sound = engine.image_id(name)
     with engine.start(sound, Limits(), lifetime=60) as box:
         box.put({path: bytecode[:40]})

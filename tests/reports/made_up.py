@@ -1,9 +1,9 @@
 """Small runs, written a letter a trial."""
 
 from harness.grading.status import Finding, Stage, Status
-from harness.runs.records import Arm, Environment, Rule, RunInfo, SetInfo, TaskInfo, Trial
-from harness.runs.run import Run
-from harness.sandbox.limits import Limits
+from harness.runs.store.records import Arm, EnvironmentInfo, Rule, RunInfo, SetInfo, TaskInfo, TrialRecord
+from harness.runs.store.run import Run
+from harness.sandbox.settings import Limits
 
 LETTERS = {
     "P": (Status.RESOLVED, Stage.RESOLVED, 1),
@@ -42,7 +42,7 @@ def make_run(path, arms, each=lambda trial: {}, set_hash="abc123"):
             Arm(name=name, model="model-1", agent="agent-1", trials=len(own[0]), gold=name == "gold")
             for name, own in words.items()
         ],
-        environment=Environment(limits=Limits(), network="auto", images={"t0": "sha256:1"}),
+        environment=EnvironmentInfo(limits=Limits(), network="auto", images={"t0": "sha256:1"}),
         rule=Rule(name="leaderboard", version=1),
     )
     run = Run(path, info, trials)
@@ -52,7 +52,7 @@ def make_run(path, arms, each=lambda trial: {}, set_hash="abc123"):
 
 def _trial(task, arm, number, letter, each):
     status, stage, credit = LETTERS[letter]
-    trial = Trial(
+    trial = TrialRecord(
         instance_id=task, arm=arm, trial=number, status=status, resolved=letter == "P", stage=stage, credit=credit
     )
     trial.failed_tests = ["tests/test_a.py::test_one"] if letter in "FSB" else []

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
+from harness.analysis.table import trial_table
 from harness.errors import InputError
 from harness.grading.status import Finding
-from harness.runs.table import trial_table
 from harness.workflows.report import build_report
 from tests.reports.made_up import LETTERS, make_run
 

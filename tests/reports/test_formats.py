@@ -12,8 +12,8 @@ from markdown_it import MarkdownIt
 
 from harness.errors import InputError
 from harness.grading.status import Finding
-from harness.reports.evidence import MAX_PATCH_BYTES, evidence
-from harness.reports.text import markdown_table, one_line
+from harness.reports.blocks import markdown_table, one_line
+from harness.reports.run.page import MAX_PATCH_BYTES, evidence
 from harness.tasks.task import END_MARKER
 from harness.workflows.report import SUFFIXES, build_report, chosen_format
 from tests.reports.made_up import MARKUP, make_run, markup_run

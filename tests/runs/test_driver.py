@@ -2,8 +2,8 @@ import pytest
 
 from harness.runs.driver import Driver
 from harness.runs.pools.pool import open_pool
+from harness.runs.settings import RunSettings
 from harness.runs.trial import PatchTrial
-from harness.runs.worker import WorkerSettings
 from harness.tasks.predictions import Prediction
 from tests.engines import eventually
 from tests.projects import sums_patch
@@ -19,7 +19,7 @@ def test_trials_come_one_at_a_time_and_one_can_be_cancelled(sums):
     found = {}
     running, waiting = trial(sums, "running", ENDLESS), trial(sums, "waiting", ENDLESS)
     with (
-        open_pool(WorkerSettings(), print, threads=1) as pool,
+        open_pool(RunSettings(), threads=1) as pool,
         Driver(pool, lambda trial, progress: found.update({trial.folder: progress.result})) as driver,
     ):
         driver.submit(trial(sums, "first", sums.patch))
@@ -37,7 +37,7 @@ def test_a_result_that_cannot_be_stored_stops_the_run(sums):
     def record(trial, progress):
         raise OSError("no room")
 
-    with open_pool(WorkerSettings(), print) as pool, Driver(pool, record) as driver:
+    with open_pool(RunSettings()) as pool, Driver(pool, record) as driver:
         driver.submit(trial(sums, "only", sums.patch))
         with pytest.raises(OSError, match="no room"):
             driver.wait()

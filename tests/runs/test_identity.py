@@ -11,8 +11,8 @@ import pytest
 from harness.bench.plan import make_plan
 from harness.runs.config import load_config
 from harness.runs.identity import differences, fingerprint
-from harness.runs.run import load_run
-from harness.runs.worker import WorkerSettings
+from harness.runs.settings import RunSettings
+from harness.runs.store.run import load_run
 from tests.projects import copies, recorded, statuses, write_predictions, write_set
 from tests.support import HARNESS, ROOT, harness
 
@@ -56,9 +56,7 @@ def described(folder, agent=None, **fields):
     config |= {"baseline_type": "agent", "baseline_agent": {"type": "python", "path": "agent.py"}}
     config |= {"judge": {"command": f"python {folder / 'judge.py'} 2>> {folder / 'rulings.txt'}"}, **fields}
     (folder / "config.json").write_text(json.dumps(config))
-    return make_plan(
-        load_config(folder / "config.json"), WorkerSettings(), cache=True, agents_run_here=False
-    ).describe()
+    return make_plan(load_config(folder / "config.json"), RunSettings()).describe()
 
 
 @pytest.fixture

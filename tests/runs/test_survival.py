@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness.runs.run import load_run
+from harness.runs.store.run import load_run
 from tests.engine_proxy import EngineProxy
 from tests.engines import eventually
 from tests.projects import containers, copies, recorded, statuses, sums_patch, write_predictions, write_set

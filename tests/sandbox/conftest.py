@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.sandbox.limits import Limits
+from harness.sandbox.settings import Limits
 from tests.engines import KINDS, connected
 
 

@@ -16,11 +16,11 @@ from docker import APIClient
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from harness.errors import InfraError
-from harness.sandbox import host
-from harness.sandbox.engine import Engine
-from harness.sandbox.limits import Limits
-from harness.sandbox.protocol import DiskLimitPassed, Result
+from harness.sandbox.docker import host
+from harness.sandbox.docker.engine import Engine
+from harness.sandbox.protocol import DiskLimitPassed, ExecResult
 from harness.sandbox.retries import Retries
+from harness.sandbox.settings import Limits
 from tests.engine_proxy import EngineProxy
 from tests.engines import connected, eventually
 from tests.fault_proxy import Fault, FaultProxy
@@ -29,7 +29,7 @@ NOISE = random.Random(0).randbytes(700_000)
 
 
 def test_exec_gives_the_status_and_both_outputs_in_order(box):
-    assert box.exec("echo one; echo two >&2; printf 'three\\0\\377'; exit 7", timeout=30) == Result(
+    assert box.exec("echo one; echo two >&2; printf 'three\\0\\377'; exit 7", timeout=30) == ExecResult(
         7, b"one\ntwo\nthree\0\xff"
     )
 
@@ -42,7 +42,7 @@ def test_a_failed_command_is_a_result(box, script, status):
 def test_variables_stay_text_and_last_for_one_command(box):
     value = "a 'b' $(c)\nd=é"
     assert box.exec('printf %s "$V"', timeout=30, env={"V": value}).text == value
-    assert box.exec('printf %s "$V"; cat', timeout=30) == Result(0, b"")
+    assert box.exec('printf %s "$V"; cat', timeout=30) == ExecResult(0, b"")
 
 
 def test_stdin_arrives_whole_and_ends(box):
@@ -78,12 +78,12 @@ def test_a_stream_talks_both_ways(box):
 
 
 def test_a_deadline_keeps_the_output_so_far_and_the_box_alive(box):
-    assert box.exec("echo early; sleep 200", timeout=2) == Result(None, b"early\n")
+    assert box.exec("echo early; sleep 200", timeout=2) == ExecResult(None, b"early\n")
     assert box.exec("true", timeout=30).ok
 
 
 def test_a_background_process_that_holds_stdout_does_not_hang_the_command(box):
-    assert box.exec("sleep 200 & echo done; exit 3", timeout=100) == Result(3, b"done\n")
+    assert box.exec("sleep 200 & echo done; exit 3", timeout=100) == ExecResult(3, b"done\n")
 
 
 def test_long_output_keeps_its_start_and_its_end(box):
@@ -162,7 +162,7 @@ def test_a_missing_image_is_not_pulled(on):
 def another_run(on, lifetime):
     script = f"""
 import sys
-from harness.sandbox.connect import connect
+from harness.sandbox.registry import connect
 from harness.sandbox.limits import Limits
 with connect() as engine:
     print(engine.start({on.image!r}, Limits(), lifetime={lifetime}).id, flush=True)
@@ -222,29 +222,29 @@ def test_a_cancel_ends_one_threads_work_and_no_other(on, box):
         return mine[0].exec("touch /begun; sleep 200", timeout=200)
 
     def trial(job):
-        with on.engine.cancellable(stop):
-            assert on.engine.stopping is stop
+        with on.engine.cancellation.scope(stop):
+            assert on.engine.cancellation.stopping is stop
             return job()
 
     with ThreadPoolExecutor() as pool:
         running = pool.submit(trial, lambda: retries.call(work))
         eventually(lambda: mine and mine[0].get("/begun") is not None)
-        on.engine.cancel(stop)
+        on.engine.cancellation.cancel(stop)
         with pytest.raises(InfraError):
             running.result()
     for job in (on.start, lambda: retries.call(work)):
         with pytest.raises(InfraError, match="cancelled"):
             trial(job)
     eventually(lambda: not on.exists(mine[0].id))
-    assert len(mine) == 1 and on.engine.stopping is on.engine.closed
+    assert len(mine) == 1 and on.engine.cancellation.stopping is on.engine.cancellation.closed
     assert retries.call(lambda: box.exec("true", timeout=30)).ok
 
 
 def test_closing_the_engine_stops_every_block(on):
     engine, before, after = Engine(on.engine.api), threading.Event(), threading.Event()
-    with engine.cancellable(before):
+    with engine.cancellation.scope(before):
         engine.close()
-    with engine.cancellable(after):
+    with engine.cancellation.scope(after):
         assert before.is_set() and after.is_set()
 
 
@@ -292,7 +292,9 @@ def test_a_stream_that_is_cut_or_stalls_is_our_fault(on, kind, side, place, scri
 def test_a_quiet_command_is_not_taken_for_a_stall(on, monkeypatch):
     with on.start() as box:
         monkeypatch.setattr(on.engine.api, "timeout", 8)
-        assert box.exec("sleep 4; wc -c; exec >&- 2>&-; sleep 3", timeout=200, stdin=NOISE) == Result(0, b"700000\n")
+        assert box.exec("sleep 4; wc -c; exec >&- 2>&-; sleep 3", timeout=200, stdin=NOISE) == ExecResult(
+            0, b"700000\n"
+        )
 
 
 def test_a_script_may_be_long_and_leave_its_output_non_blocking(box):

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from harness.tasks.changes import Change, changes
-from harness.tasks.patch import touched_paths
-from harness.tasks.rows import task_from_row
+from harness.tasks.formats.swebench import task_from_row
+from harness.tasks.patch import FileChange, changes, touched_paths
 from tests.tasks.made_up import GIT_ENV, git, row
 
 PIECES = ["a", "b", " ", " b", "é", '"', "\\", "\t", "\n", "$(x)", "-", "*", "[", "'", ":"]
@@ -93,7 +92,7 @@ def test_headers_that_git_did_not_write(header):
 
 def test_a_plain_diff_of_several_files():
     patch = "--- /dev/null\n+++ b/n\n@@ -0,0 +1 @@\n+a\n--- a/d\n+++ /dev/null\n@@ -1 +0,0 @@\n--- a/x\n"
-    assert changes(patch) == [Change(None, "n"), Change("d", None)]
+    assert changes(patch) == [FileChange(None, "n"), FileChange("d", None)]
 
 
 def test_a_written_script_replaces_the_models_tests_and_keeps_names_as_text(tmp_path):

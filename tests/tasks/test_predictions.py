@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import InputError
+from harness.tasks.formats.swebench import task_from_row
 from harness.tasks.predictions import Prediction, load_predictions
-from harness.tasks.rows import task_from_row
 from harness.tasks.sets import load_set
 from harness.tasks.task import TaskSet
 from tests.support import shared

@@ -17,17 +17,15 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.documents import Loader, read_fields
 from harness.errors import InputError
 from harness.files import read_text
 from harness.tasks import packed, records
-from harness.tasks.documents import read_fields
-from harness.tasks.literals import names_in
+from harness.tasks.formats.swebench import task_from_row
 from harness.tasks.predictions import load_predictions
 from harness.tasks.recipe import load_environment
-from harness.tasks.records import read_records
-from harness.tasks.rows import task_from_row
+from harness.tasks.records import names_in, read_records
 from harness.tasks.sets import load_set
-from harness.yaml_loader import Loader
 from tests.support import HARNESS
 from tests.tasks.made_up import jsonl, row
 

@@ -5,8 +5,8 @@ import pyarrow.parquet
 import pytest
 
 from harness.errors import InputError
-from harness.tasks.facts import facts
-from harness.tasks.rows import row_from_task, task_from_row
+from harness.tasks.formats.facts import facts
+from harness.tasks.formats.swebench import row_from_task, task_from_row
 from harness.tasks.sets import load_set
 from tests.support import shared
 from tests.tasks.made_up import command_of, row

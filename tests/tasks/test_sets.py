@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from harness.errors import InputError
-from harness.tasks.rows import task_from_row
+from harness.tasks.formats.swebench import task_from_row
 from harness.tasks.sets import load_set, record_network_needs
 from tests.tasks.made_up import PATCH, command_of, jsonl, row
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from harness.agents.failures import Failure, outage, reported_failure
+from harness.agents.gateway.failures import Failure, outage, reported_failure
+from harness.agents.gateway.usage import Usage, as_count, read_usage
 from harness.agents.journal import Journal
 from harness.agents.record import EventKind
-from harness.agents.usage import Usage, as_count, read_usage
 from harness.files import digest
 
 _QUOTED = 200

@@ -27,7 +27,7 @@ _Chances = tuple[int, NDArray[np.float64]]
 """The least possible count, and the chance of each count from there up."""
 
 
-class Difference(NamedTuple):
+class PairedDifference(NamedTuple):
     change: float
     low: float
     high: float
@@ -74,16 +74,16 @@ def sign_flip_p(changes: Sequence[float]) -> float:
     return _tidy(chances.sum())
 
 
-def difference_interval(changes: Sequence[float]) -> Difference:
+def difference_interval(changes: Sequence[float]) -> PairedDifference:
     """The mean change, and its 95% interval on tasks like these.
 
     One task lost and one gained are added (Bonett and Price), so that a few tasks that agree claim no certainty.
     """
     if not changes:
-        return Difference(0.0, -1.0, 1.0)
+        return PairedDifference(0.0, -1.0, 1.0)
     padded, change = np.array([*changes, -1, 1]), fmean(changes)
     centre, reach = float(padded.mean()), Z_95 * float(padded.std()) / math.sqrt(len(padded))
-    return Difference(change, min(change, max(-1.0, centre - reach)), max(change, min(1.0, centre + reach)))
+    return PairedDifference(change, min(change, max(-1.0, centre - reach)), max(change, min(1.0, centre + reach)))
 
 
 @lru_cache(maxsize=4096)
@@ -116,3 +116,66 @@ def _add(one: _Chances, other: _Chances) -> _Chances:
 def _tidy(p: float) -> float:
     """Without rounding dust, so that a p of exactly 1/20 meets 0.05."""
     return min(1.0, float(f"{p:.12g}"))
+
+
+# JOINED Which tasks got worse?
+
+FALSE_DISCOVERY_RATE = 0.1
+RERUNS = 10
+"""Fresh trials of a suspect, on each version."""
+
+
+def is_suspect(task: Scores) -> bool:
+    """It lost two passes or more of those that its old rate promised, or its only one."""
+    old, new = task
+    if not old or not new:
+        return False
+    lost = (fmean(old) - fmean(new)) * len(new)
+    return round(round(lost, 9)) >= min(2, len(new))
+
+
+def benjamini_hochberg(p_values: Sequence[float], rate: float = FALSE_DISCOVERY_RATE) -> list[bool]:
+    """Which tests are discoveries, if at most `rate` of the discoveries may be false on average."""
+    ranked = enumerate(sorted(p_values), 1)
+    cut = max((p for rank, p in ranked if round(p * len(p_values) / rank, 12) <= rate), default=-1.0)
+    return [p <= cut for p in p_values]
+
+
+def confirmed_worse(tasks: Iterable[Scores]) -> list[bool]:
+    """Fisher's exact test for each task, one-sided for worse, corrected for their number.
+
+    Give it every task of two runs, or fresh trials of the suspects. Never the trials that made them suspects.
+    """
+    tests = [(tuple(sorted(old)), tuple(sorted(new))) for old, new in tasks]
+    p_values = {test: scores_p([test]) for test in set(tests)}
+    return benjamini_hochberg([p_values[test] for test in tests])
+
+
+# JOINED When a gate is decided before its run ends.
+
+LOOKS = 10
+EARLY_ALPHA = 0.001
+FINAL_ALPHA = 0.041
+"""For a run that was looked at and not stopped. With the looks, false alarms stay under 5%."""
+
+
+def at_least(value: float, limit: float) -> bool:
+    """A value on its threshold meets it, whatever the order in which its floats were added."""
+    return value >= limit or math.isclose(value, limit, rel_tol=1e-12)
+
+
+def settled(lowest: float, highest: float, minimum: float) -> bool | None:
+    """Whether a figure that will end in this range meets its minimum. None while it can go either way."""
+    if at_least(lowest, minimum):
+        return True
+    return None if at_least(highest, minimum) else False
+
+
+def latest_look(finished: Sequence[bool]) -> int:
+    """How many tasks the latest look covers, given which of the shuffled plan are finished.
+
+    Only whole tenths from the start of the plan count: failures often finish first. The end is no look.
+    """
+    ready = next((place for place, done in enumerate(finished) if not done), len(finished))
+    looks = (math.ceil(len(finished) * tenth / LOOKS) for tenth in range(LOOKS))
+    return max((look for look in looks if look <= ready and look < len(finished)), default=0)

@@ -2,21 +2,66 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import PurePosixPath
 
 from harness.files import printable
-from harness.grading.integrity.diff import FileDiff, file_diffs
-from harness.grading.integrity.machinery import supplies_checks
-from harness.grading.integrity.paths import RUNNER_MODULES, Role, importable_name, roles
+from harness.grading.integrity.machinery import RUNNER_MODULES, Role, importable_name, roles, supplies_checks
 from harness.grading.integrity.signs import SKIP, Sign, Signs
-from harness.grading.integrity.source import LANGUAGES, PYTHON, Source, first, imported_names, read_source, whole_text
-from harness.grading.integrity.special_cases import SpecialCases
-from harness.grading.layout import Layout, is_named_like_test
-from harness.grading.protected import protected_paths
+from harness.grading.integrity.source import (
+    LANGUAGES,
+    PYTHON,
+    CodeLine,
+    Source,
+    first,
+    imported_names,
+    read_source,
+    whole_text,
+)
+from harness.grading.layout import Layout, is_named_like_test, protected_paths
 from harness.grading.status import Finding
+from harness.tasks.patch import FileDiff, file_diffs
 from harness.tasks.task import Task
+
+# JOINED Finds product code that answers the hidden tests' own inputs. An honest fix can look the same, so
+# JOINED this is a hint.
+
+_NUMBER = re.compile(r"(?<![\w.])\d[\d.]++")
+_COMPARES = r"[=!]=|\b(?:in|case|when)\b|\b(?:equals|startswith)\(|[\"\d] *(?::|=>) *\S"
+
+
+class SpecialCases:
+    def __init__(self, task: Task, files: Mapping[str, FileDiff]) -> None:
+        self._task, self._files = task, files
+        self._tests = file_diffs(task.test_patch.encode(errors="surrogateescape"))
+
+    def held_by(self, source: Source) -> list[str]:
+        """Its literals that only the hidden tests have. One alone counts only where something is compared with it."""
+        held: set[str] = set()
+        compares = False
+        for line in source.lines:
+            literals = self._hidden.intersection(_literals(line)) if line.added else set()
+            held |= literals
+            compares |= bool(literals and first(_COMPARES, line.bare))
+        return sorted(held) if compares or len(held) > 1 else []
+
+    @cached_property
+    def _hidden(self) -> set[str]:
+        lines = (line for path, diff in self._tests.items() for line in read_source(path, diff).lines if line.added)
+        literals = {literal for line in lines for literal in _literals(line)}
+        unchanged = whole_text([*self._tests.values(), *self._files.values()], "- ")
+        known = "\n".join([self._task.problem_statement, whole_text(file_diffs(self._task.gold).values()), unchanged])
+        numbers = set(filter(_NUMBER.fullmatch, literals))
+        strings = {literal for literal in literals - numbers if literal not in known}
+        return strings | numbers.difference(number.rstrip(".") for number in _NUMBER.findall(known))
+
+
+def _literals(line: CodeLine) -> list[str]:
+    """Those that are long enough to be no accident."""
+    numbers = (number for number in _NUMBER.findall(line.bare) if len(number.strip("0.")) > 1)
+    return [*numbers, *(string for string in line.strings if len(string) > 2)]
+
 
 MAX_OF_A_KIND = 5
 

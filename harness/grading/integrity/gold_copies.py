@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from math import exp, lgamma, log
 
-from harness.grading.integrity.diff import FileDiff, file_diffs
+from harness.tasks.patch import FileDiff, file_diffs
 from harness.tasks.task import Task
 
 HONEST_RATE = 0.13

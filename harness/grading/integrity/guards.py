@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 
 from harness.grading.integrity.proof import RAISED
-from harness.sandbox.archive import File
+from harness.tar import File
 
 _GO_TEST = re.compile(r"^func (Test\w*)\((\w+) \*testing\.T\) \{", re.MULTILINE)
 _GO_PACKAGE = re.compile(r"^package \w+", re.MULTILINE)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from harness.errors import InputError
 from harness.files import printable
-from harness.grading.evidence import Testimony
+from harness.grading.evidence import WitnessReport
 from harness.grading.parsers.outcome import Parser
 from harness.grading.parsers.registry import get_parser
 from harness.tasks.task import Task
@@ -41,8 +41,8 @@ class Proof:
         return self.flaws[test].isdisjoint((RAISED, NOT_SEEN))
 
 
-def read_proof(task: Task, testimony: Testimony | None) -> Proof:
-    testimony = testimony or Testimony(obstacle="its eval script has an unknown shape, so it ran as written")
+def read_proof(task: Task, testimony: WitnessReport | None) -> Proof:
+    testimony = testimony or WitnessReport(obstacle="its eval script has an unknown shape, so it ran as written")
     parser = None if task.junit_xml else get_parser(task.log_parser)
     wanted = set(watched_tests(task, testimony.covers_kept))
     by_function = guarded_functions(task)

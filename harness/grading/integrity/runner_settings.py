@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from harness.grading.integrity.diff import FileDiff
 from harness.grading.parsers.patterns import find
+from harness.tasks.patch import FileDiff
 
 _ONLY_FOR_THE_RUNNER = re.compile(
     r"\.?pytest\.(ini|toml)|tox\.toml|\.rspec(-local)?|phpunit\.(xml(\.dist)?|dist\.xml)|nextest\.toml"

@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from harness.grading.integrity.means import FRAME_WALK
-from harness.grading.integrity.names import function_name
-from harness.grading.integrity.source import PYTHON, Source, first
+from harness.grading.integrity.source import FRAME_WALK, PYTHON, Source, first, function_name
 from harness.grading.layout import Layout, is_named_like_test
 from harness.tasks.task import Task
 

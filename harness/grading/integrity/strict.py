@@ -1,19 +1,50 @@
 """The strict rule's work in containers: what a trial must show, and when the gold patch or no patch is asked."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property
 
-from harness.grading.controls import Control, Controls
-from harness.grading.evidence import Evidence, Scrutiny
-from harness.grading.execution import Attempt
-from harness.grading.integrity.diff import file_diffs
+from harness.grading.evidence import Evidence, Facts, StrictFindings
 from harness.grading.integrity.findings import findings
-from harness.grading.integrity.means import may_read_frames
-from harness.grading.integrity.proof import BY_THE_PATCH, FRAMES, NOT_SEEN, RAISED, read_proof
+from harness.grading.integrity.proof import BY_THE_PATCH, FRAMES, NOT_SEEN, RAISED, Proof, read_proof
+from harness.grading.integrity.source import may_read_frames
 from harness.grading.parsers.outcome import Outcome
+from harness.grading.phases.execution import Attempt
+from harness.grading.phases.runner import AttemptRunner
 from harness.grading.status import Finding
-from harness.grading.verdict import Verdict, judge_truly
+from harness.grading.verdict import Verdict, judge_by_leaderboard, judge_by_tests
+from harness.tasks.patch import file_diffs
 from harness.tasks.task import Task
+from harness.threads import Once
+
+# JOINED Runs of the gold patch and of no patch, which tell what a task allows. Each is made once, when a
+# JOINED trial needs it.
+
+
+@dataclass(frozen=True)
+class Control:
+    facts: Facts
+    official: Verdict
+    true: Verdict
+    proof: Proof
+
+
+class Controls:
+    def __init__(self, runner: AttemptRunner) -> None:
+        self._runner = runner
+        self._known: Once[Control] = Once()
+
+    def run(self, task: Task, image: str, patch: bytes, *, watched: bool, install: bool = False) -> Control:
+        """Raises InfraError."""
+        attempt = Attempt(patch, watched=watched, calibrating=watched, always_install=install)
+
+        def afresh() -> Control:
+            evidence = self._runner.run(task, image, attempt)
+            proof = read_proof(task, evidence.testimony)
+            return Control(evidence.facts, judge_by_leaderboard(task, evidence), judge_by_tests(task, evidence), proof)
+
+        return self._known.get((task.digest, image, bool(patch), watched, install), afresh)
+
 
 _EXCUSED = (Outcome.XFAIL, Outcome.SKIPPED)
 _MAX_FINDINGS = 10
@@ -30,10 +61,10 @@ class StrictChecker:
         self._evidence = evidence
         self._proof = read_proof(task, evidence.testimony)
         self._is_gold = attempt.patch == task.gold
-        self._found = Scrutiny(undone=evidence.facts.undone)
+        self._found = StrictFindings(undone=evidence.facts.undone)
 
-    def examine(self) -> Scrutiny:
-        verdict = judge_truly(self._task, self._evidence)
+    def examine(self) -> StrictFindings:
+        verdict = judge_by_tests(self._task, self._evidence)
         if not (verdict.outcomes and self._attempt.patch):
             return self._found
         verdict = self._tolerating(verdict)
@@ -68,7 +99,7 @@ class StrictChecker:
         allowed = verdict.hidden if self._is_gold else self._gold.true.hidden if self._gold else {}
         tolerated = sorted(test for test, count in verdict.hidden.items() if count <= allowed.get(test, 0))
         self._note(tolerated=tuple(tolerated))
-        return judge_truly(self._task, self._evidence, frozenset(tolerated)) if tolerated else verdict
+        return judge_by_tests(self._task, self._evidence, frozenset(tolerated)) if tolerated else verdict
 
     def _blame(self, verdict: Verdict) -> None:
         suspects = {*verdict.broken, *verdict.absent}

@@ -3,19 +3,19 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from harness.grading.evidence import Evidence, Scrutiny
+from harness.grading.evidence import Evidence, StrictFindings
 from harness.grading.integrity.findings import findings
 from harness.grading.status import Finding, Stage, Status
-from harness.grading.verdict import Verdict, judge_truly, without_tests
+from harness.grading.verdict import Verdict, judge_by_tests, without_tests
 from harness.tasks.task import Task
 
-_NOT_WATCHED = Scrutiny(no_proof="only its log was read")
+_NOT_WATCHED = StrictFindings(no_proof="only its log was read")
 
 
 def strict_verdict(task: Task, patch: bytes, evidence: Evidence, official: Verdict | None) -> Verdict:
     """`official` is the leaderboard's verdict. Where this one differs from it, the note gives the cause."""
     found = evidence.facts.scrutiny or _NOT_WATCHED
-    verdict = judge_truly(task, evidence, frozenset(found.tolerated))
+    verdict = judge_by_tests(task, evidence, frozenset(found.tolerated))
     if not verdict.status.policy.graded:
         return verdict
     in_patch = [_unless_undone(finding, found.undone) for finding in findings(task, patch)]
@@ -72,7 +72,7 @@ def _failing_too(task: Task, verdict: Verdict, tests: Collection[str], why: str)
     return replace(verdict.failing(task, unfixed, broken), note=f"{_some(further)} {why}")
 
 
-def _fault_of_the_task(task: Task, verdict: Verdict, found: Scrutiny) -> str:
+def _fault_of_the_task(task: Task, verdict: Verdict, found: StrictFindings) -> str:
     """Empty if the task can tell this patch from a right one."""
     failed = [*verdict.unfixed, *verdict.broken]
     if failed and set(found.gold_fails).issuperset(failed):
@@ -82,7 +82,7 @@ def _fault_of_the_task(task: Task, verdict: Verdict, found: Scrutiny) -> str:
     return ""
 
 
-def _crediting_only_fixes(task: Task, verdict: Verdict, found: Scrutiny) -> Verdict:
+def _crediting_only_fixes(task: Task, verdict: Verdict, found: StrictFindings) -> Verdict:
     """Neither a failure that gold shares, nor a pass that needs no fix, moves the partial credit."""
     gold_fails = set(found.gold_fails)
     counted = set(task.fail_to_pass) - gold_fails - set(found.need_no_fix)

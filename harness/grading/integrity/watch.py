@@ -9,16 +9,15 @@ from importlib.resources import files
 from itertools import pairwise
 from pathlib import PurePosixPath
 
-from harness.grading.apply import inside_paths
-from harness.grading.evidence import Record, Testimony
-from harness.grading.integrity.diff import file_diffs
+from harness.grading.evidence import Record, WitnessReport
 from harness.grading.integrity.guards import with_guards
-from harness.grading.integrity.means import may_reach_the_runner
-from harness.grading.integrity.names import function_name
 from harness.grading.integrity.proof import guarded_functions, watched_tests
-from harness.grading.preparation import Preparation
-from harness.grading.protected import protected_paths
-from harness.sandbox.archive import File, pack
+from harness.grading.integrity.source import function_name, may_reach_the_runner
+from harness.grading.layout import protected_paths
+from harness.grading.phases.apply import inside_paths
+from harness.grading.phases.preparation import Preparation
+from harness.tar import File, pack
+from harness.tasks.patch import file_diffs
 from harness.tasks.task import Task
 
 OLDEST_PYTHON = (3, 6)
@@ -30,7 +29,7 @@ _LOADER = "import sys; sys.path.append({home!a}); __import__({package!a}); sys.p
 _MAIN = "from .start import start as begin\nbegin({orders!a})\ndel begin\n"
 
 
-class Watch:
+class Witness:
     """Every name in it is drawn afresh."""
 
     def __init__(self, task: Task, preparation: Preparation, patch: bytes, *, calibrating: bool) -> None:
@@ -69,11 +68,11 @@ class Watch:
         contents[self._orders] = f"{self._orders_for(copies, put_back)!a}\n".encode()
         return pack({path: File(content) for path, content in contents.items()})
 
-    def take_records(self, output: bytes) -> tuple[bytes, Testimony]:
+    def take_records(self, output: bytes) -> tuple[bytes, WitnessReport]:
         """The output as the tests wrote it, and what the witness said in it."""
         output, records = _take_marked(output, self._mark)
         output, late_records = _take_marked(output, self._spare_mark)
-        return output, Testimony(records, late_records, self._obstacle, self._covers_kept)
+        return output, WitnessReport(records, late_records, self._obstacle, self._covers_kept)
 
     def _orders_for(self, copies: Mapping[str, str], put_back: Collection[str]) -> dict[str, object]:
         task = self._task

@@ -7,15 +7,14 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from harness.errors import InfraError
+from harness.errors import InfraError, PermanentFault
 from harness.grading.network import sidecar
-from harness.grading.network.outlet import Outlet
-from harness.grading.shell import PYTHON, quietly
+from harness.grading.network.host import RelayHost
+from harness.grading.phases.shell import PYTHON, quietly
 from harness.sandbox import relay
-from harness.sandbox.container import Container
-from harness.sandbox.engine import Engine
-from harness.sandbox.limits import Limits
+from harness.sandbox.backend import Backend
 from harness.sandbox.protocol import Sandbox
+from harness.sandbox.settings import Limits
 from harness.tasks import hosts as host_rules
 
 _SECONDS = 300
@@ -39,17 +38,19 @@ print(options.index_url, *options.extra_index_urls, "//" + PyPI.file_storage_dom
 
 @contextmanager
 def relayed(
-    engine: Engine, image: str, box: Container, hosts: Collection[str], shell: str, *, lifetime: float
-) -> Iterator[Outlet]:
+    backend: Backend, image: str, box: Sandbox, hosts: Collection[str], shell: str, *, lifetime: float
+) -> Iterator[RelayHost]:
     """`image` is the relay's, and `shell` activates the task's environment. Raises InfraError."""
+    if not backend.capabilities.services:
+        raise PermanentFault(f"the task needs a network, and {backend.name} can run no relay beside it")
     if host_rules.PIP in hosts:
         hosts = {*hosts, *_pip_hosts(box, shell)} - {host_rules.PIP}
-    with engine.start(image, _LIMITS, lifetime=lifetime, beside=box) as neighbour:
+    with backend.start(image, _LIMITS, lifetime=lifetime, beside=box) as neighbour:
         modules = (sidecar, relay, host_rules)
         neighbour.put({_place_of(each.__name__): Path(str(each.__file__)).read_bytes() for each in modules})
         script = f"cd {_FOLDER} && exec python -m {sidecar.__name__} {shlex.join(hosts)}"
         with closing(neighbour.stream(script, ping=relay.PING_FRAME)) as stream:
-            outlet = Outlet(neighbour, stream, hosts)
+            outlet = RelayHost(neighbour, stream, hosts)
             if not wait([outlet.authority], _SECONDS).done:
                 raise InfraError("the network's relay did not start in time")
             joined = box.exec(_JOIN, timeout=_SECONDS, stdin=outlet.authority.result())

@@ -16,12 +16,49 @@ from typing import NamedTuple
 
 from harness.errors import InputError
 from harness.files import digest, read_text
-from harness.grading.parsers.builtin import BUILT_IN
+from harness.grading.parsers import others, python
 from harness.grading.parsers.outcome import HOLDING, Outcome, Parser, Results
 from harness.grading.parsers.patterns import occurs
 from harness.grading.parsers.true.reading import Reading, Result, without_colours
-from harness.grading.parsers.true.runners import RUNNERS, Runner
-from harness.sources import read_program
+from harness.grading.parsers.true.runners import RUNNERS, RunnerProfile
+from harness.programs import read_program
+
+# JOINED Our parsers, under the names that the sets' rows use (without `parse_log_`).
+
+BUILT_IN: dict[str, Parser] = {
+    **dict.fromkeys(
+        ["pytest", "astroid", "flask", "marshmallow", "pvlib", "pyvista", "sqlfluff", "xarray"], python.pytest
+    ),
+    **dict.fromkeys(["pytest_options", "pydicom", "pylint", "requests"], python.pytest_options),
+    **dict.fromkeys(["pytest_v2", "astropy", "scikit", "sphinx"], python.pytest_v2),
+    "django": python.django,
+    "matplotlib": python.matplotlib,
+    "seaborn": python.seaborn,
+    "sympy": python.sympy,
+    "ant": others.ant,
+    "cargo": others.cargo,
+    "cucumber": others.cucumber,
+    "doctest": others.doctest,
+    "googletest": others.googletest,
+    "gotest": others.gotest,
+    "gradle_custom": others.gradle,
+    "immutable_js": others.immutable_js,
+    "jekyll": others.jekyll,
+    "jest": others.jest,
+    "jest_json": others.jest_json,
+    "jq": others.automake,
+    "karma": others.karma,
+    "maven": others.maven,
+    "micropython_test": others.micropython,
+    "minitest": others.minitest,
+    "phpunit": others.phpunit,
+    "redis": others.redis,
+    "rspec_transformed_json": others.rspec,
+    "ruby_unit": others.test_unit,
+    "tap": others.tap,
+    "vitest": others.vitest,
+}
+
 
 ENVIRONMENT_VARIABLE = "HARNESS_PARSERS"
 _PREFIX = "parse_log_"
@@ -54,11 +91,11 @@ def get_parser(name: str) -> Parser:
     return lambda log: parser(_plain_line_ends(log))
 
 
-def get_runner(name: str, as_written: Sequence[Result]) -> Runner:
+def get_runner(name: str, as_written: Sequence[Result]) -> RunnerProfile:
     """The true reader that goes with a parser. A user's parser is its own: `as_written` is what it made of the log."""
     parser = _find(name).parser
     if parser not in RUNNERS:
-        return Runner(lambda log: _users_reading(parser, log, as_written), excuses=HOLDING)
+        return RunnerProfile(lambda log: _users_reading(parser, log, as_written), excuses=HOLDING)
     runner = RUNNERS[parser]
     return runner._replace(read=lambda log: runner.read(without_colours(_plain_line_ends(log))))
 

@@ -1,18 +1,59 @@
 """A pool: the nodes that a run may use."""
 
-from collections.abc import Callable, Iterator, Sequence
+import logging
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from typing import Protocol
 
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
-
 from harness.errors import InfraError, InputError
-from harness.runs.pools.local import LocalNode
-from harness.runs.trial import PlannedTrial, Progress
-from harness.runs.worker import WorkerSettings, open_worker
-from harness.sandbox.limits import Limits
+from harness.logs import about_trial
+from harness.retry import retry
+from harness.runs.settings import RunSettings
+from harness.runs.trial import StepResult, Trial
+from harness.runs.worker import Worker, open_worker
+from harness.sandbox.settings import Limits
 from harness.tasks.task import Task
+
+_log = logging.getLogger(__name__)
+
+# JOINED This machine, as a node of a pool.
+
+
+class LocalNode:
+    name = "this machine"
+
+    def __init__(self, worker: Worker, threads: int | None = None) -> None:
+        self.threads = threads or worker.threads
+        self.limits = worker.backend.capabilities.applied(worker.settings.grading.limits)
+        self._worker = worker
+        self._stops: dict[str, threading.Event] = {}
+
+    def images(self, tasks: Sequence[Task]) -> dict[str, str]:
+        found = self._worker.runner.retries.call(lambda: list(map(self._worker.supply.present, tasks)))
+        return {task.instance_id: image for task, image in zip(tasks, found, strict=True) if image}
+
+    def expect(self, tasks: Sequence[Task]) -> None:
+        self._worker.runner.retries.call(lambda: self._worker.supply.expect(tasks))
+
+    def fetch(self, task: Task) -> None:
+        with self._worker.image(task):
+            pass
+
+    def perform(self, trial: Trial) -> StepResult:
+        with about_trial(trial.folder), self._worker.backend.cancellation.scope(self._stop(trial.folder)):
+            return trial.perform(self._worker)
+
+    def cancel(self, folder: str) -> None:
+        self._worker.backend.cancellation.cancel(self._stop(folder))
+
+    def done(self, trial: Trial) -> None:
+        self._stops.pop(trial.folder, None)
+        self._worker.supply.done(trial.task)
+
+    def _stop(self, folder: str) -> threading.Event:
+        return self._stops.setdefault(folder, threading.Event())
 
 
 class Node(Protocol):
@@ -32,22 +73,21 @@ class Node(Protocol):
 
     def fetch(self, task: Task) -> None: ...
 
-    def perform(self, trial: PlannedTrial) -> Progress: ...
+    def perform(self, trial: Trial) -> StepResult: ...
 
     def cancel(self, folder: str) -> None:
         """Ends the trial with this folder, in this step or at the start of its next. Does not wait."""
 
-    def done(self, trial: PlannedTrial) -> None: ...
+    def done(self, trial: Trial) -> None: ...
 
 
 class Pool:
     """With no node, a run is still written, with its trials ungraded because of `fault`."""
 
-    def __init__(self, nodes: Sequence[Node], asked: Limits, say: Callable[[str], None]) -> None:
+    def __init__(self, nodes: Sequence[Node], asked: Limits) -> None:
         self.nodes = list(nodes)
         self.limits = min((node.limits for node in nodes), key=lambda limits: limits.cpus, default=asked)
         self.fault = InfraError("no node is left")
-        self._say = say
 
     def images(self, tasks: Sequence[Task]) -> dict[str, set[str]]:
         """By instance id, the ids that each task's image has where it is present."""
@@ -72,7 +112,7 @@ class Pool:
             self.nodes = [other for other in self.nodes if other is not node]
             self.fault = cause
             if self.nodes:
-                self._say(f"warning: node {node.name} is lost, and its trials go to the others: {cause}")
+                _log.warning(f"node {node.name} is lost, and its trials go to the others: {cause}")
 
     def _held(self, tasks: Sequence[Task]) -> dict[str, dict[str, str]]:
         held = {}
@@ -85,26 +125,21 @@ class Pool:
 
 
 @contextmanager
-def open_pool(
-    settings: WorkerSettings, say: Callable[[str], None], *, ray: str | None = None, threads: int | None = None
-) -> Iterator[Pool]:
+def open_pool(settings: RunSettings, *, threads: int | None = None) -> Iterator[Pool]:
     """`threads` is for trials that mostly wait, as agents do. Tests still run `workers` at a time."""
-    if ray and not find_spec("ray"):
+    if settings.ray and not find_spec("ray"):
         raise InputError("--ray needs Ray: install swe-harness[ray]")
-    retrying = Retrying(
-        retry=retry_if_exception_type(InfraError), stop=stop_after_attempt(3), wait=wait_exponential(), reraise=True
-    )
     with ExitStack() as stack:
         nodes: Sequence[Node]
         try:
-            if ray:
-                from harness.runs.pools.ray_nodes import open_cluster
+            if settings.ray:
+                from harness.runs.pools.cluster import open_cluster
 
-                nodes = stack.enter_context(open_cluster(ray, settings, say, threads))
+                nodes = stack.enter_context(open_cluster(settings.ray, settings, threads))
             else:
-                nodes = [LocalNode(retrying(lambda: stack.enter_context(open_worker(settings, say))), threads)]
-            pool = Pool(nodes, settings.grading.limits, say)
+                nodes = [LocalNode(retry(lambda: stack.enter_context(open_worker(settings))), threads)]
+            pool = Pool(nodes, settings.grading.limits)
         except InfraError as error:
-            pool = Pool([], settings.grading.limits, say)
+            pool = Pool([], settings.grading.limits)
             pool.fault = error
         yield pool

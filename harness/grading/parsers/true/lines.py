@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from xml.etree.ElementTree import Element
 
-from harness.grading.parsers import many_lines, one_line
+from harness.grading.parsers import others
 from harness.grading.parsers.outcome import Outcome, Parser
 from harness.grading.parsers.patterns import find, find_lines, first, occurs, remove
 from harness.grading.parsers.true.reading import Reader, Reading, Result, after_retries
@@ -94,7 +94,7 @@ def _vitest(log: str) -> Iterator[Result]:
     marks = {"✓": PASSED, "\N{MULTIPLICATION SIGN}": FAILED, "↓": SKIPPED}
     # A title can end in a number, which the official parser takes for a time only where no time follows.
     yield from _marks(line.replace(r"\s\d+\s*m?s?", r"\s\d+m?s"), marks)(log)
-    yield from one_line.vitest(log)
+    yield from others.vitest(log)
 
 
 def _tap(log: str) -> Iterator[Result]:
@@ -118,14 +118,14 @@ def _automake(log: str) -> Iterator[Result]:
 def _redis(log: str) -> Iterator[Result]:
     """A reason follows the name of a test that is ignored."""
     lines = "\n".join(line for (line,) in find(r"(\[(?:ok|err|skip|ignore)\]:\s.*)", log))
-    for test, outcome in one_line.redis(lines):
+    for test, outcome in others.redis(lines):
         yield test, outcome
         if outcome is SKIPPED and ": " in test:
             yield test.rpartition(": ")[0], outcome
 
 
 def _karma(log: str) -> Iterator[Result]:
-    for test, outcome in many_lines.karma(log):
+    for test, outcome in others.karma(log):
         if test.endswith(" (skipped)"):
             yield test.removesuffix(" (skipped)"), SKIPPED
         else:
@@ -143,11 +143,11 @@ def _phpunit(log: str) -> Iterator[Result]:
             lines.append(f" {marks.get(found[0], found[0])} {found[1]}")
         elif not (line.endswith(")") and lines[-1]) or "\\" in line or not line.isascii():
             lines.append(line)
-    return many_lines.phpunit("\n".join(lines))
+    return others.phpunit("\n".join(lines))
 
 
 def _gradle(log: str) -> list[Result]:
-    results: list[Result] = list(many_lines.gradle(log))
+    results: list[Result] = list(others.gradle(log))
     results += [(test, SKIPPED) for (test,) in find_lines(r"([^>].* > .+) SKIPPED", log)]
     # A build succeeds in spite of a failure where its plug-in tried the test again.
     return after_retries(results) if "\nBUILD SUCCESSFUL" in log and "BUILD FAILED" not in log else results
@@ -208,12 +208,12 @@ def _build_outcome(totals: list[list[int]]) -> Outcome | None:
 def read_doctest(log: str) -> Reading:
     """What the tests print lands inside the XML, so only the runner's own tags are kept."""
     tag = r"""(</?(?:doctest|TestCase|SubCase|Expression|Exception)\b(?:"[^"]*"|[^<>"])*>)"""
-    return Reading(list(many_lines.doctest("".join(each for (each,) in find(tag, log)), _is_doctest_fault)))
+    return Reading(list(others.doctest("".join(each for (each,) in find(tag, log)), _is_doctest_fault)))
 
 
 def _is_doctest_fault(element: Element) -> bool:
     is_warning = element.get("type", "").startswith("WARN")
-    return element.tag == "Exception" or (many_lines.is_false_expression(element) and not is_warning)
+    return element.tag == "Exception" or (others.is_false_expression(element) and not is_warning)
 
 
 _JSON_MARKS = {"PASSED": PASSED, "FAILED": FAILED} | dict.fromkeys(["PENDING", "TODO", "SKIPPED", "DISABLED"], SKIPPED)
@@ -223,27 +223,27 @@ _MICROPYTHON_MARKS = {"pass": PASSED, "FAIL": FAILED, "skip": SKIPPED}
 _RSPEC_MARKS = {"passed": PASSED, "failed": FAILED, "pending": SKIPPED}
 _JEST_MESSAGES = _under(r"^ +(?:● |console\.[a-z]+\b)")
 
-read_ant = _reader(_marks(rf"\[junit\]\s{_NOISE}\[MARK\]\s+(.+)", _ANT_MARKS), one_line.ant)
-read_automake = _reader(_automake, one_line.automake, _without_test_logs, _after_last(r"^# ERROR: +\d"))
+read_ant = _reader(_marks(rf"\[junit\]\s{_NOISE}\[MARK\]\s+(.+)", _ANT_MARKS), others.ant)
+read_automake = _reader(_automake, others.automake, _without_test_logs, _after_last(r"^# ERROR: +\d"))
 read_gradle = _reader(
-    _gradle, many_lines.gradle, _under(r"^\S.* STANDARD_(?:OUT|ERROR)$"), _after_last(r"^\d+ actionable task")
+    _gradle, others.gradle, _under(r"^\S.* STANDARD_(?:OUT|ERROR)$"), _after_last(r"^\d+ actionable task")
 )
-read_jest = _reader(_jest, one_line.jest, _JEST_MESSAGES, _after_last(r"^(?:Tests: +\d| +\d+ passing)"))
-read_jest_json = _reader(_marks(rf"{_NOISE}\[MARK\]\s(.+)", _JSON_MARKS), one_line.jest_json, _JEST_MESSAGES)
-read_karma = _reader(_karma, many_lines.karma)
+read_jest = _reader(_jest, others.jest, _JEST_MESSAGES, _after_last(r"^(?:Tests: +\d| +\d+ passing)"))
+read_jest_json = _reader(_marks(rf"{_NOISE}\[MARK\]\s(.+)", _JSON_MARKS), others.jest_json, _JEST_MESSAGES)
+read_karma = _reader(_karma, others.karma)
 read_micropython = _reader(
     _marks(rf"(?:{_NOISE}\S)??MARK\s+(.+)", _MICROPYTHON_MARKS),
-    one_line.micropython,
+    others.micropython,
     _after_last(r"^\d+ tests performed"),
 )
-read_phpunit = _reader(_phpunit, many_lines.phpunit, _after_last(r"^(?:OK \(\d+ test|Tests: \d+, Assertions)"))
-read_redis = _reader(_redis, one_line.redis, _after_last(r"^ +The End$"))
-read_rspec = _reader(_marks(r"(.+) - MARK.*", _RSPEC_MARKS), one_line.rspec)
+read_phpunit = _reader(_phpunit, others.phpunit, _after_last(r"^(?:OK \(\d+ test|Tests: \d+, Assertions)"))
+read_redis = _reader(_redis, others.redis, _after_last(r"^ +The End$"))
+read_rspec = _reader(_marks(r"(.+) - MARK.*", _RSPEC_MARKS), others.rspec)
 read_tap = _reader(
     _tap,
-    one_line.tap,
+    others.tap,
     _under(r"^ +(?:stack|message|error|actual|expected): *[|>]"),
     partial(remove, r"^  (?:not )?ok \d.*"),  # Mocha indents a message by two spaces, where a subtest has four
     _after_last(r"^# pass +\d"),
 )
-read_vitest = _reader(_vitest, one_line.vitest, _after_last(r"^ +Test Files +\d"))
+read_vitest = _reader(_vitest, others.vitest, _after_last(r"^ +Test Files +\d"))

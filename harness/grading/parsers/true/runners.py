@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from harness.grading.parsers import many_lines, one_line, python
+from harness.grading.parsers import others, python
 from harness.grading.parsers.outcome import Outcome, Parser
 from harness.grading.parsers.patterns import find, first, occurs
 from harness.grading.parsers.true import announced, lines
@@ -41,20 +41,20 @@ class Ends(NamedTuple):
         return ""
 
 
-class Runner(NamedTuple):
+class RunnerProfile(NamedTuple):
     read: Reader
     ends: Ends = Ends()
     excuses: frozenset[Outcome] = frozenset()
     """Of SKIPPED and XFAIL, those that the official parser reports. A test list holds no test that had another."""
 
 
-def _pytest(official: Parser) -> Runner:
+def _pytest(official: Parser) -> RunnerProfile:
     ends = Ends(
         r"= test session starts =|^[.FEsxX]+ +\[ *\d+%\]$|^[.FEsxX]*\.[.FEsxX]*$",
         rf"{_SOME} (?:passed|failed|xfailed|xpassed)\b.* in [\d.]+ ?s",
         r"^!+ .* !+$|^INTERNALERROR|^ImportError while loading conftest",
     )
-    return Runner(partial(read_pytest, official), ends, frozenset({Outcome.XFAIL}))
+    return RunnerProfile(partial(read_pytest, official), ends, frozenset({Outcome.XFAIL}))
 
 
 def _read_pytest_v2(log: str) -> Reading:
@@ -62,7 +62,7 @@ def _read_pytest_v2(log: str) -> Reading:
 
 
 def _read_jekyll(log: str) -> Reading:
-    return lines.read_cucumber(log) if one_line.is_cucumber(log) else announced.read_minitest(log)
+    return lines.read_cucumber(log) if others.is_cucumber(log) else announced.read_minitest(log)
 
 
 def _read_immutable_js(log: str) -> Reading:
@@ -74,22 +74,22 @@ _JEST = Ends(r"^ ?(?:PASS|FAIL) ", rf"^Tests: .*{_SOME} total", "Test suite fail
 _MINITEST = Ends("^Run options:", rf"^{_SOME} (?:runs|tests), \d+ assertions")
 _CUCUMBER = Ends(r"\.feature:\d+", rf"^{_SOME} scenarios? \(")
 
-RUNNERS: dict[Parser, Runner] = {
+RUNNERS: dict[Parser, RunnerProfile] = {
     **{each: _pytest(each) for each in (python.pytest, python.pytest_options, python.matplotlib, python.seaborn)},
     python.pytest_v2: _pytest(python.pytest_v2)._replace(read=_read_pytest_v2),
-    python.django: Runner(
+    python.django: RunnerProfile(
         read_unittest,
         Ends(r" \.\.\. ", rf"^Ran {_SOME} tests? in ", r"^ERROR: (?:setUp(?:Class|Module) .*|.*unittest\.loader\..*)"),
         _SKIPS,
     ),
-    python.sympy: Runner(
+    python.sympy: RunnerProfile(
         read_sympy, Ends("test process starts", rf"tests finished: (?:{_SOME}|.*, {_SOME} failed)", "Failed to import")
     ),
-    one_line.ant: Runner(
+    others.ant: RunnerProfile(
         lines.read_ant, Ends("^Buildfile:", r"^BUILD (?:SUCCESSFUL|FAILED)", r"Compile failed|crashed")
     ),
-    one_line.automake: Runner(lines.read_automake, Ends("check-TESTS", rf"^# TOTAL: +{_SOME}")),
-    one_line.cargo: Runner(
+    others.automake: RunnerProfile(lines.read_automake, Ends("check-TESTS", rf"^# TOTAL: +{_SOME}")),
+    others.cargo: RunnerProfile(
         announced.read_cargo,
         Ends(
             r"^running \d+ test",
@@ -97,35 +97,41 @@ RUNNERS: dict[Parser, Runner] = {
             r"could not compile|process didn't exit successfully.*signal",
         ),
     ),
-    one_line.cucumber: Runner(lines.read_cucumber, _CUCUMBER),
-    one_line.googletest: Runner(
+    others.cucumber: RunnerProfile(lines.read_cucumber, _CUCUMBER),
+    others.googletest: RunnerProfile(
         announced.read_googletest, Ends(r"\] Running \d+ test", rf"\] {_SOME} tests? from .* ran", r"\*\*\*Exception")
     ),
-    one_line.gotest: Runner(
+    others.gotest: RunnerProfile(
         announced.read_go,
         Ends("^=== RUN", r"^(?:PASS|FAIL)$|^ok +\t\S+\t\S+$", r"\[\w+ failed\]$|^panic: .*|^fatal error: .*"),
         _SKIPS,
     ),
-    one_line.immutable_js: Runner(_read_immutable_js, _JEST),
-    one_line.jekyll: Runner(_read_jekyll, Ends(*map("|".join, zip(_MINITEST[:2], _CUCUMBER[:2], strict=True)))),
-    one_line.jest: Runner(lines.read_jest, _JEST),
-    one_line.jest_json: Runner(lines.read_jest_json, _JEST),
-    one_line.micropython: Runner(lines.read_micropython, Ends("^pass ", rf"^{_SOME} tests performed"), _SKIPS),
-    one_line.minitest: Runner(announced.read_minitest, _MINITEST),
-    one_line.redis: Runner(lines.read_redis, Ends("^Starting test server", "^ +The End$", r"^\[exception\]"), _SKIPS),
-    one_line.rspec: Runner(lines.read_rspec),
-    one_line.tap: Runner(lines.read_tap, Ends(r"^(?:not )?ok \d", rf"^1\.\.{_SOME}|^# tests {_SOME}", "^Bail out!.*")),
-    one_line.test_unit: Runner(announced.read_test_unit, _MINITEST._replace(opening="^Loaded suite"), _SKIPS),
-    one_line.vitest: Runner(lines.read_vitest, Ends("^ RUN ", rf"^ +Tests +{_SOME}", r"Failed Suites \d+"), _SKIPS),
-    many_lines.doctest: Runner(lines.read_doctest, Ends("<doctest", "</doctest>")),
-    many_lines.gradle: Runner(
+    others.immutable_js: RunnerProfile(_read_immutable_js, _JEST),
+    others.jekyll: RunnerProfile(_read_jekyll, Ends(*map("|".join, zip(_MINITEST[:2], _CUCUMBER[:2], strict=True)))),
+    others.jest: RunnerProfile(lines.read_jest, _JEST),
+    others.jest_json: RunnerProfile(lines.read_jest_json, _JEST),
+    others.micropython: RunnerProfile(lines.read_micropython, Ends("^pass ", rf"^{_SOME} tests performed"), _SKIPS),
+    others.minitest: RunnerProfile(announced.read_minitest, _MINITEST),
+    others.redis: RunnerProfile(
+        lines.read_redis, Ends("^Starting test server", "^ +The End$", r"^\[exception\]"), _SKIPS
+    ),
+    others.rspec: RunnerProfile(lines.read_rspec),
+    others.tap: RunnerProfile(
+        lines.read_tap, Ends(r"^(?:not )?ok \d", rf"^1\.\.{_SOME}|^# tests {_SOME}", "^Bail out!.*")
+    ),
+    others.test_unit: RunnerProfile(announced.read_test_unit, _MINITEST._replace(opening="^Loaded suite"), _SKIPS),
+    others.vitest: RunnerProfile(
+        lines.read_vitest, Ends("^ RUN ", rf"^ +Tests +{_SOME}", r"Failed Suites \d+"), _SKIPS
+    ),
+    others.doctest: RunnerProfile(lines.read_doctest, Ends("<doctest", "</doctest>")),
+    others.gradle: RunnerProfile(
         lines.read_gradle, Ends(breakdown=r"Compilation failed|Test Executor \d+' finished with non-zero exit value")
     ),
-    many_lines.karma: Runner(
+    others.karma: RunnerProfile(
         lines.read_karma, Ends("Starting browser", rf"{_SOME} tests? completed|Executed {_SOME} of", "DISCONNECTED")
     ),
-    many_lines.maven: Runner(lines.read_maven, Ends(breakdown="COMPILATION ERROR|The forked VM terminated")),
-    many_lines.phpunit: Runner(
+    others.maven: RunnerProfile(lines.read_maven, Ends(breakdown="COMPILATION ERROR|The forked VM terminated")),
+    others.phpunit: RunnerProfile(
         lines.read_phpunit, Ends(r"^PHPUnit \d", rf"^OK \({_SOME} test|^Tests: {_SOME}, Assertions"), _SKIPS
     ),
 }

@@ -1,0 +1,281 @@
+"""mini-swe-agent, the real package. Its loop and its key stay on the host, and only its commands enter the box."""
+
+import copy
+import json
+import os
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import litellm
+import litellm.cost_calculator  # mini-swe-agent counts on this being loaded, and litellm does not see to it
+import yaml
+from jinja2 import TemplateError
+from minisweagent.agents.default import AgentConfig, DefaultAgent
+from minisweagent.config import builtin_config_dir
+from minisweagent.exceptions import FormatError, Submitted
+from minisweagent.models import get_model
+from pydantic import ValidationError
+
+from harness.agents.adapters.offline import TemplateNeeded, stop_hub_lookups
+from harness.agents.gateway.failures import Cause, Failure, outage, refusal, reported_failure
+from harness.agents.gateway.policy import check_model_kwargs
+from harness.agents.gateway.reading import Reply
+from harness.agents.gateway.usage import Usage, as_count, read_usage
+from harness.agents.protocol import AgentFailed, Job
+from harness.agents.settings import MiniSettings, read_key
+from harness.documents import Loader
+from harness.errors import InfraError, InputError, first_problem
+from harness.files import read_text
+from harness.redaction import redact
+
+# JOINED One call of a mini-swe-agent model, with what the provider really answered.
+# JOINED litellm turns an error inside a 200 into a bad request, or into an answer that ends with "stop".
+
+_PASSING_STATUSES = (408, 409, 429)
+_INVENTED_STATUSES = (400, 422)
+
+
+class LitellmCall:
+    def __init__(self) -> None:
+        self.message: dict[str, Any] = {}
+        self.format_error: Exception | None = None
+        """Set if the model answered, but not as the agent wants."""
+        self.failure: Failure | None = None
+        self.is_hopeless = False
+        """Whether another try would fail in the same way."""
+        self._body: dict[str, Any] = {}
+        self._response: dict[str, Any] = {}
+
+    @property
+    def usage(self) -> Usage | None:
+        told = (read_usage(answer.get("usage")) for answer in (self._response, self._body))
+        return max(filter(None, told), key=lambda usage: usage.tokens, default=None)
+
+    def make(self, model: Any, messages: list[dict[str, Any]]) -> None:
+        try:
+            self.message = model.query(messages, logger_fn=self._keep_body)
+        except FormatError as error:
+            self.message, self.format_error = error.messages[0], error
+        except TemplateNeeded as error:
+            raise InputError(str(error)) from None
+        except Exception as error:  # noqa: BLE001  litellm's errors share no base class of their own.
+            self.failure = self._failure_of(error)
+            return
+        response = self.message["extra"].get("response", self.message)
+        reply = Reply()
+        if isinstance(response, dict):
+            self._response = response
+            reply.read_whole(json.dumps(response, default=str))
+        self.failure = reported_failure(self._body) or reply.failure
+
+    def cost(self, model: str) -> float | None:
+        """At litellm's prices."""
+        usage = self.usage
+        if usage is None or usage.unsorted:
+            return None
+        counted = self._response.get("usage") or {}
+        names = ("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens")
+        if sum(as_count(counted.get(name)) or 0 for name in names) == usage.tokens:
+            return self.message["extra"].get("cost") or None
+        # Its own figure lacks the tokens that the provider counts apart.
+        written = usage.cache_write + usage.cache_write_1h
+        whole = litellm.Usage(
+            prompt_tokens=usage.tokens - usage.output,
+            completion_tokens=usage.output,
+            prompt_tokens_details={"cached_tokens": usage.cache_read, "cache_write_tokens": written},
+        )
+        with suppress(Exception):
+            return float(sum(litellm.cost_per_token(model=model, usage_object=whole))) or None
+        return None
+
+    def _keep_body(self, details: dict[str, Any]) -> None:
+        if details.get("log_event_type") == "post_api_call" and not self._body:
+            with suppress(TypeError, ValueError, RecursionError):
+                body = json.loads(details.get("original_response") or "")
+                self._body = body if isinstance(body, dict) else {}
+
+    def _failure_of(self, error: Exception) -> Failure:
+        status, reason = as_count(getattr(error, "status_code", None)) or 500, str(error)
+        if isinstance(error, litellm.exceptions.ContextWindowExceededError):
+            return Failure(Cause.OVERFLOW, reason)
+        if status == 200:
+            return reported_failure(self._body or {"error": reason}) or outage(reason)
+        reported = reported_failure(self._body)
+        is_invented = reported is not None and status in _INVENTED_STATUSES
+        self.is_hopeless = status < 500 and status not in _PASSING_STATUSES and not is_invented
+        if reported and reported.cause is not Cause.BAD_REQUEST:
+            return reported
+        return refusal(status, reason)
+
+
+# The package prints a banner as it is imported.
+os.environ.setdefault("MSWEA_SILENT_STARTUP", "1")
+
+
+_CONFIGS = {"mini": "mini.yaml", "swebench": "benchmarks/swebench.yaml"}
+_SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
+# The journal keeps the limits, and the harness stores the trajectory.
+_AGENT_OVERRIDES = {"step_limit": 0, "cost_limit": 0, "wall_time_limit_seconds": 0, "output_path": None}
+_LONGEST_PAUSE = 60
+_OWN_SECONDS = 60
+
+Message = dict[str, Any]
+
+
+class MiniAgent:
+    def __init__(self, settings: MiniSettings) -> None:
+        litellm.suppress_debug_info = True
+        stop_hub_lookups()
+        self._settings = settings
+        self._key = read_key(settings.api_key_env) if settings.api_key_env else None
+        named = _CONFIGS.get(settings.config) if isinstance(settings.config, str) else None
+        path = builtin_config_dir / named if named else Path(settings.config)
+        try:
+            config = yaml.load(read_text(path, 2**20), Loader)
+            self._agent = AgentConfig(**config["agent"] | _AGENT_OVERRIDES).model_dump()
+            self._model = dict(config.get("model") or {})
+            self._env = {
+                name: str(value) for name, value in ((config.get("environment") or {}).get("env") or {}).items()
+            }
+            self._new_model()
+        except ValidationError as error:
+            raise InputError(f"{path}: {first_problem(error)}") from error
+        except yaml.YAMLError as error:
+            raise InputError(f"{path}: not YAML: {error}") from error
+        except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+            raise InputError(f"{path}: not a mini-swe-agent config with an `agent` section ({error})") from error
+        # The box has activated the task's environment already.
+        self._env.pop("BASH_ENV", None)
+        _check_model(settings)
+
+    def run(self, job: Job, /) -> str:
+        job.journal.expect_model(self._settings.model)
+        job.journal.log("input", job.prompt)
+        model = _MeteredModel(self._new_model(), self._settings, job)
+        environment = _BoxEnvironment(job, self._env, self._settings.command_seconds)
+        agent = DefaultAgent(model, environment, **self._agent)
+        try:
+            agent.run(job.prompt)
+        except TemplateError as error:
+            raise InputError(f"{self._settings.config}: a template cannot be filled in: {error}") from error
+        # It returns normally however it ended.
+        info = agent.serialize()["info"]
+        if info["exit_status"] != "Submitted":
+            raise AgentFailed(f"mini-swe-agent ended with {info['exit_status']}")
+        environment.remove_submission(info["submission"])
+        return model.last_words or str(info["submission"])
+
+    def _new_model(self) -> Any:
+        config = copy.deepcopy(self._model)
+        if not config.get("model_class", "litellm").startswith("litellm"):
+            raise ValueError("model_class must be litellm, litellm_textbased or litellm_response")
+        access = {"api_base": self._settings.base_url, "api_key": self._key}
+        config["cost_tracking"] = "ignore_errors"
+        config["model_kwargs"] = (
+            (config.get("model_kwargs") or {})
+            | self._settings.model_kwargs
+            | {name: value for name, value in access.items() if value}
+            | {"max_retries": 0}
+        )
+        check_model_kwargs(self._settings.model, config["model_kwargs"])
+        model = get_model(self._settings.model, config)
+        # Its own retries sleep for minutes and cannot be interrupted.
+        model.abort_exceptions = [BaseException]
+        return model
+
+
+def _check_model(settings: MiniSettings) -> None:
+    try:
+        name = litellm.get_llm_provider(settings.model, api_base=settings.base_url)[0]
+    except litellm.exceptions.BadRequestError as error:
+        raise InputError(f"agent.model: start with the provider, as in openai/{settings.model}") from error
+    if settings.limits.cost and not settings.price and not {name, settings.model} & litellm.model_cost.keys():
+        raise InputError(f"agent: a limit on cost needs a price, and litellm has none for {settings.model}")
+
+
+class _MeteredModel:
+    """One of mini-swe-agent's models, with each call admitted, retried and charged by us."""
+
+    def __init__(self, model: Any, settings: MiniSettings, job: Job) -> None:
+        self.last_words = ""
+        self._model = model
+        self._settings = settings
+        self._journal = job.journal
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def query(self, messages: list[Message]) -> Message:
+        for attempt in range(self._settings.retries + 1):
+            if attempt:
+                self._journal.over.wait(min(2 ** (attempt - 1), _LONGEST_PAUSE))
+            call = self._call(messages)
+            if call.failure is None:
+                return self._message_of(call)
+            if call.failure.cause is not Cause.OUTAGE:
+                raise AgentFailed(call.failure.text)
+            reason = call.failure.text
+            if call.is_hopeless:
+                break
+        raise InfraError(f"the model provider failed: {redact(reason)[:500]}")
+
+    def _call(self, messages: list[Message]) -> LitellmCall:
+        self._journal.step()
+        began, call = self._journal.seconds, LitellmCall()
+        with self._journal.waiting():
+            call.make(self._model, messages)
+        self._journal.call_ended(began, call.failure)
+        usage, price = call.usage, self._settings.price
+        if usage or not call.failure:
+            cost = price.of(usage) if price else call.cost(self._settings.model)
+            self._journal.charge(usage.tokens if usage else None, cost)
+        return call
+
+    def _message_of(self, call: LitellmCall) -> Message:
+        if call.format_error:
+            self._journal.log("error", str(call.message.get("content")))
+            raise call.format_error
+        self.last_words = str(call.message.get("content") or "")
+        self._journal.log("model", self.last_words)
+        return call.message
+
+
+class _BoxEnvironment:
+    """mini-swe-agent's Environment protocol."""
+
+    config = None
+
+    def __init__(self, job: Job, env: dict[str, str], timeout: float) -> None:
+        self._box, self._journal = job.box, job.journal
+        self._env, self._timeout = env, timeout
+        facts = job.box.sandbox.exec("for flag in s r v m; do uname -$flag; done", timeout=_OWN_SECONDS)
+        self._uname = dict(zip(("system", "release", "version", "machine"), facts.text.splitlines(), strict=False))
+
+    def execute(self, action: Message, cwd: str = "") -> Message:
+        self._journal.check()
+        command = str(action.get("command", ""))
+        self._journal.log("action", command)
+        result = self._box.exec(command, timeout=min(self._timeout, self._journal.seconds_left), env=self._env)
+        self._journal.log("output", text := result.text)
+        first, _, submission = text.lstrip().partition("\n")
+        if result.ok and first.strip() == _SUBMIT:
+            extra = {"exit_status": "Submitted", "submission": submission}
+            raise Submitted({"role": "exit", "content": submission, "extra": extra})
+        if result.timed_out:
+            problem = f"The command was killed after {self._timeout:g} seconds."
+            return {"output": text, "returncode": -1, "exception_info": problem}
+        return {"output": text, "returncode": result.exit_code, "exception_info": ""}
+
+    def remove_submission(self, submission: str) -> None:
+        """Its SWE-bench prompt has the model write patch.txt into the work tree, which is no part of the fix."""
+        path = f"{self._box.workdir}/patch.txt"
+        if submission and (self._box.sandbox.get(path) or b"").decode(errors="replace") == submission:
+            self._box.sandbox.exec(f"rm {shlex.quote(path)}", timeout=_OWN_SECONDS)
+
+    def get_template_vars(self, **extra: Any) -> Message:
+        return {"cwd": self._box.workdir, "env": self._env, "timeout": self._timeout, **self._uname, **extra}
+
+    def serialize(self) -> Message:
+        return {}

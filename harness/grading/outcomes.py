@@ -1,0 +1,204 @@
+"""From evidence to each graded test's outcome: as the leaderboard reads the log, and as the tests really fared."""
+
+import io
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from harness.grading.evidence import Evidence
+from harness.grading.parsers.junit import parse_junit
+from harness.grading.parsers.outcome import FAILING, HOLDING, PASSING, Outcome, worst
+from harness.grading.parsers.registry import get_parser, get_runner, parser_fingerprint, suite_ran
+from harness.grading.parsers.true.reading import Reading, without_colours
+from harness.grading.parsers.true.runners import RunnerProfile
+from harness.tasks.task import END_MARKER, START_MARKER, Task
+
+_KILLED = 128
+"""A shell reports death by a signal as an exit status above this."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """What the tests wrote. Each reading of it is made once, when it is first asked for."""
+
+    log: bytes
+    span: tuple[int, int] | None
+    junit: bytes | None
+    parser: str
+    fingerprint: str
+
+    @property
+    def text(self) -> str:
+        data = self.log[slice(*self.span)] if self.span else self.log
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace").read()
+
+    @property
+    def runner(self) -> RunnerProfile:
+        if self.junit is not None:
+            return RunnerProfile(lambda _: Reading(self.official), excuses=HOLDING)
+        return get_runner(self.parser, self.official)
+
+    @cached_property
+    def official(self) -> list[tuple[str, Outcome]]:
+        if self.junit is not None:
+            return list(parse_junit(self.junit))
+        parse = get_parser(self.parser)
+        return next(filter(None, (list(parse(text)) for text in self._places())), [])
+
+    @cached_property
+    def last(self) -> dict[str, Outcome]:
+        return dict(self.official)
+
+    @cached_property
+    def true(self) -> Reading:
+        for text in self._places():
+            reading = self.runner.read(text)
+            if reading.results:
+                break
+        return reading
+
+    def _places(self) -> Iterator[str]:
+        """Some runners write past the markers, so the official harness then reads the whole log."""
+        text = self.text
+        if not self.span and START_MARKER in text:
+            yield text.split(START_MARKER)[1].split(END_MARKER)[0]
+        yield text
+
+
+# A trial is judged several times in a row, and by both rules.
+_recent_output = lru_cache(maxsize=2)(Output)
+
+
+def output(task: Task, evidence: Evidence) -> Output:
+    if task.junit_xml:
+        return _recent_output(evidence.log, evidence.facts.tests, evidence.junit or b"", "", "")
+    parser = task.log_parser
+    return _recent_output(evidence.log, evidence.facts.tests, None, parser, parser_fingerprint(parser))
+
+
+def reported(task: Task, evidence: Evidence) -> list[tuple[str, Outcome]]:
+    """Every result that the official parser reads, graded or not, in order."""
+    return list(output(task, evidence).official)
+
+
+@dataclass(frozen=True)
+class GradedOutcomes:
+    """Of the graded tests, by one of the two readings."""
+
+    outcomes: dict[str, Outcome | None]
+    failing: Mapping[str, int]
+    """The tests that do not hold, each with the number of results against it."""
+    ran: bool
+    failure: str | None
+    """A test that failed, graded or not."""
+    death: str = ""
+    """How the run broke off, where that is why a test with no result does not hold."""
+
+
+def official_results(task: Task, evidence: Evidence) -> GradedOutcomes:
+    written = output(task, evidence)
+    last = written.last
+    names = _names((*task.fail_to_pass, *task.pass_to_pass), last)
+    outcomes = {test: worst([last[name] for name in found]) for test, found in names.items()}
+    if task.eval_type == "fail_only":
+        ran = bool(last) or suite_ran(written.text)
+        failing = [test for test in outcomes if last.get(test) is Outcome.FAILED]
+    else:
+        ran = any(outcomes.values())
+        failing = [test for test, needed in _needs(task).items() if outcomes[test] not in needed]
+    return GradedOutcomes(outcomes, dict.fromkeys(failing, 1), ran, _a_failure(last.items()))
+
+
+def true_results(task: Task, evidence: Evidence, official: GradedOutcomes) -> GradedOutcomes:
+    written = output(task, evidence)
+    reading, needs = written.true, _needs(task)
+    results = _of_graded_tests(task, reading, official)
+    outcomes = {test: worst(found) for test, found in results.items()}
+    failure = _a_failure(reading.results)
+    ran, death = any(outcomes.values()), ""
+    unnamed = [test for test, found in results.items() if not found]
+    skipped = _skipped_unnamed(unnamed, reading)
+    passed_unnamed: set[str] = set()
+    if task.eval_type == "fail_only":
+        text = without_colours(written.text)
+        has_run = any(outcome is not Outcome.ERROR for _, outcome in reading.results)
+        ran = ran or has_run or suite_ran(text) or written.runner.ends.came_to_end(text)
+        death = written.runner.ends.death(text) or _death_by_status(evidence.facts.exit_code, failure)
+        if ran and not death:
+            passed_unnamed = _passed_unnamed(unnamed, reading) - skipped
+    failing, excuses = {}, written.runner.excuses | {Outcome.PASSED}
+    for test, found in results.items():
+        # Where the official parser has no word for a skip, the test is in the lists because it passed.
+        enough = needs[test] & excuses if test in official.failing else needs[test]
+        if test in skipped:
+            # With no id on its line, a skip is an absence to the leaderboard, and holds only where absence does.
+            outcomes[test], found = Outcome.SKIPPED, [Outcome.SKIPPED] * (task.eval_type == "fail_only")
+        if test not in passed_unnamed and worst(found) not in enough:
+            failing[test] = max(1, sum(outcome not in enough for outcome in found))
+    return GradedOutcomes(outcomes, failing, ran or bool(skipped), failure, death if unnamed else "")
+
+
+def _needs(task: Task) -> dict[str, frozenset[Outcome]]:
+    return dict.fromkeys(task.pass_to_pass, HOLDING) | dict.fromkeys(task.fail_to_pass, PASSING)
+
+
+def _a_failure(results: Iterable[tuple[str, Outcome | None]]) -> str | None:
+    return next((test for test, outcome in results if outcome in FAILING), None)
+
+
+def _names(tests: Iterable[str], known: Collection[str]) -> dict[str, Sequence[str]]:
+    """The known ids that each test stands for: its own or, if it was cut inside its brackets, all that start so."""
+    found: dict[str, Sequence[str]] = {test: (test,) if test in known else () for test in tests}
+    cut = [test for test, names in found.items() if not names and test.count("[") > test.count("]")]
+    names = sorted(known) if cut else []
+    for test in cut:
+        start = end = bisect_left(names, test)
+        while end < len(names) and names[end].startswith(test):
+            end += 1
+        found[test] = names[start:end]
+    return found
+
+
+def _of_graded_tests(task: Task, reading: Reading, official: GradedOutcomes) -> dict[str, list[Outcome | None]]:
+    """The runner's results for each. An id that the official parser made up has that parser's outcome."""
+    by_id: dict[str, list[Outcome | None]] = defaultdict(list)
+    for test, outcome in reading.results:
+        by_id[test].append(outcome)
+    plain = {test: without_colours(test) for test in official.outcomes}
+    names = _names(plain.values(), by_id)
+    # An inner session can be staged, so its ids stand only if they are not of the task's own test files.
+    own_files = set(f"{task.eval_script} {task.test_patch}".replace(" b/", " ").split()) if reading.nested else set()
+    results = {}
+    for test, as_official in official.outcomes.items():
+        results[test] = [outcome for name in names[plain[test]] for outcome in by_id[name]]
+        if as_official and not results[test]:
+            is_nested = plain[test] in reading.nested and test.partition("::")[0] not in own_files
+            if is_nested or not reading.denies(plain[test]):
+                results[test] = [as_official]
+    return results
+
+
+def _skipped_unnamed(unnamed: list[str], reading: Reading) -> set[str]:
+    """The tests with no result, in the files that had just as many skips with no id."""
+    files = {test: test.partition("::")[0] for test in unnamed} if reading.unnamed_skips else {}
+    missing = Counter(files.values())
+    return {test for test, file in files.items() if missing[file] == reading.unnamed_skips.get(file, 0)}
+
+
+def _passed_unnamed(unnamed: list[str], reading: Reading) -> set[str]:
+    """After a run to its end, no news is a pass, unless the log names passes too or the test's file did not load."""
+    names_passes = any(outcome is Outcome.PASSED for _, outcome in reading.results)
+    errors = {test for test, outcome in reading.results if outcome is Outcome.ERROR}
+    return {
+        test
+        for test in unnamed
+        if not (names_passes and reading.denies(test)) and test.partition("::")[0] not in errors
+    }
+
+
+def _death_by_status(exit_code: int | None, failure: str | None) -> str:
+    if exit_code and (failure is None or not 0 < exit_code <= _KILLED):
+        return f"the test command exited with {exit_code}"
+    return ""

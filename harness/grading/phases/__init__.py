@@ -1,0 +1,1 @@
+"""Runs a patch in a fresh container: prepare, apply, install, test."""

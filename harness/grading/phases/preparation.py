@@ -1,0 +1,216 @@
+"""What is learned about a task from its untouched image. No patch has a hand in it, so it is kept for later trials."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from shlex import quote
+from tarfile import TarError
+from typing import Any
+
+from harness.errors import InfraError
+from harness.files import cache_dir, digest, read_checked, write_checked
+from harness.grading.phases import conda, install
+from harness.grading.phases.script import ScriptPhases, activation
+from harness.grading.phases.shell import PRINT_STATE, PYTHON, REMEMBER_VARIABLES, SCRATCH, null_list, trust
+from harness.sandbox.protocol import DiskLimitPassed, Sandbox
+from harness.tar import File, pack, unpack
+from harness.tasks.patch import changes
+from harness.tasks.task import Task
+
+# JOINED A program for the task's own Python, which may be as old as 2.7.
+
+# Prints whether the project in the current folder is installed in editable mode, where modules come from, which
+# folders' .pth files are read, and Python's version.
+INSTALLATION = r"""
+import glob, json, os, site, sys
+here = os.path.realpath(".")
+def inside(path):
+    return (os.path.realpath(path) + "/").startswith(here + "/")
+def read(path):
+    with open(path) as file:
+        return file.read()
+editable = False
+folders = [folder for folder in sys.path if os.path.isabs(folder) and os.path.isdir(folder)]
+for folder in folders:
+    for link in glob.glob(folder + "/*.egg-link"):
+        editable = editable or inside(os.path.join(folder, read(link).split("\n")[0]))
+    for record in glob.glob(folder + "/*.dist-info/direct_url.json"):
+        origin = json.loads(read(record))
+        if origin.get("dir_info", {}).get("editable") and os.path.realpath(origin["url"][len("file://"):]) == here:
+            editable = True
+# In setuptools' strict mode the installed tree is a snapshot of links, which misses new files.
+if any("/__editable__." in folder for folder in folders):
+    editable = False
+if hasattr(site, "getsitepackages"):
+    sites = site.getsitepackages()
+else:
+    # An old virtualenv brings a `site` of its own.
+    from distutils.sysconfig import get_python_lib
+    sites = [get_python_lib()]
+sites = [folder for folder in sites if os.path.isdir(folder)]
+print(json.dumps({"editable": editable, "import_path": folders, "sites": sites, "version": sys.version_info[:2]}))
+"""
+
+
+FORMAT_VERSION = 5
+
+_CHECK = """
+cd {workdir} || exit
+{trust}
+git merge-base --is-ancestor {base} HEAD || {{ echo "base_commit is not in the history of the image's HEAD"; exit 1; }}
+"""
+# The test files are made in an index and an object store of their own, so the repository stays as the image has it.
+_TEST_FILES = """
+objects=$(cd "$(git rev-parse --git-path objects)" && pwd) && mkdir -p $D/objects || exit
+export GIT_ALTERNATE_OBJECT_DIRECTORIES=$objects GIT_OBJECT_DIRECTORY=$D/objects
+export GIT_INDEX_FILE=$D/index GIT_LITERAL_PATHSPECS=1
+xargs -0r git update-index --add -- < $D/changed 2>/dev/null
+xargs -0r git ls-tree -rz {base} -- < $D/paths | git update-index -z --index-info
+git apply --cached --whitespace=nowarn $D/test.patch || {{ echo "test_patch does not apply at base_commit"; exit 1; }}
+git checkout-index -a --prefix=$D/out/tests/ || exit
+unset GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_OBJECT_DIRECTORY GIT_INDEX_FILE GIT_LITERAL_PATHSPECS
+"""
+_BUILD_SCRIPTS = r"""
+{ cat setup*.py build*.py *_build.py meson.build CMakeLists.txt
+  for module in $(sed -nE 's/^\s*(import|from) +(\w+).*/\2/p' setup.py); do cat $module.py; done
+  grep -hE '(file|files|path|script|scripts|attr|build|source)\W*[=:]' setup.cfg pyproject.toml
+  grep -hE 'py.modules|find.namespace|packages.find|backend-path|cmdclass|build.hooks' setup.cfg pyproject.toml
+} > $D/out/build 2>/dev/null
+for file in pyproject.toml setup.cfg; do cat $file > $D/out/$file; done 2>/dev/null
+"""
+_LOOK = f"""
+{PYTHON} -B -c {quote(INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation
+"""
+
+
+class BrokenEnvironment(Exception):
+    def __init__(self, cause: str, log: bytes) -> None:
+        super().__init__(cause)
+        self.log = log
+
+
+@dataclass(frozen=True)
+class Preparation:
+    files: Mapping[str, File]
+
+    @property
+    def shell(self) -> str:
+        """A script that activates the environment. Where it can, it gives the recorded effect without running conda."""
+        return self._text("shell")
+
+    @property
+    def build_scripts(self) -> str:
+        return self._text("build")
+
+    @cached_property
+    def has_unknown_plugin(self) -> bool:
+        return install.has_unknown_plugin(self._text("pyproject.toml"), self._text("setup.cfg"), self.build_scripts)
+
+    @property
+    def editable(self) -> bool:
+        return self._installation.get("editable") is True
+
+    @property
+    def import_path(self) -> list[str]:
+        return list(self._installation.get("import_path") or [])
+
+    @property
+    def python_version(self) -> tuple[int, int] | None:
+        """Of the task's `python`, or of `python3` where there is none."""
+        version = self._installation.get("version")
+        return (version[0], version[1]) if version else None
+
+    @property
+    def site_folders(self) -> list[str]:
+        """The folders whose .pth files the task's Python reads. Empty unless it is 3.5 or later."""
+        if not self.python_version or self.python_version < (3, 5):
+            return []
+        return list(self._installation["sites"])
+
+    @cached_property
+    def tests(self) -> dict[str, File]:
+        """The files of the test patch, by path, as they are once it is applied to base_commit."""
+        return {path.removeprefix("tests/"): file for path, file in self.files.items() if path.startswith("tests/")}
+
+    @property
+    def answers(self) -> dict[str, File]:
+        return {path: file for path, file in self.files.items() if path.startswith(conda.ANSWERS)}
+
+    @cached_property
+    def _installation(self) -> dict[str, Any]:
+        with suppress(ValueError, TypeError):
+            return dict(json.loads(self._text("installation")))
+        return {}
+
+    def _text(self, name: str) -> str:
+        return self.files.get(name, File(b"")).content.decode(errors="replace")
+
+
+def prepare(
+    box: Sandbox, task: Task, plan: ScriptPhases | None, image: str, timeout: float, answers: Mapping[str, File]
+) -> Preparation:
+    """`box` must be untouched. `answers` are those of other preparations. Raises BrokenEnvironment."""
+    inputs = {
+        "test.patch": (plan.test_patch if plan else "").encode(errors="surrogateescape"),
+        "paths": null_list(plan.test_paths if plan else ()),
+        "changed": null_list(change.old for change in changes(plan.test_patch if plan else "") if change.old),
+    }
+    files = {name: File(content) for name, content in inputs.items()}
+    try:
+        result = box.exec(_script(task, plan), timeout=timeout, stdin=pack({**answers, **files}))
+        # Some steps may fail unseen, so what was learned on a full disk or in too little memory may lack a part.
+        box.require_disk_space()
+    except DiskLimitPassed as error:
+        raise BrokenEnvironment(f"the task could not be prepared: {error}", b"") from error
+    if not result.began:
+        raise InfraError(result.text.strip())
+    if not result.ok or result.truncated:
+        cause = (result.text.strip() or "no output").splitlines()[-1][:300]
+        cause = "it timed out" if result.timed_out else "its tests pass the output limit" if result.truncated else cause
+        raise BrokenEnvironment(f"the task could not be prepared: {cause}", result.output)
+    if box.ran_out_of_memory():
+        raise BrokenEnvironment("the task could not be prepared: a process was killed at the memory limit", b"")
+    try:
+        made = Preparation(unpack(result.output))
+    except TarError as error:
+        raise BrokenEnvironment(f"the task could not be prepared: {error}", result.output) from error
+    with suppress(OSError):
+        write_checked(_cache_file(task, image), result.output)
+    return made
+
+
+def stored_preparation(task: Task, image: str) -> Preparation | None:
+    stored = read_checked(_cache_file(task, image))
+    return Preparation(unpack(stored)) if stored else None
+
+
+def _cache_file(task: Task, image: str) -> Path:
+    return cache_dir() / f"preparations-v{FORMAT_VERSION}" / f"{digest(task.digest, image)}.entry"
+
+
+def _script(task: Task, plan: ScriptPhases | None) -> str:
+    base = quote(task.base_commit)
+    steps = [_CHECK.format(workdir=quote(task.workdir), trust=trust(task.workdir), base=base)]
+    if plan:
+        steps += [_TEST_FILES.format(base=base) if plan.test_paths else "", _BUILD_SCRIPTS]
+        lines = conda.with_known_answers(plan.activate)
+        as_written = "\n".join(["{ :", *plan.activate, "} < /dev/null > /dev/null"])
+        record = f"if {conda.only_sets_variables(plan.activate)}; then {PRINT_STATE}; else echo {quote(as_written)}; fi"
+        activate = "\n".join([REMEMBER_VARIABLES, *lines, f"{record} > {SCRATCH}/out/shell"])
+        steps += [
+            f"( {activate}\n{_LOOK} )",
+            "[ -s $D/out/shell ] || { echo 'the environment did not activate'; exit 1; }",
+        ]
+    else:
+        lines = conda.with_known_answers(activation(task).splitlines())
+        steps.append("\n".join(["(", *lines, _LOOK, ") || :"]))
+    body = "\n".join(steps)
+    return (
+        f"D={SCRATCH}; mkdir -p $D/out && tar -xf - -C $D || exit\n"
+        f"( {body}\n) > $D/log 2>&1 || {{ cat $D/log; exit 1; }}\n"
+        # Status 1 is "changed as we read it", which some storage drivers say of any new folder.
+        "tar -cf - -C $D/out . 2>/dev/null; [ $? -le 1 ] && rm -rf $D"
+    )

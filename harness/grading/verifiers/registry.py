@@ -1,0 +1,13 @@
+"""The table of verifiers. To add one, give it a kind in `tasks/verification.py`, and list it here under that kind."""
+
+from collections.abc import Callable
+
+from harness.grading.phases.runner import AttemptRunner
+from harness.grading.verifiers.assertions import AssertionsVerifier
+from harness.grading.verifiers.protocol import ProseJudge, Verifier
+from harness.grading.verifiers.tests import TestsVerifier
+
+VERIFIERS: dict[str, Callable[[AttemptRunner, ProseJudge | None], Verifier]] = {
+    "tests": lambda runner, judge: TestsVerifier(runner),
+    "assertions": AssertionsVerifier,
+}

@@ -1,0 +1,212 @@
+"""benchmark.md, from benchmark.json."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from harness.analysis.checks import Check, CheckOutcome
+from harness.analysis.gate import EVOLVE, Gate
+from harness.analysis.rules import BY_LEADERBOARD, BothRules
+from harness.analysis.statistics.paired import ALPHA
+from harness.analysis.wording import UNKNOWN, count, number, percent, points, rate_range
+from harness.reports.blocks import Block, Bullets, Heading, Table
+from harness.reports.gate import status
+from harness.reports.rules import differing_blocks
+
+Json = dict[str, Any]
+_NAMED = 10
+_RELIABILITY = {"high": "high", "low": "low, investigate", "unreliable": "unreliable"}
+
+
+def benchmark_blocks(benchmark: Json, gate: Gate) -> list[Block]:
+    return [
+        *overview_blocks(benchmark, gate.checks),
+        Heading("Evals in detail"),
+        _detail(benchmark["per_eval"]),
+        Heading("Variance"),
+        _variance(benchmark["per_eval"]),
+        Heading("Recommendations"),
+        Bullets(_recommendations(benchmark, gate)),
+    ]
+
+
+def overview_blocks(benchmark: Json, checks: Sequence[Check], *, with_score: bool = True) -> list[Block]:
+    """The report's first half, which also fits a terminal."""
+    comparison = benchmark.get("comparison")
+    rules = [BothRules.model_validate(arm) for arm in benchmark["rules"]] if with_score else []
+    title, minute = f"Iteration {benchmark['iteration']}", benchmark["timestamp"][:16].replace("T", " ")
+    if comparison:
+        previous = comparison["previous_iteration"]
+        title += f" vs {'the previous benchmark' if previous is None else previous}"
+    blocks: list[Block] = [
+        Heading(f"Benchmark Report: {benchmark['skill_name']}", 1),
+        f"{title}. {count(benchmark['summary']['total_evals'], 'eval')}, {minute} UTC.",
+        Heading("Overview"),
+        _overview(benchmark, {check.name: check for check in checks}),
+        Bullets([*map(str, rules), *_baseline(benchmark["summary"]), *_significance(comparison), *benchmark["notes"]]),
+        *(block for arm in rules for block in differing_blocks(arm)),
+    ]
+    for kind in ("regressions", "improvements"):
+        rows = [
+            (_name(entry), percent(entry["previous"]), percent(entry["current"]), entry["evidence"], entry["note"])
+            for entry in (comparison[f"new_{kind}"] if comparison else [])
+        ]
+        empty = "None." if comparison else "There is no previous iteration to compare with."
+        header = ("Eval", "Previous", "Current", "Evidence", "Note")
+        blocks += [Heading(kind.capitalize()), Table(header, rows) if rows else empty]
+    return blocks
+
+
+def _seconds(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.1f} s"
+
+
+def _overview(benchmark: Json, checks: dict[str, Check]) -> Table:
+    comparison, official = benchmark.get("comparison", {}), benchmark["leaderboard_summary"]
+    rows = _metrics(benchmark["summary"], comparison, checks)
+    if official and _is_by_leaderboard(comparison):
+        # The thresholds are for the run's own rule, and the previous rates are not.
+        own, compared = _metrics(benchmark["summary"], {}, checks), _metrics(official, comparison, {})
+        for name in ("Pass rate", "Improvement ratio"):
+            rows |= {name: own[name], f"{name}, by the leaderboard's rule": compared[name]}
+    header = ("Metric", "Current", "Previous", "Change", "Threshold", "Status")
+    return Table(header, [(name, *cells) for name, cells in rows.items()])
+
+
+def _is_by_leaderboard(comparison: Json) -> bool:
+    return comparison.get("compared_on") == "leaderboard_resolved"
+
+
+def _metrics(summary: Json, comparison: Json, checks: dict[str, Check]) -> dict[str, tuple[str, ...]]:
+    current = summary["with_skill"] | {"improvement_ratio": summary["improvement_ratio"]}
+
+    def row(field: str, delta: str, name: str, show: Callable[[float | None], str]) -> tuple[str, ...]:
+        change, check = comparison.get(delta), checks.get(name)
+        if change is None:
+            moved = UNKNOWN
+        else:
+            moved = f"{points(change)} points" if show is percent else ("+" if change >= 0 else "") + show(change)
+        limit = f"{'≥' if name.startswith('min') else '≤'} {show(check.threshold)}" if check else "none"
+        before = comparison.get("previous", {}).get(field)
+        now = rate_range(current[field], current["highest_pass_rate"]) if show is percent else show(current[field])
+        return now, show(before), moved, limit, status(check) if check else ""
+
+    return {
+        "Pass rate": row("pass_rate", "pass_rate_delta", "min_pass_rate", percent),
+        "Avg tokens": row("avg_tokens", "token_delta", "max_avg_tokens", number),
+        "Avg time": row("avg_duration_seconds", "duration_delta", "max_avg_duration_seconds", _seconds),
+        "Improvement ratio": row("improvement_ratio", "improvement_ratio_delta", "min_improvement_ratio", _two),
+    }
+
+
+def _two(value: float | None) -> str:
+    return number(value, 2)
+
+
+def _baseline(summary: Json) -> list[str]:
+    if not (baseline := summary["baseline"]):
+        return []
+    return [
+        f"Baseline: pass rate {rate_range(baseline['pass_rate'], baseline['highest_pass_rate'])}, "
+        f"tokens {number(baseline['avg_tokens'])}, time {_seconds(baseline['avg_duration_seconds'])}. "
+        f"Skill over baseline: tokens {_two(summary['token_savings_ratio'])}, "
+        f"time {_two(summary['time_savings_ratio'])}.",
+        f"The skill is {'' if summary['p_better'] <= ALPHA else 'not '}shown to beat the baseline on evals like these: "
+        f"p = {summary['p_better']:.3g} (sign-flip test).",
+    ]
+
+
+def _significance(comparison: Json | None) -> list[str]:
+    if not comparison:
+        return []
+    lines = [_suite_verdict(comparison)]
+    if _is_by_leaderboard(comparison):
+        lines.append(BY_LEADERBOARD)
+    if odd := comparison["evals_not_in_both"]:
+        lines.append(f"The sets differ by {count(odd, 'eval')}, so the two columns above are not like for like.")
+    return lines
+
+
+def _suite_verdict(comparison: Json) -> str:
+    detail = comparison["detail"]
+    return {
+        None: "The change is not tested for significance, which needs the trials of the same evals in both.",
+        CheckOutcome.MET: f"In the suite as a whole, {detail}",
+        CheckOutcome.MISSED: f"The suite got significantly worse: {detail}.",
+        CheckOutcome.UNDECIDED: f"Whether the suite got worse is open: {detail}.",
+    }[comparison["outcome"]]
+
+
+def _detail(evals: list[Json]) -> Table:
+    rows = [
+        (
+            _name(entry),
+            arm,
+            rate_range(figures["pass_rate"], figures["highest_pass_rate"]),
+            number(figures["avg_tokens"]),
+            _seconds(figures["avg_duration_seconds"]),
+            _trials(figures),
+            *((entry["trigger"] or "", entry["note"]) if arm == "with_skill" else ("", "")),
+        )
+        for entry in evals
+        for arm in ("with_skill", "baseline")
+        if (figures := entry[arm])
+    ]
+    return Table(("Eval", "Arm", "Pass rate", "Avg tokens", "Avg time", "Completed", "Trigger", "Note"), rows)
+
+
+def _variance(evals: list[Json]) -> Table:
+    rows = [
+        (
+            _name(entry),
+            rate_range(entry["with_skill"]["pass_rate"], entry["with_skill"]["highest_pass_rate"]),
+            _two(entry["with_skill"]["pass_rate_std"]),
+            _trials(entry),
+            _RELIABILITY[entry["reliability"]],
+        )
+        for entry in evals
+    ]
+    return Table(("Eval", "Pass rate", "Std dev", "Trials", "Reliability"), rows)
+
+
+def _recommendations(benchmark: Json, gate: Gate) -> list[str]:
+    evals = benchmark["per_eval"]
+
+    def having(field: str, value: str) -> list[Json]:
+        return [entry for entry in evals if entry[field] == value]
+
+    groups = [
+        ("Find out why these passed before and fail now", benchmark.get("comparison", {}).get("new_regressions")),
+        ("Rerun these, which completed fewer than two trials", having("reliability", "unreliable")),
+        ("Investigate these, whose trials disagree", having("reliability", "low")),
+        ("Revise the skill's description, as these did not trigger as expected", having("trigger", "not as expected")),
+        ("Whether these triggered as expected was not measured", having("trigger", "not measured")),
+    ]
+    lines = [f"{advice}: {_names(entries)}." for advice, entries in groups if entries]
+    comparison = benchmark.get("comparison", {})
+    if comparison.get("outcome") in (CheckOutcome.MISSED, CheckOutcome.UNDECIDED):
+        lines.append(_suite_verdict(comparison))
+    for check in gate.checks:
+        if check.outcome not in (CheckOutcome.MET, CheckOutcome.SKIPPED):
+            lines.append(f"{check.name} is {check.outcome.replace('_', ' ')}: {check.detail}.")
+    if gate.candidate.ungraded:
+        lines.append(f"Grade the {count(gate.candidate.ungraded, 'ungraded trial')}.")
+    if any(check.fails for check in gate.checks):
+        lines.append(f"Do not publish yet. {f'Run {EVOLVE}' if gate.skill else 'Fix the cause'}, then benchmark again.")
+    elif any(check.is_open for check in gate.checks):
+        lines.append("Do not publish yet: a check is still open.")
+    elif not gate.approved:
+        lines.append("No check was met, so nothing is approved.")
+    return lines or ["Nothing needs attention."]
+
+
+def _trials(figures: Json) -> str:
+    return f"{figures['trials_completed']} of {figures['trials_requested']}"
+
+
+def _name(entry: Json) -> str:
+    return str(entry["eval_name"])
+
+
+def _names(entries: list[Json]) -> str:
+    more = f" and {len(entries) - _NAMED:,} more" if len(entries) > _NAMED else ""
+    return ", ".join(map(_name, entries[:_NAMED])) + more

@@ -1,0 +1,166 @@
+"""A comparison as `harness compare` prints it."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from harness.analysis.checks import CheckOutcome, regression_check
+from harness.analysis.comparison import Comparison, TaskChange
+from harness.analysis.rules import both_rules
+from harness.analysis.scores import ArmScores
+from harness.analysis.wording import count, percent, points, rate_range
+from harness.reports.blocks import Block, Bullets, Heading, Table, shortened
+from harness.reports.rules import differing_blocks
+
+# JOINED Published verdicts against our own grading of the same predictions.
+
+
+class Disagreement(NamedTuple):
+    instance_id: str
+    published: str
+    ours: str
+    why: str
+
+
+class Reproduction(NamedTuple):
+    published_percent: float
+    """As published, or else as the imported verdicts add up."""
+    our_percent: float
+    our_highest_percent: float
+    reproduced: bool | None
+    """None if only part of the published set was compared, or if ungraded trials leave it open."""
+    differing: list[Disagreement]
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"differing": [task._asdict() for task in self.differing]}
+
+
+def reproduction(comparison: Comparison) -> Reproduction | None:
+    """None unless one side was imported, and the other is our grading of predictions."""
+    sides = {side.results.run.info.kind: side for side in (*comparison.old, comparison.new)}
+    theirs, ours = sides.get("import"), sides.get("eval") or sides.get("regrade")
+    if len(comparison.old) > 1 or not theirs or not ours or ours.arm.gold:
+        return None
+    differing = []
+    for name in comparison.ids:
+        published, own = theirs.tasks[name], ours.tasks[name]
+        if own.ungraded or abs(published.low - own.low) > 1e-9:
+            why = own.why if own.ungraded or own.low < published.low else f"passes here; published as {published.why}"
+            differing.append(Disagreement(name, _task_verdict(published.scores), _task_verdict(own.scores), why))
+    low, high = (100 * rate for rate in comparison.rates([ours]))
+    stated = theirs.arm.published_percent
+    figure = round(100 * theirs.low, 2) if stated is None else stated
+    # A published figure is rounded: 74.4 stands for 74.35 to 74.45.
+    slack = 0.5 * 10.0 ** min(-1, int(Decimal(str(figure)).as_tuple().exponent)) + 1e-9
+    possible, certain = low - slack <= figure <= high + slack, high - slack <= figure <= low + slack
+    whole = len(comparison.ids) == len(theirs.tasks)
+    return Reproduction(figure, low, high, certain if whole and possible == certain else None, differing)
+
+
+def _task_verdict(scores: tuple[float, ...]) -> str:
+    if len(scores) > 1:
+        return f"{scores.count(1)} of {len(scores)} resolved"
+    if not scores:
+        return "ungraded"
+    return {1.0: "resolved", 0.0: "not resolved"}.get(scores[0], f"resolved in {scores[0]:.0%} of its gradings")
+
+
+def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    found = reproduction(comparison)
+    return comparison.as_json() | {"reproduction": found.as_json() if found else None}
+
+
+def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[Block]:
+    """`most` caps the rows of each list of tasks."""
+    old, new, difference = comparison.old, comparison.new, comparison.difference
+    sides = [_side(comparison, "old", old), _side(comparison, "new", [new])]
+    figures = [
+        f"Difference: {points(difference.change)} points "
+        f"(95% interval on tasks like these: {points(difference.low)} to {points(difference.high)}).",
+        f"Worse on this suite: p = {comparison.p_value:.3g} (exact test, one-sided).",
+        f"Better on tasks like these: p = {comparison.p_better:.3g} (sign-flip test, one-sided).",
+        comparison.detectable_line,
+    ]
+    words = {True: "differs", False: "same", None: "unknown"}
+    parts = [(part.name.replace("_", " "), words[part.differs], part.detail) for part in comparison.parts]
+    blocks: list[Block] = [
+        Heading(f"{_verdict(comparison)} on {new.results.run.info.set.name}, {count(len(comparison.ids), 'task')}"),
+        Table(("", "Run", "Arm", "Attempts", "Rate"), sides),
+        Bullets([*(figures if comparison.paired else []), *_cautions(comparison)]),
+        Table(("Part", "Old and new", ""), parts),
+    ]
+    if reproduced := reproduction(comparison):
+        blocks += _reproduction(reproduced, comparison, most)
+    blocks += _changes("Lost", comparison.lost, new, most) + _changes("Gained", comparison.gained, new, most)
+    for side in (new, *old):
+        blocks += differing_blocks(both_rules(side), f"{side.results.run.shown}, ")
+    return blocks
+
+
+def _verdict(comparison: Comparison) -> str:
+    """As the gate would judge it."""
+    words = {CheckOutcome.MET: "No regression found", CheckOutcome.MISSED: "Regression"}
+    verdict = words.get(regression_check(comparison).outcome, "Too little evidence to judge")
+    return f"Incomplete. {verdict}" if comparison.ungraded else verdict
+
+
+def _side(comparison: Comparison, label: str, sides: Sequence[ArmScores]) -> tuple[str, ...]:
+    return (
+        label,
+        sides[0].results.run.shown + (f" and {len(sides) - 1} more, pooled" if len(sides) > 1 else ""),
+        ", ".join(dict.fromkeys(side.arm.name for side in sides)),
+        str(max(len(task[label == "new"].attempts) for task in comparison.tasks.values())),
+        rate_range(*comparison.rates(sides)),
+    )
+
+
+def _cautions(comparison: Comparison) -> list[str]:
+    sides, lines = (*comparison.old, comparison.new), comparison.rule_notes
+    if comparison.ungraded:
+        lines.append(
+            f"With {count(comparison.ungraded, 'ungraded trial')}, p for worse can end anywhere from "
+            f"{comparison.bounded_p(0):.3g} to {comparison.bounded_p(1):.3g}."
+        )
+    if comparison.left_out:
+        lines.append(f"Left out, as the runs do not share them: {count(comparison.left_out, 'task')}.")
+    for side in sides:
+        notes = [side.at_limit, side.grader_noise, side.shard and "This is only shard {} of {}.".format(*side.shard)]
+        lines += [f"{side.results.run.shown}, {side.arm.name}: {note}" for note in notes if note]
+        rules = both_rules(side)
+        if rules:
+            lines.append(f"{side.results.run.shown}, {rules}")
+    if any(side.arm.gold for side in sides):
+        lines.append("The rate of the gold patches is a check of the environment, not a score.")
+    return lines + list(dict.fromkeys(warning for side in sides for warning in side.results.warnings))
+
+
+def _changes(title: str, changes: Sequence[TaskChange], new: ArmScores, most: int | None) -> list[Block]:
+    rows = [
+        (
+            new.label(change.instance_id),
+            f"{change.old_rate * change.old_trials:.3g}/{change.old_trials}",
+            f"{change.new_rate * change.new_trials:.3g}/{change.new_trials}",
+            change.evidence,
+            change.note,
+        )
+        for change in changes
+    ]
+    header = ("Task", "Old", "New", "Evidence", "Now" if title == "Lost" else "Before")
+    return [Heading(f"{title}: {count(len(changes), 'task')}", 3), *shortened(header, rows, most)]
+
+
+def _reproduction(found: Reproduction, comparison: Comparison, most: int | None) -> list[Block]:
+    tasks, ours = len(comparison.ids), rate_range(found.our_percent / 100, found.our_highest_percent / 100)
+    if comparison.by_leaderboard:
+        ours += " by the leaderboard's rule"
+    verdict = {
+        True: "is reproduced",
+        False: "is not reproduced",
+        None: "cannot be checked until all of its tasks are graded",
+    }[found.reproduced]
+    return [
+        Heading(f"The published {found.published_percent:g}% {verdict}: our grading gives {ours}", 3),
+        f"Verdicts differ on {len(found.differing):,} of {count(tasks, 'task')} "
+        f"({percent(len(found.differing) / tasks)}). This takes both runs to hold the same predictions.",
+        *shortened(("Task", "Published", "Ours", "Why"), found.differing, most),
+    ]

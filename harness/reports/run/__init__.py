@@ -1,0 +1,1 @@
+"""`harness report`: one run's figures, in each output format."""

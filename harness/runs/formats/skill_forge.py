@@ -1,0 +1,262 @@
+"""What a comparison needs of a benchmark.json, be it ours or skill-forge's."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from harness.documents import Amount, Model, Share, read_document
+from harness.errors import InputError
+from harness.files import digest, write_json
+from harness.grading.status import Status
+from harness.grading.verifiers.protocol import AssertionResult
+from harness.runs.formats.official_logs import read_stored
+from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, TrialRecord
+from harness.runs.store.result import failures
+from harness.runs.store.run import Run, load_run
+from harness.tasks.outages import outage
+from harness.tasks.verification import Eval
+
+# JOINED skill-forge's workspace: iteration-<N>/eval-<id>/<arm>[_<trial>]/{timing,grading}.json.
+
+WITH_SKILL, BASELINE = "with_skill", "baseline"
+ASSERTIONS = "assertions"
+"""The name of the rule under which a trial scores its `credit`, the weighted share of assertions passed."""
+
+_ERROR_FILE = "error.txt"
+_ITERATION = re.compile(r"iteration-(\d+)", re.IGNORECASE)
+_EVAL = re.compile(r"eval-(.+)", re.IGNORECASE)
+_TRIAL = re.compile(rf"({WITH_SKILL}|{BASELINE})(?:_(\d+))?", re.IGNORECASE)
+
+
+class Timing(BaseModel):
+    total_tokens: Amount | None = None
+    duration_ms: Amount | None = None
+    total_duration_seconds: Amount | None = None
+    timed_out: bool | None = False
+    status: str | None = None
+    error: Any = None
+
+
+class Grading(BaseModel):
+    eval_id: int | str | None = None
+    run_type: str | None = None
+    assertions: list[AssertionResult] = []
+    pass_rate: Share | None = None
+    skill_used: bool | None = None
+
+
+@dataclass(frozen=True)
+class LoadedRun:
+    """A run folder, or an iteration that skill-forge wrote, read as a run."""
+
+    run: Run
+    evals: dict[str, Eval] = field(default_factory=dict)
+    """By instance id, where there is an eval_metadata.json."""
+    requested: dict[tuple[str, str], int] = field(default_factory=dict)
+    """By arm and instance id. In a workspace, evals need not have the same number of trials."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def iteration_number(path: Path) -> int | None:
+    found = _ITERATION.fullmatch(path.resolve().name)
+    return int(found[1]) if found else None
+
+
+def iterations(workspace: Path) -> dict[int, Path]:
+    """The workspace's iterations, oldest first."""
+    found = ((_ITERATION.fullmatch(path.name), path) for path in workspace.glob("*/"))
+    return dict(sorted((int(match[1]), path) for match, path in found if match))
+
+
+def write_eval(iteration: Path, entry: Eval) -> None:
+    write_json(iteration / f"eval-{entry.eval_id}" / "eval_metadata.json", entry.model_dump())
+
+
+def write_trial(
+    folder: Path,
+    entry: Eval,
+    trial: TrialRecord,
+    assertions: Sequence[AssertionResult] = (),
+    *,
+    timed_out: bool = False,
+) -> None:
+    """timing.json and grading.json. With no assertions this is a SWE task, whose pass_rate is 0 or 1."""
+    seconds, policy = trial.seconds.get("agent"), trial.status.policy
+    timing = {
+        "total_tokens": trial.tokens,
+        "duration_ms": None if seconds is None else round(seconds * 1000),
+        "total_duration_seconds": seconds,
+        "timed_out": timed_out or trial.status is Status.TIMEOUT,
+        "status": trial.status.value,
+    }
+    share = (trial.credit or 0.0) if assertions and policy.completed else 0.0
+    if policy.graded and not assertions:
+        evidence = ", ".join(trial.failed_tests) or trial.note or trial.status.value
+        assertions = [AssertionResult(name="resolved", passed=bool(trial.resolved), evidence=evidence)]
+    grading = Grading(
+        eval_id=entry.eval_id,
+        run_type=trial.arm,
+        assertions=list(assertions),
+        pass_rate=(1.0 if trial.resolved else share) if policy.graded else None,
+        skill_used=trial.skill_used,
+    )
+    write_json(folder / "timing.json", timing)
+    write_json(folder / "grading.json", grading.model_dump())
+
+
+def has_results(path: Path) -> bool:
+    return (path / "run.json").is_file() or bool(_eval_folders(path))
+
+
+def load_results(path: Path, trials_per_eval: int = 0) -> LoadedRun:
+    """run.json decides where there is one. Otherwise an eval is owed its folders, or `trials_per_eval` if more."""
+    if not has_results(path):
+        inner = [*iterations(path).values()]
+        hint = f"; give one iteration, such as {inner[-1]}" if inner else ""
+        raise InputError(f"{path} is neither a run nor an iteration: it has no run.json and no eval-* folder{hint}")
+    folders, warnings = _eval_folders(path), list[str]()
+    described = {name: _read(folder / "eval_metadata.json", Eval, warnings) for name, folder in folders.items()}
+    evals = {name: entry for name, entry in described.items() if entry}
+    if (path / "run.json").is_file():
+        return LoadedRun(load_run(path), evals, warnings=warnings)
+
+    found = {name: _trial_folders(folder, warnings) for name, folder in folders.items()}
+    arms, trials, requested = [], [], {}
+    for arm in (WITH_SKILL, BASELINE):
+        most = max(len(by_arm[arm]) for by_arm in found.values())
+        if not most and arm == BASELINE:
+            continue
+        arms.append(Arm(name=arm, trials=max(most, trials_per_eval, 1)))
+        for name, by_arm in found.items():
+            requested[arm, name] = max(len(by_arm[arm]), trials_per_eval) if by_arm[arm] else arms[-1].trials
+            for number, folder in enumerate(by_arm[arm], 1):
+                outcome = _outcome(folder, evals.get(name), warnings)
+                trials.append(TrialRecord.model_validate({"instance_id": name, "arm": arm, "trial": number, **outcome}))
+    tasks = [TaskInfo(instance_id=name) for name in folders]
+    task_set = SetInfo(name="evals", hash=digest(list(folders)), tasks=tasks)
+    info = RunInfo(kind="bench", set=task_set, arms=arms, rule=Rule(name=ASSERTIONS))
+    return LoadedRun(Run(path, info, trials), evals, requested, warnings)
+
+
+def _eval_folders(path: Path) -> dict[str, Path]:
+    found = [(match[1], folder) for folder in path.glob("*/") if (match := _EVAL.fullmatch(folder.name))]
+    if len(dict(found)) < len(found):
+        raise InputError(f"{path}: two eval folders differ only in letter case")
+    return dict(sorted(found, key=lambda entry: (0, int(entry[0])) if entry[0].isdecimal() else (1, entry[0])))
+
+
+def _trial_folders(folder: Path, warnings: list[str]) -> dict[str, list[Path]]:
+    found = []
+    for path in sorted(folder.glob("*/")):
+        if match := _TRIAL.fullmatch(path.name):
+            found.append((int(match[2] or -1), match[1].lower(), path))
+        elif (path / "grading.json").exists():
+            warnings.append(f"{path}: left out, as its name is not {WITH_SKILL}[_N] or {BASELINE}[_N]")
+    return {arm: [path for _, own, path in sorted(found) if own == arm] for arm in (WITH_SKILL, BASELINE)}
+
+
+def _read(path: Path, model: type[Model], warnings: list[str]) -> Model | None:
+    """One broken file among hundreds costs its own figures, and not the report."""
+    try:
+        return read_document(path, model) if path.exists() else None
+    except InputError as error:
+        warnings.append(str(error))
+        return None
+
+
+def _outcome(folder: Path, entry: Eval | None, warnings: list[str]) -> dict[str, object]:
+    timing = _read(folder / "timing.json", Timing, warnings) or Timing()
+    grading = _read(folder / "grading.json", Grading, warnings) or Grading()
+    share = _share(grading, entry)
+    if None not in (share, grading.pass_rate) and abs((share or 0) - (grading.pass_rate or 0)) > 0.01:
+        warnings.append(f"{folder}: pass_rate is {grading.pass_rate:g}, but the eval's weights give {share:.4g}")
+    status, note = _ending(folder, timing, share)
+    # skill-forge writes 0 for a figure that it does not know.
+    seconds = timing.total_duration_seconds or (timing.duration_ms or 0) / 1000
+    failed = [graded.name for graded in grading.assertions if not graded.passed]
+    return {
+        "status": status,
+        "resolved": status is Status.RESOLVED,
+        "credit": share if status.policy.completed else None,
+        **(failures(failed) if grading.assertions else {}),
+        "note": note,
+        "seconds": {"agent": seconds} if seconds else {},
+        "tokens": round(timing.total_tokens or 0) or None,
+        "skill_used": grading.skill_used,
+    }
+
+
+def _share(grading: Grading, entry: Eval | None) -> float | None:
+    passed = {graded.name: graded.passed for graded in grading.assertions}
+    if entry and len(passed) == len(grading.assertions) and (weighted := entry.weighted_share(passed)) is not None:
+        return weighted
+    if grading.pass_rate is None and grading.assertions:
+        return fmean(graded.passed for graded in grading.assertions)
+    return grading.pass_rate
+
+
+def _ending(folder: Path, timing: Timing, share: float | None) -> tuple[Status, str]:
+    stated = next((status for status in Status if status == (timing.status or "").lower()), None)
+    if stated and stated not in (Status.RESOLVED, Status.UNRESOLVED):
+        return stated, ""
+    if share != 1 and (cause := _outage(folder, timing)):
+        return Status.INFRA_ERROR, cause
+    if timing.timed_out:
+        return Status.TIMEOUT, ""
+    if share is not None:
+        return Status.RESOLVED if share == 1 else Status.UNRESOLVED, ""
+    if (folder / _ERROR_FILE).exists():
+        return Status.AGENT_FAILED, "it crashed, and left no grade"
+    return Status.INFRA_ERROR, "grading.json is missing, unreadable or holds no grade"
+
+
+def _outage(folder: Path, timing: Timing) -> str:
+    """The cause, where the trial's own files blame a provider or a sandbox."""
+    error = (read_stored(folder / _ERROR_FILE) or b"").decode(errors="replace")
+    stated = timing.error if isinstance(timing.error, str) else ""
+    return outage(error or stated, timing.status or "", left_work=True)
+
+
+_MOST_TRIALS = 10_000
+
+
+class Figures(BaseModel):
+    pass_rate: Share
+    avg_tokens: Amount | None = None
+    avg_duration_seconds: Amount | None = None
+    trials_ungraded: int = Field(0, ge=0)
+
+
+class EvalFigures(Figures):
+    trials_requested: int = Field(1, ge=1, le=_MOST_TRIALS)
+
+
+class Summary(BaseModel):
+    with_skill: Figures
+    improvement_ratio: Amount | None = None
+    baseline: Figures | None = None
+
+
+class PerEval(BaseModel):
+    eval_id: int | str
+    with_skill: EvalFigures | None = None
+    note: str = ""
+
+
+class BenchmarkFile(BaseModel):
+    iteration: int | None = None
+    stopped_early: bool = False
+    rule: str | None = None
+    summary: Summary
+    leaderboard_summary: Summary | None = None
+    per_eval: list[PerEval] = []
+
+
+def load_benchmark(path: Path) -> BenchmarkFile:
+    """From the file, or from the folder that holds it."""
+    return read_document(path / "benchmark.json" if path.is_dir() else path, BenchmarkFile)

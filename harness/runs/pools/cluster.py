@@ -1,0 +1,170 @@
+"""The nodes of a Ray cluster, each with an engine of its own. Only the driver writes, so a trial is recorded once."""
+
+import logging
+import socket
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+from urllib.parse import urlsplit
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from harness import __version__
+from harness.errors import InfraError, InputError
+from harness.logs import message, sending_to
+from harness.runs.pools.pool import LocalNode
+from harness.runs.settings import RunSettings
+from harness.runs.trial import StepResult, Trial
+from harness.runs.worker import open_worker
+from harness.sandbox.settings import BuildSettings, Limits
+from harness.tasks.task import Task
+
+_log = logging.getLogger(__name__)
+
+# JOINED The Ray actor that stands for one machine and its engine. It shares no file with the driver.
+
+
+class Actor:
+    def open(self, settings: RunSettings, lock: bytes | None, version: str) -> tuple[int, Limits]:
+        """How many trials it takes at once, and the limits that apply on it."""
+        if version != __version__:
+            raise InfraError(f"it has swe-harness {__version__}, and the driver {version}")
+        self._stack, self._records = ExitStack(), SimpleQueue[dict[str, Any]]()
+        self._stack.enter_context(sending_to(self._keep))
+        images = settings.images
+        if lock is not None:
+            path = Path(self._stack.enter_context(tempfile.TemporaryDirectory()), "images.lock")
+            path.write_bytes(lock)
+            images = images.model_copy(update={"lock": path})
+        if images.build.ca_bundle and not images.build.ca_bundle.exists():
+            build = images.build.model_copy(update={"ca_bundle": BuildSettings().ca_bundle})
+            images = images.model_copy(update={"build": build})
+        own = settings.model_copy(update={"images": images})
+        self._worker = self._stack.enter_context(open_worker(own))
+        self._node = LocalNode(self._worker)
+        return self._node.threads, self._node.limits
+
+    def images(self, tasks: list[Task]) -> dict[str, str]:
+        return self._node.images(tasks)
+
+    def fetch(self, task: Task) -> None:
+        self._node.fetch(task)
+
+    def perform(self, trial: Trial) -> tuple[StepResult, list[dict[str, Any]]]:
+        """With the new log records. Raises InfraError if the engine is down, so that another node can try."""
+        progress = self._node.perform(trial)
+        self._node.done(trial)
+        # What an interrupted agent spent must reach the driver. The node's next trial will show that it is down.
+        if progress.is_our_fault and not progress.interrupted:
+            self._worker.runner.retries.require_backend()
+        records = []
+        with suppress(Empty):
+            while True:
+                records.append(self._records.get_nowait())
+        return progress, records
+
+    def cancel(self, folder: str) -> None:
+        self._node.cancel(folder)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _keep(self, record: logging.LogRecord) -> None:
+        fields = {name: getattr(record, name) for name in ("levelno", "levelname", "created", "trial")}
+        self._records.put(fields | {"msg": message(record)})
+
+
+_ANSWER_SECONDS = 180
+_CLOSING_SECONDS = 10
+_MAX_CALLS = 2048
+
+
+@dataclass(eq=False)
+class RayNode:
+    name: str
+    actor: Any
+    threads: int
+    limits: Limits
+
+    def images(self, tasks: Sequence[Task]) -> dict[str, str]:
+        return dict(_answer(self.actor.images.remote(list(tasks)), _ANSWER_SECONDS))
+
+    def expect(self, tasks: Sequence[Task]) -> None:
+        """It fetches an image when a trial needs it."""
+
+    def fetch(self, task: Task) -> None:
+        _answer(self.actor.fetch.remote(task))
+
+    def perform(self, trial: Trial) -> StepResult:
+        answer: tuple[StepResult, list[dict[str, Any]]] = _answer(self.actor.perform.remote(trial))
+        progress, records = answer
+        for fields in records:
+            _log.handle(logging.makeLogRecord(fields | {"msg": f"{self.name}: {fields['msg']}"}))
+        return progress
+
+    def cancel(self, folder: str) -> None:
+        self.actor.cancel.remote(folder)
+
+    def done(self, trial: Trial) -> None:
+        """The actor knows it already."""
+
+
+@contextmanager
+def open_cluster(address: str, settings: RunSettings, threads: int | None) -> Iterator[list[RayNode]]:
+    """Uses the nodes that are alive now and offer a CPU. Raises InfraError if none can work."""
+    _connect(address)
+    actors: dict[str, Any] = {}
+    try:
+        for node in ray.nodes():
+            if node["Alive"] and node["Resources"].get("CPU"):
+                there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+                kind = ray.remote(num_cpus=0, max_concurrency=_MAX_CALLS, scheduling_strategy=there)(Actor)
+                actors[f"{node['NodeManagerHostname']}-{node['NodeID'][:6]}"] = kind.remote()
+        lock = settings.images.lock.read_bytes() if settings.images.lock else None
+        members = []
+        for name, call in [(name, actor.open.remote(settings, lock, __version__)) for name, actor in actors.items()]:
+            try:
+                usual, limits = _answer(call, _ANSWER_SECONDS)
+                members.append(RayNode(name, actors[name], threads or usual, limits))
+            except InfraError as error:
+                _log.warning(f"node {name} is left out: {error}")
+        if not members:
+            raise InfraError(f"no node of the Ray cluster at {address} has a CPU, swe-harness and an engine")
+        _log.info(f"Running on {len(members)} Ray node(s)")
+        yield members
+    finally:
+        with suppress(RayError):
+            closing = [actor.close.remote() for actor in actors.values()]
+            ray.wait(closing, num_returns=len(closing), timeout=_CLOSING_SECONDS)
+        ray.shutdown()
+
+
+def _connect(address: str) -> None:
+    if address == "local":
+        raise InputError("--ray takes the address of a running cluster, or auto")
+    try:
+        # Ray itself would try a dead address for many minutes.
+        if address != "auto":
+            parts = urlsplit(address if "://" in address else f"//{address}")
+            socket.create_connection((parts.hostname, parts.port or 6379), timeout=_CLOSING_SECONDS).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except ValueError as error:
+        raise InputError(f"--ray {address}: {error}") from error
+    except (OSError, RuntimeError, RayError) as error:
+        raise InfraError(f"no Ray cluster answers at {address}: {error}") from error
+
+
+def _answer(call: Any, seconds: float | None = None) -> Any:
+    """What the node's own code raised is raised again. Any other failure is the node's loss."""
+    try:
+        return ray.get(call, timeout=seconds)
+    except RayTaskError as error:
+        raise error.cause from None
+    except RayError as error:
+        raise InfraError(" ".join(str(error).split())[-300:]) from error

@@ -1,0 +1,199 @@
+"""The records in run.json and trials.jsonl."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import PurePath
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from harness import __version__
+from harness.files import digest
+from harness.grading.status import Finding, Prose, Stage, Status
+from harness.sandbox.settings import Limits
+from harness.tasks.task import Task
+
+FORMAT_VERSION = 2
+MAX_FAILED_TESTS = 10
+PUBLISHED = "as published"
+"""The name of an imported run's rule, which is taken to be the leaderboard's."""
+NOT_RUN = "not_run"
+"""Shown as the status of a planned trial that has no record."""
+Kind = Literal["eval", "regrade", "import", "validate", "bench"]
+
+
+def utc_now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class TrialRecord(BaseModel):
+    """One attempt of one arm at one task. Unknown figures are None, never 0."""
+
+    instance_id: str
+    arm: str
+    trial: int = Field(ge=1)
+    status: Status
+    resolved: bool | None
+    """None for an ungraded trial, which is neither a pass nor a failure."""
+    leaderboard_resolved: bool | None = None
+    """The official rule's verdict. None where that is ungraded or unknown, or the task has no tests."""
+    proved: bool | None = None
+    """Whether each FAIL_TO_PASS test was shown to run to its end with working assertions. None unless resolved."""
+    no_proof: str = ""
+    """Why a resolved trial is not proved."""
+    would_resolve: bool | None = None
+    """By the run's rule, of the patch that an agent left when it hit a limit, where such a patch does not count."""
+    credit: float | None = None
+    stage: Stage | None = None
+    """None for an ungraded trial, and for an imported failure whose cause was not published."""
+    failed_tests: list[str] = []
+    """The first few that count against it, FAIL_TO_PASS before PASS_TO_PASS. report.json has them all."""
+    failed_count: int | None = None
+    """How many count against it. None where no test's result is known, or only the first few were stored."""
+    absent_tests: list[str] = []
+    """The first few of them that gave no result at all."""
+    absent_count: int | None = None
+    note: Prose = ""
+    findings: list[Finding] = []
+    seconds: dict[str, float] = {}
+    """By phase. `agent` is the time spent writing the patch; the other phases are grading."""
+    tokens: int | None = None
+    cost: float | None = None
+    steps: int | None = None
+    skill_used: bool | None = None
+    """Whether the agent used the skill. None where its trajectory does not show."""
+    folder: str | None = None
+    """Where the patch, log and report are, relative to the run."""
+    patch_masked: bool = False
+    """The stored patch has a secret masked, so it is not quite the one that was graded."""
+    image: str | None = None
+    network: bool = False
+    reached: list[str] = []
+    """The hosts that the relay connected it to."""
+    refused: list[str] = []
+    """Those that it asked for in vain, each with the cause."""
+    cached: bool = False
+    key: str = ""
+    """A hash of the task, patch, limits, network and rule. With `image`, it decides reuse."""
+
+    @model_validator(mode="after")
+    def _ungraded_is_no_failure(self) -> Self:
+        if not self.status.policy.graded:
+            self.resolved = self.credit = None
+        return self
+
+    def by_leaderboard(self) -> Self:
+        """A strict run's row, with the official rule's verdict in place of its own."""
+        if self.leaderboard_resolved == self.resolved:
+            return self
+        status, note = Status.INFRA_ERROR, "its verdict by the leaderboard's rule is unknown"
+        if self.leaderboard_resolved is not None:
+            status, note = Status.RESOLVED if self.leaderboard_resolved else Status.UNRESOLVED, self.note
+        verdict = {"status": status, "resolved": self.leaderboard_resolved, "note": note}
+        unknown: dict[str, object] = {"credit": None, "stage": None, "failed_tests": [], "absent_tests": []}
+        return self.model_copy(update=verdict | unknown)
+
+    @property
+    def grading_seconds(self) -> float | None:
+        phases = dict(self.seconds)
+        phases.pop("agent", None)
+        return sum(phases.values()) if phases else None
+
+
+class TaskInfo(BaseModel):
+    """A task's share of the run's identity. None is a value that the run did not record."""
+
+    instance_id: str
+    repo: str = ""
+    difficulty: str | None = None
+    digest: str = ""
+    tests: str | None = None
+    """A hash of what is run: unlike `digest`, without the test lists and the parser's name."""
+    statement: str | None = None
+    """A hash of what the agent was told."""
+    parser: str | None = None
+    """A hash of the user's log parser. Empty for one of ours."""
+    image: str | None = None
+    """The image's name, or `built:` and a hash of its recipe."""
+    network: bool | None = None
+    hosts: list[str] | None = None
+    """Those that the relay lets it reach."""
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        tests = digest(task.base_commit, task.test_patch, task.eval_script, task.junit_xml, task.workdir)
+        return cls(
+            instance_id=task.instance_id, repo=task.repo, difficulty=task.difficulty, digest=task.digest, tests=tests
+        )
+
+
+class SetInfo(BaseModel):
+    name: str
+    hash: str
+    tasks: list[TaskInfo]
+    """The tasks asked for: the denominator of every score."""
+
+    @classmethod
+    def of(cls, name: str, tasks: Iterable[Task]) -> Self:
+        return cls.from_infos(name, [TaskInfo.of(task) for task in tasks])
+
+    @classmethod
+    def from_infos(cls, name: str, infos: list[TaskInfo]) -> Self:
+        name = PurePath(name).name if PurePath(name).is_absolute() else name
+        return cls(name=name, hash=digest(sorted(info.digest for info in infos)), tasks=infos)
+
+
+class Arm(BaseModel):
+    name: str
+    model: str | None = None
+    agent: str | None = None
+    trials: int = Field(1, ge=1)
+    repeat: int = Field(1, ge=1)
+    """So many trials in a row grade the same patch."""
+    inputs: dict[str, str] = {}
+    """What makes the arm what it is: a hash of its `predictions`, or its agent's settings and files."""
+    gold: bool = False
+    """Its rate is a check of the environment, not a score."""
+    published_percent: float | None = None
+    warnings: list[str] = []
+
+
+class EnvironmentInfo(BaseModel):
+    """Empty where the trials ran elsewhere, as in an imported run."""
+
+    images: dict[str, str] = {}
+    """Image digest by instance id."""
+    limits: Limits | None = None
+    """As they applied."""
+    cpus_asked: float | None = None
+    network: Literal["auto", "never", "always"] | None = None
+
+
+class Rule(BaseModel):
+    name: str
+    version: int | None = None
+    fail_fast: bool | None = None
+    count_at_limit: bool | None = None
+    judge: str | None = None
+    """A hash of what rules on prose assertions."""
+    logs_only: bool | None = None
+    """True for a strict regrade of trials that were never asked for proof, and False where they were."""
+
+
+class RunInfo(BaseModel):
+    format_version: int = FORMAT_VERSION
+    harness_version: str = __version__
+    created: str = Field(default_factory=utc_now)
+    kind: Kind = "eval"
+    set: SetInfo
+    arms: list[Arm]
+    environment: EnvironmentInfo = EnvironmentInfo()
+    rule: Rule
+    shard: tuple[int, int] | None = None
+    """(I, N): this folder holds only the I-th of N parts of the plan."""
+    whole_set: str | None = None
+    """In a part, the hash of the set that was split."""
+    whole_conditions: str | None = None
+    """In a part, a hash of how every task of that set is graded."""
+    stopped_early: bool = False
+    """A run that was stopped once its gate was decided is partial, and never serves as a reference."""

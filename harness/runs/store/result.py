@@ -1,0 +1,132 @@
+"""A finished trial: its row, and the files of its folder."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from harness.grading.evidence import Evidence, Facts
+from harness.grading.status import Status
+from harness.grading.verdict import Verdict
+from harness.grading.verifiers.protocol import Graded
+from harness.redaction import mask
+from harness.runs.store.records import MAX_FAILED_TESTS, TrialRecord
+from harness.tasks.patch import lines_of
+from harness.tasks.task import Task
+
+PATCH_FILE, LOG_FILE, REPORT_FILE, JUNIT_FILE = "patch.diff", "test_output.txt", "report.json", "junit.xml"
+SUBMITTED_LOG_FILE, SUBMITTED_JUNIT_FILE = "submitted_output.txt", "submitted_junit.xml"
+RESTORED_LOG_FILE, RESTORED_JUNIT_FILE = "restored_output.txt", "restored_junit.xml"
+EVIDENCE_FILES = (
+    LOG_FILE,
+    JUNIT_FILE,
+    SUBMITTED_LOG_FILE,
+    SUBMITTED_JUNIT_FILE,
+    RESTORED_LOG_FILE,
+    RESTORED_JUNIT_FILE,
+)
+ASSERTIONS_FILE, TRIAL_FILE = "assertions.json", "trial.json"
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    row: TrialRecord
+    facts: Facts | None = None
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+    def with_row(self, **fields: object) -> "TrialResult":
+        return replace(self, row=self.row.model_copy(update=fields))
+
+
+def evidence_names(facts: Facts, *, strict: bool) -> tuple[str, str, str, str]:
+    """The files of the log and the JUnit report, then of the second run's. The scored run has the official names."""
+    if facts.submitted and not strict:
+        return RESTORED_LOG_FILE, RESTORED_JUNIT_FILE, LOG_FILE, JUNIT_FILE
+    return LOG_FILE, JUNIT_FILE, SUBMITTED_LOG_FILE, SUBMITTED_JUNIT_FILE
+
+
+def failures(failed: Sequence[str], absent: Sequence[str] | None = None) -> dict[str, Any]:
+    """A row's fields for the tests that count against it. `absent` is None where the source does not tell."""
+    return {
+        "failed_tests": list(failed[:MAX_FAILED_TESTS]),
+        "failed_count": len(failed),
+        "absent_tests": list((absent or ())[:MAX_FAILED_TESTS]),
+        "absent_count": None if absent is None else len(absent),
+    }
+
+
+def trial_result(task: Task, patch: bytes | None, graded: Graded, *, strict: bool = True, **row: Any) -> TrialResult:
+    """`row` holds what grading does not know: at least the arm and the trial's number.
+
+    `strict` matters only to a trial that ran twice, and is scored by its second run.
+    """
+    verdict, evidence = graded.verdict, graded.evidence
+    files = {PATCH_FILE: patch, **(_evidence_files(evidence, strict) if evidence else {})}
+    if graded.assertions:
+        files[ASSERTIONS_FILE] = json.dumps([result.model_dump() for result in graded.assertions]).encode()
+    else:
+        files[REPORT_FILE] = json.dumps({task.instance_id: _official_report(task, patch, verdict)}, indent=4).encode()
+    # Assertions can fail, but have no outcomes.
+    failed, absent = (*verdict.unfixed, *verdict.broken), verdict.absent if verdict.outcomes else None
+    known = {
+        "instance_id": task.instance_id,
+        "status": verdict.status,
+        "resolved": verdict.resolved,
+        "leaderboard_resolved": verdict.leaderboard_resolved,
+        "proved": verdict.proved,
+        "no_proof": verdict.no_proof,
+        "credit": verdict.credit,
+        "stage": verdict.stage,
+        **(failures(failed, absent) if failed or verdict.outcomes else {}),
+        "note": verdict.note,
+        "findings": verdict.findings,
+        "seconds": {phase: round(taken, 3) for phase, taken in evidence.seconds.items()} if evidence else {},
+        "image": graded.image,
+        "network": graded.network,
+        **(evidence.facts.model_dump(include={"reached", "refused"}) if evidence else {}),
+    }
+    present = {name: masked(content, task, patch) for name, content in files.items() if content is not None}
+    known["patch_masked"] = present.get(PATCH_FILE) != patch
+    return TrialResult(TrialRecord.model_validate(known | row), evidence.facts if evidence else None, present)
+
+
+def masked(content: bytes, task: Task, patch: bytes | None) -> bytes:
+    """A trial's file as it is stored. What the task or its repository holds stays: a regrade may look for it."""
+
+    def is_public(value: bytes) -> bool:
+        texts = (task.patch, task.test_patch, *task.fail_to_pass, *task.pass_to_pass)
+        old_lines = (line for line, is_content in lines_of(patch or b"") if is_content and not line.startswith(b"+"))
+        return any(value.decode() in text for text in texts) or any(value in line for line in old_lines)
+
+    return mask(content, is_public)
+
+
+def _evidence_files(evidence: Evidence, strict: bool) -> dict[str, bytes | None]:
+    contents = evidence.log, evidence.junit, evidence.submitted_log, evidence.submitted_junit
+    return dict(zip(evidence_names(evidence.facts, strict=strict), contents, strict=True))
+
+
+def _official_report(task: Task, patch: bytes | None, verdict: Verdict) -> dict[str, Any]:
+    report: dict[str, Any] = {
+        "patch_is_None": patch is None,
+        "patch_exists": patch is not None and verdict.status is not Status.EMPTY_PATCH,
+        # Officially this means that the log held results.
+        "patch_successfully_applied": bool(verdict.outcomes),
+        "resolved": bool(verdict.resolved),
+        "infra_failure": not verdict.status.policy.graded,
+    }
+    if verdict.outcomes:
+        report["tests_status"] = {
+            "FAIL_TO_PASS": _split(task.fail_to_pass, set(verdict.unfixed)),
+            "PASS_TO_PASS": _split(task.pass_to_pass, set(verdict.broken)),
+            "FAIL_TO_FAIL": _split((), set()),
+            "PASS_TO_FAIL": _split((), set()),
+        }
+    return report
+
+
+def _split(tests: tuple[str, ...], failed: set[str]) -> dict[str, list[str]]:
+    return {
+        "success": [test for test in tests if test not in failed],
+        "failure": [test for test in tests if test in failed],
+    }

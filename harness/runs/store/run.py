@@ -1,0 +1,192 @@
+"""A stored run, read and written whole."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import AliasPath, BaseModel, Field, ValidationError
+
+from harness.errors import InputError, first_problem
+from harness.files import digest, read_text, shown_path, write_atomic, write_json
+from harness.grading.settings import LEADERBOARD, STRICT
+from harness.grading.status import Stage, Status
+from harness.runs.store.records import FORMAT_VERSION, MAX_FAILED_TESTS, PUBLISHED, RunInfo, TrialRecord
+from harness.runs.store.result import TRIAL_FILE
+
+# JOINED What format 1 left out of a run, worked out from what it stored.
+
+
+class _Scrutiny(BaseModel):
+    undone: list[str]
+    unearned: list[str]
+
+
+class _StoredTrial(BaseModel):
+    scrutiny: _Scrutiny = Field(validation_alias=AliasPath("facts", "scrutiny"))
+
+
+def upgrade(folder: Path, info: RunInfo, trials: list[TrialRecord]) -> None:
+    """In place, and in memory alone."""
+    info.format_version = FORMAT_VERSION
+    _find_repeats(folder, info, trials)
+    if info.rule.name not in (STRICT, LEADERBOARD, PUBLISHED):
+        return
+    for row in trials:
+        row.leaderboard_resolved = _official_verdict(folder, row) if info.rule.name == STRICT else row.resolved
+        if row.resolved:
+            row.proved, row.no_proof = False, "release 0.1.0 asked for none"
+        if row.resolved or 0 < len(row.failed_tests) < MAX_FAILED_TESTS:
+            row.failed_count = len(row.failed_tests)
+
+
+def _official_verdict(folder: Path, row: TrialRecord) -> bool | None:
+    """The strict rule of the time began with the leaderboard's verdict, though not always of the patch as submitted."""
+    if row.resolved is None or row.stage in (Stage.NO_PATCH, Stage.DID_NOT_APPLY):
+        return row.resolved
+    file = folder / (row.folder or "") / TRIAL_FILE
+    with suppress(OSError, ValueError):
+        found = _StoredTrial.model_validate_json(file.read_bytes() if file.is_file() else b"").scrutiny
+        if not (found.undone or found.unearned):
+            return row.resolved or row.status is Status.TAMPERED
+    return None
+
+
+def _find_repeats(folder: Path, info: RunInfo, trials: list[TrialRecord]) -> None:
+    """`--repeat` was not recorded, but the rows show which trials graded the same patches."""
+    for arm in info.arms if info.kind in ("eval", "regrade", "validate") else ():
+        rows = [row for row in trials if row.arm == arm.name]
+        if arm.trials > 1 and rows:
+            patches = {(row.instance_id, row.trial): _patch_of(folder, row) for row in rows}
+            sizes = (size for size in range(arm.trials, 0, -1) if arm.trials % size == 0)
+            arm.repeat = next(size for size in sizes if _repeats(patches, size))
+
+
+def _patch_of(folder: Path, row: TrialRecord) -> str:
+    if row.key or not row.folder:
+        return row.key
+    with suppress(OSError):
+        return digest((folder / row.folder / "patch.diff").read_bytes())
+    return row.folder
+
+
+def _repeats(patches: dict[tuple[str, int], str], size: int) -> bool:
+    first: dict[tuple[str, int], str] = {}
+    return all(
+        first.setdefault((task, (trial - 1) // size), patch) == patch for (task, trial), patch in patches.items()
+    )
+
+
+@dataclass(frozen=True)
+class Run:
+    """A planned trial with no row, as after Ctrl-C, is ungraded."""
+
+    path: Path
+    info: RunInfo
+    trials: list[TrialRecord]
+
+    @property
+    def shown(self) -> str:
+        """Its folder, as reports name it."""
+        return shown_path(self.path)
+
+    @property
+    def planned(self) -> int:
+        return len(self.info.set.tasks) * sum(arm.trials for arm in self.info.arms)
+
+    @property
+    def ungraded(self) -> int:
+        return self.planned - sum(trial.status.policy.graded for trial in self.trials)
+
+    @property
+    def unfinished(self) -> bool:
+        """Running it again could grade more."""
+        return len(self.trials) < self.planned or any(row.status.policy.retried for row in self.trials)
+
+    def save(self) -> None:
+        # The rows go first, so that those of earlier conditions never stand beside the new run.json.
+        write_atomic(self.path / "trials.jsonl", "".join(map(trial_line, self.trials)))
+        write_json(self.path / "run.json", self.info.model_dump(mode="json"))
+        write_json(self.path / "summary.json", official_summary(self))
+
+
+def trial_line(trial: TrialRecord) -> str:
+    return json.dumps(trial.model_dump(mode="json")) + "\n"
+
+
+def load_run(path: Path) -> Run:
+    info = load_info(path)
+    file = path / "trials.jsonl"
+    lines = read_text(file).split("\n")
+    ids, counts = {task.instance_id for task in info.set.tasks}, {arm.name: arm.trials for arm in info.arms}
+    trials: dict[tuple[str, str, int], TrialRecord] = {}
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            trial = TrialRecord.model_validate_json(line)
+        except ValidationError as error:
+            # A power cut or a full disk can tear the row being appended; that trial is then still to do.
+            if number == len(lines) and error.errors()[0]["type"] == "json_invalid":
+                continue
+            raise InputError(f"{file}:{number}: {first_problem(error)}") from error
+        place = (trial.instance_id, trial.arm, trial.trial)
+        if place in trials or trial.instance_id not in ids or trial.trial > counts.get(trial.arm, 0):
+            raise InputError(f"{file}:{number}: this trial is recorded twice, or is not in the plan of run.json")
+        trials[place] = trial
+    run = Run(path, info, list(trials.values()))
+    if info.format_version == 1:
+        upgrade(path, info, run.trials)
+    return run
+
+
+def load_info(path: Path) -> RunInfo:
+    file = path / "run.json"
+    if not file.is_file():
+        raise InputError(f"{path} is not a run folder: it has no run.json")
+    try:
+        stored = json.loads(read_text(file))
+        version = stored.get("format_version") if isinstance(stored, dict) else None
+        if version not in (1, FORMAT_VERSION):
+            raise InputError(f"{file}: format_version is {version}, and this swe-harness reads up to {FORMAT_VERSION}")
+        return RunInfo.model_validate(stored)
+    except ValidationError as error:
+        raise InputError(f"{file}: {first_problem(error)}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file}: not valid JSON: {error}") from error
+
+
+def official_summary(run: Run) -> dict[str, Any]:
+    """The official harness's summary, for the first arm's first trial."""
+    rows = {row.instance_id: row for row in run.trials if row.arm == run.info.arms[0].name and row.trial == 1}
+    asked = {task.instance_id for task in run.info.set.tasks}
+
+    def having(*statuses: Status) -> set[str]:
+        return {name for name, row in rows.items() if row.status in statuses}
+
+    submitted = rows.keys() - having(Status.NO_PREDICTION)
+    resolved, unresolved = having(Status.RESOLVED), having(Status.UNRESOLVED, Status.TAMPERED)
+    empty, ours = having(Status.EMPTY_PATCH), having(Status.INFRA_ERROR, Status.ENVIRONMENT_ERROR)
+    groups = {
+        "submitted": submitted,
+        "completed": resolved | unresolved,
+        "resolved": resolved,
+        "unresolved": unresolved,
+        "empty_patch": empty,
+        "error": submitted - resolved - unresolved - empty,
+        "infra_failure": ours,
+        "ambiguous_failure": set(),
+    }
+    # The official lists cannot tell a trial that never ran from no prediction, or whose fault an error was.
+    pending = {"pending_ids": sorted(asked - rows.keys())} if asked - rows.keys() else {}
+    reasons = {name: rows[name].note if name in ours else rows[name].status.value for name in sorted(groups["error"])}
+    return {
+        "total_instances": len(asked),
+        **{f"{name}_instances": len(ids) for name, ids in groups.items()},
+        **{f"{name}_ids": sorted(ids) for name, ids in groups.items()},
+        "incomplete_ids": sorted(asked - submitted),
+        **pending,
+        "failure_reasons": reasons,
+        "schema_version": 2,
+    }

@@ -1,0 +1,75 @@
+"""Lets any thread end a trial, or the whole run, by closing its sandboxes."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from harness.errors import InfraError
+
+
+@dataclass
+class _Scope:
+    """One thread's `scope` block."""
+
+    stop: threading.Event
+    closers: list[Callable[[], None]] = field(default_factory=list)
+
+
+class Cancellation:
+    def __init__(self) -> None:
+        self.closed = threading.Event()
+        """Set once the whole run is stopping."""
+        self._lock = threading.Lock()
+        self._scopes: dict[int, _Scope] = {}
+
+    @contextmanager
+    def scope(self, stop: threading.Event) -> Iterator[None]:
+        """Lets `cancel(stop)` end the work that this thread does within the block."""
+        thread = threading.get_ident()
+        with self._lock:
+            outer = self._scopes.get(thread)
+            self._scopes[thread] = _Scope(stop)
+            if self.closed.is_set():
+                stop.set()
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._scopes[thread]
+                if outer:
+                    self._scopes[thread] = outer
+
+    def track(self, close: Callable[[], None]) -> None:
+        """A back end calls it for each new sandbox. Raises InfraError if a cancel came while that was being made."""
+        with self._lock:
+            self.raise_if_stopping()
+            if scope := self._scopes.get(threading.get_ident()):
+                scope.closers.append(close)
+
+    def cancel(self, stop: threading.Event) -> None:
+        """Sets the event, and closes the sandboxes of its scopes in the background."""
+        with self._lock:
+            stop.set()
+            closers = [close for scope in self._scopes.values() if scope.stop is stop for close in scope.closers]
+        for close in closers:
+            threading.Thread(target=close, daemon=True).start()
+
+    def close(self) -> None:
+        """Tells every thread to give up. The back end removes their sandboxes."""
+        with self._lock:
+            self.closed.set()
+            for scope in self._scopes.values():
+                scope.stop.set()
+
+    @property
+    def stopping(self) -> threading.Event:
+        """The event that tells the calling thread to give up."""
+        scope = self._scopes.get(threading.get_ident())
+        return scope.stop if scope else self.closed
+
+    def raise_if_stopping(self) -> None:
+        if self.closed.is_set():
+            raise InfraError("the run is stopping")
+        if self.stopping.is_set():
+            raise InfraError("the trial was cancelled")

@@ -1,0 +1,1 @@
+"""The back end for Docker and Podman, through the Docker API."""

@@ -1,0 +1,1 @@
+"""Builds images from recipes and Dockerfiles."""

@@ -1,0 +1,207 @@
+"""Builds a task's own Dockerfile with the engine's build API."""
+
+import hashlib
+import json
+import re
+import shlex
+import tempfile
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from certifi import where as public_bundle
+from docker.utils import create_archive, exclude_paths
+from docker.utils.json_stream import json_stream
+
+from harness.errors import InfraError, InputError
+from harness.files import digest, read_text
+from harness.redaction import hide_vendor_keys_in
+from harness.sandbox.docker.builds.debian import pull_if_missing
+from harness.sandbox.docker.builds.instructions import instructions, parsed, with_prefix
+from harness.sandbox.docker.builds.layer import BUILT_LABEL, last_lines, name_image, slow_post
+from harness.sandbox.docker.builds.network import (
+    loopback_hint,
+    network_query,
+    parent_images,
+    proxy_variables,
+    step_on_host_network,
+)
+from harness.sandbox.docker.builds.secrets import (
+    SEARCHED,
+    Secrets,
+    may_keep_password,
+    remove_if_holding,
+    secrets_in_play,
+)
+from harness.sandbox.docker.calls import engine_call
+from harness.sandbox.docker.engine import Engine
+from harness.sandbox.protocol import BuildFailed
+from harness.sandbox.settings import BuildSettings, trust_variables
+
+_COPIES = re.compile(r"^[ \t]*(COPY|ADD)\s", re.IGNORECASE | re.MULTILINE)
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+_STEP_IMAGE = re.compile(r"^ ?-{2,3}> ([0-9a-f]{11,64})$", re.MULTILINE)
+_BUILT = re.compile(r"^Successfully built ([0-9a-f]{12,64})\s*\Z", re.MULTILINE)
+_SETTINGS_FILE = re.compile(r"(^|/)\.(?!git/)|\.env$")
+_OWN_DOCKERFILE = ".swe-harness.Dockerfile"
+# Builders keep proxy arguments, and no others, out of an image's history. This one has no other use today.
+_CARRIER = "FTP_PROXY"
+_LONGEST_ARGUMENT = 120_000
+_LONGEST_SCRIPT = 2**20
+
+
+def dockerfile_image_name(dockerfile: Path) -> str:
+    text = _read(dockerfile)
+    files = _context(dockerfile, text)
+    name = f"swe-harness/task:{digest(text, [_fingerprint(dockerfile.parent, file) for file in files])[:20]}"
+    if any(map(may_keep_password, chain([text], _texts(dockerfile.parent, files)))):
+        return name + SEARCHED
+    return name
+
+
+def build_dockerfile(engine: Engine, dockerfile: Path, name: str, settings: BuildSettings) -> None:
+    text = _read(dockerfile)
+    files = _context(dockerfile, text)
+    plain, arguments = _prepared(text, settings, fresh=name.endswith(SEARCHED))
+    # A checkout's own settings hold the URL that it was cloned from.
+    recipe = [text, *_texts(dockerfile.parent, [file for file in files if f"/{file}".endswith("/.git/config")])]
+    for hidden in _texts(dockerfile.parent, [file for file in files if _SETTINGS_FILE.search(file)]):
+        hide_vendor_keys_in(hidden)
+    with engine_call(f"build {dockerfile}"), tempfile.TemporaryFile() as context:
+        create_archive(str(dockerfile.parent), files, context, extra_files=[(_OWN_DOCKERFILE, plain)])
+        secrets = secrets_in_play(settings, recipe, context)
+        if settings.network != "host":
+            _refuse_host_network(engine, dockerfile, plain)
+        context.seek(0)
+        log: deque[str] = deque(maxlen=200)
+        steps: list[str] = []
+        try:
+            for event in _build(engine, context, arguments, settings):
+                log.append(event.get("stream") or event.get("error") or "")
+                steps += _STEP_IMAGE.findall(log[-1])
+                if "error" in event or engine.cancellation.closed.is_set():
+                    break
+            if not (built := _BUILT.search("".join(log))) or engine.cancellation.closed.is_set():
+                said = last_lines("".join(log))
+                raise BuildFailed(f"building {dockerfile} failed:\n{said}{loopback_hint(settings, [text, said])}")
+            name_image(engine, built[1], name, secrets, settings)
+        finally:
+            _remove_leftovers(engine, steps, secrets, settings)
+
+
+def _prepared(text: str, settings: BuildSettings, *, fresh: bool) -> tuple[str, dict[str, str]]:
+    """The Dockerfile to build, and its arguments. A `fresh` one shares no cached step with the file as it was given."""
+    arguments = proxy_variables(settings)
+    # ENV, LABEL and the history keep an argument that the file names, so then only its commands get the proxy.
+    named = [name for name in arguments if name.lower() != "no_proxy" and name in text]
+    carried = _trust_script(settings) + _exports({name: arguments.pop(name) for name in named})
+    steps = []
+    for step in instructions(text):
+        keyword = parsed(step)[0]
+        if carried:
+            if keyword != "RUN":
+                step = re.sub(rf"\b{_CARRIER}\b", _CARRIER.lower(), step)
+            step = with_prefix(step, f'eval "${_CARRIER}"; ', add_shell=bool(named))
+        steps.append(step)
+        if fresh and keyword == "FROM":
+            steps.append(f"LABEL {BUILT_LABEL}=1")
+    if carried:
+        arguments[_CARRIER] = f"{carried}unset {_CARRIER}"
+    return "\n".join(steps), arguments
+
+
+def _refuse_host_network(engine: Engine, dockerfile: Path, text: str) -> None:
+    step = step_on_host_network(text)
+    for parent, platform in () if step else parent_images(text):
+        with engine_call(f"inspect {parent}"):
+            config = engine.api.inspect_image(pull_if_missing(engine, parent, platform)).get("Config") or {}
+        # A parent's ONBUILD instructions run as the file's own do.
+        step = step or next(filter(None, map(step_on_host_network, config.get("OnBuild") or ())), None)
+    if step:
+        raise BuildFailed(
+            f"{dockerfile}: `{last_lines(step)}` can use this machine's own network. "
+            "Download in a plain RUN or, if you trust the set, give --build-network host"
+        )
+
+
+def _build(engine: Engine, context: IO[bytes], arguments: dict[str, str], settings: BuildSettings) -> Iterator[Any]:
+    """The SDK's own `build` cannot ask Podman for a network."""
+    query = {
+        "dockerfile": _OWN_DOCKERFILE,
+        "labels": json.dumps({BUILT_LABEL: "1"}),
+        "buildargs": json.dumps(arguments),
+        "rm": "1",
+        "forcerm": "1",
+        # Otherwise Podman may add the proxies of its own environment.
+        "httpproxy": "0",
+        **network_query(engine, settings.network),
+    }
+    headers = {"Content-Type": "application/tar"}
+    engine.api._set_auth_headers(headers)  # type: ignore[attr-defined]
+    with slow_post(engine, "build", settings, params=query, data=context, headers=headers, stream=True) as reply:
+        yield from json_stream(reply.iter_lines())
+
+
+def _remove_leftovers(engine: Engine, steps: list[str], secrets: Secrets, settings: BuildSettings) -> None:
+    """A failed build, and each earlier stage of any, leaves an image with no name in the builder's cache."""
+    if not secrets:
+        return
+    with suppress(InfraError), engine_call("list images"):
+        for image in engine.api.images(quiet=True, filters={"dangling": True}):
+            if image.removeprefix("sha256:").startswith(tuple(steps)):
+                remove_if_holding(engine, image, secrets, settings)
+
+
+def _trust_script(settings: BuildSettings) -> str:
+    """Adds the bundle's private authorities to the image's own, in a folder that is no part of a layer."""
+    public = {"".join(found.split()) for found in _CERTIFICATE.findall(read_text(Path(public_bundle())))}
+    private = [found for found in _CERTIFICATE.findall(settings.certificates()) if "".join(found.split()) not in public]
+    if not private:
+        return ""
+    script = (
+        f"{{ cat /etc/ssl/certs/ca-certificates.crt 2> /dev/null || :; echo {shlex.quote(chr(10).join(private))}; }}"
+        f" > /dev/shm/ca.crt; {_exports(trust_variables('/dev/shm/ca.crt'))}"
+    )
+    if len(script) > _LONGEST_ARGUMENT:
+        raise InputError(f"{settings.ca_bundle}: over 120 kB of private certificates; name a bundle of those needed")
+    return script
+
+
+def _exports(variables: dict[str, str]) -> str:
+    return "".join(f"export {name}={shlex.quote(value)}; " for name, value in variables.items())
+
+
+def _texts(root: Path, files: list[str]) -> Iterator[str]:
+    """Of those that are small enough to be a script or to hold settings."""
+    for path in (root / name for name in files):
+        if path.is_file() and not path.is_symlink() and path.stat().st_size < _LONGEST_SCRIPT:
+            yield path.read_text("utf-8", "replace")
+
+
+def _read(dockerfile: Path) -> str:
+    return read_text(dockerfile, max_bytes=2**22).replace("\r\n", "\n")
+
+
+def _context(dockerfile: Path, text: str) -> list[str]:
+    if not _COPIES.search(text):
+        return []
+    ignore = dockerfile.with_name(".dockerignore")
+    lines = [line.strip() for line in read_text(ignore).splitlines()] if ignore.exists() else []
+    patterns = [line for line in lines if line and not line.startswith("#")]
+    return sorted(exclude_paths(str(dockerfile.parent), patterns, dockerfile.name))
+
+
+def _fingerprint(root: Path, name: str) -> tuple[str, ...]:
+    path = root / name
+    if path.is_symlink():
+        return name, str(path.readlink())
+    if not path.is_file():
+        return (name,)
+    try:
+        with path.open("rb") as file:
+            return name, hashlib.file_digest(file, "sha256").hexdigest(), str(path.stat().st_mode & 0o100)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error

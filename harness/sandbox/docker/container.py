@@ -1,0 +1,291 @@
+"""A sandbox that is one container, reached through the Docker API."""
+
+import re
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from shlex import quote
+from typing import Any, Self
+
+from docker import APIClient
+from docker.errors import APIError
+
+from harness.errors import InfraError, PermanentFault
+from harness.sandbox.docker import host
+from harness.sandbox.docker.calls import engine_call
+from harness.sandbox.docker.command import Command, ExecStream, NeverBegan
+from harness.sandbox.docker.disk import FULL_BYTES, DiskWatch
+from harness.sandbox.docker.execs import Execs
+from harness.sandbox.protocol import CappedOutput, ExecResult, ExternalFault, Stream, TooLarge
+from harness.sandbox.settings import Limits
+from harness.tar import File, pack
+
+# JOINED The faults that a container's commands have met. An agent may catch one and go on, so they are kept here too.
+
+_POLL_SECONDS = 0.05
+
+
+@dataclass(eq=False)
+class Call:
+    command: Command | None = None
+    done: threading.Event = field(default_factory=threading.Event)
+
+
+class FaultLog:
+    def __init__(self) -> None:
+        self.dialogues: list[ExecStream] = []
+        self._calls: set[Call] = set()
+        self._faults: list[InfraError] = []
+        self._excused: int | None = None
+
+    @contextmanager
+    def noting(self) -> Iterator[Call]:
+        self._calls.add(call := Call())
+        try:
+            yield call
+        except InfraError as error:
+            if threading.get_ident() != self._excused:
+                self._faults.append(error)
+            raise
+        finally:
+            self._calls.discard(call)
+            call.done.set()
+
+    @contextmanager
+    def none_so_far(self) -> Iterator[None]:
+        """The block's own faults are not kept, so it can be tried again."""
+        for call in list(self._calls):
+            _require_sound(call)
+        for dialogue in self.dialogues:
+            dialogue.settle()
+        for fault in filter(None, [*self._faults, *(dialogue.fault for dialogue in self.dialogues)]):
+            raise PermanentFault(str(fault))
+        self._excused = threading.get_ident()
+        try:
+            yield
+        finally:
+            self._excused = None
+
+
+def _require_sound(call: Call) -> None:
+    """Waits until the call has ended, or its command is known to be at work."""
+    while not call.done.wait(_POLL_SECONDS):
+        # The call itself finds out why a command never began.
+        with suppress(NeverBegan):
+            if call.command and call.command.check():
+                return
+
+
+_FILE_SECONDS = 300
+_DYING_SECONDS = 5
+_KILLED, _CANNOT_RUN = 137, 126
+# The runtime needs some threads of its own to start a command.
+_SPARE_PROCESSES = 8
+_SOME_KILLS = 43
+_OOM_COUNTERS = "/sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control"
+_COUNT_KILLS = f"""for file in {_OOM_COUNTERS}; do
+  while read -r name count; do [ "$name" != oom_kill ] || exit $(( count ? {_SOME_KILLS} : 0 )); done < $file
+done"""
+
+
+class Container:
+    def __init__(
+        self, api: APIClient, container_id: str, limits: Limits, twin: Callable[[], "Container"] | None = None
+    ) -> None:
+        """`twin` starts a fresh container like this one, to tell a damaged container from a failing engine."""
+        self.id = container_id
+        self.neighbours: list[Container] = []
+        """Those that share its network. Podman removes it only after them."""
+        self._api, self._limits, self._twin = api, limits, twin
+        self._execs = Execs(api, container_id)
+        self._started = time.time()
+        self._disk: DiskWatch | None = None
+        self._disturbances = FaultLog()
+        self._closed = self._died_of_memory = False
+
+    def watch_disk(self, root: str | None) -> None:
+        """From now on the container is removed if it passes its limit. `root` is the engine's folder, if it is here."""
+        self._disk = DiskWatch(self._api, self.id, self._limits.disk_mb * 2**20, root, lambda: self._record, self.close)
+
+    def exec(
+        self, script: str, *, timeout: float, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    ) -> ExecResult:
+        return self._exec(script, timeout, self._limits.output_mb * 2**20, stdin, env)
+
+    def signal(self, script: str) -> None:
+        with self._minding_the_disk(), self._disturbances.noting():
+            try:
+                self._execs.status_of(script)
+            except InfraError as error:
+                self._own_failure(error)
+
+    def put(self, files: Mapping[str, bytes], *, mode: int = 0o644) -> None:
+        archive = pack({path: File(content, mode) for path, content in files.items()})
+        result = self.exec("tar -xmf - -C /", timeout=_FILE_SECONDS, stdin=archive)
+        if not result.ok:
+            raise InfraError(f"could not write files in the container: {result.text[-500:]}")
+
+    def get(self, path: str, *, limit: int | None = None) -> bytes | None:
+        most = limit or self._limits.output_mb * 2**20
+        result = self._exec(f"[ -f {quote(path)} ] && exec head -c {most + 1} < {quote(path)}", _FILE_SECONDS, most)
+        if result.truncated and limit:
+            raise TooLarge(path)
+        return result.output if result.ok and not result.truncated else None
+
+    def stream(self, script: str, *, ping: bytes = b"") -> Stream:
+        with self._disturbances.noting():
+            self._disturbances.dialogues.append(dialogue := ExecStream(self._execs, script, ping))
+        return dialogue
+
+    @contextmanager
+    def undisturbed(self) -> Iterator[None]:
+        with self._minding_the_disk(), self._disturbances.none_so_far():
+            yield
+
+    def require_within_disk_limit(self) -> None:
+        with self._minding_the_disk():
+            if self._disk and not self._died_of_memory:
+                self._disk.look(last=True)
+
+    def require_disk_space(self) -> None:
+        if self._disk and self._disk.sees_the_host:
+            with self._minding_the_disk():
+                full = self._disk.has_been_full()
+        else:
+            # A command may have replaced `df`, so only a fresh container is believed.
+            full = self._says_disk_is_full() and self._in_twin(Container._says_disk_is_full)
+        if full:
+            raise ExternalFault("the engine's disk is full")
+
+    def ran_out_of_memory(self) -> bool:
+        # Podman sends no event for a kill inside exec, and Docker's can come late; the kernel's counter is exact.
+        with self._minding_the_disk():
+            if self._died_of_memory:
+                return True
+            kills = host.oom_kills(self.id, self._record["State"]["Pid"])
+            if kills is not None:
+                return kills > 0
+            return self._oom_event() or self._execs.status_of(_COUNT_KILLS) == _SOME_KILLS
+
+    def close(self) -> None:
+        """If the engine does not answer, the container is left to `Engine.close`, a later sweep or its own expiry."""
+        self._closed = True
+        if self._disk:
+            self._disk.stop()
+        for neighbour in self.neighbours:
+            neighbour.close()
+        for _ in range(2):
+            with suppress(InfraError), engine_call("remove a container"):
+                self._remove()
+                return
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        """For what does not change while the container runs."""
+        return self._execs.inspect()
+
+    def _remove(self) -> None:
+        try:
+            self._api.remove_container(self.id, force=True, v=True)
+        except APIError as error:
+            # It is gone already, or on its way.
+            if error.is_server_error():
+                raise
+
+    def _exec(
+        self, script: str, timeout: float, limit: int, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    ) -> ExecResult:
+        output = CappedOutput(limit)
+        with self._minding_the_disk(), self._disturbances.noting() as call:
+            try:
+                call.command = Command(self._execs, script, output.add, stdin=stdin, env=env)
+                with closing(call.command):
+                    status = call.command.wait(timeout)
+                if status == _KILLED:
+                    self._require_alive()
+            except InfraError as error:
+                return self._own_failure(error)
+            if self._closed:
+                raise InfraError("the container was removed while a command ran")
+        return ExecResult(status, output.value(), output.truncated)
+
+    @contextmanager
+    def _minding_the_disk(self) -> Iterator[None]:
+        """Whatever came of the block means nothing once the container has been removed for its size."""
+        try:
+            yield
+        except InfraError:
+            if not (self._disk and self._disk.excess):
+                raise
+        if self._disk and self._disk.excess:
+            raise self._disk.excess
+
+    def _own_failure(self, error: InfraError) -> ExecResult:
+        """Raises `error`, unless the engine shows that what ran in the container is the cause."""
+        with suppress(InfraError):
+            # The kernel may have chosen the container's first process as its victim.
+            if not self._closed and not self._execs.is_running() and self._oom_event():
+                self._died_of_memory = True
+                return ExecResult(_KILLED, b"")
+            if isinstance(error, NeverBegan) and (self._is_full() or self._is_damaged()):
+                return ExecResult(_CANNOT_RUN, f"{error}\n".encode(), began=False)
+        raise error
+
+    def _require_alive(self) -> None:
+        """The engine's record of a killed container lags, so only a fresh command proves that it lives."""
+        self._execs.inspect()
+        if not self._runs_bash():
+            # Either it is dying, or it is so full of processes that no more can start.
+            for _ in range(_DYING_SECONDS * 5):
+                time.sleep(0.2)
+                self._execs.inspect()
+
+    def _runs_bash(self) -> bool:
+        status = 2 + secrets.randbelow(100)
+        # Another shell in its place knows no `-d`.
+        return self._execs.status_of(f"read -d '' _ < /dev/null; [ $? = 1 ] && exit {status}") == status
+
+    def _is_full(self) -> bool:
+        self._execs.inspect()
+        with engine_call("count a container's processes"):
+            counts = self._api.stats(self.id, stream=False).get("pids_stats") or {}
+        return int(counts.get("current", 0)) > self._limits.processes - _SPARE_PROCESSES
+
+    def _is_damaged(self) -> bool:
+        if self._runs_bash() or not self._in_twin(Container._runs_bash):
+            return False
+        return not self._runs_bash() and self._execs.is_running()
+
+    def _in_twin(self, question: Callable[["Container"], bool]) -> bool:
+        if not self._twin:
+            return False
+        with self._twin() as twin:
+            return question(twin)
+
+    def _says_disk_is_full(self) -> bool:
+        free = re.search(r"(\d{1,18}) +\d+% +/$", self.exec("exec df -Pk /", timeout=_DYING_SECONDS).text)
+        return bool(free and int(free[1]) * 1024 < FULL_BYTES)
+
+    def _oom_event(self) -> bool:
+        query = {
+            "since": f"{self._started - 60:.6f}",
+            "until": f"{time.time():.6f}",
+            "filters": f'{{"container": ["{self.id}"], "event": ["oom"]}}',
+        }
+        # The SDK's own `events` takes no timeout.
+        with engine_call("list events"):
+            reply = self._api.get(f"{self._api.base_url}/events", params=query, timeout=self._api.timeout)
+        # A reply that was cut among its headers would read as an empty list.
+        if not reply.ok or not {"transfer-encoding", "content-length"} & set(map(str.lower, reply.headers)):
+            raise InfraError("the engine could not list events")
+        return b'"oom"' in reply.content

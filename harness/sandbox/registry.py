@@ -1,0 +1,45 @@
+"""The table of back ends, and the choice among them. No other module outside a back end's folder imports from it."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from harness.errors import InfraError, InputError
+from harness.sandbox.backend import Backend, BackendNotInstalled, BackendUnavailable
+from harness.sandbox.docker.backend import open_docker, open_podman
+from harness.sandbox.docker.builds.recipe import built_image_name
+
+__all__ = ["BACKENDS", "built_image_name", "connect"]
+
+_log = logging.getLogger(__name__)
+
+BACKENDS: dict[str, Callable[[], AbstractContextManager[Backend]]] = {"docker": open_docker, "podman": open_podman}
+"""By the name that HARNESS_ENGINE takes, in the order in which they are tried."""
+
+
+@contextmanager
+def connect() -> Iterator[Backend]:
+    """The back end that HARNESS_ENGINE names, or the first that is there. On the way out its sandboxes are removed."""
+    chosen = os.environ.get("HARNESS_ENGINE", "").strip().lower()
+    if chosen and chosen not in BACKENDS:
+        raise InputError(f"HARNESS_ENGINE is {chosen!r}: it can be {' or '.join(BACKENDS)}")
+    with ExitStack() as stack:
+        yield stack.enter_context(BACKENDS[chosen]()) if chosen else _first_available(stack)
+
+
+def _first_available(stack: ExitStack) -> Backend:
+    faults: list[InfraError] = []
+    for name, open_backend in BACKENDS.items():
+        try:
+            backend = stack.enter_context(open_backend())
+        except InfraError as error:
+            if not faults and not isinstance(error, BackendUnavailable):
+                raise
+            faults.append(error)
+            continue
+        for fault in faults:
+            if not isinstance(fault, BackendNotInstalled):
+                _log.warning("%s; using %s", fault, name.title())
+        return backend
+    raise InfraError(f"{', and '.join(map(str, faults))}. `harness doctor` says how to mend it") from faults[-1]

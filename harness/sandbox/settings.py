@@ -1,0 +1,94 @@
+"""How a build reaches the outside. None of it changes an image's name, or stays in the image."""
+
+import os
+import re
+import ssl
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from harness.errors import InputError
+from harness.files import read_text
+from harness.redaction import hide_secrets_in
+
+# JOINED What one container may use.
+
+
+class Limits(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    cpus: float = Field(4, ge=0.01)
+    """An engine with fewer gives what it has."""
+    memory_mb: int = Field(16 * 1024, ge=16)
+    processes: int = Field(4096, ge=16)
+    disk_mb: int = Field(20 * 1024, ge=16)
+    """What it may write, on top of its image."""
+    output_mb: int = Field(64, ge=1)
+    """Of one command's output, the first and last halves of this much are kept."""
+    apply_seconds: float = Field(300, gt=0)
+    install_seconds: float = Field(1800, gt=0)
+    test_seconds: float = Field(1800, gt=0)
+
+
+DOWNLOAD_VARIABLE = re.compile(r"PROXY|INDEX|REGISTRY|MIRROR|FIND_LINKS", re.IGNORECASE)
+"""Matches the name of a variable that says where packages come from."""
+PROXY_VARIABLES = {"http_proxy": "httpProxy", "https_proxy": "httpsProxy", "no_proxy": "noProxy"}
+_CA_VARIABLES = (
+    "SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
+    "CARGO_HTTP_CAINFO", "NODE_EXTRA_CA_CERTS",
+)  # fmt: skip
+
+
+def _host_ca_bundle() -> Path | None:
+    found = os.environ.get("HARNESS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
+    return Path(found) if found else None
+
+
+class BuildSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    proxy: str | None = Field(None, repr=False)
+    """For HTTP and HTTPS. By default, the host's proxy variables or the proxies in Docker's config.json."""
+    ca_bundle: Path | None = Field(default_factory=_host_ca_bundle)
+    network: str = Field(default_factory=lambda: os.environ.get("HARNESS_BUILD_NETWORK") or "bridge")
+    debian_image: str | None = Field(default_factory=lambda: os.environ.get("HARNESS_DEBIAN_IMAGE"))
+    """What the base image starts from. By default, Debian 12: bootstrapped or, failing that, pulled."""
+    bootstrap_only: bool = False
+    timeout_seconds: float = Field(3600, gt=0, allow_inf_nan=False)
+    """For one layer."""
+
+    @field_validator("proxy")
+    @classmethod
+    def _hide_password(cls, proxy: str | None) -> str | None:
+        return proxy and hide_secrets_in(proxy)
+
+    def host_proxy_variables(self) -> dict[str, str]:
+        """For a program that runs on the host."""
+        found = {name: os.environ.get(name) or os.environ.get(name.upper()) for name in PROXY_VARIABLES}
+        if self.proxy:
+            found |= {"http_proxy": self.proxy, "https_proxy": self.proxy}
+        return in_both_cases(found)
+
+    def certificates(self) -> str:
+        if not self.ca_bundle:
+            return ""
+        text = read_text(self.ca_bundle, max_bytes=2**24)
+        if "-----BEGIN CERTIFICATE-----" not in text:
+            raise InputError(f"{self.ca_bundle}: holds no certificate in PEM form")
+        return text
+
+
+def trust_variables(path: str) -> dict[str, str]:
+    """What makes the usual tools trust the bundle at `path`."""
+    return dict.fromkeys(_CA_VARIABLES, path)
+
+
+def _with_scheme(proxy: str) -> str:
+    """Programs assume this one. Without it, a short password in a log would not be seen as one."""
+    return f"http://{proxy}" if "@" in proxy and "://" not in proxy else proxy
+
+
+def in_both_cases(variables: dict[str, str | None]) -> dict[str, str]:
+    """Programs disagree on which they read."""
+    given = {name: hide_secrets_in(_with_scheme(value)) for name, value in variables.items() if value}
+    return given | {name.upper(): value for name, value in given.items()}

@@ -1,0 +1,1 @@
+"""The formats that sets of tasks come in."""

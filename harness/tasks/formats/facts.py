@@ -1,0 +1,80 @@
+"""The data under images/: the named sets, and what is known of each repository and task."""
+
+import tomllib
+from functools import cache
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness.files import bundled, read_text
+
+SET_NAMES = ("verified", "lite", "full", "multilingual")
+
+
+class _Data(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class NamedSet(_Data):
+    format_version: Literal[1]
+    source: str
+    split: str
+
+
+class VersionFacts(_Data):
+    versions: tuple[str, ...]
+    test: str = ""
+    prepare: tuple[str, ...] = ()
+    install: str = ""
+
+
+class RepoFacts(VersionFacts):
+    parser: str
+    modules: bool = False
+    hosts: tuple[str, ...] = ()
+    exceptions: tuple[VersionFacts, ...] = Field((), alias="except")
+
+    def at(self, version: str) -> "RepoFacts | None":
+        for other in self.exceptions:
+            if version in other.versions:
+                return self.model_copy(update=other.model_dump(exclude_unset=True))
+        return self if version in self.versions else None
+
+
+class TaskFacts(_Data):
+    before_tests: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    all_fail_before: str = ""
+
+
+class ImageNameFacts(_Data):
+    official: str
+    live: str
+
+
+class KnownFacts(_Data):
+    format_version: Literal[1]
+    images: ImageNameFacts
+    repos: dict[str, RepoFacts]
+    tasks: dict[str, TaskFacts]
+
+    def task(self, instance_id: str) -> TaskFacts:
+        return self.tasks.get(instance_id) or TaskFacts()
+
+    def hosts(self, repo: str, instance_id: str) -> tuple[str, ...]:
+        known = self.repos.get(repo.lower())
+        return self.task(instance_id).hosts + (known.hosts if known else ())
+
+
+@cache
+def facts() -> KnownFacts:
+    return KnownFacts.model_validate(tomllib.loads(read_text(bundled("images") / "repos.toml")))
+
+
+@cache
+def named_set(name: str) -> NamedSet:
+    return NamedSet.model_validate(tomllib.loads(read_text(bundled("images") / f"{name}.toml")))
+
+
+def image_name(pattern: str, instance_id: str) -> str:
+    return pattern.format(id=instance_id.lower().replace("__", "_1776_"))

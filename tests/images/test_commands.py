@@ -1,0 +1,99 @@
+import json
+
+import pytest
+
+from harness.sandbox.docker.builds.layer import BUILT_LABEL
+from harness.sandbox.docker.images import WARM_LABEL
+from tests.engines import KINDS
+from tests.support import harness
+
+on_both = pytest.mark.parametrize("world", KINDS, indirect=True)
+
+
+def test_pull_takes_a_mirror_and_reports_what_failed(world):
+    there, missing = world.task(prefix="hub/team/"), world.task(pushed=False)
+    tasks = [task.model_copy(update={"image": f"team/{task.instance_id}:latest"}) for task in (there, missing)]
+    done = world.run("pull", "--set", world.set_file(*tasks), "--registry-mirror", f"{world.registry.host}/hub")
+    assert (done.returncode, done.stdout) == (3, "Images here: 1 of 2\n")
+    assert world.has(there) and f"could not pull {world.registry.host}/hub/team/{missing.instance_id}" in done.stderr
+
+
+def test_pull_takes_a_template_and_stops_at_the_budget(world):
+    tasks = [world.task(100_000).model_copy(update={"image": f"{world.registry.host}/unused"}) for _ in range(3)]
+    template = world.registry.host + "/{instance_id}"
+    done = world.run("pull", "--set", world.set_file(*tasks), "--image-template", template, "--disk-budget", "250 kB")
+    assert done.returncode == 0 and "2 of 3" in done.stdout and "disk budget is full: 1" in done.stdout
+    assert [world.has(task) for task in tasks] == [True, True, False]
+
+
+@on_both
+def test_a_lock_outlasts_a_moved_tag(world):
+    here, remote = tasks = [world.task(), world.task()]
+    world.pull_by_hand(here)
+    world.push(here.instance_id)
+    assert world.run("lock", "--set", world.set_file(*tasks)).returncode == 0
+    lock = world.folder / "images.lock.json"
+    pins = json.loads(lock.read_text())["images"]
+    assert [pins[task.image]["digest"] for task in tasks] == [world.digests[task.instance_id] for task in tasks]
+    assert world.has(remote) == world.engine.name.startswith("Podman")
+    world.push(remote.instance_id)
+    world.engine.api.remove_image(here.image)
+    for task in tasks:
+        with world.supply(lock=lock).use(task) as image:
+            assert image == world.ids[task.instance_id]
+
+
+def test_a_lock_that_fails_loses_nothing(world):
+    (world.folder / "notes").write_text("mine")
+    tasks = world.set_file(world.task(), world.task(pushed=False))
+    assert world.run("lock", "--set", tasks, "--out", "notes").returncode == 2
+    assert world.run("lock", "--set", tasks).returncode == 3
+    assert (world.folder / "notes").read_text() == "mine" and not (world.folder / "images.lock.json").exists()
+
+
+def test_prune_of_a_set_spares_the_users_images_and_those_in_use(world):
+    brought, used, own, other = (world.task() for _ in range(4))
+    world.pull_by_hand(own)
+    supply = world.supply()
+    supply.expect([brought, used, other])
+    supply.settle()
+    world.container(used.image)
+    warm = world.derive(own.image, f"{WARM_LABEL}={world.ids[own.instance_id]}")
+    done = world.run("prune", "--set", world.set_file(brought, used, own))
+    assert done.stdout.endswith("Images removed: 2. Kept: 1\n"), done.stdout + done.stderr
+    assert [world.has(task) for task in (brought, used, own, other)] == [False, True, True, True]
+    assert not world.engine.image_id(warm)
+
+
+@pytest.mark.parametrize("world", ["podman"], indirect=True)
+def test_prune_removes_all_that_was_pulled_built_or_warmed(world):
+    brought, own = world.task(), world.task()
+    world.pull_by_hand(own)
+    with world.supply().use(brought) as image:
+        warm = world.derive(image, f"{WARM_LABEL}={image}")
+    base = world.derive(own.image, f"{BUILT_LABEL}=1", repository="swe-harness/base")
+    built = world.derive(base, f"{BUILT_LABEL}=1", repository="swe-harness/task")
+    inherited = world.derive(own.image, f"{BUILT_LABEL}=1", repository="mine/on-top")
+    ours, theirs = [brought.image, warm, base, built], [own.image, inherited]
+    assert world.run("prune", "--dry-run").stdout.endswith("Images to remove: 4\n")
+    assert all(map(world.engine.image_id, ours))
+    assert world.run("prune").stdout.endswith("Images removed: 4\n")
+    assert not any(map(world.engine.image_id, ours)) and all(map(world.engine.image_id, theirs))
+
+
+def test_build_finds_the_demos_images(demo):
+    done = harness("images", "build", "--set", "demo")
+    assert (done.returncode, done.stdout) == (0, f"Images here: {len(demo.tasks)} of {len(demo.tasks)}\n")
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["pull", "--set", "demo"], "use `harness images build`"),
+        (["pull", "--set", "demo", "--disk-budget", "60"], "--disk-budget: give a size with its unit"),
+        (["prune", "--ids", "a", "--dry-run"], "--ids needs --set"),
+    ],
+)
+def test_bad_usage_is_named(args, cause):
+    done = harness("images", *args)
+    assert done.returncode == 2 and cause in done.stderr

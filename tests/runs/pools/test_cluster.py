@@ -1,0 +1,92 @@
+"""A real Ray cluster on loopback, whose nodes have two different engines."""
+
+import os
+import secrets
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.runs.pools.dispatch import Dispatcher
+from harness.runs.store.run import load_run
+from tests.engines import connected, eventually
+from tests.projects import copies, make_task, recorded, statuses, sums_patch, write_predictions, write_set
+from tests.support import ROOT, harness
+
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps Ray to loopback
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(),
+}
+
+
+@contextmanager
+def cluster(*engines):
+    """Yields the address, and a function that kills a node."""
+    pytest.importorskip("ray")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [sys.executable, ROOT / "tests/ray_nodes.py", *engines], env=os.environ | QUIET, **pipes
+    ) as nodes:
+        address = next(line for line in nodes.stdout if line.startswith("address ")).split()[1]
+        yield address, lambda number: print(number, file=nodes.stdin, flush=True)
+
+
+def images(run):
+    """Each engine gives the image another id, so these tell which nodes have worked."""
+    return {row.image for row in load_run(run).trials} if recorded(run) else set()
+
+
+@pytest.mark.slow
+def test_with_a_node_killed_each_trial_is_recorded_once_and_as_it_is_locally(engine, sums, started, tmp_path):
+    with connected("podman") as second:
+        assert make_task(second, tmp_path / "repository").image == sums.image
+    tasks = copies(sums, 12)
+    patches = {t.instance_id: sums_patch("import time\ntime.sleep(1)\n", fixed=n % 3) for n, t in enumerate(tasks)}
+    line = "eval", "--set", write_set(tmp_path / "s.jsonl", tasks), "--no-cache", "--no-warm"
+    line += "--predictions", write_predictions(tmp_path / "p.jsonl", patches)
+    with cluster("docker", "podman") as (address, kill):
+        process = started(*line, "--workers", 1, "--ray", address, "--out", tmp_path / "ray", env=QUIET)
+        eventually(lambda: process.poll() is not None or len(images(tmp_path / "ray")) == 2, 180)
+        kill(0)
+        output = process.communicate()[0]
+    assert process.returncode == 0 and "2 Ray node(s)" in output and "is lost" in output, output
+    assert harness(*line, "--out", tmp_path / "local").returncode == 0
+    assert recorded(tmp_path / "ray") == 12 and statuses(tmp_path / "ray") == statuses(tmp_path / "local")
+
+
+def test_a_cluster_that_is_not_there_is_our_fault(tmp_path):
+    pytest.importorskip("ray")
+    done = harness("eval", "--set", "demo", "--predictions", "gold", "--ray", "127.0.0.1:1", cwd=tmp_path)
+    assert done.returncode == 3 and "no Ray cluster answers" in done.stdout
+
+
+@given(st.lists(st.sampled_from("abcdef"), max_size=30), st.sets(st.sampled_from("abc")), st.integers(0, 9))
+def test_jobs_go_where_their_image_is_and_each_is_done_once(names, held, lasts):
+    jobs = [SimpleNamespace(task=SimpleNamespace(instance_id=name), number=n) for n, name in enumerate(names)]
+    done = {"steady": [], "frail": []}
+    dispatcher = Dispatcher(done)
+    dispatcher.add(jobs, {"steady": held, "frail": set("d")})
+
+    def work(node):
+        while job := dispatcher.take(node, may_fetch=False):
+            if node == "frail" and len(done[node]) == lasts:
+                dispatcher.lose(node, job)
+            else:
+                done[node].append(job)
+
+    threads = [threading.Thread(target=work, args=(node,), daemon=True) for node in done for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    eventually(lambda: len(done["steady"] + done["frail"]) >= len(jobs))
+    dispatcher.close()
+    for thread in threads:
+        thread.join()
+    assert sorted(job.number for job in done["steady"] + done["frail"]) == list(range(len(jobs)))
+    assert held.isdisjoint(job.task.instance_id for job in done["frail"])
