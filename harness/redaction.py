@@ -1,7 +1,7 @@
 """The one place that knows the user's secrets. What is stored, logged or printed passes through it.
 
 A secret is known by its value: that of a variable which is named like one, the password in a URL, or one that was
-given to `hide`. Text that has the shape of a key counts too, wherever it came from.
+given to `hide`. `key_shapes.py` recognises the keys that are not known, by how they look.
 """
 
 import base64
@@ -11,10 +11,21 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from harness.key_shapes import (
+    KEY_IN_SETTING,
+    LABELLED_KEY,
+    USER_INFO,
+    VENDOR_KEY,
+    code_has_key,
+    keys_in,
+    looks_generated,
+    replace_keys,
+)
+
 BLANK = "[redacted]"
-_A_KEY = "what looks like a key or a password"
 # A shorter value is a placeholder, such as EMPTY, and blanking it would damage ordinary text.
 _SHORTEST = 8
 # Under a name that says what it is, this many characters are a secret even if they are words.
@@ -27,56 +38,41 @@ _PUBLIC_NAME = re.compile(r"(CACHE|PUBLIC|GPG|RESTORE)_KEY|_(FILE|PATH|DIR|SOCK|
 _SURE_NAME = re.compile(
     r"((API|ACCESS|PRIVATE|MASTER|SECRET)_?KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)?|_PAT|_PWD)$", re.I
 )
-_USER_INFO = re.compile(r"(?<=://)([^/\s:@\"']{0,256})(?::([^/\s\"']{1,1024}))?@")
 # A proxy's address may lack its scheme, and people leave any character of its password unescaped.
 _WHOLE_ADDRESS = re.compile(r"(?:\w+://)?([^/\s:@]+):(?!//|\d+/)(\S{1,1024})@[\w.-]+(?::\d+)?/?")
-_VENDOR_KEY = re.compile(
-    r"(?<![\w-])((?:sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abp]-|xai-|gsk_|AIza|pypi-AgE)[\w-]{16,1024})",
-    re.A,
-)
-_LABELLED = r"""(?:{})\\?["']?[ =:]{{1,4}}\\?["']?([\w+/.=~-]{{16,1024}}+)(?!\()"""
-_LABELLED_KEY = re.compile(
-    _LABELLED.format('(?:api|access|secret)[_-]?key|token|secret|password|bearer|"auth"'), re.I | re.A
-)
-# A setting has little other use for a generated value after one of these.
-_KEY_IN_SETTING = re.compile(
-    _LABELLED.format(r"key|pass|passwd|pwd|_pat|auth|basic|(?:-u|--user) \S{1,99}?"), re.I | re.A
-)
-# The second is the first in base64, as in a kubeconfig.
-_PRIVATE_KEY = re.compile(r"PRIVATE KEY-----(?:\s|\\[rn])*+[\w+/]{64}|key-data: *LS0tLS1CRUdJTi")
 # A local server's key, or a tokenizer's mark, which is called a token too.
 _PLACEHOLDER = re.compile(r"no.key|not.needed|placeholder|^<", re.I)
 _MADE_UP = re.compile(r"test|dummy|fake|example|changeme", re.I)
 _WORD = re.compile(r"[A-Z]?[a-z]{1,20}|[A-Z]{1,20}|(?:[A-Z]?[a-z]{3,20}){1,6}+|\d{1,14}|\w{0,3}")
-_EXAMPLE = re.compile(r"example|your|xxxxx|123456|abcdef", re.I)
 _hidden: dict[str, str] = {}
 
 
 def hide(value: str, name: str = "a key") -> None:
-    """From now on, and in this whole process, the value is a secret."""
+    """Makes the value a known secret, for the rest of this process."""
     _hidden[value.strip()] = name
 
 
 def hide_secrets_in(text: str) -> str:
-    """Takes note of the passwords and keys in a URL or a command, and gives it back."""
-    for password in (*passwords_in(text), *_keys_in(text, _VENDOR_KEY, _LABELLED_KEY)):
+    """Hides the passwords and keys in a URL or a command, and returns it unchanged."""
+    for password in (*passwords_in(text), *keys_in(text, VENDOR_KEY, LABELLED_KEY)):
         hide(password, "a password or key from the settings")
     return text
 
 
 def hide_vendor_keys_in(text: str) -> None:
-    """For a project's files, whose other keys may be made up for its tests."""
-    for key in _keys_in(text, _VENDOR_KEY):
+    """Hides only the vendors' keys in a project's file: its other keys may be made up for its tests."""
+    for key in keys_in(text, VENDOR_KEY):
         hide(key, "a vendor's key")
 
 
 def passwords_in(text: str) -> Iterator[str]:
-    """A token often stands in a URL as the user's name."""
+    """Each spelling of the passwords in the text's URLs, and a token that stands there as the user's name."""
     whole = _WHOLE_ADDRESS.fullmatch(text)
-    for user, password in [whole.groups()] if whole else _USER_INFO.findall(text):
+    logins = [whole.groups()] if whole else USER_INFO.findall(text)
+    for user, password in logins:
         if password:
             yield from (password, unquote(password), base64.b64encode(_bytes(unquote(f"{user}:{password}"))).decode())
-        if _is_random(user):
+        if looks_generated(user):
             yield user
 
 
@@ -85,18 +81,16 @@ def without_password(text: str) -> str:
 
 
 def redact(text: str) -> str:
-    """For prose, such as an error or a trajectory. Never for what is graded."""
+    """Blanks the known secrets, and what looks like a key, in prose such as an error. Never for what is graded."""
     if len(text) < _SHORTEST:
         return text
-    for value in _known():
+    for value in _known().every:
         text = text.replace(value, BLANK)
-    for shape in (_VENDOR_KEY, _LABELLED_KEY):
-        text = shape.sub(lambda found: found[0].replace(found[1], BLANK) if _is_random(found[1]) else found[0], text)
-    return _USER_INFO.sub(lambda found: f"{found[1]}:{BLANK}@" if found[2] else found[0], text)
+    return replace_keys(text, BLANK)
 
 
 def mask(data: bytes, is_public: Callable[[bytes], bool] = lambda value: False) -> bytes:
-    """For data, such as a log or a table. Its length stays, and so do values that could be there by chance."""
+    """Stars out the known secrets in data, such as a log. Its length stays, and so do values there by chance."""
     for value in map(_bytes, distinctive()):
         if value in data and not is_public(value):
             data = data.replace(value, b"*" * len(value))
@@ -108,23 +102,19 @@ def known_secret_in(data: bytes) -> str | None:
     return next((name for value, name in distinctive().items() if _bytes(value) in data), None)
 
 
-def secret_in_manual(text: str) -> str | None:
-    """The same where examples may look like passwords, but not like a vendor's key or a private one."""
-    has_key = _PRIVATE_KEY.search(text) or any(_keys_in(text, _VENDOR_KEY))
-    return known_secret_in(_bytes(text)) or (_A_KEY if has_key else None)
-
-
-def secret_in_code(text: str) -> str | None:
-    """The same where a generated value that is called a key, or stands in a URL, is one."""
-    has_key = any(_keys_in(text, _LABELLED_KEY)) or any(_is_random(found[1]) for found in _USER_INFO.findall(text))
-    return secret_in_manual(text) or (_A_KEY if has_key else None)
+def secret_in(text: str, has_key: Callable[[str], bool]) -> str | None:
+    """Names a known secret that the text holds, or else says that `has_key` finds one by its shape."""
+    if known := known_secret_in(_bytes(text)):
+        return known
+    return "what looks like a key or a password" if has_key(text) else None
 
 
 def secret_in_setting(name: str, text: str) -> str | None:
-    has_password = any(not is_ordinary(password) for _, password in _USER_INFO.findall(text))
+    """As `secret_in`, for the value of a setting. Its name may be enough to make it a secret."""
+    has_password = any(not is_ordinary(password) for _, password in USER_INFO.findall(text))
     is_named_so = len(text) >= _SHORTEST and not text.startswith("$") and _is_distinctive(name, text)
-    has_key = has_password or is_named_so or any(_keys_in(text, _KEY_IN_SETTING))
-    return secret_in_code(text) or (_A_KEY if has_key else None)
+    has_key = has_password or is_named_so or any(keys_in(text, KEY_IN_SETTING)) or code_has_key(text)
+    return secret_in(text, lambda _: has_key)
 
 
 def is_ordinary(value: str) -> bool:
@@ -136,22 +126,22 @@ def is_ordinary(value: str) -> bool:
 
 def distinctive() -> Mapping[str, str]:
     """The known secrets that no text holds by chance, each with its name."""
-    return _spellings(*_sources())[1]
+    return _known().distinctive
 
 
-def _known() -> Mapping[str, str]:
-    return _spellings(*_sources())[0]
+class _Spellings(NamedTuple):
+    """Each spelling of a known secret, with its name. The longest come first, since one may hold another."""
+
+    every: dict[str, str]
+    distinctive: dict[str, str]
 
 
-def _sources() -> tuple[tuple[tuple[str, str], ...], tuple[tuple[str, str], ...]]:
-    return tuple(os.environ.items()), tuple(_hidden.copy().items())
+def _known() -> _Spellings:
+    return _spellings(tuple(os.environ.items()), tuple(_hidden.copy().items()))
 
 
 @lru_cache(maxsize=1)
-def _spellings(
-    variables: tuple[tuple[str, str], ...], hidden: tuple[tuple[str, str], ...]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """All of them, and the distinctive ones. The longest come first, since one may hold another."""
+def _spellings(variables: tuple[tuple[str, str], ...], hidden: tuple[tuple[str, str], ...]) -> _Spellings:
     secrets = [(value, called, _is_distinctive("SECRET", value)) for value, called in hidden]
     for name, value in variables:
         for password in passwords_in(value):
@@ -165,8 +155,10 @@ def _spellings(
         for spelling in _escaped(value)
     ]
     spellings.sort(key=lambda entry: -len(entry[0]))
-    every = {spelling: called for spelling, called, _ in spellings}
-    return every, {spelling: called for spelling, called, is_distinctive in spellings if is_distinctive}
+    return _Spellings(
+        every={spelling: called for spelling, called, _ in spellings},
+        distinctive={spelling: called for spelling, called, is_distinctive in spellings if is_distinctive},
+    )
 
 
 def _is_secret_name(name: str) -> bool:
@@ -176,30 +168,18 @@ def _is_secret_name(name: str) -> bool:
 def _is_distinctive(name: str, value: str) -> bool:
     name = name.replace("-", "_")
     if not _SURE_NAME.search(name):
-        return _is_secret_name(name) and _is_random(value)
+        return _is_secret_name(name) and looks_generated(value)
     return not is_ordinary(value) or (len(value) >= _PASSPHRASE and not _PLACEHOLDER.search(value))
 
 
 def _escaped(value: str) -> set[str]:
-    """As a URL, a page and the JSON of Python, PHP, Go and .NET spell it, also where JSON is quoted in JSON."""
+    """The value as a URL, a page and the JSON of Python, PHP, Go and .NET spell it, also JSON inside JSON."""
     plain = json.dumps(value)[1:-1]
     by_go = re.sub("[&<>]", lambda found: f"\\u{ord(found[0]):04x}", plain)
     by_dotnet = re.sub("[&<>+'`]", lambda found: f"\\u{ord(found[0]):04X}", plain)
     in_json = {text.replace("/", slash) for text in (plain, by_go, by_dotnet) for slash in ("/", "\\/")}
     twice = {json.dumps(text)[1:-1] for text in in_json}
     return {value, quote(_bytes(value), safe=""), quote(_bytes(value)), html.escape(value), *in_json, *twice}
-
-
-def _keys_in(text: str, *shapes: re.Pattern[str]) -> Iterator[str]:
-    return (found[1] for shape in shapes for found in shape.finditer(text) if _is_random(found[1]))
-
-
-def _is_random(value: str) -> bool:
-    """As a generated key is, and a name or an example in a manual is not."""
-    longest = max(re.split(r"[\W_]", value), key=len)
-    changes = len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value))
-    is_mixed = changes >= 2 or len(re.findall(r"[a-z][A-Z]{2}", value)) >= 2
-    return len(longest) >= 12 and is_mixed and not _EXAMPLE.search(value)
 
 
 def _bytes(text: str) -> bytes:

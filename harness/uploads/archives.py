@@ -38,7 +38,7 @@ _COMPRESSED: dict[bytes, Callable[[io.BytesIO], Any]] = {
     b"\x28\xb5\x2f\xfd": _open_zstd,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
 }
-_CLOSED = {
+_NOT_OPENED = {
     b"7z\xbc\xaf": "7z",
     b"Rar!\x1a": "RAR",
     b"\x04\x22\x4d\x18": "LZ4",
@@ -51,17 +51,17 @@ _CLOSED = {
     b"PACK\0\0\0\2": "git",
 }
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-STARTS = (ZIP, PARQUET, *_UTF_16, *_COMPRESSED, *_CLOSED)
+STARTS = (ZIP, PARQUET, *_UTF_16, *_COMPRESSED, *_NOT_OPENED)
 _GIT_OBJECT = re.compile(r"(^|/)objects/[0-9a-f]{2}/[0-9a-f]{38,62}$")
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error)
 
 
 class Unsearchable(Exception):
-    """Nothing shows that the file is free of an answer. The message says why, and follows the file's name."""
+    """A file whose content cannot be searched. The message says why, worded to follow the file's name."""
 
 
 def contents(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
-    """Every plain file in it, under a path that starts with `name`. For a plain file that is itself."""
+    """Every plain file in an archive, under a path that starts with `name`. For a plain file that is itself."""
     try:
         yield from _Unpacker().open(name, content, 0)
     except (*_DAMAGED, OSError, EOFError, RuntimeError, ValueError) as error:
@@ -100,7 +100,7 @@ class _Unpacker:
 
 
 def _members(name: str, content: bytes) -> Iterator[tuple[str, Any]] | None:
-    """None for a plain file."""
+    """The name and the stream of each file in an archive. None for a plain file."""
     # A tar starts with a file's name, which may read like any other format's mark.
     if content[257:263] in (TAR + b"\0", TAR + b" ") and b"\0" in content[:257]:
         return _tarred(name, content)
@@ -111,7 +111,7 @@ def _members(name: str, content: bytes) -> Iterator[tuple[str, Any]] | None:
             return iter([(re.sub(r"\.(gz|bz2|xz|zst)$", "", name), unpack(io.BytesIO(content)))])
     if content.startswith(_UTF_16):
         return iter([(name, io.BytesIO(content.decode("utf-16", "replace").encode()))])
-    for start, kind in _CLOSED.items():
+    for start, kind in _NOT_OPENED.items():
         if content.startswith(start):
             raise Unsearchable(f"is packed in a format that is not searched ({kind})")
     if _GIT_OBJECT.search(name):

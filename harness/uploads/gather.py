@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 from os.path import commonpath, realpath
 from pathlib import Path
 
@@ -18,12 +19,144 @@ from harness.uploads.private import private_content, private_folder, private_nam
 
 _log = logging.getLogger(__name__)
 _MOST_NAMED = 10
+_PACKAGES = {"node_modules", "site-packages"}
+_ENVIRONMENTS = ("conda-meta", "pyvenv.cfg")
+_PROGRAMS = (b"\x7fELF", b"#!")
 
-# JOINED What git ignores in a folder on the host.
+
+@dataclass
+class Upload:
+    """The files that were chosen for a box, and those that were not."""
+
+    paths: dict[str, Path] = field(default_factory=dict)
+    """What goes, folders included, by its path from the root."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """What stays, with the cause."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{name} {cause}" for name, cause in self.left_out.items()]
+
+    def files(self) -> dict[str, File]:
+        return {
+            name: File(path.read_bytes(), 0o755 if path.stat().st_mode & 0o100 else 0o644)
+            for name, path in self.paths.items()
+            if path.is_file()
+        }
 
 
-def git_ignores(folder: Path, root: Path) -> set[Path]:
-    """Of the entries of `folder`, which lies in `root`. Neither has a link in its path.
+def gather(
+    root: Path,
+    names: Collection[str],
+    *,
+    max_files: int,
+    max_bytes: int,
+    where: str,
+    programs: bool = False,
+    fixtures: bool = False,
+) -> Upload:
+    """The files and folders `names` in `root`, without what is private. Raises InputError.
+
+    With `programs`, a link stays a link, and a program goes even if git ignores it, as it does most that were built.
+    With `fixtures`, ignored files go, and so does a made-up .env: a task may be about just those.
+    """
+    upload, rules, size = Upload(), _Rules(root.resolve(), programs, fixtures), 0
+    pending = [root / name for name in sorted(names)]
+    try:
+        for path in pending:
+            name = path.relative_to(root).as_posix()
+            is_link = programs and path.is_symlink()
+            cause = private_name(path.name) if is_link else rules.cause_to_leave_out(path)
+            if not cause and not is_link and path.is_file() and path.stat().st_size <= max_bytes:
+                cause = private_content(path.name, path.read_bytes())
+            if cause:
+                upload.left_out[name] = cause
+                continue
+            size += path.stat(follow_symlinks=not is_link).st_size
+            if len(upload.paths) >= max_files or size > max_bytes:
+                raise InputError(f"{where} may have at most {max_files:,} files and {max_bytes:,} bytes")
+            upload.paths[name] = path
+            if not is_link and path.is_dir():
+                pending += sorted(path.iterdir())
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from error
+    return upload
+
+
+def log_left_out(what: str, notes: Iterable[str]) -> None:
+    """Tells the user which of their files stay on the host, and why."""
+    listed = sorted(set(notes))
+    if len(listed) > _MOST_NAMED:
+        listed[_MOST_NAMED:] = [f"and {len(listed) - _MOST_NAMED:,} more"]
+    if listed:
+        _log.info("Left out of %s: %s", what, "; ".join(listed))
+
+
+class _Rules:
+    """Judges a path by its name and its place. A link counts as what it leads to."""
+
+    def __init__(self, root: Path, programs: bool, fixtures: bool) -> None:
+        self._root, self._programs, self._fixtures = root, programs, fixtures
+        self._ignored_in = cache(_git_ignores)
+        self._real = cache(lambda path: Path(realpath(path)))
+        self._cause = cache(self._judge)
+        self._whole: set[Path] = set()
+        """Programs, in which git's rules do not count."""
+        if programs and _is_installed(root):
+            self._whole.add(root)
+
+    def cause_to_leave_out(self, path: Path) -> str | None:
+        place = self._real(path.parent) / path.name
+        cause = self._cause(place, self._top_of(place))
+        if not cause and place.is_symlink():
+            target = self._real(place)
+            return self._cause(target, self._top_of(target))
+        return cause
+
+    def _top_of(self, place: Path) -> Path:
+        """The folder above which nothing is judged: the user chose the root, whatever holds it."""
+        if place.is_relative_to(self._root):
+            return self._root
+        return Path(commonpath([place, self._root]))
+
+    def _judge(self, path: Path, top: Path) -> str | None:
+        if path == top:
+            return None
+        cause = self._cause(path.parent, top) or self._name_cause(path, top)
+        if not cause and path.is_dir():
+            cause = private_folder(path)
+        if cause:
+            return cause
+        if self._programs and (path.parent in self._whole or _is_installed(path)):
+            self._whole.add(path)
+        elif not self._fixtures and path in self._ignored_in(path.parent, top):
+            if not (self._programs and _holds_a_program(path)):
+                return "is ignored by git"
+            self._whole.add(path)
+        return None
+
+    def _name_cause(self, path: Path, top: Path) -> str | None:
+        cause = private_name(path.name)
+        may_be_made_up = self._fixtures and path.is_file() and path.name != ".git"
+        if cause and may_be_made_up and path not in self._ignored_in(path.parent, top):
+            return cause if secret_in_setting("", path.read_text("utf-8", "replace")) else None
+        return cause
+
+
+def _is_installed(path: Path) -> bool:
+    return path.name in _PACKAGES or any((path / sign).exists() for sign in _ENVIRONMENTS)
+
+
+def _holds_a_program(path: Path) -> bool:
+    for file in filter(Path.is_file, chain([path], path.rglob("*"))):
+        with file.open("rb") as stream:
+            if stream.read(4).startswith(_PROGRAMS):
+                return True
+    return False
+
+
+def _git_ignores(folder: Path, root: Path) -> set[Path]:
+    """The entries of `folder` that git ignores. `folder` lies in `root`, and neither has a link in its path.
 
     The user asked for `root` itself, so where a repository around it ignores all of it, only its own rules count.
     """
@@ -61,136 +194,3 @@ def _git(store: Path, tree: Path, *arguments: str, stdin: bytes = b"") -> bytes:
     if done.returncode not in (0, 1):
         raise InputError(f"{tree}: git cannot tell which files it ignores: {os.fsdecode(done.stderr).strip()}")
     return done.stdout
-
-
-_PACKAGES = {"node_modules", "site-packages"}
-_ENVIRONMENTS = ("conda-meta", "pyvenv.cfg")
-_PROGRAMS = (b"\x7fELF", b"#!")
-
-
-@dataclass
-class Upload:
-    paths: dict[str, Path] = field(default_factory=dict)
-    """What goes, folders included, by its path from the root."""
-    left_out: dict[str, str] = field(default_factory=dict)
-    """What stays, with the cause."""
-
-    @property
-    def notes(self) -> list[str]:
-        return [f"{name} {cause}" for name, cause in self.left_out.items()]
-
-    def files(self) -> dict[str, File]:
-        return {
-            name: File(path.read_bytes(), 0o755 if path.stat().st_mode & 0o100 else 0o644)
-            for name, path in self.paths.items()
-            if path.is_file()
-        }
-
-
-def gather(
-    root: Path,
-    names: Collection[str],
-    *,
-    max_files: int,
-    max_bytes: int,
-    where: str,
-    programs: bool = False,
-    fixtures: bool = False,
-) -> Upload:
-    """The files and folders `names` in `root`, without what is private. Raises InputError.
-
-    With `programs`, a link stays a link, and a program goes even if git ignores it, as it does most that were built.
-    With `fixtures`, ignored files go, and so does a made-up .env: a task may be about just those.
-    """
-    parcel, rules, size = Upload(), _Rules(root.resolve(), programs, fixtures), 0
-    pending = [root / name for name in sorted(names)]
-    try:
-        for path in pending:
-            name = path.relative_to(root).as_posix()
-            is_link = programs and path.is_symlink()
-            cause = private_name(path.name) if is_link else rules.against(path)
-            if not cause and not is_link and path.is_file() and path.stat().st_size <= max_bytes:
-                cause = private_content(path.name, path.read_bytes())
-            if cause:
-                parcel.left_out[name] = cause
-                continue
-            size += path.stat(follow_symlinks=not is_link).st_size
-            if len(parcel.paths) >= max_files or size > max_bytes:
-                raise InputError(f"{where} may have at most {max_files:,} files and {max_bytes:,} bytes")
-            parcel.paths[name] = path
-            if not is_link and path.is_dir():
-                pending += sorted(path.iterdir())
-    except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}") from error
-    return parcel
-
-
-class _Rules:
-    """Judges a path by its name and its place. A link counts as what it leads to."""
-
-    def __init__(self, root: Path, programs: bool, fixtures: bool) -> None:
-        self._root, self._programs, self._fixtures = root, programs, fixtures
-        self._ignored_in = cache(git_ignores)
-        self._real = cache(lambda path: Path(realpath(path)))
-        self._against = cache(self._judge)
-        self._whole: set[Path] = set()
-        """Programs, in which git's rules do not count."""
-        if programs and _is_installed(root):
-            self._whole.add(root)
-
-    def against(self, path: Path) -> str | None:
-        place = self._real(path.parent) / path.name
-        cause = self._against(place, self._top_of(place))
-        if not cause and place.is_symlink():
-            target = self._real(place)
-            return self._against(target, self._top_of(target))
-        return cause
-
-    def _top_of(self, place: Path) -> Path:
-        """The folders that hold the root are not judged, since the user chose it."""
-        if place.is_relative_to(self._root):
-            return self._root
-        return Path(commonpath([place, self._root]))
-
-    def _judge(self, path: Path, top: Path) -> str | None:
-        if path == top:
-            return None
-        cause = self._against(path.parent, top) or self._against_its_name(path, top)
-        if cause or (path.is_dir() and (cause := private_folder(path))):
-            return cause
-        if self._programs and (path.parent in self._whole or _is_installed(path)):
-            self._whole.add(path)
-        elif not self._fixtures and path in self._ignored_in(path.parent, top):
-            if not (self._programs and _holds_a_program(path)):
-                return "is ignored by git"
-            self._whole.add(path)
-        return None
-
-    def _against_its_name(self, path: Path, top: Path) -> str | None:
-        cause = private_name(path.name)
-        may_be_made_up = self._fixtures and path.is_file() and path.name != ".git"
-        if cause and may_be_made_up and path not in self._ignored_in(path.parent, top):
-            return cause if secret_in_setting("", path.read_text("utf-8", "replace")) else None
-        return cause
-
-
-def _is_installed(path: Path) -> bool:
-    return path.name in _PACKAGES or any((path / sign).exists() for sign in _ENVIRONMENTS)
-
-
-def _holds_a_program(path: Path) -> bool:
-    for file in path.rglob("*") if path.is_dir() else [path]:
-        if file.is_file():
-            with file.open("rb") as stream:
-                if stream.read(4).startswith(_PROGRAMS):
-                    return True
-    return False
-
-
-def log_left_out(what: str, notes: Iterable[str]) -> None:
-    """Tells the user which of their files stay on the host, and why."""
-    listed = sorted(set(notes))
-    if len(listed) > _MOST_NAMED:
-        listed[_MOST_NAMED:] = [f"and {len(listed) - _MOST_NAMED:,} more"]
-    if listed:
-        _log.info("Left out of %s: %s", what, "; ".join(listed))

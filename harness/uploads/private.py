@@ -1,6 +1,6 @@
 """Which of a user's files stay on the host, whatever the task: credentials, history, sets and results.
 
-Each function gives the cause, to follow the file's name, or None.
+Each `private_` function gives the cause, worded to follow the file's name, or None.
 """
 
 import re
@@ -9,9 +9,11 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.files import cache_dir
-from harness.redaction import known_secret_in, secret_in_code, secret_in_manual
+from harness.key_shapes import code_has_key, manual_has_key
+from harness.redaction import known_secret_in, secret_in
 from harness.uploads.archives import Unsearchable, contents
 
+EVALS_LIST = re.compile(rb'(?<!\\)"evals"\s*:\s*\[')
 _CREDENTIALS = re.compile(
     r"\.env([._-].*|~)?|.*\.env|\.envrc|[._]netrc|\.(npmrc|pypirc|pgpass|git-credentials|ssh|aws|gnupg)"
     r"|id_(rsa|dsa|ecdsa|ed25519)",
@@ -42,7 +44,7 @@ _PATCH = re.compile(rb'"patch"\s*:\s*"', re.IGNORECASE)
 _COLUMN = re.compile(rb"patch|FAIL_TO_PASS", re.IGNORECASE)
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{")
 _ARROW = (b"ARROW1", b"\xff\xff\xff\xff")
-_EVALS = re.compile(rb'(?<!\\)"evals"\s*:\s*\[')
+_MANUALS = (".md", ".mdx", ".rst", ".txt", ".html", ".min.js")
 
 
 def private_name(name: str) -> str | None:
@@ -61,15 +63,29 @@ def private_folder(folder: Path) -> str | None:
 
 
 def private_content(name: str, content: bytes) -> str | None:
-    """Every file that is copied into a box passes through here. An archive stays if a file in it would."""
+    """Judges a file by its content. An archive stays on the host if a file in it would."""
     try:
         for path, data in contents(name, content):
             inner = path.split("/")[1:]
-            if cause := next(filter(None, map(private_name, inner)), None) or _private_data(path, data):
+            cause = next(filter(None, map(private_name, inner)), None) or _private_data(path, data)
+            if cause:
                 return f"holds {'/'.join(inner)}, which {cause}" if inner else cause
     except Unsearchable as cause:
         return str(cause)
     return None
+
+
+def refuse_secret_file(name: str, content: bytes, *, may_hold_samples: bool = False) -> None:
+    """Raises InputError if the file, or one packed in it, would carry a secret into a box or a stored night.
+
+    With `may_hold_samples` only the user's own secrets count: test data may hold keys that are made up or public.
+    """
+    with suppress(Unsearchable):  # such an archive stays on the host
+        for path, data in contents(name, content):
+            has_key = manual_has_key if path.lower().endswith(_MANUALS) else code_has_key
+            secret = known_secret_in(data) if may_hold_samples else secret_in(data.decode(errors="replace"), has_key)
+            if secret:
+                raise InputError(f"{path} holds {secret}, and would be stored or reach the agent. Take it out")
 
 
 def _private_data(path: str, data: bytes) -> str | None:
@@ -79,22 +95,8 @@ def _private_data(path: str, data: bytes) -> str | None:
         return None
     if _ANSWER.search(data) or (_PATCH.search(data) and _ID.search(data)):
         return "holds tasks or predictions"
-    if _EVALS.search(data) and b'"assertions"' in data:
+    if EVALS_LIST.search(data) and b'"assertions"' in data:
         return "holds evals"
     name = path.rpartition("/")[2]
     is_ours = _OUR_FILES.fullmatch(name) and b'"format_version"' in data
     return "holds results" if is_ours or name in ("trials.jsonl", "eval_metadata.json") else None
-
-
-# JOINED Refuses what would carry a secret into a box or a stored night.
-
-_MANUALS = (".md", ".mdx", ".rst", ".txt", ".html", ".min.js")
-
-
-def refuse_secret_file(name: str, content: bytes, *, may_hold_samples: bool = False) -> None:
-    """Test data and other people's programs may hold keys that are made up or public."""
-    with suppress(Unsearchable):  # such an archive stays on the host
-        for path, data in contents(name, content):
-            look = secret_in_manual if path.lower().endswith(_MANUALS) else secret_in_code
-            if secret := known_secret_in(data) if may_hold_samples else look(data.decode(errors="replace")):
-                raise InputError(f"{path} holds {secret}, and would be stored or reach the agent. Take it out")
