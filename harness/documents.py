@@ -1,10 +1,11 @@
-"""Settings in JSON, YAML or TOML, within limits that all later code can rely on."""
+"""Reads a user's JSON, YAML or TOML into a model, within limits of size and depth that later code can rely on."""
 
 import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -14,18 +15,138 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, Validati
 from harness.errors import InputError, first_problem
 from harness.files import read_text
 
-# JOINED YAML as users write it.
-
+MAX_DOCUMENT_BYTES = 2**28
+MAX_MARKUP_BYTES = 2**24
+"""For YAML and TOML, whose parsers take seconds and much memory for each MiB."""
 MAX_DEPTH = 100
 MAX_REPEATED = 2**24
 """What all the aliases of a file may stand for, in characters. Each value counts for `_VALUE_SIZE` more."""
 _VALUE_SIZE = 64
 _MAX_DIGITS = 100
 _TAG = "tag:yaml.org,2002:"
+_TOO_DEEP = f"nested too deeply: the limit is {MAX_DEPTH} levels"
+_TOO_LONG = "a number has too many digits"
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{MAX_DEPTH}}}")
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def beside_file(path: Path, info: ValidationInfo) -> Path:
+    """The path, taken from the folder of the document that is being read."""
+    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number, not true or false")
+    return value
+
+
+ConfigPath = Annotated[Path, AfterValidator(beside_file)]
+"""A relative path starts at the folder of the file that states it."""
+Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[Amount, Field(le=1)]
+Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
+
+
+def read_document(path: Path, model: type[Model], max_bytes: int = MAX_DOCUMENT_BYTES) -> Model:
+    """A JSON, YAML or TOML file, by its suffix, checked against the model."""
+    fields = read_fields(path, max_bytes)
+    try:
+        return model.model_validate(fields, context={"folder": path.parent})
+    except ValidationError as error:
+        problem = first_problem(error).replace("Extra inputs are not permitted", "unknown key")
+        raise InputError(f"{path}: {problem}") from error
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"{path}: a path in it cannot be used: {str(error)[:200]}") from error
+
+
+@contextmanager
+def validating(where: object) -> Iterator[None]:
+    """Turns pydantic's error into an InputError whose message starts with `where`."""
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(f"{where}: {first_problem(error).replace('Value error, ', '')}") from error
+
+
+def read_fields(path: Path, max_bytes: int) -> dict[str, Any]:
+    """The top-level keys and values of a JSON, YAML or TOML file, by its suffix."""
+    suffix = path.suffix.lower()
+    if suffix not in _PARSERS:
+        raise InputError(f"{path}: expected a file whose name ends in one of {', '.join(_PARSERS)}")
+    text = read_text(path, max_bytes if suffix == ".json" else min(max_bytes, MAX_MARKUP_BYTES))
+    try:
+        fields = _PARSERS[suffix](text)
+    except (ValueError, yaml.YAMLError) as error:
+        raise InputError(f"{path}: not valid {suffix[1:].upper()}: {' '.join(str(error).split())}") from error
+    except MemoryError as error:
+        raise InputError(f"{path}: too large for the memory that this process may use") from error
+    if not isinstance(fields, dict):
+        raise InputError(f"{path}: expected keys with their values")
+    return fields
+
+
+def parse_toml(text: str) -> Any:
+    """The text's keys and values. Raises ValueError."""
+    # tomllib takes quadratic time and memory over a.a.a...
+    if _DEEP_KEY.search(text):
+        raise ValueError(_TOO_DEEP)
+    return _parse_within_limits(tomllib.loads, text)
+
+
+def json_object(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` that raises ValueError for a repeated key, where json would keep the last."""
+    fields = dict(members)
+    if len(fields) < len(members):
+        repeated = Counter(key for key, _ in members).most_common(1)[0][0]
+        raise ValueError(f"the key {repeated[:200]!r} is given twice")
+    return fields
+
+
+def parse_problem(error: ValueError) -> str:
+    """A parser's message, without Python's advice to programmers."""
+    return _TOO_LONG if "set_int_max_str_digits" in str(error) else str(error)
+
+
+def _parse_json(text: str) -> Any:
+    return _parse_within_limits(json.JSONDecoder(object_pairs_hook=json_object).decode, text)
+
+
+def _parse_within_limits(parse: Callable[[str], Any], text: str) -> Any:
+    try:
+        document = parse(text)
+    except RecursionError as error:
+        raise ValueError(_TOO_DEEP) from error
+    except ValueError as error:
+        raise ValueError(parse_problem(error)) from error
+    _check_limits(document, 0)
+    return document
+
+
+def _check_limits(value: Any, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise ValueError(_TOO_DEEP)
+    if isinstance(value, int) and abs(value) >= 10**_MAX_DIGITS:
+        raise ValueError(_TOO_LONG)
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for member in value:
+            _check_limits(member, depth + 1)
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    ".json": _parse_json,
+    ".yaml": lambda text: yaml.load(text, Loader),
+    ".yml": lambda text: yaml.load(text, Loader),
+    ".toml": parse_toml,
+}
 
 
 class _Extent(NamedTuple):
-    """Of a value, with its aliases written out."""
+    """The size and depth of a YAML value, with its aliases written out."""
 
     size: int
     depth: int
@@ -54,7 +175,7 @@ class Loader(yaml.SafeLoader):
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if self._depth > MAX_DEPTH:
-            raise _fault(f"nested too deeply: the limit is {MAX_DEPTH} levels", event)
+            raise _fault(_TOO_DEEP, event)
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
@@ -97,7 +218,7 @@ class Loader(yaml.SafeLoader):
 
 
 class TextLoader(Loader):
-    """Numbers and dates stay text: to YAML, version 3.10 is the number 3.1, and a commit may look like a number too."""
+    """Keeps numbers and dates as text: to YAML, version 3.10 is 3.1, and a commit may look like a number."""
 
     yaml_constructors = yaml.SafeLoader.yaml_constructors | {
         f"{_TAG}{kind}": yaml.SafeLoader.construct_yaml_str for kind in ("int", "float", "timestamp")
@@ -117,123 +238,3 @@ def _refuse_repeated_keys(node: yaml.Node) -> None:
 
 def _fault(problem: str, place: Any) -> yaml.YAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
-
-
-MAX_MARKUP_BYTES = 2**24
-"""For YAML and TOML, whose parsers take seconds and much memory for each MiB."""
-_TOO_DEEP = f"nested too deeply: the limit is {MAX_DEPTH} levels"
-_TOO_LONG = "a number has too many digits"
-_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
-_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{MAX_DEPTH}}}")
-
-
-def read_fields(path: Path, max_bytes: int) -> dict[str, Any]:
-    """The file's suffix gives its format."""
-    suffix = path.suffix.lower()
-    if suffix not in _PARSERS:
-        raise InputError(f"{path}: expected a file whose name ends in one of {', '.join(_PARSERS)}")
-    text = read_text(path, max_bytes if suffix == ".json" else min(max_bytes, MAX_MARKUP_BYTES))
-    try:
-        fields = _PARSERS[suffix](text)
-    except (ValueError, yaml.YAMLError) as error:
-        raise InputError(f"{path}: not valid {suffix[1:].upper()}: {' '.join(str(error).split())}") from error
-    except MemoryError as error:
-        raise InputError(f"{path}: too large for the memory that this process may use") from error
-    if not isinstance(fields, dict):
-        raise InputError(f"{path}: expected keys with their values")
-    return fields
-
-
-def parse_toml(text: str) -> Any:
-    """Raises ValueError."""
-    # tomllib takes quadratic time and memory over a.a.a...
-    if _DEEP_KEY.search(text):
-        raise ValueError(_TOO_DEEP)
-    return _parse_within_limits(tomllib.loads, text)
-
-
-def _parse_json(text: str) -> Any:
-    return _parse_within_limits(json.JSONDecoder(object_pairs_hook=_json_object).decode, text)
-
-
-def _json_object(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(members)
-    if len(fields) < len(members):
-        repeated = Counter(key for key, _ in members).most_common(1)[0][0]
-        raise ValueError(f"the key {repeated[:200]!r} is given twice")
-    return fields
-
-
-def _parse_within_limits(parse: Callable[[str], Any], text: str) -> Any:
-    try:
-        document = parse(text)
-    except RecursionError as error:
-        raise ValueError(_TOO_DEEP) from error
-    except ValueError as error:
-        raise ValueError(parse_problem(error)) from error
-    _check_limits(document, 0)
-    return document
-
-
-def parse_problem(error: ValueError) -> str:
-    """A parser's message, without Python's advice to programmers."""
-    return _TOO_LONG if "set_int_max_str_digits" in str(error) else str(error)
-
-
-def _check_limits(value: Any, depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise ValueError(_TOO_DEEP)
-    if isinstance(value, int) and abs(value) >= 10**100:
-        raise ValueError(_TOO_LONG)
-    if isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            _check_limits(member, depth + 1)
-
-
-_PARSERS: dict[str, Callable[[str], Any]] = {
-    ".json": _parse_json,
-    ".yaml": lambda text: yaml.load(text, Loader),
-    ".yml": lambda text: yaml.load(text, Loader),
-    ".toml": parse_toml,
-}
-
-
-MAX_DOCUMENT_BYTES = 2**28
-
-
-Model = TypeVar("Model", bound=BaseModel)
-
-
-def beside_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "")) / path.expanduser()
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("expected a number, not true or false")
-    return value
-
-
-ConfigPath = Annotated[Path, AfterValidator(beside_file)]
-"""A relative path starts at the folder of the file that states it."""
-
-
-Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
-
-
-Share = Annotated[Amount, Field(le=1)]
-
-
-Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
-
-
-def read_document(path: Path, model: type[Model], max_bytes: int = MAX_DOCUMENT_BYTES) -> Model:
-    """A JSON, YAML or TOML file, by its suffix."""
-    fields = read_fields(path, max_bytes)
-    try:
-        return model.model_validate(fields, context={"folder": path.parent})
-    except ValidationError as error:
-        problem = first_problem(error).replace("Extra inputs are not permitted", "unknown key")
-        raise InputError(f"{path}: {problem}") from error
-    except (OSError, RuntimeError) as error:
-        raise InputError(f"{path}: a path in it cannot be used: {str(error)[:200]}") from error

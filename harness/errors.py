@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 class Exit(IntEnum):
+    """A command's exit status."""
+
     DONE = 0
     FAILED = 1
     BAD_INPUT = 2
@@ -18,6 +20,8 @@ class Exit(IntEnum):
 
 
 class HarnessError(Exception):
+    """An error that is shown as one message, with its secrets blanked, and no traceback."""
+
     exit_status = Exit.INCOMPLETE
 
     def __str__(self) -> str:
@@ -34,11 +38,12 @@ class InfraError(HarnessError):
     """The engine, a registry, the disk or a model provider failed. Never the arm's fault."""
 
 
+class PermanentFault(InfraError):
+    """A fault that another try cannot mend."""
+
+
 def first_problem(error: "ValidationError") -> str:
+    """Pydantic's first complaint, as `field: message`."""
     problem = error.errors()[0]
     field = ".".join(map(str, problem["loc"]))
     return f"{field}: {problem['msg']}" if field else problem["msg"]
-
-
-class PermanentFault(InfraError):
-    """A fault that another try cannot mend."""

@@ -17,15 +17,19 @@ from typing import Any
 from harness.errors import InfraError, InputError
 from harness.redaction import mask
 
+# An id becomes a folder name, so it can be neither a path nor a hidden file.
+ID_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.+@=-]{0,199}$"
 CHUNK_BYTES = 2**20
 _SPOOL_BYTES = 2**25
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def bundled(folder: str) -> Path:
-    """`images` or `dockerfiles`: inside the package in a wheel, beside it in a checkout."""
+    """The folder `images` or `dockerfiles`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent
-    return (package / "bundled" if (package / "bundled").is_dir() else package.parent) / folder
+    if (package / "bundled").is_dir():
+        return package / "bundled" / folder
+    return package.parent / folder
 
 
 def cache_dir() -> Path:
@@ -56,7 +60,7 @@ def reading(path: Path) -> Iterator[BufferedReader]:
 
 
 def read_rest(stream: BufferedReader, max_bytes: int, where: str) -> bytes:
-    """All that is left. A plain file that passes the limit is refused unread."""
+    """All that is left of the stream. A plain file that passes the limit is refused unread."""
     if not _is_plain_file(stream):
         return _spooled(iter(lambda: stream.read(CHUNK_BYTES), b""), max_bytes, where)
     _check_size(os.fstat(stream.fileno()).st_size - stream.tell(), max_bytes, where)
@@ -74,39 +78,8 @@ def read_line(stream: BufferedReader, max_bytes: int, where: str) -> bytes:
     return stream.readline()
 
 
-def _line_in_pieces(stream: BufferedReader, where: str) -> Iterator[bytes]:
-    while piece := stream.readline(CHUNK_BYTES):
-        if b"\0" in piece:
-            raise InputError(f"{where}: not UTF-8 text, as it holds a NUL byte; save it as UTF-8")
-        yield piece
-        if piece.endswith(b"\n"):
-            return
-
-
-def _is_plain_file(stream: BufferedReader) -> bool:
-    return isinstance(stream.raw, FileIO) and stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
-
-
-def _spooled(chunks: Iterable[bytes], max_bytes: int, where: str) -> bytes:
-    """Content that can be read only once. Much of it waits on disk, so that too much is refused in little memory."""
-    with SpooledTemporaryFile(_SPOOL_BYTES) as spool:
-        for chunk in chunks:
-            _check_size(spool.tell() + len(chunk), max_bytes, where)
-            try:
-                spool.write(chunk)
-            except OSError as error:
-                raise InfraError(f"{where}: cannot be kept in the temporary folder: {error.strerror}") from error
-        spool.seek(0)
-        return spool.read()
-
-
-def _check_size(size: int, max_bytes: int, where: str) -> None:
-    if size > max_bytes:
-        raise InputError(f"{where}: larger than the limit of {max_bytes:,} bytes")
-
-
 def decoded(data: bytes, path: Path, line: int = 1) -> str:
-    """UTF-8 text that starts on this line of the file."""
+    """The data as UTF-8 text. `line` is where it starts in the file, for the message if it is not."""
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -115,7 +88,7 @@ def decoded(data: bytes, path: Path, line: int = 1) -> str:
 
 
 def write_atomic(path: Path, content: str | bytes) -> None:
-    """Readers see the old file or the new one, even if this process is killed. Text has its secrets masked."""
+    """Writes so that readers see the old file or the new one, even after a kill. Text has its secrets masked."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -154,16 +127,17 @@ def digest(*parts: Any) -> str:
 
 
 def shown_path(path: Path) -> str:
-    """For what is stored or shared: from the current folder if it lies there, or else only its last two parts."""
+    """A path fit to be stored or shared: from the current folder if it lies there, or else its last two parts."""
     if not path.is_absolute():
         return str(path)
-    if path.is_relative_to(here := Path.cwd()) and here.name:
+    here = Path.cwd()
+    if path.is_relative_to(here) and here.name:
         return str(path.relative_to(here))
     return "/".join(("...", *path.parts[1:][-2:]))
 
 
 def without_own_folders(text: str) -> str:
-    """An error of the host's, without the folders that tell of the user and the machine."""
+    """The text without the host's folders, which tell of the user and the machine."""
     folders = {str(Path.cwd()): ".", sys.prefix: "...", sys.base_prefix: "...", str(Path(__file__).parents[1]): "..."}
     for folder, short in sorted((folders | {str(Path.home()): "~"}).items(), key=lambda pair: -len(pair[0])):
         text = re.sub(rf"(?<![\w./:-]){re.escape(folder)}(?=/\w)", short, text)
@@ -183,5 +157,32 @@ def nul_split(output: bytes) -> list[str]:
     return output.decode(errors="surrogateescape").split("\0")[:-1]
 
 
-# An id becomes a folder name, so it can be neither a path nor a hidden file.
-ID_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.+@=-]{0,199}$"
+def _line_in_pieces(stream: BufferedReader, where: str) -> Iterator[bytes]:
+    while piece := stream.readline(CHUNK_BYTES):
+        if b"\0" in piece:
+            raise InputError(f"{where}: not UTF-8 text, as it holds a NUL byte; save it as UTF-8")
+        yield piece
+        if piece.endswith(b"\n"):
+            return
+
+
+def _is_plain_file(stream: BufferedReader) -> bool:
+    return isinstance(stream.raw, FileIO) and stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+
+
+def _spooled(chunks: Iterable[bytes], max_bytes: int, where: str) -> bytes:
+    """Joins content that can be read only once. It waits on disk, so too much is refused in little memory."""
+    with SpooledTemporaryFile(_SPOOL_BYTES) as spool:
+        for chunk in chunks:
+            _check_size(spool.tell() + len(chunk), max_bytes, where)
+            try:
+                spool.write(chunk)
+            except OSError as error:
+                raise InfraError(f"{where}: cannot be kept in the temporary folder: {error.strerror}") from error
+        spool.seek(0)
+        return spool.read()
+
+
+def _check_size(size: int, max_bytes: int, where: str) -> None:
+    if size > max_bytes:
+        raise InputError(f"{where}: larger than the limit of {max_bytes:,} bytes")

@@ -17,6 +17,7 @@ from harness.files import digest
 MAX_FILES = 20_000
 # Other files that a program names may be its output, and would make it another program each time that it ran.
 _PROMPTS = (".md", ".yaml", ".yml", ".toml", ".j2", ".jinja", ".jinja2")
+_PROMPT_FOLDERS = ("prompt", "prompts", "templates")
 _LOGS = (".log", ".jsonl")
 _INSTALLED = {"site-packages", "dist-packages"}
 _FOLDERS_DEEP = 3
@@ -24,7 +25,7 @@ _FOLDERS_DEEP = 3
 
 @dataclass
 class Program:
-    """Each file comes with a name that does not depend on where the program lies."""
+    """A program's files, each with a name that does not depend on where the program lies."""
 
     code: dict[Path, str] = field(default_factory=dict)
     prompts: dict[Path, str] = field(default_factory=dict)
@@ -41,7 +42,7 @@ class Program:
 
 
 def read_program(main: Path, named: Collection[str] = ()) -> Program:
-    """Nothing is run. `named` are further strings that may name a prompt."""
+    """Finds the program's files without running it. `named` are further strings that may name a prompt."""
     program, pending = Program(code={main.resolve(): ""}), [main]
     while pending:
         source = pending.pop()
@@ -83,7 +84,10 @@ def _read(source: Path) -> tuple[set[str], set[str]]:
 
 
 def _prompts(beside: Path, strings: Collection[str]) -> dict[Path, str]:
-    """A path is often put together from several strings, so each is tried in every folder that another names."""
+    """The prompt files that the strings name.
+
+    A path is often put together from several strings, so each is tried in every folder that another names.
+    """
     names = [text for text in strings if text.strip("./") and len(text) < 256 and not {"\0", "\n"} & set(text)]
     folders = {beside.resolve(), beside.resolve().parent, Path.cwd()}
     found: set[Path] = set()
@@ -94,23 +98,20 @@ def _prompts(beside: Path, strings: Collection[str]) -> dict[Path, str]:
             with suppress(OSError, UnicodeError):
                 if path.is_dir():
                     folders.add(path)
-                    found.update(file for file in path.iterdir() if _is_prompt_folder(path) and file.is_file())
+                    if path.name.lower() in _PROMPT_FOLDERS:
+                        found.update(filter(Path.is_file, path.iterdir()))
                 elif (path.suffix in _PROMPTS or "prompt" in path.name.lower()) and path.is_file():
                     found.add(path)
     return {path.resolve(): path.name for path in found if path.suffix not in _LOGS and not path.name.startswith(".")}
 
 
-def _is_prompt_folder(folder: Path) -> bool:
-    return folder.name.lower() in ("prompt", "prompts", "templates")
-
-
 def _places(module: str, beside: Path) -> Iterator[Path]:
-    """Its file or its folders."""
+    """The module's file or its folders."""
     if own := module_beside(module, beside):
         yield own
     with suppress(ImportError, ValueError):
-        spec = importlib.util.find_spec(module)
-        yield from _places_of(spec) if spec else ()
+        if spec := importlib.util.find_spec(module):
+            yield from _places_of(spec)
 
 
 def _places_of(spec: ModuleSpec) -> Iterator[Path]:
@@ -121,14 +122,14 @@ def _places_of(spec: ModuleSpec) -> Iterator[Path]:
 def _files(place: Path) -> Iterator[tuple[Path, str]]:
     if place.is_file():
         yield place, place.name
-    for path in place.rglob("*") if place.is_dir() else ():
+    for path in place.rglob("*"):
         if path.suffix in (".py", *_PROMPTS) and path.is_file():
             yield path, path.relative_to(place.parent).as_posix()
 
 
 @cache
 def _installed(module: str) -> str:
-    """From the hashes that the installer recorded, since a package can change and keep its version."""
+    """An installed module's hash, from its installer's record: a package can change and keep its version."""
     names = importlib.metadata.packages_distributions().get(module, [])
     recorded = (file for name in names for file in importlib.metadata.files(name) or ())
     return digest(sorted(file.hash.value for file in recorded if file.hash and file.parts[0].split(".")[0] == module))

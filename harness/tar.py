@@ -1,4 +1,4 @@
-"""Files on their way into a container."""
+"""Tar archives in memory, by which files enter and leave a container."""
 
 import io
 import tarfile

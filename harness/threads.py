@@ -1,8 +1,7 @@
 """Work that several threads may need, and only one should do."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
@@ -16,23 +15,21 @@ class KeyedLocks:
         self._locks: WeakValueDictionary[Hashable, threading.Semaphore] = WeakValueDictionary()
         self._guard = threading.Lock()
 
-    @contextmanager
-    def take(self, key: Hashable) -> Iterator[None]:
+    def take(self, key: Hashable) -> threading.Semaphore:
+        """The key's lock, for a `with` statement."""
         with self._guard:
-            lock = self._locks.setdefault(key, threading.Semaphore())
-        with lock:
-            yield
+            return self._locks.setdefault(key, threading.Semaphore())
 
 
 class Once(Generic[T]):
-    """Remembers results, but not exceptions."""
+    """Makes each key's value once, however many threads ask. An exception is not remembered."""
 
     def __init__(self) -> None:
-        self._turns = KeyedLocks()
+        self._locks = KeyedLocks()
         self._known: dict[Hashable, T] = {}
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        with self._turns.take(key):
+        with self._locks.take(key):
             if key not in self._known:
                 self._known[key] = make()
             return self._known[key]

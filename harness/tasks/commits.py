@@ -22,7 +22,7 @@ class Commit:
 
 
 def read_commits(source: str, revisions: Sequence[str], is_test: Callable[[str], bool]) -> Iterator[Commit]:
-    """Oldest first. A range follows first parents, so a merged branch is one change."""
+    """The commits, oldest first. A range follows first parents, so a merged branch is one change."""
     with ExitStack() as stack:
         folder = source
         if not Path(source).is_dir():
@@ -34,8 +34,9 @@ def read_commits(source: str, revisions: Sequence[str], is_test: Callable[[str],
             parents, _, message = git.show("-s", "--no-show-signature", "--format=%P%n%B", sha).partition("\n")
             parent = next(iter(parents.split()), None)
             paths = git.diff_tree("-r", "-z", "--name-only", parent, sha).split("\0")[:-1] if parent else []
-            parts = ([path for path in paths if is_test(path) == tests] for tests in (False, True))
-            yield Commit(sha, parent, message.strip(), *(_diff(git, parent, sha, part) for part in parts))
+            fix = _diff(git, parent, sha, [path for path in paths if not is_test(path)])
+            tests = _diff(git, parent, sha, [path for path in paths if is_test(path)])
+            yield Commit(sha, parent, message.strip(), fix, tests)
 
 
 def _clone(source: str, folder: str) -> None:
@@ -60,6 +61,6 @@ def _listed(git: Git, source: str, revision: str) -> list[str]:
 
 
 def _diff(git: Git, parent: str | None, sha: str, paths: list[str]) -> str:
-    """Plumbing, so that no setting of the user's changes the patch."""
+    """The commit's patch for these paths, by plumbing, so that no setting of the user's changes it."""
     options = ("-r", "-p", "--binary", "--no-renames", parent, sha, "--")
     return str(git.diff_tree(*options, *paths, strip_newline_in_stdout=False)) if paths else ""

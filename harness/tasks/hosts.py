@@ -17,6 +17,7 @@ _ENTRY = re.compile(rf"{PIP}|{_NAME}{_STAND_IN}|(?:\*|(?:\*\.)?{_NAME})(?::(?P<p
 
 
 def checked_host(entry: str) -> str:
+    """An entry of `network_hosts`, in lower case. Raises ValueError."""
     entry = entry.strip().lower()
     found = _ENTRY.fullmatch(entry)
     if not found or int(found["port"] or 0) >= 2**16:
@@ -29,7 +30,7 @@ def is_name(text: str) -> bool:
 
 
 def open_ports(hosts: Collection[str], name: str) -> set[int]:
-    """Empty for a host that the tests may not reach."""
+    """The ports of `name` that the tests may reach, if any."""
     ports: set[int] = set()
     for entry in hosts:
         pattern, _, port = entry.removesuffix(_STAND_IN).partition(":")

@@ -44,16 +44,8 @@ def ending_of(row: Mapping[str, Any]) -> tuple[str, str]:
     return error, _first_text(map(columns.get, ("exit_status", "info.exit_status", "exit_reason", "status")))
 
 
-def _first_text(values: Iterable[Any]) -> str:
-    """An error may also be an object, a list or a flag. Tables write a missing value as NaN, false or a word."""
-    for value in values:
-        if value and isinstance(value, str | dict | list | bool) and str(value).strip().lower() not in _NOTHING:
-            return str(value).encode(errors="replace").decode()
-    return ""
-
-
 def outage(error: str, exit_status: str, *, left_work: bool) -> str:
-    """The cause, or nothing if the trial is the agent's to answer for.
+    """The outage's cause, or nothing if the trial is the agent's to answer for.
 
     A patch that an outage cut short is not the agent's answer. With no patch, an error is held against the agent only
     if it is known to be its own: a limit, or a crash in its code.
@@ -67,8 +59,16 @@ def outage(error: str, exit_status: str, *, left_work: bool) -> str:
     return cause if error.strip() or _FAILURE.search(exit_status) else ""
 
 
+def _first_text(values: Iterable[Any]) -> str:
+    """The first value that says something. Tables write a missing one as NaN, false or a word."""
+    for value in values:
+        if value and isinstance(value, str | dict | list | bool) and str(value).strip().lower() not in _NOTHING:
+            return str(value).encode(errors="replace").decode()
+    return ""
+
+
 def _short(account: str) -> str:
-    """A traceback ends with its cause, and the paths above that would match anything."""
+    """The account on one line. Of a traceback only the cause stays, since its paths would match anything."""
     account = account.strip()
     if "Traceback (most recent call last)" in account:
         unindented = [line for line in account.rpartition("Traceback (")[2].splitlines()[1:] if line[:1].strip()]

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from harness.documents import MAX_MARKUP_BYTES, read_fields
-from harness.errors import InputError, first_problem
+from harness.documents import MAX_MARKUP_BYTES, read_fields, validating
+from harness.errors import InputError
+from harness.tasks.formats.demo import sample_predictions
 from harness.tasks.outages import ending_of, outage
 from harness.tasks.records import Record, is_missing, plain_name, read_records, typed_path
 from harness.tasks.task import TaskSet
@@ -19,12 +20,15 @@ from harness.tasks.task import TaskSet
 MAX_PATCH_BYTES = 2**28
 _PATCH_SUFFIXES = (".patch", ".diff")
 _PATCH_KEYS = ("model_patch", "test_result.git_patch", "git_patch")
+_MODEL_KEYS = ("model_name_or_path", "model_name", "model", "metadata.llm_config.model", "metadata.llm.model")
 _MODEL_ERROR = re.compile(rb"litellm\.\w{1,60}: ")
 _RAW_BYTES = re.compile("([\udc80-\udcff]+)")
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """One task's patch, with what its tool says that it cost."""
+
     patch: bytes
     tokens: int | None = None
     cost: float | None = None
@@ -49,7 +53,7 @@ class Submission:
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _PredictionEntry:
     where: str
     instance_id: str
     prediction: Prediction
@@ -62,26 +66,21 @@ class _ExitStatuses(BaseModel):
 
 
 def load_predictions(sources: Sequence[str], tasks: TaskSet) -> list[Submission]:
-    """Submissions with the same arm are that arm's trials. `tasks` is the whole set."""
+    """Each source's submissions. Those with the same arm are that arm's trials. `tasks` is the whole set."""
     return [submission for source in sources for submission in _load(source, tasks)]
 
 
 def _load(source: str, tasks: TaskSet) -> list[Submission]:
     word, _, name = source.strip().partition(":")
     if word.lower() == "gold" and not name:
-        return [_gold(tasks)]
+        patches = {task.instance_id: Prediction(task.gold) for task in tasks.tasks}
+        return [Submission("gold", "gold", patches, gold=True, outside=[])]
     if word.lower() == "demo":
         return [found for sample, path in _samples(name) for found in _submissions(path, f"demo:{sample}", tasks)]
     return _submissions(typed_path(source), source, tasks)
 
 
-def _gold(tasks: TaskSet) -> Submission:
-    return Submission("gold", "gold", {task.instance_id: Prediction(task.gold) for task in tasks.tasks}, True, [])
-
-
 def _samples(name: str) -> list[tuple[str, Path]]:
-    from harness.tasks.formats.demo import sample_predictions
-
     samples = sample_predictions()
     if chosen := [(sample, path) for sample, path in samples.items() if name.lower() in ("", sample.lower())]:
         return chosen
@@ -94,30 +93,31 @@ def _submissions(path: Path, source: str, tasks: TaskSet) -> list[Submission]:
     if path.name == "preds.json":
         entries = _with_exit_statuses(entries, path.parent)
     if not entries:
-        raise InputError(f"{path}: holds no predictions" + (" (ID.patch, ID.diff or ID/patch.diff)" * is_folder))
+        hint = " (ID.patch, ID.diff or ID/patch.diff)" if is_folder else ""
+        raise InputError(f"{path}: holds no predictions{hint}")
+    file_name = path.resolve().name if is_folder else plain_name(path).stem
     # A row that lost its model's name, as a failed one may, is not an arm of its own.
     models = {entry.model for entry in entries if entry.model}
-    unnamed = models.pop() if len(models) == 1 else path.resolve().name if is_folder else plain_name(path).stem
-    arms: dict[str, list[_Entry]] = {}
+    unnamed = models.pop() if len(models) == 1 else file_name
+    arms: dict[str, list[_PredictionEntry]] = {}
     for entry in entries:
         arms.setdefault(entry.model or unnamed, []).append(entry)
     return [_submission(arm, source, list(_distinct(rows, arm)), tasks) for arm, rows in arms.items()]
 
 
-def _with_exit_statuses(entries: list[_Entry], folder: Path) -> list[_Entry]:
-    """mini-swe-agent and SWE-agent say how each trial ended in files beside the patches, one for each resumption."""
+def _with_exit_statuses(entries: list[_PredictionEntry], folder: Path) -> list[_PredictionEntry]:
+    """The entries with the outages that mini-swe-agent and SWE-agent list in files beside the patches."""
     statuses: dict[str, str] = {}
+    # Each resumption of the run writes one more file.
     for path in sorted(folder.glob("*exit_statuses*.yaml")):
         # A run that was killed may have left the file empty.
         if not (path.is_file() and path.stat().st_size):
             continue
-        try:
+        with validating(path):
             listed = _ExitStatuses.model_validate(read_fields(path, MAX_MARKUP_BYTES)).instances_by_exit_status
-        except ValidationError as error:
-            raise InputError(f"{path}: {first_problem(error)}") from error
         statuses |= {name: status or "" for status, names in listed.items() for name in names}
 
-    def with_outage(entry: _Entry) -> _Entry:
+    def with_outage(entry: _PredictionEntry) -> _PredictionEntry:
         given, status = entry.prediction, statuses.get(entry.instance_id, "")
         cause = given.outage or outage("", status, left_work=bool(given.patch.strip()))
         return replace(entry, prediction=replace(given, outage=cause))
@@ -125,8 +125,8 @@ def _with_exit_statuses(entries: list[_Entry], folder: Path) -> list[_Entry]:
     return [with_outage(entry) for entry in entries]
 
 
-def _distinct(entries: Iterable[_Entry], unnamed: str | None = None) -> Iterator[_Entry]:
-    """Stops at the first id that a model has twice, so that a file of endless repeats is never held."""
+def _distinct(entries: Iterable[_PredictionEntry], unnamed: str | None = None) -> Iterator[_PredictionEntry]:
+    """The entries, as far as the first id that a model has twice: a file of endless repeats is never held."""
     places: dict[tuple[str | None, str], str] = {}
     for entry in entries:
         key = (entry.model or unnamed, entry.instance_id)
@@ -139,7 +139,7 @@ def _distinct(entries: Iterable[_Entry], unnamed: str | None = None) -> Iterator
         yield entry
 
 
-def _submission(arm: str, source: str, entries: list[_Entry], tasks: TaskSet) -> Submission:
+def _submission(arm: str, source: str, entries: list[_PredictionEntry], tasks: TaskSet) -> Submission:
     inside = {entry.instance_id: entry.prediction for entry in entries if entry.instance_id in tasks.by_id}
     if not inside:
         example = f", whose ids look like {tasks.tasks[0].instance_id}" if tasks.tasks else ""
@@ -149,10 +149,10 @@ def _submission(arm: str, source: str, entries: list[_Entry], tasks: TaskSet) ->
         )
     outside = [entry.instance_id for entry in entries if entry.instance_id not in inside]
     agent = next((entry.agent for entry in entries if entry.agent), None)
-    return Submission(arm, source, inside, False, outside, agent)
+    return Submission(arm, source, inside, gold=False, outside=outside, agent=agent)
 
 
-def _folder(folder: Path) -> Iterator[_Entry]:
+def _folder(folder: Path) -> Iterator[_PredictionEntry]:
     try:
         for path in sorted(folder.iterdir()):
             if path.name.startswith("."):
@@ -166,7 +166,7 @@ def _folder(folder: Path) -> Iterator[_Entry]:
         raise InputError(f"{error.filename}: {error.strerror}") from error
 
 
-def _patch_file(path: Path, instance_id: str) -> _Entry:
+def _patch_file(path: Path, instance_id: str) -> _PredictionEntry:
     if not path.is_file() or path.stat().st_size > MAX_PATCH_BYTES:
         raise InputError(f"{path}: not a plain file of at most {MAX_PATCH_BYTES:,} bytes")
     record = Record(str(path), {"instance_id": instance_id})
@@ -174,38 +174,37 @@ def _patch_file(path: Path, instance_id: str) -> _Entry:
     # What `git diff > file` writes in Windows PowerShell. Git would refuse it, and the model would take the blame.
     if patch.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{path}:1: UTF-16 text; write it with `git diff --output=FILE`")
-    return _Entry(record.where, record.instance_id, Prediction(patch.removeprefix(codecs.BOM_UTF8)))
+    return _PredictionEntry(record.where, record.instance_id, Prediction(patch.removeprefix(codecs.BOM_UTF8)))
 
 
-def _entry(record: Record) -> _Entry:
-    def count(*keys: str) -> int | None:
-        return None if (value := _amount(record, keys)) is None else round(value)
-
-    usage = "metrics.accumulated_token_usage"
-    read, written = (
-        count("prompt_tokens", f"{usage}.prompt_tokens"),
-        count("completion_tokens", f"{usage}.completion_tokens"),
-    )
-    totals = [count("tokens"), count("total_tokens")]
-    if read is not None and written is not None:
-        # Tools differ on whether these lie within the two counts. One that is larger cannot.
-        cached = sum(count(name, f"{usage}.{name}") or 0 for name in ("cache_read_tokens", "cache_write_tokens"))
-        reasoning = count("reasoning_tokens", f"{usage}.reasoning_tokens") or 0
-        totals.append(read + written + cached * (cached > read) + reasoning * (reasoning > written))
-    tokens = max((total for total in totals if total is not None), default=None)
+def _entry(record: Record) -> _PredictionEntry:
     patch = _patch(record)
     prediction = Prediction(
         patch=patch,
-        tokens=tokens,
-        cost=_amount(record, ("cost", "instance_cost", "metrics.accumulated_cost")),
-        steps=count("steps", "api_calls"),
-        seconds=_amount(record, ("seconds", "duration_seconds")),
+        tokens=_tokens(record),
+        cost=_amount(record, "cost", "instance_cost", "metrics.accumulated_cost"),
+        steps=_count(record, "steps", "api_calls"),
+        seconds=_amount(record, "seconds", "duration_seconds"),
         outage=_outage(record, patch),
     )
-    model = _name(
-        record, "model_name_or_path", "model_name", "model", "metadata.llm_config.model", "metadata.llm.model"
-    )
-    return _Entry(record.where, record.instance_id, prediction, model, _name(record, "agent", "metadata.agent_class"))
+    model, agent = _name(record, *_MODEL_KEYS), _name(record, "agent", "metadata.agent_class")
+    return _PredictionEntry(record.where, record.instance_id, prediction, model, agent)
+
+
+def _tokens(record: Record) -> int | None:
+    """The largest total that the row shows."""
+
+    def used(kind: str) -> int | None:
+        return _count(record, f"{kind}_tokens", f"metrics.accumulated_token_usage.{kind}_tokens")
+
+    totals = [_count(record, "tokens"), _count(record, "total_tokens")]
+    read, written = used("prompt"), used("completion")
+    if read is not None and written is not None:
+        # Tools differ on whether these lie within the two counts. One that is larger cannot.
+        cached = (used("cache_read") or 0) + (used("cache_write") or 0)
+        reasoning = used("reasoning") or 0
+        totals.append(read + written + cached * (cached > read) + reasoning * (reasoning > written))
+    return max((total for total in totals if total is not None), default=None)
 
 
 def _values(record: Record, keys: Iterable[str]) -> Iterator[Any]:
@@ -243,13 +242,18 @@ def _outage(record: Record, patch: bytes) -> str:
     return outage(error, exit_status, left_work=bool(patch.strip()))
 
 
-def _amount(record: Record, keys: Iterable[str]) -> float | None:
-    """These only inform a report, so a value that is no amount is left out and does not stop the grading."""
+def _amount(record: Record, *keys: str) -> float | None:
+    """The first of these values that is an amount. They only inform a report, so a bad one is no error."""
     for value in _values(record, keys):
         with suppress(ValueError, OverflowError):
-            if type(value) in (int, float, str) and 0 <= (amount := float(value)) < 2**53:
-                return amount
+            if type(value) in (int, float, str) and 0 <= float(value) < 2**53:
+                return float(value)
     return None
+
+
+def _count(record: Record, *keys: str) -> int | None:
+    amount = _amount(record, *keys)
+    return None if amount is None else round(amount)
 
 
 def _name(record: Record, *keys: str) -> str | None:

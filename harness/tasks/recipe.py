@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from harness.documents import parse_toml
+from harness.documents import parse_toml, validating
 from harness.errors import InputError, first_problem
 from harness.files import read_text
 from harness.tasks.records import is_missing
@@ -46,7 +46,7 @@ Version = Annotated[str, BeforeValidator(_quoted), _matching(r"[23]\.\d+(\.\d+)?
 
 
 class Environment(BaseModel):
-    """All but `install` makes one image, which every task that asks for the same shares."""
+    """What is installed for a task. All but `install` makes one image, which tasks that ask the same share."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -93,18 +93,8 @@ def recipe_from_row(row: Mapping[str, Any], folder: Path) -> Recipe | None:
     row = {str(key).lower(): value for key, value in row.items() if not is_missing(value)}
     if dockerfile := _text(row, "dockerfile"):
         return Recipe(dockerfile=folder / dockerfile)
-    given = row.get("environment")
-    if isinstance(given, Mapping):
-        environment = _environment(given, "environment")
-    # SWE-rebench has a column of this name too, which holds the text of a conda export.
-    elif (name := _text(row, "environment")) and "\n" not in name:
-        environment = load_environment(folder / name)
-    # The row's test lists were recorded in the image that it names, which a rebuild can only approximate.
-    elif not any(map(row.get, _IMAGE_COLUMNS)) and (config := _install_config(row)).get("python"):
-        environment = _from_install_config(config)
-    else:
-        return None
-    return Recipe(environment=environment, source=_source(row, folder))
+    environment = _environment_of(row, folder)
+    return Recipe(environment=environment, source=_source(row, folder)) if environment else None
 
 
 def recipe_to_row(recipe: Recipe) -> dict[str, Any]:
@@ -115,15 +105,27 @@ def recipe_to_row(recipe: Recipe) -> dict[str, Any]:
     return {"environment": {"format_version": 1, **environment}, "repo_url": recipe.source}
 
 
+def _environment_of(row: Mapping[str, Any], folder: Path) -> Environment | None:
+    if isinstance(row.get("environment"), Mapping):
+        return _environment(row["environment"], "environment")
+    name = _text(row, "environment")
+    # SWE-rebench has a column of this name too, which holds the text of a conda export.
+    if name and "\n" not in name:
+        return load_environment(folder / name)
+    # The row's test lists were recorded in the image that it names, which a rebuild can only approximate.
+    if any(map(row.get, _IMAGE_COLUMNS)):
+        return None
+    config = _install_config(row)
+    return _from_install_config(config) if config.get("python") else None
+
+
 def _environment(fields: Mapping[str, Any], where: str) -> Environment:
     # Parquet gives every row each key that any row has, with a null.
     given = {str(key).lower(): _without_nulls(value) for key, value in _without_nulls(fields).items()}
     if len(given) < len(_without_nulls(fields)):
         raise InputError(f"{where}: a key is given twice, in different letter case")
-    try:
+    with validating(where):
         return Environment.model_validate(given)
-    except ValidationError as error:
-        raise InputError(f"{where}: {first_problem(error).replace('Value error, ', '')}") from error
 
 
 def _without_nulls(value: Any) -> Any:
@@ -156,7 +158,7 @@ def _install_config(row: Mapping[str, Any]) -> Mapping[str, Any]:
     return config
 
 
-class _InstallConfig(BaseModel):
+class _RebenchInstall(BaseModel):
     packages: str = ""
     pip_packages: Lines = ()
     reqs_path: Lines = ()
@@ -168,7 +170,7 @@ class _InstallConfig(BaseModel):
 
 def _from_install_config(fields: Mapping[str, Any]) -> Environment:
     try:
-        config = _InstallConfig.model_validate(_without_nulls(fields))
+        config = _RebenchInstall.model_validate(_without_nulls(fields))
     except ValidationError as error:
         raise InputError(f"install_config.{first_problem(error)}") from error
     named, from_files = config.packages.split(), []
@@ -177,6 +179,7 @@ def _from_install_config(fields: Mapping[str, Any]) -> Environment:
     elif config.packages.endswith((".yml", ".yaml")):
         # The rest of the set must still load.
         named, from_files = [], ["echo 'A conda environment file cannot be built: write a TOML environment'; false"]
+    update = ["apt-get update"] if any("apt" in command for command in config.pre_install) else []
     environment = {
         "python": fields["python"],
         # Such rows were written for an image that has a compiler.
@@ -187,11 +190,6 @@ def _from_install_config(fields: Mapping[str, Any]) -> Environment:
             *(name.strip("'\"") for line in config.pip_packages for name in line.split()),
         ],
         "variables": config.env_vars,
-        "install": [
-            *(["apt-get update"] if any("apt" in command for command in config.pre_install) else []),
-            *config.pre_install,
-            *from_files,
-            *config.install,
-        ],
+        "install": [*update, *config.pre_install, *from_files, *config.install],
     }
     return _environment(environment, "install_config")

@@ -1,83 +1,18 @@
 """The records in a JSON Lines, JSON, Parquet or Arrow file, each with the place where it stands."""
 
-import ast
 import json
 import math
 import re
-import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
-from harness.documents import parse_problem
+from harness.documents import json_object, parse_problem
 from harness.errors import InputError
 from harness.files import ID_PATTERN, decoded, read_line, read_rest
 from harness.tasks.packed import COMPRESSED_SUFFIXES, table_format, table_rows, unpacked
-
-# JOINED Values as a table keeps them: lists and mappings as JSON or as Python or numpy prints them, and null as NaN.
-
-MAX_LITERAL_CHARACTERS = 2**20
-"""Python's parser takes some hundred bytes for each character. A test list does not go through it."""
-
-_QUOTED = r"""[uUrR]?(?:'(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+")"""
-_ITEM = rf"(?:{_QUOTED}|\.\.\.)"
-_WITH_COMMAS = re.compile(rf"(?:{_ITEM}\s*+(?:,\s*+|\Z))*+")
-_WITH_SPACES = re.compile(rf"(?:{_ITEM}(?:\s++|\Z))*+")
-
-
-def is_missing(value: Any) -> bool:
-    """pandas writes NaN for null."""
-    return value is None or (isinstance(value, float) and math.isnan(value))
-
-
-def literal(value: Any) -> Any:
-    """The value that a text spells. Any other value is itself."""
-    if not isinstance(value, str):
-        return value
-    with suppress(ValueError, RecursionError):
-        return json.loads(value.strip() or "[]")
-    if len(value) > MAX_LITERAL_CHARACTERS:
-        raise ValueError(f"not JSON text, and past the limit of {MAX_LITERAL_CHARACTERS:,} for a Python literal")
-    return _evaluated(value.strip())
-
-
-def names_in(value: Any) -> Any:
-    """A list of test names."""
-    names = value
-    if isinstance(value, str):
-        try:
-            names = json.loads(value.strip() or "[]")
-        except (ValueError, RecursionError):
-            names = _printed_list(value.strip())
-    if not isinstance(names, list | tuple):
-        raise ValueError(f"expected a list of test names, found {str(value)[:40]!r}")
-    if not all(isinstance(name, str) for name in names):
-        raise ValueError("a test name is not text")
-    return names
-
-
-def _printed_list(text: str) -> list[str]:
-    """numpy prints ['a' 'b'], which Python's own parser would read as ['ab']."""
-    inside = text[1:-1].strip()
-    is_bracketed = text[0] + text[-1] in ("[]", "()")
-    if not (is_bracketed and (_WITH_COMMAS.fullmatch(inside) or _WITH_SPACES.fullmatch(inside))):
-        raise ValueError(f"neither JSON text nor a Python literal of a list of test names: {text[:40]!r}")
-    items = re.findall(_ITEM, inside)
-    if "..." in items:
-        raise ValueError("`...` stands for tests that were left out when the list was printed. Save it as JSON")
-    return [item[1:-1] if item[0] in "'\"" and "\\" not in item else _evaluated(item) for item in items]
-
-
-def _evaluated(text: str) -> Any:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(text)
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError) as error:
-        raise ValueError(f"neither JSON text nor a Python literal: {text[:40]!r}") from error
-
 
 # A line, or a whole JSON document. Lines are read one at a time, so a JSON Lines file may be any size.
 MAX_RECORD_BYTES = 2**30
@@ -85,17 +20,10 @@ SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
-def checked_id(text: str) -> str:
-    if not re.fullmatch(ID_PATTERN, text):
-        raise ValueError(
-            f"{text[:80]!r} cannot be a folder name: use up to 200 letters, digits and _.+@=-, "
-            "and start with a letter, a digit or _"
-        )
-    return text
-
-
 @dataclass(frozen=True)
 class Record:
+    """One row or JSON object of a file."""
+
     where: str
     """`file:line`, to begin a message with."""
     fields: dict[str, Any]
@@ -111,8 +39,37 @@ class Record:
             raise InputError(f"{self.where}: instance_id: {error}") from error
 
 
+def read_records(path: Path) -> Iterator[Record]:
+    """The file's records, one at a time. The members of an object keyed by id get it as their `instance_id`."""
+    with unpacked(path) as stream:
+        if kind := table_format(path, stream):
+            for number, row in enumerate(table_rows(path, stream, kind), 1):
+                yield Record(f"{path}: row {number}", row)
+        else:
+            yield from _json(path, stream)
+
+
+def records_in(text: str, path: Path) -> Iterator[Record]:
+    """The records of JSON or JSON Lines that has been read already."""
+    return _JsonReader(path, text, 1).records()
+
+
+def is_missing(value: Any) -> bool:
+    """Whether it is null, or the NaN that pandas writes for null."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def checked_id(text: str) -> str:
+    if not re.fullmatch(ID_PATTERN, text):
+        raise ValueError(
+            f"{text[:80]!r} cannot be a folder name: use up to 200 letters, digits and _.+@=-, "
+            "and start with a letter, a digit or _"
+        )
+    return text
+
+
 def typed_path(text: str) -> Path:
-    """A path that can be looked at, whether or not it exists. No shell expands the ~ of `SET=~/tasks.jsonl`."""
+    """The path that a user typed, which need not exist. No shell expands the ~ of `SET=~/tasks.jsonl`."""
     if not text.strip() or "\0" in text:
         raise InputError(f"{text[:200]!r} names no file")
     try:
@@ -128,36 +85,21 @@ def plain_name(path: Path) -> Path:
     return Path(path.stem if path.suffix.lower() in COMPRESSED_SUFFIXES else path.name)
 
 
-def read_records(path: Path) -> Iterator[Record]:
-    """The members of a JSON object keyed by id get that id as their `instance_id`."""
-    with unpacked(path) as stream:
-        if kind := table_format(path, stream):
-            for number, row in enumerate(table_rows(path, stream, kind), 1):
-                yield Record(f"{path}: row {number}", row)
-        else:
-            yield from _json(path, stream)
-
-
-def records_in(text: str, path: Path) -> Iterator[Record]:
-    """Of JSON or JSON Lines that has been read already."""
-    return _Document(path, text, 1).records()
-
-
 def _json(path: Path, stream: BufferedReader) -> Iterator[Record]:
     # Tools save JSON Lines as .json and the reverse, so the content decides.
     lines = _lines(path, stream)
     number, first = next(lines, (0, ""))
     if _continues(first):
         rest = read_rest(stream, MAX_RECORD_BYTES, f"{path}:{number}: a JSON document")
-        yield from _Document(path, first + decoded(rest, path, number + 1), number).records()
+        yield from _JsonReader(path, first + decoded(rest, path, number + 1), number).records()
         return
-    yield from _Document(path, first.rstrip("\r\n"), number).records()
+    yield from _JsonReader(path, first.rstrip("\r\n"), number).records()
     for number, line in lines:
-        yield from _Document(path, line.rstrip("\r\n"), number).records()
+        yield from _JsonReader(path, line.rstrip("\r\n"), number).records()
 
 
 def _lines(path: Path, stream: BufferedReader) -> Iterator[tuple[int, str]]:
-    """Those that are not blank, with their numbers."""
+    """The lines that are not blank, with their numbers."""
     number = 1
     while stream.peek(1):
         line = decoded(read_line(stream, MAX_RECORD_BYTES, f"{path}:{number}"), path, number)
@@ -183,23 +125,14 @@ def _continues(first_line: str) -> bool:
     return False
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in members:
-            raise ValueError(f"duplicate key {key!r}")
-        members[key] = value
-    return members
+class _JsonReader:
+    """JSON text and a position in it.
 
+    json's `raw_decode` reads every value. Only the top level's brackets and commas are walked here, since neither json
+    nor a streaming parser says on which line a value stands, and json would hold a whole list before its first record.
+    """
 
-def _kind(value: Any) -> str:
-    return "a list" if isinstance(value, list) else json.dumps(value)[:40]
-
-
-class _Document:
-    """Walks the top level of JSON text by hand, because the json module does not say on which line a value stands."""
-
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    decoder = json.JSONDecoder(object_pairs_hook=json_object)
 
     def __init__(self, path: Path, text: str, line: int) -> None:
         self.path, self.text, self.line, self.at = path, text, line, 0
@@ -208,7 +141,7 @@ class _Document:
         self._move(0)
         while self.at < len(self.text):
             if self._take("["):
-                yield from (self._record(self._where(), self._value()) for _ in self._members("]"))
+                yield from (self._list_item() for _ in self._members("]"))
             elif self._take("{"):
                 yield from self._object()
             else:
@@ -225,7 +158,7 @@ class _Document:
             yield from (self._keyed(*member) for member in members)
             return
         try:
-            yield Record(start, _without_repeats([(key, value) for _, key, value in members]))
+            yield Record(start, json_object([(key, value) for _, key, value in members]))
         except ValueError as error:
             raise InputError(f"{start}: {error}") from error
 
@@ -236,12 +169,15 @@ class _Document:
             raise InputError(f"{where}: the key {key!r} differs from its instance_id {value['instance_id']!r}")
         return Record(where, value)
 
-    def _record(self, where: str, value: Any) -> Record:
+    def _list_item(self) -> Record:
+        where, value = self._where(), self._value()
         if not isinstance(value, dict):
-            raise InputError(f"{where}: expected a JSON object, found {_kind(value)}")
+            found = "a list" if isinstance(value, list) else json.dumps(value)[:40]
+            raise InputError(f"{where}: expected a JSON object, found {found}")
         return Record(where, value)
 
     def _members(self, close: str) -> Iterator[None]:
+        """Yields when it stands at each member of a list or an object, for the caller to read it."""
         opened = self.line
         if self._take(close):
             return
@@ -268,7 +204,8 @@ class _Document:
         return value
 
     def _take(self, mark: str) -> bool:
-        if found := self.text.startswith(mark, self.at):
+        found = self.text.startswith(mark, self.at)
+        if found:
             self._move(self.at + 1)
         return found
 

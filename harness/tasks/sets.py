@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
-from harness.errors import InfraError, InputError, first_problem
+from harness.documents import validating
+from harness.errors import InfraError, InputError
 from harness.files import cache_dir, digest, read_text, write_json
 from harness.tasks.formats import swebench
 from harness.tasks.formats.columns import Host
+from harness.tasks.formats.demo import load_demo
 from harness.tasks.formats.facts import SET_NAMES, named_set
 from harness.tasks.formats.hub import fetch
 from harness.tasks.formats.registry import format_of
 from harness.tasks.records import SUFFIXES, plain_name, typed_path
-from harness.tasks.task import Task, TaskSet, require_known
+from harness.tasks.task import Task, TaskSet
 from harness.tasks.verification import ByTests
 
 _SPEC = re.compile(r"(?P<name>[^@:]+)(?:@(?P<revision>[^@:]+))?(?::(?P<split>[\w.-]+))?")
@@ -25,6 +27,8 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 @dataclass(frozen=True)
 class _Source:
+    """Where a set is."""
+
     kind: Literal["demo", "local", "hub"]
     name: str
     location: str
@@ -39,7 +43,9 @@ class _Source:
         return cache_dir() / "needs" / f"{digest(self.location.lower())[:16]}.json"
 
 
-class _Needs(BaseModel):
+class _NetworkNeeds(BaseModel):
+    """The content of a set's needs.json."""
+
     model_config = ConfigDict(extra="forbid")
 
     format_version: Literal[1, 2] = 2
@@ -69,22 +75,18 @@ def load_any_set(
     """As `load_set`, however the tasks are verified."""
     source = _find(spec, split, revision)
     if source.kind == "demo":
-        from harness.tasks.formats.demo import load_demo
-
         tasks = list(load_demo().tasks)
-        require_known(ids or (), [task.instance_id for task in tasks], source.name)
     elif source.kind == "hub":
         tasks = swebench.read_files(source.name, fetch(source.location, source.revision, source.split), ids)
     else:
         path = Path(source.location)
         tasks = format_of(path).read(path, source.split, ids)
-    wanted, needs = set(ids or ()), _read_needs(source.needs_file)
-    chosen = (needs.given_to(task) for task in tasks if not wanted or task.instance_id in wanted)
-    return TaskSet(source.name, tuple(chosen))
+    needs = _read_needs(source.needs_file)
+    return TaskSet(source.name, tuple(map(needs.given_to, tasks))).only(ids)
 
 
 def record_network_needs(spec: str, hosts: Mapping[str, list[str]]) -> Path:
-    """Add to the hosts that `load_set` gives these tasks, and return the file that lists them."""
+    """Adds to the hosts that `load_set` gives these tasks, and returns the file that lists them."""
     path = _find(spec, None, None).needs_file
     needs = _read_needs(path)
     added = {name: sorted({*needs.hosts.get(name, ()), *found}) for name, found in hosts.items()}
@@ -95,19 +97,19 @@ def record_network_needs(spec: str, hosts: Mapping[str, list[str]]) -> Path:
     return path
 
 
-def _read_needs(path: Path) -> _Needs:
-    try:
-        return _Needs.model_validate_json(read_text(path)) if path.exists() else _Needs()
-    except ValidationError as error:
-        raise InputError(f"{path}: {first_problem(error)}") from error
+def _read_needs(path: Path) -> _NetworkNeeds:
+    with validating(path):
+        return _NetworkNeeds.model_validate_json(read_text(path)) if path.exists() else _NetworkNeeds()
 
 
 def _find(spec: str, split: str | None, revision: str | None) -> _Source:
     name = spec = spec.strip()
+    parts = _SPEC.fullmatch(spec)
     # A path may itself hold @ or :.
-    if not typed_path(spec).exists() and (parts := _SPEC.fullmatch(spec)):
+    if parts and not typed_path(spec).exists():
         name = parts["name"]
-        revision, split = _one("revision", parts["revision"], revision), _one("split", parts["split"], split)
+        revision = _given_once("revision", parts["revision"], revision)
+        split = _given_once("split", parts["split"], split)
     suffix = (f"@{revision}" if revision else "") + (f":{split}" if split else "")
     path = typed_path(name)
     if name.lower() == "demo":
@@ -129,7 +131,7 @@ def _find(spec: str, split: str | None, revision: str | None) -> _Source:
     )
 
 
-def _one(what: str, in_spec: str | None, given: str | None) -> str | None:
+def _given_once(what: str, in_spec: str | None, given: str | None) -> str | None:
     if in_spec and given and in_spec != given:
         raise InputError(f"the {what} is given twice: {in_spec!r} and {given!r}")
     return in_spec or given

@@ -26,6 +26,8 @@ _GRADED_BY = {
 
 
 class Task(BaseModel):
+    """One problem for an agent: what it is told, where it works, and how its work is verified."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     instance_id: str = Field(pattern=ID_PATTERN)
@@ -64,7 +66,7 @@ class Task(BaseModel):
 
     @property
     def digest(self) -> str:
-        """Covers all that decides a verdict, except the image."""
+        """A hash of all that decides a verdict, except the image."""
         fields = self.model_dump(include=_GRADED_BY)
         if isinstance(self.verification, ByAssertions):
             # Stored runs know an eval by this hash, so its form is fixed.
@@ -76,7 +78,7 @@ class Task(BaseModel):
 
     @property
     def hosts(self) -> tuple[str, ...]:
-        """Those that its tests may reach."""
+        """The hosts that its tests may reach."""
         return self.network_hosts or ((ANY,) if self.needs_network else ())
 
     def reaching(self, hosts: Iterable[str]) -> Self:
@@ -99,7 +101,7 @@ class TaskSet:
         return {task.instance_id: task for task in self.tasks}
 
     def only(self, ids: Sequence[str] | None) -> "TaskSet":
-        """These tasks, in the set's order. None keeps all."""
+        """The set with only these tasks, in its own order. With no ids, it keeps all."""
         if not ids:
             return self
         require_known(ids, list(self.by_id), self.name)

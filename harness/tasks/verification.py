@@ -11,6 +11,8 @@ TRIGGER = "should_trigger"
 
 
 class Assertion(BaseModel):
+    """One thing that an eval's result must satisfy: a `command` that succeeds, or a `check` that a judge rules on."""
+
     name: str
     check: str = ""
     command: str | None = Field(None, max_length=20_000, pattern=r"^[^\x00]*$")

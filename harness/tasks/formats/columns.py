@@ -1,14 +1,72 @@
-"""The columns that we read, from any set of the family, checked."""
+"""The columns of a row in SWE-bench or a set like it, each checked and brought to one form."""
 
+import ast
+import json
 import re
+import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from harness.tasks.hosts import MAX_HOSTS, checked_host
 from harness.tasks.patch import touched_paths
-from harness.tasks.records import checked_id, is_missing, literal, names_in
+from harness.tasks.records import checked_id, is_missing
+
+MAX_LITERAL_CHARACTERS = 2**20
+"""Python's parser takes some hundred bytes for each character. A test list does not go through it."""
+
+_QUOTED = r"""[uUrR]?(?:'(?:[^'\\\n]++|\\.)*+'|"(?:[^"\\\n]++|\\.)*+")"""
+_ITEM = rf"(?:{_QUOTED}|\.\.\.)"
+_WITH_COMMAS = re.compile(rf"(?:{_ITEM}\s*+(?:,\s*+|\Z))*+")
+_WITH_SPACES = re.compile(rf"(?:{_ITEM}(?:\s++|\Z))*+")
+
+
+def _literal(value: Any) -> Any:
+    """The value that a text spells in JSON or Python. Any other value is itself."""
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError, RecursionError):
+        return json.loads(value.strip() or "[]")
+    if len(value) > MAX_LITERAL_CHARACTERS:
+        raise ValueError(f"not JSON text, and past the limit of {MAX_LITERAL_CHARACTERS:,} for a Python literal")
+    return _evaluated(value.strip())
+
+
+def names_in(value: Any) -> Any:
+    """The test names in a list, or in the text that JSON, Python or numpy makes of one."""
+    names = value
+    if isinstance(value, str):
+        try:
+            names = json.loads(value.strip() or "[]")
+        except (ValueError, RecursionError):
+            names = _printed_list(value.strip())
+    if not isinstance(names, list | tuple):
+        raise ValueError(f"expected a list of test names, found {str(value)[:40]!r}")
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("a test name is not text")
+    return names
+
+
+def _printed_list(text: str) -> list[str]:
+    """A list as Python or numpy prints it. numpy prints ['a' 'b'], which Python would read as ['ab']."""
+    inside = text[1:-1].strip()
+    is_bracketed = text[0] + text[-1] in ("[]", "()")
+    if not (is_bracketed and (_WITH_COMMAS.fullmatch(inside) or _WITH_SPACES.fullmatch(inside))):
+        raise ValueError(f"neither JSON text nor a Python literal of a list of test names: {text[:40]!r}")
+    items = re.findall(_ITEM, inside)
+    if "..." in items:
+        raise ValueError("`...` stands for tests that were left out when the list was printed. Save it as JSON")
+    return [item[1:-1] if item[0] in "'\"" and "\\" not in item else _evaluated(item) for item in items]
+
+
+def _evaluated(text: str) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(text)
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError) as error:
+        raise ValueError(f"neither JSON text nor a Python literal: {text[:40]!r}") from error
 
 
 def _commit(text: str) -> str:
@@ -63,7 +121,7 @@ def _version(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
-def _lines(value: Any) -> Any:
+def _commands(value: Any) -> Any:
     lines = [value] if isinstance(value, str) else value
     if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
         raise ValueError(f"expected a command or a list of commands, found {str(value)[:40]!r}")
@@ -78,11 +136,11 @@ Host = Annotated[str, AfterValidator(checked_host)]
 Tests = Annotated[tuple[str, ...], BeforeValidator(names_in)]
 Patch = Annotated[str, AfterValidator(_patch)]
 Image = Annotated[str, AfterValidator(_image)]
-Lines = Annotated[tuple[str, ...], BeforeValidator(_lines)]
+Commands = Annotated[tuple[str, ...], BeforeValidator(_commands)]
 
 
 class Columns(BaseModel):
-    """Sets carry many columns that grading has no use for, so unknown ones are ignored. A null is an absent value."""
+    """A model whose keys may be in any letter case. A null is an absent value, and unknown keys are ignored."""
 
     model_config = ConfigDict(frozen=True, extra="ignore")
 
@@ -95,26 +153,28 @@ class Columns(BaseModel):
         columns: dict[str, Any] = {}
         for key, value in row.items():
             name = names.get(str(key).lower())
-            if (
-                name
-                and not is_missing(value)
-                and columns.setdefault(name, value) is not value
-                and columns[name] != value
-            ):
+            if not name or is_missing(value):
+                continue
+            if name in columns and columns[name] != value:
                 raise ValueError(f"{name} is given twice, in different letter case")
+            columns.setdefault(name, value)
         return columns
 
 
 class InstallConfig(Columns):
-    test_cmd: Lines = ()
-    install: Lines = ()
-    eval_commands: Lines = ()
+    """How a SWE-rebench row is installed and tested."""
+
+    test_cmd: Commands = ()
+    install: Commands = ()
+    eval_commands: Commands = ()
     log_parser: str = ""
     base_image_name: str = ""
     """Only SWE-rebench V2 has it."""
 
 
 class Row(Columns):
+    """One task as its set gives it."""
+
     instance_id: Annotated[str, AfterValidator(str.strip), AfterValidator(checked_id)]
     repo: str = ""
     version: Annotated[str, BeforeValidator(_version)] = ""
@@ -129,27 +189,23 @@ class Row(Columns):
     log_parser: Annotated[str, AfterValidator(str.strip)] = ""
     eval_type: Literal["pass_and_fail", "fail_only"] = "pass_and_fail"
     image: Image = ""
-    image_assets: Annotated[Any, BeforeValidator(literal)] = None
+    image_assets: Annotated[Any, BeforeValidator(_literal)] = None
 
     # SWE-rebench and SWE-bench-Live
     docker_image: Image = ""
     image_name: Image = ""
-    install_config: Annotated[InstallConfig | None, BeforeValidator(lambda value: literal(value) or None)] = None
-    test_cmds: Lines = ()
-    rebuild_cmds: Lines = ()
-    print_cmds: Lines = ()
+    install_config: Annotated[InstallConfig | None, BeforeValidator(lambda value: _literal(value) or None)] = None
+    test_cmds: Commands = ()
+    rebuild_cmds: Commands = ()
+    print_cmds: Commands = ()
 
     # Our own
-    test_command: Lines = ()
-    setup: Lines = ()
+    test_command: Commands = ()
+    setup: Commands = ()
     junit_xml: Annotated[str, AfterValidator(_inside)] | None = None
     workdir: Annotated[str, AfterValidator(_workdir)] = ""
     needs_network: bool = False
     network_hosts: Annotated[tuple[Host, ...], BeforeValidator(_hosts)] = Field((), max_length=MAX_HOSTS)
-
-    @property
-    def named_image(self) -> str:
-        return self.image or self.docker_image or self.image_name
 
     @model_validator(mode="after")
     def _one_way_to_test(self) -> Self:

@@ -18,24 +18,28 @@ def eval_script(
     workdir: str = "/testbed",
     before_tests: Sequence[str] = (),
 ) -> str:
-    """`setup` runs in `workdir` before the test patch is applied, and `before_tests` after it."""
+    """The script that runs `setup` in `workdir`, applies the test patch, and runs `before_tests` and the tests."""
     files = changes(test_patch)
     existing = [file.old for file in files if file.old]
     known = set(existing)
     added = [file.new for file in files if file.new and file.new not in known]
+    restore = []
     # New files are kept out of `git checkout`, which restores nothing if one of its paths is unknown.
-    restore = [shlex.join(["git", "checkout", base_commit, *map(as_argument, existing)])] if existing else []
-    restore += [shlex.join(["rm", "-f", *map(as_argument, added)])] if added else []
+    if existing:
+        restore.append(shlex.join(["git", "checkout", base_commit, *map(as_argument, existing)]))
+    if added:
+        restore.append(shlex.join(["rm", "-f", *map(as_argument, added)]))
     delimiter = "EOF_114329324912"
     while delimiter in test_patch:
         delimiter += delimiter[4:]
+    apply = [f"git apply -v - <<'{delimiter}'", test_patch, delimiter] if test_patch.strip() else []
     lines = [
         "#!/bin/bash",
         "set -uxo pipefail",
         f"cd {shlex.quote(workdir)}",
         *setup,
         *restore,
-        *([f"git apply -v - <<'{delimiter}'", test_patch, delimiter] if test_patch.strip() else []),
+        *apply,
         *before_tests,
         f": '{START_MARKER}'",
         test_command,

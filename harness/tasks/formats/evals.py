@@ -10,12 +10,12 @@ from pydantic import BaseModel, Field, model_validator
 
 from harness.documents import ConfigPath, read_document
 from harness.errors import InputError
-from harness.files import ID_PATTERN
+from harness.files import ID_PATTERN, reading
 from harness.tasks.recipe import Environment, Recipe
 from harness.tasks.task import Task, require_known
 from harness.tasks.verification import ByAssertions, Eval
 from harness.uploads.gather import Upload, gather, log_left_out
-from harness.uploads.private import refuse_secret_file
+from harness.uploads.private import EVALS_LIST, refuse_secret_file
 
 WORKDIR = "/workspace"
 MAX_INPUT_BYTES = 256 * 2**20
@@ -23,6 +23,8 @@ MAX_INPUT_FILES = 20_000
 
 
 class EvalSet(BaseModel):
+    """The content of an evals.json."""
+
     skill_name: str | None = None
     skill_path: ConfigPath | None = None
     evals: list[Eval] = Field(min_length=1)
@@ -36,11 +38,11 @@ class EvalSet(BaseModel):
 
 
 def recognises(path: Path) -> bool:
-    """A set of tasks may be JSON too, but it has no list called `evals`."""
+    """Whether it is JSON with a list called `evals`, which a set of rows never has."""
     if path.suffix.lower() != ".json" or not path.is_file():
         return False
-    with path.open("rb") as file:
-        return bool(re.search(rb'(?<!\\)"evals"\s*:\s*\[', file.read(2**20)))
+    with reading(path) as file:
+        return bool(EVALS_LIST.search(file.read(2**20)))
 
 
 def read(path: Path, split: str | None, ids: Sequence[str] | None) -> list[Task]:
@@ -85,17 +87,20 @@ def _problem(entry: Eval) -> str | None:
 
 def _inputs(entry: Eval, folder: Path, where: str) -> Upload:
     # skill-forge keeps evals.json in the skill's `evals` folder, and may give paths from the skill's.
-    roots = [folder.resolve(), *([folder.resolve().parent] if folder.resolve().name == "evals" else [])]
+    roots = [folder.resolve()]
+    if roots[0].name == "evals":
+        roots.append(roots[0].parent)
     names: dict[Path, set[str]] = {root: set() for root in roots}
     for name in (name.replace("\\", "/") for name in entry.input_files):
         if name.startswith("/") or ".." in name.split("/"):
             raise InputError(f"{where}: the input file {name} must lie under {folder}")
-        if not (root := next((root for root in roots if (root / name).exists()), None)):
+        root = next((root for root in roots if (root / name).exists()), None)
+        if not root:
             raise InputError(f"{where}: no input file {folder / name}")
         names[root].add(Path(name).as_posix())
     inputs = Upload()
     for root, named in names.items():
-        parcel = gather(
+        found = gather(
             root,
             named,
             max_files=MAX_INPUT_FILES,
@@ -104,13 +109,13 @@ def _inputs(entry: Eval, folder: Path, where: str) -> Upload:
             fixtures=True,
         )
         # Without a file that it names, the eval would fail through no fault of the agent's.
-        if name := min(named.intersection(parcel.left_out), default=""):
-            raise InputError(f"{where}: the input {name} cannot go into the agent's box: it {parcel.left_out[name]}")
-        for path in parcel.paths.values():
+        if name := min(named.intersection(found.left_out), default=""):
+            raise InputError(f"{where}: the input {name} cannot go into the agent's box: it {found.left_out[name]}")
+        for path in found.paths.values():
             if not path.resolve().is_relative_to(roots[-1]):
                 raise InputError(f"{where}: {path} is a link to something outside {roots[-1]}")
-        inputs.paths |= parcel.paths
-        inputs.left_out |= parcel.left_out
+        inputs.paths |= found.paths
+        inputs.left_out |= found.left_out
     return inputs
 
 

@@ -16,6 +16,8 @@ class _Data(BaseModel):
 
 
 class NamedSet(_Data):
+    """Where on the hub a set such as `verified` is."""
+
     format_version: Literal[1]
     source: str
     split: str
@@ -29,12 +31,15 @@ class VersionFacts(_Data):
 
 
 class RepoFacts(VersionFacts):
+    """How a repository is installed and tested, with the versions for which that differs."""
+
     parser: str
     modules: bool = False
     hosts: tuple[str, ...] = ()
     exceptions: tuple[VersionFacts, ...] = Field((), alias="except")
 
     def at(self, version: str) -> "RepoFacts | None":
+        """The facts for this version. None if it is not known."""
         for other in self.exceptions:
             if version in other.versions:
                 return self.model_copy(update=other.model_dump(exclude_unset=True))
@@ -48,11 +53,15 @@ class TaskFacts(_Data):
 
 
 class ImageNameFacts(_Data):
+    """The patterns that published images are named by."""
+
     official: str
     live: str
 
 
 class KnownFacts(_Data):
+    """The content of images/repos.toml."""
+
     format_version: Literal[1]
     images: ImageNameFacts
     repos: dict[str, RepoFacts]

@@ -1,33 +1,32 @@
-"""A data set's files from the Hugging Face hub, kept so that later runs work offline."""
+"""Hugging Face data sets: fetches one and keeps it for offline runs, and finds the files that hold a split."""
 
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from harness.errors import InfraError, InputError, first_problem
+from harness.documents import Model, validating
+from harness.errors import InfraError, InputError
 from harness.files import cache_dir, digest, read_text, write_atomic
 from harness.tasks.records import SUFFIXES, plain_name
 
-# JOINED Which files of a data set, on the hub or in a downloaded copy, hold a split.
-
+TIMEOUT_SECONDS = 10.0
 _SHARD = re.compile(r"-\d{5}-of-\d{5}.*")
 _Name = Annotated[str, Field(pattern=r"^\w[\w .-]{0,200}$")]
-Model = TypeVar("Model", bound=BaseModel)
 
 
-class _Files(BaseModel):
+class _CardFiles(BaseModel):
     split: str
     path: str | list[str]
 
 
-class _Config(BaseModel):
+class _CardConfig(BaseModel):
     config_name: str = "default"
     default: bool = False
-    data_files: list[_Files] | list[str] | str = []
+    data_files: list[_CardFiles] | list[str] | str = []
 
 
 class _SavedSplits(BaseModel):
@@ -42,77 +41,6 @@ class _SavedState(BaseModel):
     files: list[_SavedFile] = Field(alias="_data_files")
 
 
-def split_files(dataset: str, names: Iterable[str], split: str | None, configs: Any = None) -> list[str]:
-    """`configs` is that entry of the data set's card. With no split given, it is `test` or the only one."""
-    data = sorted(name for name in names if plain_name(Path(name)).suffix.lower() in SUFFIXES)
-    splits = _by_card(dataset, data, configs) or _by_name(data)
-    if not splits:
-        raise InputError(f"{dataset}: holds no .parquet, .jsonl or .json file")
-    return splits[_chosen(dataset, list(splits), split)]
-
-
-def is_saved_set(folder: Path) -> bool:
-    """Whether the datasets library wrote it with `save_to_disk`."""
-    return (folder / "dataset_dict.json").is_file() or (folder / "state.json").is_file()
-
-
-def saved_files(folder: Path, split: str | None) -> list[Path]:
-    """Only those that its state names: the library leaves caches of other rows beside them."""
-    if (folder / "dataset_dict.json").is_file():
-        splits = _read(folder / "dataset_dict.json", _SavedSplits).splits
-        folder /= _chosen(str(folder), splits, split)
-    elif split:
-        raise InputError(f"{folder}: holds one split, so name none")
-    return [folder / file.filename for file in _read(folder / "state.json", _SavedState).files]
-
-
-def _read(path: Path, model: type[Model]) -> Model:
-    try:
-        return model.model_validate_json(read_text(path, 2**24))
-    except ValidationError as error:
-        raise InputError(f"{path}: not as save_to_disk writes it: {first_problem(error)}") from error
-
-
-def _chosen(dataset: str, splits: list[str], split: str | None) -> str:
-    split = split or (splits[0] if len(splits) == 1 else "test")
-    if split not in splits:
-        raise InputError(f"{dataset}: no split {split!r}; it has {', '.join(splits)}. Name one as {dataset}:SPLIT")
-    return split
-
-
-def _by_card(dataset: str, names: list[str], card: Any) -> dict[str, list[str]]:
-    try:
-        configs = TypeAdapter(list[_Config]).validate_python(card or [])
-    except ValidationError as error:
-        raise InputError(f"{dataset}: the configs of its card: {first_problem(error)}") from error
-    chosen = [config for config in configs if config.default or config.config_name == "default"] or configs
-    if len(chosen) > 1:
-        listed = ", ".join(config.config_name for config in chosen)
-        raise InputError(f"{dataset}: has no default among its configs ({listed}). Download one, and name its file")
-    splits: dict[str, list[str]] = {}
-    for entry in (entry for config in chosen for entry in _listed(config.data_files)):
-        files = entry if isinstance(entry, _Files) else _Files(split="train", path=entry)
-        if matching := [name for name in names if any(fnmatchcase(name, glob) for glob in _listed(files.path))]:
-            splits.setdefault(files.split, []).extend(matching)
-    return splits
-
-
-def _by_name(names: list[str]) -> dict[str, list[str]]:
-    """`data/test-00000-of-00002.parquet` and `test.jsonl` are both of the split `test`."""
-    splits: dict[str, list[str]] = {}
-    # Beside Parquet files, JSON is metadata or a second copy.
-    for name in [name for name in names if name.lower().endswith(".parquet")] or names:
-        splits.setdefault(_SHARD.sub("", plain_name(Path(name)).stem), []).append(name)
-    return splits
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-TIMEOUT_SECONDS = 10.0
-
-
 class _Fetched(BaseModel):
     format_version: Literal[1] = 1
     commit: str
@@ -121,26 +49,91 @@ class _Fetched(BaseModel):
 
 
 def fetch(dataset: str, revision: str | None, split: str | None) -> list[Path]:
-    """A branch is looked up each time, and the last copy serves when the hub does not answer."""
+    """The split's files, in the cache. A branch is looked up each time; the last copy serves if the hub is down."""
     cache = cache_dir() / "hub"
-    note = cache / f"{digest(dataset, revision, split)[:16]}.json"
-    kept = _kept(note)
-    if not kept or kept.commit != revision:
+    index = cache / f"{digest(dataset, revision, split)[:16]}.json"
+    cached = _cached(index)
+    if not cached or cached.commit != revision:
         try:
-            kept = _download(dataset, revision, split, cache)
-            write_atomic(note, kept.model_dump_json())
+            cached = _download(dataset, revision, split, cache)
+            write_atomic(index, cached.model_dump_json())
         except InfraError:
-            if not kept:
+            if not cached:
                 raise
-    return [cache / file for file in kept.files]
+    return [cache / file for file in cached.files]
 
 
-def _kept(note: Path) -> _Fetched | None:
+def split_files(dataset: str, names: Iterable[str], split: str | None, configs: Any = None) -> list[str]:
+    """Those of `names` that hold the split, by default `test` or the only one. `configs` is from the set's card."""
+    data = sorted(name for name in names if plain_name(Path(name)).suffix.lower() in SUFFIXES)
+    splits = _by_card(dataset, data, configs) or _by_name(data)
+    if not splits:
+        raise InputError(f"{dataset}: holds no .parquet, .jsonl or .json file")
+    return splits[_chosen_split(dataset, list(splits), split)]
+
+
+def is_saved_set(folder: Path) -> bool:
+    """Whether the datasets library wrote it with `save_to_disk`."""
+    return (folder / "dataset_dict.json").is_file() or (folder / "state.json").is_file()
+
+
+def saved_files(folder: Path, split: str | None) -> list[Path]:
+    """The split's files in a saved set, as its state names them: caches of other rows lie beside them."""
+    if (folder / "dataset_dict.json").is_file():
+        splits = _read(folder / "dataset_dict.json", _SavedSplits).splits
+        folder /= _chosen_split(str(folder), splits, split)
+    elif split:
+        raise InputError(f"{folder}: holds one split, so name none")
+    return [folder / file.filename for file in _read(folder / "state.json", _SavedState).files]
+
+
+def _read(path: Path, model: type[Model]) -> Model:
+    with validating(f"{path}: not as save_to_disk writes it"):
+        return model.model_validate_json(read_text(path, 2**24))
+
+
+def _chosen_split(dataset: str, splits: list[str], split: str | None) -> str:
+    split = split or (splits[0] if len(splits) == 1 else "test")
+    if split not in splits:
+        raise InputError(f"{dataset}: no split {split!r}; it has {', '.join(splits)}. Name one as {dataset}:SPLIT")
+    return split
+
+
+def _by_card(dataset: str, names: list[str], card: Any) -> dict[str, list[str]]:
+    with validating(f"{dataset}: the configs of its card"):
+        configs = TypeAdapter(list[_CardConfig]).validate_python(card or [])
+    chosen = [config for config in configs if config.default or config.config_name == "default"] or configs
+    if len(chosen) > 1:
+        listed = ", ".join(config.config_name for config in chosen)
+        raise InputError(f"{dataset}: has no default among its configs ({listed}). Download one, and name its file")
+    splits: dict[str, list[str]] = {}
+    for entry in (entry for config in chosen for entry in _listed(config.data_files)):
+        files = entry if isinstance(entry, _CardFiles) else _CardFiles(split="train", path=entry)
+        if matching := [name for name in names if any(fnmatchcase(name, glob) for glob in _listed(files.path))]:
+            splits.setdefault(files.split, []).extend(matching)
+    return splits
+
+
+def _by_name(names: list[str]) -> dict[str, list[str]]:
+    """The files of each split: `data/test-00000-of-00002.parquet` and `test.jsonl` are both of `test`."""
+    splits: dict[str, list[str]] = {}
+    parquet = [name for name in names if name.lower().endswith(".parquet")]
+    # Beside Parquet files, JSON is metadata or a second copy.
+    for name in parquet or names:
+        splits.setdefault(_SHARD.sub("", plain_name(Path(name)).stem), []).append(name)
+    return splits
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _cached(index: Path) -> _Fetched | None:
     try:
-        kept = _Fetched.model_validate_json(note.read_bytes())
+        cached = _Fetched.model_validate_json(index.read_bytes())
     except (OSError, ValidationError):
         return None
-    return kept if all((note.parent / file).is_file() for file in kept.files) else None
+    return cached if all((index.parent / file).is_file() for file in cached.files) else None
 
 
 def _download(dataset: str, revision: str | None, split: str | None, cache: Path) -> _Fetched:

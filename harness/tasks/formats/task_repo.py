@@ -35,11 +35,12 @@ def _records(root: Path, split: str | None, ids: Sequence[str] | None) -> Iterat
     published = _mapping(root / "sweb.yaml").get("splits", ["test"])
     if not isinstance(published, list):
         raise InputError(f"{root / 'sweb.yaml'}: splits must be a list")
+    splits = [split] if split else published
     for path in sorted(root.glob("tasks/*/task.yaml")):
         row = {"instance_id": path.parent.name, **_mapping(path)}
         if row["instance_id"] != path.parent.name:
             raise InputError(f"{path}: instance_id {row['instance_id']!r} differs from the folder's name")
-        in_split = row.get("split", "test") in ([split] if split else published)
+        in_split = row.get("split", "test") in splits
         if in_split or (not split and path.parent.name in (ids or ())):
             yield Record(str(path), row | _from_files(root, path.parent))
 

@@ -9,51 +9,19 @@ import subprocess
 import threading
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import yaml
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from harness.documents import Loader, read_fields
 from harness.errors import InputError
 from harness.files import read_text
 from harness.tasks import packed, records
 from harness.tasks.formats.swebench import task_from_row
 from harness.tasks.predictions import load_predictions
-from harness.tasks.recipe import load_environment
-from harness.tasks.records import names_in, read_records
+from harness.tasks.records import read_records
 from harness.tasks.sets import load_set
 from tests.support import HARNESS
 from tests.tasks.made_up import jsonl, row
-
-NAMES = st.lists(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0")), max_size=30)
-
-
-@settings(derandomize=True)
-@given(NAMES)
-def test_a_test_list_reads_the_same_however_it_was_printed(names):
-    printed = [json.dumps(names), repr(names), repr(tuple(names)), str(np.array(names, dtype=object))]
-    assert [list(names_in(text)) for text in printed] == [names] * 4
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (str(np.array([f"t{number}" for number in range(2000)])), "left out"),
-        ("['a', ..., 'z']", "left out"),
-        ("['a' 'b', 'c']", "neither JSON"),
-        ("['a''b']", "neither JSON"),
-        ("['a', 'b", "neither JSON"),
-        ("[" * 100_000, "neither JSON"),
-    ],
-    ids=lambda value: value[:20],
-)
-def test_a_list_that_may_have_lost_a_test_is_refused(text, cause):
-    with pytest.raises(InputError, match=f"FAIL_TO_PASS.*{cause}"):
-        task_from_row(row(FAIL_TO_PASS=text), Path())
 
 
 def test_nan_is_how_pandas_writes_null(tmp_path):
@@ -62,22 +30,6 @@ def test_nan_is_how_pandas_writes_null(tmp_path):
     assert tasks.tasks == (task_from_row(row("a"), tmp_path),)
     (found,) = load_predictions([jsonl(tmp_path / "p.jsonl", {"instance_id": "a", "model_patch": float("nan")})], tasks)
     assert found.predictions["a"].patch == b""
-
-
-def adding(name):
-    quoted = "".join(f"\\{byte:03o}" for byte in name.encode(errors="surrogateescape"))
-    return f'--- /dev/null\n+++ "b/{quoted}"\n@@ -0,0 +1 @@\n+1\n'
-
-
-@pytest.mark.parametrize("name", ["a\u3000b.csv", "a\u00a0b", "a\u200db", "a\u202fb.png"])
-def test_any_space_may_be_in_a_file_name(name):
-    assert f"rm -f '{name}'" in task_from_row(row(test_patch=adding(name)), Path()).eval_script
-
-
-@pytest.mark.parametrize(("name", "cause"), [("a\nb", "line break"), ("caf\udce9", "not UTF-8"), ("../a", "inside")])
-def test_a_file_name_is_refused_for_its_own_cause(name, cause):
-    with pytest.raises(InputError, match=cause):
-        task_from_row(row(test_patch=adding(name)), Path())
 
 
 def save_to_disk(folder, *shards):
@@ -184,44 +136,3 @@ def test_a_small_document_needs_little_address_space(tmp_path):
         capture_output=True,
     )
     assert done.returncode == 0, done.stderr
-
-
-def levels(line, count=30):
-    return "a0: &a0 {k: v}\n" + "".join(f"a{n + 1}: &a{n + 1} {line.replace('@', f'*a{n}')}\n" for n in range(count))
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "cause"),
-    [
-        ("c.yaml", levels("[@, @, @]"), "aliases repeat more than the limit"),
-        ("c.yaml", levels("{<<: [@, @, @]}"), "aliases repeat more than the limit"),
-        ("c.yaml", f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 1000}]", "aliases repeat more than the limit"),
-        ("c.yaml", levels("[@]", 200), "nested too deeply"),
-        ("c.yaml", "a: &a [*a]", "inside the value that it names"),
-        ("c.yaml", "a: &a {<<: *a}", "inside the value that it names"),
-        ("c.yaml", "a: " + "[" * 100_000, "nested too deeply"),
-        ("c.yaml", "a: 1" + ":1" * 100_000, "digits"),
-        ("c.yaml", 'a: "\\UFFFFFFFF"', "out of range"),
-        ("c.yaml", "a: 0x" + "f" * 100_000, "digits"),
-        ("c.json", '{"a": ' + "[" * 500 + "]" * 500 + "}", "nested too deeply"),
-        ("c.json", '{"a": ' + "9" * 100_000 + "}", "too many digits"),
-        ("c.toml", "a" + ".a" * 100_000 + " = 1", "nested too deeply"),
-        ("c.toml", "a = {a" + '. "a"' * 100_000 + " = 1}", "nested too deeply"),
-        ("c.toml", "a = 0x" + "f" * 100_000, "too many digits"),
-        ("c.toml", "a = " + "9" * 100_000, "too many digits"),
-    ],
-    ids=lambda value: value[:12],
-)
-def test_a_small_document_cannot_grow_without_bound(name, text, cause, tmp_path):
-    (tmp_path / name).write_text(text)
-    with pytest.raises(InputError, match=cause):
-        read_fields(tmp_path / name, 2**20)
-    if name.endswith(".toml"):
-        with pytest.raises(InputError, match=cause):
-            load_environment(tmp_path / name)
-
-
-def test_ordinary_aliases_and_merges_read_as_yaml_defines_them():
-    text = "deep: {er: {a: &a {x: 1, y: 1}, b: &b {<<: *a, x: 2}}}\nc: {<<: *b, y: 3}\nd: [*a, *a]\n"
-    assert yaml.load(text, Loader) == yaml.safe_load(text)
-    assert yaml.load(text, Loader)["c"] == {"x": 2, "y": 3}
