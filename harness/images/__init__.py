@@ -1,1 +1,1 @@
-"""What code runs on: pulled, built and pinned images."""
+"""Names, pulls, pins and evicts images, on any back end. `supply.py` is the way in."""

@@ -1,104 +1,141 @@
-"""Brings one image to the engine, or takes one away."""
+"""Pulls, builds or removes one image, and keeps the ledger up to date. It backs off when a registry is busy."""
 
 import logging
+import re
 import threading
+from collections import Counter
 from collections.abc import Callable
-
-from pydantic import ByteSize
+from functools import partial
+from itertools import count
+from time import monotonic, sleep
+from typing import TypeVar
 
 from harness.errors import InfraError
-from harness.images.budget import ImageState
+from harness.images.budget import ImageState, require_room
 from harness.images.ledger import Ledger
-from harness.images.pull import Puller
-from harness.images.reference import is_id
+from harness.images.reference import is_id, locate
 from harness.images.settings import ImageSettings
+from harness.retry import retry
 from harness.sandbox.backend import ImageStore, image_id, image_size
 from harness.tasks.task import Task
 
 _log = logging.getLogger(__name__)
 
-# JOINED The room that is left where the engine keeps its images.
+T = TypeVar("T")
 
-LEAST_FREE = 10**9
-SPARE = 10 * 10**9
-# Only for a warning: a registry does not tell how large an image is once it is unpacked.
-_ASSUMED_IMAGE = 10**9
-
-
-def require_room(images: ImageStore) -> None:
-    if (free := images.free_space()) is not None and free < LEAST_FREE:
-        raise InfraError(
-            f"only {human_size(free)} is free in {images.folder}, too little for another image: "
-            "make room, as with `harness images prune`, or give a smaller --disk-budget"
-        )
-
-
-def has_spare_room(images: ImageStore) -> bool:
-    return (free := images.free_space()) is None or free >= SPARE
-
-
-def check_room(images: ImageStore, missing: int, budget: int | None) -> None:
-    require_room(images)
-    if (free := images.free_space()) is not None and free < min(missing * _ASSUMED_IMAGE, budget or float("inf")):
-        _log.warning(
-            f"{human_size(free)} is free, which may be too little for {missing} more images; "
-            "a --disk-budget below that keeps the run within it"
-        )
-
-
-def human_size(size: int) -> str:
-    return ByteSize(size).human_readable(decimal=True, separator=" ")
+# Back ends pass a registry's answer on as text alone.
+_BUSY = re.compile(r"toomanyrequests|too many requests|rate limit|(?:HTTP|status|code):? 429", re.IGNORECASE)
+_FINAL = re.compile(
+    r"not found|manifest unknown|name unknown|does not exist|denied|unauthorized|authentication required|"
+    r"no basic auth|forbidden|no matching manifest|no image found|invalid reference|x509|no space left|"
+    r"HTTP response to HTTPS client",
+    re.IGNORECASE,
+)
+_UNREACHABLE = re.compile(r"no such host|connection refused|network is unreachable", re.IGNORECASE)
+_UNREACHABLE_ATTEMPTS = 3
+_FAILURES_IN_A_ROW = 3
 
 
 class ImageFetcher:
     def __init__(self, images: ImageStore, settings: ImageSettings, stopped: Callable[[], bool]) -> None:
         self.ledger = Ledger(images)
-        self._images, self._settings = images, settings
-        self._puller = Puller(images, settings, stopped)
-        self._foreign: set[str] | None = None
+        self._images, self._settings, self._stopped = images, settings, stopped
+        self._failures: Counter[str] = Counter()
+        """By registry, how many images in a row have failed for a reason that may pass."""
+        self._users_ids: set[str] | None = None
         self._listing = threading.Lock()
 
     def left_over(self) -> list[ImageState]:
-        """The images that earlier runs brought."""
-        entries = self.ledger.entries()
-        slots = {
-            entry.id: ImageState(entry.name, brought=entry.id, size=image_size(self._images, entry.id))
-            for entry in entries
+        """The images that earlier runs pulled or built."""
+        states = {
+            entry.id: ImageState(entry.name, own_id=entry.id, size=image_size(self._images, entry.id))
+            for entry in self.ledger.entries()
         }
         for tag, layer in self._images.warm_layers().items():
-            if parent := slots.get(layer.parent):
-                parent.warm[layer.id] = max(0, image_size(self._images, tag) - parent.size)
-        return list(slots.values())
+            if parent := states.get(layer.parent):
+                parent.warm_sizes[layer.id] = max(0, image_size(self._images, tag) - parent.size)
+        return list(states.values())
 
     def fetch(self, name: str, task: Task) -> tuple[str | None, int]:
-        """Its id and size, or None and 0 if the user turns out to have had the same image under another name."""
+        """Pulls or builds the image. Gives its id and size, or None and 0 if the user had it under another name."""
         if is_id(name):
             raise InfraError(f"{task.instance_id}: the image {name} is not here, and an id cannot be pulled")
         require_room(self._images)
-        foreign = self._foreign_images()
+        users_images = self._users_images()
         if task.recipe:
             self._images.build(task, self._settings.build)
         else:
             _log.info(f"Pulling {name}")
-            self._puller.pull(name)
-        if not (image := image_id(self._images, name)):
+            self._raise_if_stopped()
+            self._with_retries(name, partial(self._images.pull, name, self._raise_if_stopped))
+        image = image_id(self._images, name)
+        if not image:
             raise InfraError(f"{name} was removed as soon as it came")
         _log.debug("%s is here, as %.19s", name, image)
-        if image in foreign:
+        if image in users_images:
             return None, 0
         self.ledger.add(name, image)
         return image, image_size(self._images, image)
 
-    def evict(self, slot: ImageState) -> None:
-        _log.debug("evicting %s, to keep within the disk budget", slot.name)
-        if slot.brought:
-            self.ledger.remove(slot.name, slot.brought)
-        for layer in slot.warm:
+    def remote_digest(self, name: str) -> str | None:
+        """What the registry has under the name now. None if only a pull can tell."""
+        return self._with_retries(name, partial(self._images.remote_digest, name))
+
+    def evict(self, state: ImageState) -> None:
+        _log.debug("evicting %s, to keep within the disk budget", state.name)
+        if state.own_id:
+            self.ledger.remove(state.name, state.own_id)
+        for layer in state.warm_sizes:
             self._images.remove(layer)
 
-    def _foreign_images(self) -> set[str]:
+    def _users_images(self) -> set[str]:
+        """The ids that were here before the first fetch, and are not in the ledger."""
         with self._listing:
-            if self._foreign is None:
+            if self._users_ids is None:
                 here = self._images.ids()
-                self._foreign = here - {entry.id for entry in self.ledger.entries()}
-            return self._foreign
+                self._users_ids = here - {entry.id for entry in self.ledger.entries()}
+            return self._users_ids
+
+    def _with_retries(self, name: str, call: Callable[[], T]) -> T:
+        registry, tries = locate(name)[0], count(1)
+
+        def is_worth_retrying(error: BaseException) -> bool:
+            is_unreachable = next(tries) >= _UNREACHABLE_ATTEMPTS and _UNREACHABLE.search(str(error))
+            # With a registry down, 500 images must not each sit through the whole back-off.
+            is_down = self._failures[registry] >= _FAILURES_IN_A_ROW
+            return _is_temporary(error) and not (is_unreachable or is_down or self._stopped())
+
+        def cause(error: BaseException) -> str:
+            why = "the registry limits its rate" if _BUSY.search(str(error)) else "the transfer failed"
+            return f"{name}: {why}"
+
+        try:
+            result = retry(
+                call,
+                attempts=self._settings.pull_attempts,
+                first_wait=self._settings.backoff_seconds,
+                retry_if=is_worth_retrying,
+                sleep=self._sleep,
+                announce=cause,
+            )
+        except InfraError as error:
+            self._failures[registry] += _is_temporary(error)
+            if _BUSY.search(str(error)):
+                raise InfraError(f"{error}. Log in with `docker login`, or give --registry-mirror") from error
+            raise
+        self._failures[registry] = 0
+        return result
+
+    def _sleep(self, seconds: float) -> None:
+        end = monotonic() + seconds
+        while (left := end - monotonic()) > 0:
+            self._raise_if_stopped()
+            sleep(min(left, 0.1))
+
+    def _raise_if_stopped(self) -> None:
+        if self._stopped():
+            raise InfraError("the run is stopping")
+
+
+def _is_temporary(error: BaseException) -> bool:
+    return isinstance(error, InfraError) and bool(_BUSY.search(str(error)) or not _FINAL.search(str(error)))

@@ -1,9 +1,8 @@
-"""Which images this tool brought to an engine. No other is ever removed."""
+"""Which images this tool pulled, built or warmed. No other is ever removed."""
 
 import fcntl
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
@@ -14,6 +13,8 @@ from harness.errors import InfraError
 from harness.files import cache_dir, digest, write_json
 from harness.sandbox.backend import ImageStore, image_id
 
+_CHILDREN_FIRST = ("swe-harness/task", "swe-harness/environment", "swe-harness/base")
+
 
 class LedgerEntry(BaseModel):
     format_version: Literal[1] = 1
@@ -22,7 +23,7 @@ class LedgerEntry(BaseModel):
 
 
 class Ledger:
-    """A file an image, so that runs share it with no lock but each file's own."""
+    """The images that runs have fetched. Each has a file, so that runs share it with no lock but the file's own."""
 
     def __init__(self, images: ImageStore) -> None:
         self._images = images
@@ -31,7 +32,7 @@ class Ledger:
         write_json(self._path(name), LedgerEntry(name=name, id=image).model_dump())
 
     def entries(self) -> list[LedgerEntry]:
-        """Oldest first. A name that has come to mean another image is no longer ours."""
+        """The entries, oldest first. It drops any whose name has come to mean another image."""
         found = []
         for path in self._folder.glob("*.json"):
             with suppress(FileNotFoundError, ValidationError):
@@ -51,7 +52,7 @@ class Ledger:
             yield
 
     def remove(self, name: str, image: str) -> None:
-        """An image of ours, with the warm layers on top of it. An InfraError if it is in use."""
+        """Removes an image of ours, with the warm layers on top of it. Raises InfraError if it is in use."""
         try:
             with self.hold(name, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 if image_id(self._images, name) == image:
@@ -71,31 +72,22 @@ class Ledger:
         return self._folder / f"{digest(name)[:32]}.json"
 
 
-# JOINED Finds the images that this tool brought, built or warmed.
+def removable(images: ImageStore, only: Collection[str] | None = None) -> dict[str, Callable[[], None]]:
+    """By name, a call that removes each of this tool's images, children first.
 
-_CHILDREN_FIRST = ("swe-harness/task", "swe-harness/environment", "swe-harness/base")
-
-
-@dataclass(frozen=True)
-class Removable:
-    name: str
-    remove: Callable[[], None]
-
-
-def removable(images: ImageStore, only: Collection[str] | None = None) -> Sequence[Removable]:
-    """In an order that the engine accepts. With `only`, the images of those ids and their warm layers."""
+    With `only`, just the images of those ids and their warm layers.
+    """
     ledger, built = Ledger(images), images.built()
     parents = {entry.name: entry.id for entry in ledger.entries()}
     parents |= {name: built[name] for name in sorted(built, key=_depth)}
-    layers = [name for name, layer in images.warm_layers().items() if only is None or layer.parent in only]
-    return [
-        *(Removable(name, partial(images.remove, name)) for name in layers),
-        *(
-            Removable(name, partial(ledger.remove, name, image))
-            for name, image in parents.items()
-            if only is None or image in only
-        ),
-    ]
+    found: dict[str, Callable[[], None]] = {}
+    for name, layer in images.warm_layers().items():
+        if only is None or layer.parent in only:
+            found[name] = partial(images.remove, name)
+    for name, image in parents.items():
+        if only is None or image in only:
+            found[name] = partial(ledger.remove, name, image)
+    return found
 
 
 def _depth(name: str) -> tuple[int, str]:

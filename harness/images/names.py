@@ -9,6 +9,8 @@ from harness.tasks.task import Task
 
 
 class ImageNames:
+    """Applies templates, pins and mirrors to a task's image name. It asks no back end."""
+
     def __init__(self, settings: ImageSettings) -> None:
         self._settings = settings
         self._pins = read_lock(settings.lock) if settings.lock else None
@@ -43,7 +45,8 @@ class ImageNames:
         name = self.listed(task)
         names: list[str | None] = [name]
         if self._pins is not None:
-            if not (pin := self._pins.get(name)):
+            pin = self._pins.get(name)
+            if not pin:
                 raise InputError(f"{self._settings.lock}: does not pin {name}; run `harness images lock` again")
             names = [pin.digest and f"{repository(name)}@{pin.digest}", pin.id]
         elif pin := self._settings.pins.get(name):

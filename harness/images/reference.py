@@ -21,6 +21,7 @@ def is_id(name: str) -> bool:
 
 
 def fill(template: str, instance_id: str) -> str:
+    """The name that an `--image-template` gives for a task."""
     return template.replace("{id}", image_name("{id}", instance_id)).replace("{instance_id}", instance_id.lower())
 
 
@@ -40,12 +41,12 @@ def locate(name: str) -> tuple[str, str]:
 
 
 def is_host(first_part: str) -> bool:
-    """Engines take any other first part of a name for an account on Docker Hub."""
+    """Whether a name's first part is a registry. Engines take any other for an account on Docker Hub."""
     return first_part == "localhost" or "." in first_part or ":" in first_part
 
 
 def mirrored(name: str, mirror: str | None) -> str:
-    """As in the engines' own settings, a mirror stands in for Docker Hub alone."""
+    """The name in the mirror. As in the engines' own settings, that stands in for Docker Hub alone."""
     if not mirror or is_id(name):
         return name
     registry, path = locate(name)

@@ -1,4 +1,4 @@
-"""Where images come from, and how much room they may take."""
+"""Where images come from and how much room they may take, and the lock file that pins each name to a content."""
 
 import re
 from pathlib import Path
@@ -20,13 +20,14 @@ from harness.files import read_text, write_json
 from harness.images.reference import DIGEST, fill, is_host, is_reference
 from harness.sandbox.settings import BuildSettings
 
-# JOINED The file that pins each image name to a content.
-
-_MAX_BYTES = 2**27
+_MAX_LOCK_BYTES = 2**27
+_SMALLEST_BUDGET = 10_000
 _Digest = Annotated[str, StringConstraints(strip_whitespace=True, pattern=f"^{DIGEST}$")]
 
 
 class Pin(BaseModel):
+    """The exact image that a name stands for."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     digest: _Digest | None = None
@@ -39,27 +40,6 @@ class Pin(BaseModel):
         if not (self.digest or self.id):
             raise ValueError("needs a digest or an id")
         return self
-
-
-class _LockFile(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    format_version: Literal[1]
-    images: dict[str, Pin]
-
-
-def read_lock(path: Path) -> dict[str, Pin]:
-    try:
-        return _LockFile.model_validate_json(read_text(path, _MAX_BYTES)).images
-    except ValidationError as error:
-        raise InputError(f"{path}: not an image lock: {first_problem(error)}") from error
-
-
-def write_lock(path: Path, pins: dict[str, Pin]) -> None:
-    write_json(path, _LockFile(format_version=1, images=dict(sorted(pins.items()))).model_dump(exclude_none=True))
-
-
-_SMALLEST_BUDGET = 10_000
 
 
 class ImageSettings(BaseModel):
@@ -106,3 +86,21 @@ class ImageSettings(BaseModel):
         if budget is not None and budget < _SMALLEST_BUDGET:
             raise ValueError("give a size with its unit, such as 60GB")
         return budget
+
+
+class _LockFile(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: Literal[1]
+    images: dict[str, Pin]
+
+
+def read_lock(path: Path) -> dict[str, Pin]:
+    try:
+        return _LockFile.model_validate_json(read_text(path, _MAX_LOCK_BYTES)).images
+    except ValidationError as error:
+        raise InputError(f"{path}: not an image lock: {first_problem(error)}") from error
+
+
+def write_lock(path: Path, pins: dict[str, Pin]) -> None:
+    write_json(path, _LockFile(format_version=1, images=dict(sorted(pins.items()))).model_dump(exclude_none=True))

@@ -6,12 +6,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 from harness.errors import HarnessError, InfraError
-from harness.images.budget import DiskBudget, ImageState
-from harness.images.fetcher import ImageFetcher, check_room, has_spare_room, human_size
+from harness.images.budget import DiskBudget, ImageState, check_room, has_ample_room, human_size
+from harness.images.fetcher import ImageFetcher
 from harness.images.names import ImageNames
 from harness.images.reference import is_id, locate
 from harness.images.settings import ImageSettings, Pin
@@ -22,22 +21,30 @@ from harness.tasks.task import Task
 
 _log = logging.getLogger(__name__)
 
-
 # Pinned, since tests assert on httpbin's answers.
 RELAY_ENVIRONMENT = Environment(
     python="3.11",
     pip_packages=("httpbin==0.10.4", "flask==3.1.3", "werkzeug==3.1.9", "gunicorn==23.0.0", "trustme==1.2.1"),
 )
-
-
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 _POLL_SECONDS = 0.2
 _REMEMBER_FAILURE_SECONDS = 600
-_SPARE_SECONDS = 60
+_UNREMOVABLE_SECONDS = 60
+
+
+class _Job(NamedTuple):
+    """An image to fetch, or to evict."""
+
+    state: ImageState
+    evicts: bool
 
 
 class ImageSupply:
-    """Safe to use from many threads, if each holds one image at a time."""
+    """Fetches images in the background, ahead of their trials, and evicts others to keep within the disk budget.
+
+    A run says what to `expect`, holds each image with `use`, and says when a trial is `done`.
+    It is safe to use from many threads, if each holds one image at a time.
+    """
 
     def __init__(self, backend: Backend, settings: ImageSettings) -> None:
         self.backend, self.settings, self._images = backend, settings, backend.images
@@ -45,18 +52,21 @@ class ImageSupply:
         self._fetcher = ImageFetcher(backend.images, settings, self._stopped)
         self._budget = DiskBudget(settings.disk_budget)
         self._change = threading.Condition()
-        self._slots: dict[str, ImageState] = {}
+        self._states: dict[str, ImageState] = {}
         self._ahead: deque[ImageState] = deque()
+        """Missing images that later trials will need, in order."""
         self._needed: set[ImageState] = set()
+        """Missing images that a thread is waiting for."""
         self._workers = 0
         self._jobs = 0
-        self._settling = False
+        self._fetching_all = False
         self._closed = False
-        self._looked_at: set[str] = set()
+        self._inspected: set[str] = set()
         self._warned: set[str] = set()
-        for slot in self._fetcher.left_over() if settings.disk_budget else ():
-            self._slots[slot.name] = slot
-            self._budget.count(slot)
+        if settings.disk_budget:
+            for state in self._fetcher.left_over():
+                self._states[state.name] = state
+                self._budget.count(state)
 
     def name(self, task: Task) -> str:
         """The image's name, after templates, locks and recipes. Pulls and builds nothing."""
@@ -71,13 +81,16 @@ class ImageSupply:
         found = self._images.inspect(image)
         if not found:
             raise InfraError(f"the image {image} was removed while it was in use")
-        known = found.repo_digests
-        places = {locate(name) for name in self._names.of(task) if not is_id(name)}
-        return Pin(digest=next((name.partition("@")[2] for name in known if locate(name) in places), None), id=image)
+        repositories = {locate(name) for name in self._names.of(task) if not is_id(name)}
+        digests = [name.partition("@")[2] for name in found.repo_digests if locate(name) in repositories]
+        return Pin(digest=digests[0] if digests else None, id=image)
 
     def new_pins(self, task: Task, image: str) -> dict[str, Pin]:
         """What a workspace must add to its pins, now that it uses this image. A built image is named by its recipe."""
-        if task.recipe or is_id(name := self._names.listed(task)):
+        if task.recipe:
+            return {}
+        name = self._names.listed(task)
+        if is_id(name):
             return {}
         known = self.settings.pins.get(name)
         if not known or (known.id != image and (self.settings.lock or not known.digest)):
@@ -95,33 +108,33 @@ class ImageSupply:
             _log.info(f"{len(missing)} of {len(images)} images are not here yet")
         with self._change:
             for task in tasks:
-                self._slot(task).trials += 1
-            for slot in map(self._slot, missing):
-                slot.wanted_ahead = True
-                self._ahead.append(slot)
+                self._state(task).trials += 1
+            for state in map(self._state, missing):
+                state.wanted_ahead = True
+                self._ahead.append(state)
             self._wake()
 
     @contextmanager
     def use(self, task: Task) -> Iterator[str]:
         """The id of the task's image, pulled or built if need be, and safe from eviction until the block ends."""
         with self._change:
-            slot = self._slot(task)
-            slot.users += 1
+            state = self._state(task)
+            state.users += 1
         try:
             while True:
                 with self._change:
-                    self._wait_for(lambda: not (slot.fetching or slot.evicting))
-                    fetches = slot.fetches
-                with self._fetcher.ledger.hold(slot.name):
+                    self._wait_for(lambda: not (state.fetching or state.evicting))
+                    fetches = state.fetches
+                with self._fetcher.ledger.hold(state.name):
                     if image := self.present(task):
-                        self._look_at(image)
+                        self._warn_if_emulated(image)
                         yield image
                         return
-                self._demand(slot, fetches)
+                self._fetch_now(state, fetches)
         finally:
             with self._change:
-                slot.users -= 1
-                slot.idle_since = time.monotonic()
+                state.users -= 1
+                state.idle_since = time.monotonic()
                 self._wake()
 
     def relay_image(self) -> str:
@@ -134,31 +147,32 @@ class ImageSupply:
     def done(self, task: Task) -> None:
         """One of the expected trials is over. An image with none left may be evicted."""
         with self._change:
-            slot = self._slot(task)
-            slot.trials = max(0, slot.trials - 1)
+            state = self._state(task)
+            state.trials = max(0, state.trials - 1)
             self._wake()
         self._trim()
 
     def adopt(self, task: Task, derived: str) -> None:
         """Count an image that was made on top of the task's against the budget, and evict the two together."""
-        if not self.settings.disk_budget or not (layer := image_id(self._images, derived)):
+        if not self.settings.disk_budget:
             return
-        if (parent := self.present(task)) in (None, layer):
+        layer, parent = image_id(self._images, derived), self.present(task)
+        if not layer or not parent or layer == parent:
             return
-        size = max(0, image_size(self._images, layer) - image_size(self._images, str(parent)))
+        size = max(0, image_size(self._images, layer) - image_size(self._images, parent))
         with self._change:
-            slot = self._slot(task)
-            if not slot.evicting:
-                slot.warm[layer] = size
-                self._budget.count(slot)
+            state = self._state(task)
+            if not state.evicting:
+                state.warm_sizes[layer] = size
+                self._budget.count(state)
         self._trim()
 
-    def settle(self) -> dict[str, HarnessError]:
+    def fetch_expected(self) -> dict[str, HarnessError]:
         """Wait until all that is expected and fits the budget is here. Returns what failed, by name."""
         with self._change:
-            self._settling = True
-            self._wait_for(lambda: not self._jobs and not self._next_job(take=False))
-            return {slot.name: slot.failure for slot in self._slots.values() if slot.failure}
+            self._fetching_all = True
+            self._wait_for(lambda: not self._jobs and not self._next_job())
+            return {state.name: state.failure for state in self._states.values() if state.failure}
 
     def __enter__(self) -> Self:
         return self
@@ -172,30 +186,31 @@ class ImageSupply:
     def _stopped(self) -> bool:
         return self._closed or self.backend.cancellation.closed.is_set()
 
-    def _slot(self, task: Task) -> ImageState:
+    def _state(self, task: Task) -> ImageState:
         name = self.name(task)
-        slot = self._slots.get(name) or self._slots.setdefault(name, ImageState(name))
-        if not slot.task:
-            slot.task, slot.place = task, time.monotonic_ns()
-            self._budget.count(slot)
-        return slot
+        state = self._states.get(name) or self._states.setdefault(name, ImageState(name))
+        if not state.task:
+            state.task, state.order = task, time.monotonic_ns()
+            self._budget.count(state)
+        return state
 
     def _wait_for(self, ready: Callable[[], bool]) -> None:
         while not self._change.wait_for(ready, _POLL_SECONDS):
             if self._stopped():
                 raise InfraError("the run is stopping")
 
-    def _demand(self, slot: ImageState, fetches: int) -> None:
+    def _fetch_now(self, state: ImageState, fetches: int) -> None:
         """Unless a fetch has begun since the image was found missing, ask for one. Then wait for its end."""
         with self._change:
-            if slot.fetches == fetches and time.monotonic() >= slot.failed_until:
-                self._needed.add(slot)
-                self._forget(slot)
-            self._wait_for(lambda: slot not in self._needed and not slot.fetching)
-            if slot.failure:
-                raise type(slot.failure)(str(slot.failure))
+            if state.fetches == fetches and time.monotonic() >= state.failed_until:
+                self._needed.add(state)
+                self._forget(state)
+            self._wait_for(lambda: state not in self._needed and not state.fetching)
+            if state.failure:
+                raise type(state.failure)(str(state.failure))
 
     def _wake(self) -> None:
+        """Tells waiting threads of a change, and starts workers if there is work for more."""
         self._change.notify_all()
         while self._workers < min(self.settings.pull_workers, self._jobs + len(self._needed) + len(self._ahead)):
             self._workers += 1
@@ -203,114 +218,120 @@ class ImageSupply:
             threading.Thread(target=self._work, name="pull", daemon=True).start()
 
     def _work(self) -> None:
-        while True:
-            with self._change:
-                while not (job := None if self._stopped() else self._next_job()):
-                    if self._stopped() or not (self._needed or self._ahead):
-                        self._workers -= 1
-                        return
-                    self._change.wait(_POLL_SECONDS)
-            job()
+        while job := self._take_job():
+            if job.evicts:
+                self._evict(job.state)
+            else:
+                self._fetch(job.state)
 
-    def _next_job(self, *, take: bool = True) -> Callable[[], None] | None:
+    def _take_job(self) -> _Job | None:
+        """Waits for a job, and begins it. None if this worker is no longer wanted."""
+        with self._change:
+            while not self._stopped():
+                if job := self._next_job():
+                    self._begin(job)
+                    return job
+                if not (self._needed or self._ahead):
+                    break
+                self._change.wait(_POLL_SECONDS)
+            self._workers -= 1
+            return None
+
+    def _next_job(self) -> _Job | None:
+        """The fetch that is most pressing or, if the budget has no room for it, an eviction."""
         while self._ahead and not (self._ahead[0].wanted_ahead and self._ahead[0].trials):
             self._ahead.popleft()
-        needed = min(self._needed, key=lambda slot: slot.place, default=None)
-        if not (slot := needed or next(iter(self._ahead), None)):
+        needed = min(self._needed, key=lambda state: state.order, default=None)
+        if not (needed or self._ahead):
             return None
-        if self._budget.has_room():
-            # The containers that run now need the rest of the disk more than a later trial needs its image.
-            if not (needed or self._settling or has_spare_room(self._images)):
-                return None
-            if take:
-                self._needed.discard(slot)
-                slot.wanted_ahead, slot.fetching = False, True
-                slot.fetches += 1
-                self._begin(slot)
-            return partial(self._fetch, slot)
-        if victim := self._budget.victim(needed):
-            if take:
-                victim.evicting = True
-                self._begin(victim)
-            return partial(self._evict, victim)
+        if not self._budget.has_room():
+            victim = self._budget.victim(needed)
+            return _Job(victim, evicts=True) if victim else None
+        # The containers that run now need the rest of the disk more than a later trial needs its image.
+        if needed or self._fetching_all or has_ample_room(self._images):
+            return _Job(needed or self._ahead[0], evicts=False)
         return None
 
-    def _begin(self, slot: ImageState) -> None:
+    def _begin(self, job: _Job) -> None:
+        state = job.state
+        if job.evicts:
+            state.evicting = True
+        else:
+            self._needed.discard(state)
+            state.wanted_ahead, state.fetching = False, True
+            state.fetches += 1
         self._jobs += 1
-        self._budget.count(slot)
+        self._budget.count(state)
 
-    def _end(self, slot: ImageState) -> None:
+    def _end(self, state: ImageState) -> None:
         with self._change:
             self._jobs -= 1
-            slot.fetching = slot.evicting = False
-            slot.idle_since = time.monotonic()
-            self._budget.count(slot)
+            state.fetching = state.evicting = False
+            state.idle_since = time.monotonic()
+            self._budget.count(state)
             self._wake()
 
-    def _fetch(self, slot: ImageState) -> None:
-        assert slot.task
+    def _fetch(self, state: ImageState) -> None:
+        assert state.task
         remember = 0
         try:
-            if not self.present(slot.task):
+            if not self.present(state.task):
                 remember = _REMEMBER_FAILURE_SECONDS
-                slot.brought, slot.size = self._fetcher.fetch(slot.name, slot.task)
-            slot.failure = None
+                state.own_id, state.size = self._fetcher.fetch(state.name, state.task)
+            state.failure = None
         except Exception as error:  # noqa: BLE001 - whatever it is, it belongs to the threads that wait for the image
-            slot.failure = error if isinstance(error, HarnessError) else InfraError(f"{slot.name}: {error!r}")
-            _log.debug("could not get %s: %s", slot.name, slot.failure)
-            slot.failed_until = time.monotonic() + remember
+            state.failure = error if isinstance(error, HarnessError) else InfraError(f"{state.name}: {error!r}")
+            _log.debug("could not get %s: %s", state.name, state.failure)
+            state.failed_until = time.monotonic() + remember
         finally:
-            self._end(slot)
-        if slot.size > (self.settings.disk_budget or slot.size):
-            self._warn("budget", f"{slot.name} alone takes {human_size(slot.size)}, more than the disk budget")
+            self._end(state)
+        if self.settings.disk_budget and state.size > self.settings.disk_budget:
+            self._warn("budget", f"{state.name} alone takes {human_size(state.size)}, more than the disk budget")
         self._trim()
 
-    def _evict(self, slot: ImageState) -> None:
+    def _evict(self, state: ImageState) -> None:
         try:
-            self._fetcher.evict(slot)
+            self._fetcher.evict(state)
             with self._change:
-                self._forget(slot)
+                self._forget(state)
         except (InfraError, OSError) as error:
-            slot.spared_until = time.monotonic() + _SPARE_SECONDS
-            self._warn(slot.name, f"{slot.name} stays, and still counts against the disk budget: {error}")
+            state.unremovable_until = time.monotonic() + _UNREMOVABLE_SECONDS
+            self._warn(state.name, f"{state.name} stays, and still counts against the disk budget: {error}")
         finally:
-            self._end(slot)
+            self._end(state)
 
-    def _forget(self, slot: ImageState) -> None:
-        slot.brought, slot.size, slot.warm = None, 0, {}
-        self._budget.count(slot)
+    def _forget(self, state: ImageState) -> None:
+        state.own_id, state.size, state.warm_sizes = None, 0, {}
+        self._budget.count(state)
         self._wake()
 
     def _trim(self) -> None:
-        """An image or a warm layer may be larger than was foreseen."""
+        """Evicts finished images while the budget is exceeded: an image or a layer may be larger than foreseen."""
         while not self._stopped():
             with self._change:
-                if not (self._budget.exceeded and (victim := self._budget.victim())):
+                victim = self._budget.victim() if self._budget.exceeded else None
+                if not victim:
                     return
-                victim.evicting = True
-                self._begin(victim)
+                self._begin(_Job(victim, evicts=True))
             self._evict(victim)
 
-    def _look_at(self, image: str) -> None:
-        if image not in self._looked_at:
-            self._looked_at.add(image)
-            if warning := emulation_warning(self.backend, image):
-                self._warn("emulation", warning)
+    def _warn_if_emulated(self, image: str) -> None:
+        if image in self._inspected:
+            return
+        self._inspected.add(image)
+        found = self._images.inspect(image)
+        if not (found and found.architecture):
+            return
+        made_for = _ARCHITECTURES.get(found.architecture, found.architecture)
+        host = _ARCHITECTURES.get(self.backend.capabilities.architecture, self.backend.capabilities.architecture)
+        if made_for != host:
+            self._warn(
+                "emulation",
+                f"{image} is for {made_for} and this engine is {host}, so it runs emulated, if at all: "
+                f"tests are slower and may time out. An image built here from a recipe is {host}",
+            )
 
     def _warn(self, topic: str, warning: str) -> None:
         if topic not in self._warned:
             self._warned.add(topic)
             _log.warning(warning)
-
-
-def emulation_warning(backend: Backend, image: str) -> str | None:
-    """What to tell the user if an image that is here was made for another processor."""
-    found = backend.images.inspect(image)
-    made_for = (found.architecture if found else None) or ""
-    made_for, host = (_ARCHITECTURES.get(name, name) for name in (made_for, backend.capabilities.architecture))
-    if not made_for or made_for == host:
-        return None
-    return (
-        f"{image} is for {made_for} and this engine is {host}, so it runs emulated, if at all: "
-        f"tests are slower and may time out. An image built here from a recipe is {host}"
-    )

@@ -1,1 +1,1 @@
-"""Where code runs."""
+"""Where code runs. `backend.py` and `protocol.py` say what a back end must do, and `registry.py` lists them."""

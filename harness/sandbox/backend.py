@@ -1,4 +1,8 @@
-"""What a place to run must offer: fresh sandboxes, and a store of the images that they start from."""
+"""What a back end must offer: fresh sandboxes, and a store of the images that they start from.
+
+To add one, implement `Backend`, `ImageStore` and `protocol.Sandbox` in a folder of its own, and list it in
+`registry.BACKENDS`. tests/sandbox/test_conformance.py then runs on it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,11 +17,11 @@ from harness.tasks.task import Task
 
 
 class BackendUnavailable(InfraError):
-    """Nothing answers there for this user, so another back end may be tried. One that is only slow is not this."""
+    """The back end does not answer this user, so another may be tried. One that is only slow is not this."""
 
 
 class BackendNotInstalled(BackendUnavailable):
-    """Nor is there any sign that the user meant to use it."""
+    """The back end is absent, with no sign that the user meant to use it. The next is tried without a warning."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,9 @@ class Capabilities:
     cpus: int
     memory_bytes: int
     architecture: str
+    """As `uname -m` or an image would give it: x86_64 or amd64."""
     unenforced: tuple[str, ...]
-    """The limits that it cannot enforce, of memory, processes and CPU."""
+    """The limits that it cannot enforce, of "memory", "processes" and "CPU"."""
     layers: bool
     """Whether it can add a layer to an image. Otherwise no warm layers are made."""
     services: bool
@@ -42,8 +47,9 @@ class Capabilities:
 @dataclass(frozen=True)
 class ImageInfo:
     id: str
+    """A hash of the content, as `sha256:...`. It serves wherever a name does."""
     size: int
-    """With all its layers, shared or not."""
+    """In bytes, with all its layers, shared or not."""
     architecture: str | None
     repo_digests: tuple[str, ...]
     """As REPOSITORY@DIGEST, for each repository that it is known to be in."""
@@ -52,6 +58,8 @@ class ImageInfo:
 
 
 class WarmLayer(NamedTuple):
+    """An image that `add_layer` made, and the one below it, by id."""
+
     id: str
     parent: str
 
@@ -68,10 +76,10 @@ class ImageStore(Protocol):
         """Where the images lie, for messages."""
 
     def free_space(self) -> int | None:
-        """In bytes. None if the store is on another machine, or in a virtual one."""
+        """The bytes that are free in `folder`. None if the store is on another machine, or in a virtual one."""
 
     def inspect(self, name: str) -> ImageInfo | None:
-        """None if no image here has that name or id."""
+        """The image with that name or id, if it is here."""
 
     def ids(self) -> set[str]: ...
 
@@ -79,16 +87,22 @@ class ImageStore(Protocol):
         """By name, the ids of the images that this tool built, newest first."""
 
     def warm_layers(self) -> dict[str, WarmLayer]:
-        """By name."""
+        """By name, the images that `add_layer` made."""
 
     def pull(self, name: str, check: Callable[[], None]) -> None:
-        """One try. `check` is called now and then, and raises to end the pull."""
+        """Downloads the image, in one try. `check` is called now and then, and raises to end the pull.
+
+        An InfraError quotes the registry's answer, from which the caller tells whether to try again.
+        """
 
     def remote_digest(self, name: str) -> str | None:
         """What the registry has under the name now. None if only a pull can tell."""
 
     def build(self, task: Task, settings: BuildSettings) -> str:
-        """The name of the task's image, built if it is missing. Raises BuildFailed if its recipe fails."""
+        """Builds the task's image if it is missing. Raises BuildFailed if its recipe fails.
+
+        Returns its name, which must be `registry.built_image_name(task)`.
+        """
 
     def build_environment(self, environment: Environment, settings: BuildSettings) -> str:
         """As `build`, for an image with no task in it."""
@@ -97,17 +111,24 @@ class ImageStore(Protocol):
         """Makes the image `name`: the one with the id `parent`, with the tar archive `layer` on top."""
 
     def remove(self, name: str, *, force: bool = False) -> None:
-        """An image that a sandbox uses is spared, with an InfraError. By `force` it loses its name all the same."""
+        """Removes the name, if it is here, and the image with its last name.
+
+        An image that a sandbox uses is spared, with an InfraError. By `force` it loses its name all the same.
+        """
 
 
 class Backend(Protocol):
-    """A connection to a place where sandboxes run. Safe to use from many threads."""
+    """A connection to a place where sandboxes run. Safe to use from many threads.
+
+    It is opened as a context manager, which on the way out closes `cancellation` and removes its sandboxes.
+    """
 
     cancellation: Cancellation
+    """`start` must `track` each new sandbox in it."""
 
     @property
     def name(self) -> str:
-        """Such as "Docker 27.1.1"."""
+        """The program and its version, such as "Docker 27.1.1"."""
 
     @property
     def capabilities(self) -> Capabilities: ...
@@ -120,7 +141,8 @@ class Backend(Protocol):
     ) -> Sandbox:
         """A fresh sandbox that removes itself after `lifetime` seconds, whatever becomes of this process.
 
-        With `network` it is on the back end's. One that is `beside` another shares its loopback, and may configure it.
+        It never pulls. The sandbox has only a loopback, unless it gets the back end's `network`.
+        One that is `beside` another shares that one's loopback, may configure it, and is closed with it.
         """
 
     def ping(self) -> None:
@@ -136,6 +158,6 @@ def image_id(images: ImageStore, name: str) -> str | None:
 
 
 def image_size(images: ImageStore, name: str) -> int:
-    """Zero if it is gone."""
+    """The size in bytes, or zero if the image is gone."""
     found = images.inspect(name)
     return found.size if found else 0

@@ -8,15 +8,9 @@ from dataclasses import dataclass, field
 from harness.errors import InfraError
 
 
-@dataclass
-class _Scope:
-    """One thread's `scope` block."""
-
-    stop: threading.Event
-    closers: list[Callable[[], None]] = field(default_factory=list)
-
-
 class Cancellation:
+    """Knows which sandboxes each thread has opened, and whether that thread should give up."""
+
     def __init__(self) -> None:
         self.closed = threading.Event()
         """Set once the whole run is stopping."""
@@ -41,7 +35,7 @@ class Cancellation:
                     self._scopes[thread] = outer
 
     def track(self, close: Callable[[], None]) -> None:
-        """A back end calls it for each new sandbox. Raises InfraError if a cancel came while that was being made."""
+        """Adds a new sandbox to this thread's scope. Raises InfraError if a cancel came while it was being made."""
         with self._lock:
             self.raise_if_stopping()
             if scope := self._scopes.get(threading.get_ident()):
@@ -53,7 +47,7 @@ class Cancellation:
             stop.set()
             closers = [close for scope in self._scopes.values() if scope.stop is stop for close in scope.closers]
         for close in closers:
-            threading.Thread(target=close, daemon=True).start()
+            in_background(close)
 
     def close(self) -> None:
         """Tells every thread to give up. The back end removes their sandboxes."""
@@ -73,3 +67,18 @@ class Cancellation:
             raise InfraError("the run is stopping")
         if self.stopping.is_set():
             raise InfraError("the trial was cancelled")
+
+
+def in_background(work: Callable[..., object], *args: object) -> threading.Thread:
+    """Starts a thread as a daemon, since a call to a back end that hangs must not keep the process alive."""
+    thread = threading.Thread(target=work, args=args, daemon=True)
+    thread.start()
+    return thread
+
+
+@dataclass
+class _Scope:
+    """One thread's `scope` block."""
+
+    stop: threading.Event
+    closers: list[Callable[[], None]] = field(default_factory=list)

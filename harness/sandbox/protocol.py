@@ -1,4 +1,4 @@
-"""What the rest of the harness knows of a container. A failed command is a result; a dead sandbox is an InfraError."""
+"""What the rest of the harness knows of a sandbox. A failed command is a result; a dead sandbox is an InfraError."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -13,6 +13,14 @@ class DiskLimitPassed(InfraError):
     """The sandbox wrote more than it may, and is gone. Whoever ran an arm's code in it charges this to the arm."""
 
 
+class ExternalFault(InfraError):
+    """A fault that nothing in the container can have brought about, such as a connection that was cut."""
+
+
+class BuildFailed(InfraError):
+    """A command of the recipe failed. The message ends with its output."""
+
+
 class TooLarge(Exception):
     """A file is past the limit that was given for it."""
 
@@ -20,7 +28,7 @@ class TooLarge(Exception):
 @dataclass(frozen=True)
 class ExecResult:
     exit_code: int | None
-    """As the engine reports it. None if the deadline came first."""
+    """None if the deadline came first."""
     output: bytes
     """Standard output and error, merged inside the container."""
     truncated: bool = False
@@ -52,6 +60,8 @@ class Stream(Protocol):
 
 
 class Sandbox(Protocol):
+    """One running container, or the like, in which commands run as root. Safe to use from many threads."""
+
     def exec(
         self, script: str, *, timeout: float, stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> ExecResult:
@@ -76,32 +86,33 @@ class Sandbox(Protocol):
         """
 
     def undisturbed(self) -> AbstractContextManager[None]:
-        """Raises InfraError if any command or stream has met a fault, caught or not, outside such a block."""
+        """A block for work that counts only if no earlier command or stream has met a fault, caught or not.
+
+        If one has, it raises PermanentFault. Faults within the block are not held against a later block.
+        """
 
     def require_within_disk_limit(self) -> None:
-        """Raises DiskLimitPassed."""
+        """Measures what has been written, and raises DiskLimitPassed if that is too much."""
 
     def require_disk_space(self) -> None:
-        """Raises InfraError if the engine's disk has been full."""
+        """Raises ExternalFault if the back end's disk has been full."""
 
     def ran_out_of_memory(self) -> bool:
         """Whether the kernel has killed a process here for passing the memory limit."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Removes the sandbox, which ends its commands. Any thread may call it, more than once. It never raises."""
 
     def __enter__(self) -> Self: ...
 
     def __exit__(self, *error: object) -> None: ...
 
 
-# JOINED A command's output, kept within a limit.
-
-
 class CappedOutput:
-    """Keeps the start and the end: runners print their set-up first and their results last."""
+    """Output within a limit. It keeps both ends: runners print their set-up first and their results last."""
 
     def __init__(self, limit: int) -> None:
-        self._half = limit // 2
+        self._limit, self._tail_limit = limit, limit - limit // 2
         self._head = bytearray()
         self._tail: deque[bytes] = deque()
         self._tail_size = 0
@@ -109,30 +120,22 @@ class CappedOutput:
 
     def add(self, chunk: bytes) -> None:
         self._seen += len(chunk)
-        room = self._half - len(self._head)
+        room = self._limit // 2 - len(self._head)
         self._head += chunk[:room]
         if rest := chunk[room:]:
             self._tail.append(rest)
             self._tail_size += len(rest)
-            while self._tail_size - len(self._tail[0]) >= self._half:
+            while self._tail_size - len(self._tail[0]) >= self._tail_limit:
                 self._tail_size -= len(self._tail.popleft())
 
     @property
     def truncated(self) -> bool:
-        return self._seen > 2 * self._half
+        return self._seen > self._limit
 
     def value(self) -> bytes:
-        head, tail = bytes(self._head), b"".join(self._tail)[-self._half :]
+        head, tail = bytes(self._head), b"".join(self._tail)[-self._tail_limit :]
         if not self.truncated:
             return head + tail
         # Whole lines only: half of one could read as another test's result.
         head, tail = head.rpartition(b"\n")[0], tail.partition(b"\n")[2]
         return head + f"\n[{self._seen - len(head) - len(tail):,} bytes left out]\n".encode() + tail
-
-
-class ExternalFault(InfraError):
-    """A fault that nothing in the container can have brought about, such as a connection that was cut."""
-
-
-class BuildFailed(InfraError):
-    """A command of the recipe failed. The message ends with its output."""

@@ -25,7 +25,10 @@ def connect() -> Iterator[Backend]:
     if chosen and chosen not in BACKENDS:
         raise InputError(f"HARNESS_ENGINE is {chosen!r}: it can be {' or '.join(BACKENDS)}")
     with ExitStack() as stack:
-        yield stack.enter_context(BACKENDS[chosen]()) if chosen else _first_available(stack)
+        if chosen:
+            yield stack.enter_context(BACKENDS[chosen]())
+        else:
+            yield _first_available(stack)
 
 
 def _first_available(stack: ExitStack) -> Backend:
@@ -34,6 +37,7 @@ def _first_available(stack: ExitStack) -> Backend:
         try:
             backend = stack.enter_context(open_backend())
         except InfraError as error:
+            # A first choice that is there but failing, or slow, is no reason to change back ends.
             if not faults and not isinstance(error, BackendUnavailable):
                 raise
             faults.append(error)

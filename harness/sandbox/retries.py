@@ -33,13 +33,14 @@ class Retries:
         try:
             return retry(work, attempts=ATTEMPTS, retry_if=is_worth_retrying, sleep=self._wait)
         except InfraError:
+            # Finds out whether this is an outage, for the sake of the next calls.
             with suppress(InfraError):
                 self._cancellation.raise_if_stopping()
                 self.require_backend()
             raise
 
     def require_backend(self) -> None:
-        """Raises InfraError if it is down."""
+        """Raises InfraError if the back end is down, and remembers that for a while."""
         self._raise_while_down()
         try:
             self._backend.ping()

@@ -1,7 +1,6 @@
-"""How a build reaches the outside. None of it changes an image's name, or stays in the image."""
+"""The limits of a sandbox, and the settings of a build."""
 
 import os
-import re
 import ssl
 from pathlib import Path
 
@@ -11,10 +10,10 @@ from harness.errors import InputError
 from harness.files import read_text
 from harness.redaction import hide_secrets_in
 
-# JOINED What one container may use.
-
 
 class Limits(BaseModel):
+    """What one sandbox may use."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     cpus: float = Field(4, ge=0.01)
@@ -30,21 +29,14 @@ class Limits(BaseModel):
     test_seconds: float = Field(1800, gt=0)
 
 
-DOWNLOAD_VARIABLE = re.compile(r"PROXY|INDEX|REGISTRY|MIRROR|FIND_LINKS", re.IGNORECASE)
-"""Matches the name of a variable that says where packages come from."""
-PROXY_VARIABLES = {"http_proxy": "httpProxy", "https_proxy": "httpsProxy", "no_proxy": "noProxy"}
-_CA_VARIABLES = (
-    "SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO", "NODE_EXTRA_CA_CERTS",
-)  # fmt: skip
-
-
 def _host_ca_bundle() -> Path | None:
     found = os.environ.get("HARNESS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
     return Path(found) if found else None
 
 
 class BuildSettings(BaseModel):
+    """How a build reaches the outside. None of it changes an image's name, or stays in the image."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     proxy: str | None = Field(None, repr=False)
@@ -62,33 +54,11 @@ class BuildSettings(BaseModel):
     def _hide_password(cls, proxy: str | None) -> str | None:
         return proxy and hide_secrets_in(proxy)
 
-    def host_proxy_variables(self) -> dict[str, str]:
-        """For a program that runs on the host."""
-        found = {name: os.environ.get(name) or os.environ.get(name.upper()) for name in PROXY_VARIABLES}
-        if self.proxy:
-            found |= {"http_proxy": self.proxy, "https_proxy": self.proxy}
-        return in_both_cases(found)
-
     def certificates(self) -> str:
+        """The text of the CA bundle, if there is one."""
         if not self.ca_bundle:
             return ""
         text = read_text(self.ca_bundle, max_bytes=2**24)
         if "-----BEGIN CERTIFICATE-----" not in text:
             raise InputError(f"{self.ca_bundle}: holds no certificate in PEM form")
         return text
-
-
-def trust_variables(path: str) -> dict[str, str]:
-    """What makes the usual tools trust the bundle at `path`."""
-    return dict.fromkeys(_CA_VARIABLES, path)
-
-
-def _with_scheme(proxy: str) -> str:
-    """Programs assume this one. Without it, a short password in a log would not be seen as one."""
-    return f"http://{proxy}" if "@" in proxy and "://" not in proxy else proxy
-
-
-def in_both_cases(variables: dict[str, str | None]) -> dict[str, str]:
-    """Programs disagree on which they read."""
-    given = {name: hide_secrets_in(_with_scheme(value)) for name, value in variables.items() if value}
-    return given | {name.upper(): value for name, value in given.items()}

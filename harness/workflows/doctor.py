@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from harness.errors import InfraError
-from harness.images.fetcher import LEAST_FREE, SPARE, human_size
+from harness.images.budget import AMPLE_FREE, LEAST_FREE, human_size
 from harness.sandbox.backend import Backend
 from harness.sandbox.registry import connect
 from harness.sandbox.settings import Limits
@@ -14,6 +14,8 @@ _LEAST_MEMORY = 4 * 2**30
 
 
 class Diagnosis(NamedTuple):
+    """What one check found and, if that is a problem, how to mend it."""
+
     topic: str
     level: Literal["ok", "warning", "failed"]
     found: str
@@ -45,7 +47,7 @@ def _mend_engine(fault: str) -> str:
 
 
 def _containers(backend: Backend) -> Diagnosis:
-    """An engine can answer and yet start nothing."""
+    """Starts a sandbox, since an engine can answer and yet start nothing."""
     image = next((name for name in backend.images.built() if name.startswith("swe-harness/base")), None)
     if not image:
         return Diagnosis("containers", "ok", "not tried: `harness images build --set demo` makes an image to try")
@@ -56,9 +58,8 @@ def _containers(backend: Backend) -> Diagnosis:
     except InfraError as error:
         fault = str(error)
     if fault:
-        return Diagnosis(
-            "containers", "failed", fault, "mend the engine's runtime, or try the other with HARNESS_ENGINE"
-        )
+        mend = "mend the engine's runtime, or try the other with HARNESS_ENGINE"
+        return Diagnosis("containers", "failed", fault, mend)
     return Diagnosis("containers", "ok", "one started and ran a command")
 
 
@@ -73,7 +74,7 @@ def _disk(backend: Backend) -> Diagnosis:
     if (free := backend.images.free_space()) is None:
         return Diagnosis("disk", "ok", "not measured, as the engine is on another machine")
     found = f"{human_size(free)} free in {backend.images.folder}"
-    if free >= SPARE:
+    if free >= AMPLE_FREE:
         return Diagnosis("disk", "ok", found)
     mend = "make room, as with `harness images prune`, and run with a --disk-budget"
     return Diagnosis("disk", "failed" if free < LEAST_FREE else "warning", found, mend)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import HarnessError, InfraError, InputError
+from harness.images.fetcher import ImageFetcher
 from harness.images.ledger import removable
 from harness.images.names import ImageNames
-from harness.images.pull import Puller
 from harness.images.settings import ImageSettings, Pin, read_lock, write_lock
 from harness.images.supply import ImageSupply
 from harness.sandbox.registry import connect
@@ -20,6 +20,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Fetched:
+    """How many of the images that were asked for are here now, and by name, which failed."""
+
     asked: int
     here: int
     failures: dict[str, HarnessError]
@@ -30,7 +32,8 @@ class Fetched:
 
 
 def build_images(tasks: Sequence[Task], settings: ImageSettings) -> Fetched:
-    if not (built := [task for task in tasks if task.recipe]):
+    built = [task for task in tasks if task.recipe]
+    if not built:
         raise InputError("no task of this set has a recipe to build from: use `harness images pull`")
     return _fetch(built, settings)
 
@@ -50,10 +53,10 @@ def lock_images(tasks: Sequence[Task], settings: ImageSettings, out: Path) -> in
         connect() as backend,
         ImageSupply(backend, settings) as supply,
     ):
-        puller = Puller(backend.images, settings, backend.cancellation.closed.is_set)
+        fetcher = ImageFetcher(backend.images, settings, backend.cancellation.closed.is_set)
 
         def pin(task: Task) -> Pin:
-            digest = None if supply.present(task) else puller.digest(supply.name(task))
+            digest = None if supply.present(task) else fetcher.remote_digest(supply.name(task))
             if digest:
                 return Pin(digest=digest)
             with supply.use(task) as image:
@@ -72,19 +75,20 @@ def prune_images(
         if not dry_run:
             backend.sweep()
         found, kept = removable(backend.images, only), 0
-        for image in found:
+        for name, remove in found.items():
             try:
                 if not dry_run:
-                    image.remove()
-                say(f"{'Would remove' if dry_run else 'Removed'} {image.name}")
+                    remove()
+                say(f"{'Would remove' if dry_run else 'Removed'} {name}")
             except InfraError as error:
                 kept += 1
-                say(f"Kept {image.name}: {error}")
+                say(f"Kept {name}: {error}")
     return len(found) - kept, kept
 
 
 def _pulled(tasks: Sequence[Task]) -> list[Task]:
-    if not (pulled := [task for task in tasks if not task.recipe]):
+    pulled = [task for task in tasks if not task.recipe]
+    if not pulled:
         raise InputError("every task of this set is built from a recipe: use `harness images build`")
     return pulled
 
@@ -93,7 +97,7 @@ def _fetch(tasks: Sequence[Task], settings: ImageSettings) -> Fetched:
     with connect() as backend, ImageSupply(backend, settings) as supply:
         images = list({supply.name(task): task for task in tasks}.values())
         supply.expect(images)
-        failures = supply.settle()
+        failures = supply.fetch_expected()
         if any(task.hosts for task in tasks):
             try:
                 supply.relay_image()

@@ -1,10 +1,13 @@
-"""Turns the Docker SDK's many exceptions into one."""
+"""Calls to the engine: one exception in place of the SDK's many, and the requests that the SDK cannot make."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.client import HTTPException
+from typing import Any
 
-from docker.errors import APIError, DockerException
+import requests
+from docker import APIClient
+from docker.errors import APIError, DockerException, create_api_error_from_http_exception
 from urllib3.exceptions import HTTPError
 
 from harness.errors import InfraError
@@ -13,6 +16,7 @@ from harness.sandbox.protocol import ExternalFault
 
 @contextmanager
 def engine_call(doing: str) -> Iterator[None]:
+    """Turns whatever the SDK raises in the block into an InfraError that says what it was `doing`."""
     try:
         yield
     except APIError as error:
@@ -23,10 +27,17 @@ def engine_call(doing: str) -> Iterator[None]:
         raise kind(f"the engine did not answer when asked to {doing}: {cause}") from error
 
 
+def request(api: APIClient, method: str, path: str, *, timeout: float, **options: Any) -> requests.Response:
+    """Calls an endpoint where the SDK's method lacks a parameter or a fitting timeout. It raises as the SDK does."""
+    reply = api.request(method, f"{api.base_url}/v{api.api_version}/{path}", timeout=timeout, **options)
+    if not reply.ok:
+        create_api_error_from_http_exception(requests.HTTPError(response=reply))
+    return reply
+
+
 def root_cause(error: BaseException) -> BaseException:
     """The first of a chain of exceptions: the SDK wraps a socket's plain error three times."""
-    while deeper := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
-        if isinstance(error, OSError) and error.errno:
-            break
-        error = deeper
-    return error
+    if isinstance(error, OSError) and error.errno:
+        return error
+    deeper = error.__cause__ if error.__suppress_context__ else error.__context__
+    return root_cause(deeper) if deeper else error

@@ -1,4 +1,4 @@
-"""A script in a container that we talk to for as long as it runs."""
+"""One script at work in a container, with proof that its input and output arrived whole. See also `wrapper`."""
 
 import queue
 import threading
@@ -9,18 +9,19 @@ from contextlib import suppress
 from typing import NoReturn
 
 from harness.errors import InfraError
+from harness.sandbox.cancellation import in_background
 from harness.sandbox.docker import wrapper
-from harness.sandbox.docker.execs import STDERR, STDOUT, Connection, Execs
-from harness.sandbox.docker.wrapper import ANSWER, HIGH_STATUS, KNOCK, EndMark, Wrapper
+from harness.sandbox.docker.execs import STDERR, STDOUT, ExecConnection, Execs
+from harness.sandbox.docker.wrapper import ANSWER, HIGH_STATUS, PROBED, EndMark, Wrapper
 from harness.sandbox.protocol import ExternalFault
-
-# JOINED One script at work in a container, with proof that its input and output arrived whole.
 
 _SIGNALS = range(HIGH_STATUS + 1, HIGH_STATUS + 65)
 # Docker passes on the output of background processes for two seconds after a command has ended.
 _LINGER_SECONDS = 3
 _ANSWER_SECONDS = 1
 _KEPT_BYTES = 1000
+_POLL_SECONDS = 0.1
+_QUEUED_CHUNKS = 64
 
 
 class NeverBegan(InfraError):
@@ -28,7 +29,7 @@ class NeverBegan(InfraError):
 
 
 class Command:
-    """A thread of its own passes the output to `deliver`. Any thread may call `check`."""
+    """A running script. A thread of its own passes the output to `deliver`, and any thread may call `check`."""
 
     def __init__(
         self,
@@ -42,30 +43,31 @@ class Command:
     ) -> None:
         """With `stdin` None, input comes through `write`, and `ping` is what the script answers on descriptor 3."""
         self._execs, self._deliver = execs, deliver
-        self._wrapper, self._dialogue = Wrapper(), stdin is None
+        self._wrapper, self._is_stream = Wrapper(), stdin is None
         self._end = EndMark(self._wrapper.mark)
-        # Past the counted input nothing reads, so a byte sent there stays where a knock can find it.
+        # Past the counted input nothing reads, so a byte sent there stays where a probe can find it.
         self._ping = b"\n" if stdin else ping
         self._pid: int | None = None
-        self._said = b""
-        self._signs: Counter[bytes] = Counter()
+        self._first_output = b""
+        self._replies: Counter[bytes] = Counter()
+        """How often PROBED and ANSWER have come on the side channel."""
         self._delivering = self._disconnected = False
         self._change, self._checking = threading.Condition(), threading.Lock()
         # The SDK loses output that arrives along with the HTTP headers. The wrapper says nothing until it has its text.
         self._id = execs.create(wrapper.BASH, env)
-        self._connection = Connection(execs.api, self._id)
-        self._heard = self._active = time.monotonic()
-        text = self._wrapper.for_dialogue(script) if stdin is None else self._wrapper.for_batch(script, len(stdin))
-        threading.Thread(target=self._listen, daemon=True).start()
-        threading.Thread(target=self._upload, args=(text, stdin or b""), daemon=True).start()
+        self._connection = ExecConnection(execs.api, self._id)
+        self._heard_at = self._active_at = time.monotonic()
+        text = self._wrapper.for_stream(script) if stdin is None else self._wrapper.for_batch(script, len(stdin))
+        in_background(self._listen)
+        in_background(self._connection.send, text + (stdin or b""), self._note_activity)
 
     @property
     def is_over(self) -> bool:
         return self._disconnected or self._end.status is not None
 
     def await_beginning(self) -> None:
-        while not self._wait(lambda: self._pid is not None or self.is_over, self._execs.patience):
-            if time.monotonic() - self._active > 2 * self._execs.patience:
+        while not self._wait(lambda: self._pid is not None or self.is_over, self._execs.reply_seconds):
+            if time.monotonic() - self._active_at > 2 * self._execs.reply_seconds:
                 raise NeverBegan("the engine did not answer when asked to begin a command")
 
     def await_end(self, seconds: float) -> None:
@@ -78,10 +80,10 @@ class Command:
         """The exit status, once the output is known to be whole. None if the script is still at work by then."""
         self.await_beginning()
         deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0 and not self.is_over:
-            self.await_end(min(left, self._execs.patience / 4))
+        while time.monotonic() < deadline and not self.is_over:
+            self.await_end(min(deadline - time.monotonic(), self._execs.reply_seconds / 4))
             # A quiet test and a stalled connection look alike until the engine is asked.
-            if time.monotonic() - self._active > self._execs.patience / 2:
+            if time.monotonic() - self._active_at > self._execs.reply_seconds / 2:
                 self.check()
         if self.check():
             return None
@@ -95,91 +97,90 @@ class Command:
         with self._checking:
             if self.is_over:
                 return False
-            self._execs.inspect()
+            self._execs.require_running()
             running = self._execs.status(self._id) is None
             # The first ping may be on its way still, or may have been read by a script that then became busy.
-            if running and not (self._knock() or self._knock()):
+            if running and not (self._probe() or self._probe()):
                 self._stalled("input")
             if not running and not self._hear(lambda: self.is_over):
                 self._stalled("output")
-            self._active = time.monotonic()
+            self._active_at = time.monotonic()
             return running
 
     def answers(self) -> bool:
         """Whether a script that talks answers its ping at once, which takes no call to the engine."""
-        before = self._signs[ANSWER]
-        self._send_ping()
-        self._wait(lambda: self._signs[ANSWER] > before or self.is_over, _ANSWER_SECONDS)
-        return self._signs[ANSWER] > before
+        before = self._replies[ANSWER]
+        in_background(self._connection.send, self._ping)
+        self._wait(lambda: self._replies[ANSWER] > before or self.is_over, _ANSWER_SECONDS)
+        return self._replies[ANSWER] > before
 
     def close(self) -> None:
         self._connection.close()
         self._wait(lambda: self._disconnected, _LINGER_SECONDS)
 
     def status(self) -> int:
-        """Of a command that is over. Raises InfraError unless its output is known to be whole."""
-        told = self._end.status
-        status = self._execs.status(self._id)
-        cut_for_sure = status is None and told is None
-        if status is None:
-            status = self._execs.status(self._id, self._execs.patience if told is not None else _LINGER_SECONDS)
-        # A wrapper that was killed marks nothing, and the engine's word for it is proof enough.
-        killed = status in _SIGNALS and not cut_for_sure
-        if told is None and not killed:
-            self._raise_for_no_end(cut_for_sure)
-        if status is None:
-            raise InfraError("the engine could not tell how a command ended")
-        if told is not None and not killed and status != min(told, HIGH_STATUS):
-            raise InfraError(f"a command exited with {told}, but the engine says {status}")
-        self._wait(lambda: self._disconnected, _LINGER_SECONDS)
-        return status if killed or told is None else told
-
-    def _raise_for_no_end(self, still_running: bool) -> NoReturn:
-        if self._pid is None:
-            said = self._said.decode(errors="replace").strip()
-            raise NeverBegan(f"a command did not begin: {said or 'the connection to the engine was cut'}")
-        if still_running:
+        """The exit status of a command that is over. Raises InfraError unless its output is known to be whole."""
+        marked = self._end.status
+        reported = self._execs.status(self._id)
+        if marked is None and reported is None:
+            # It outlived its connection, so no later status counts. The wait lets a dying container be seen as one.
+            self._execs.status(self._id, _LINGER_SECONDS)
+            self._require_beginning()
             raise ExternalFault("the connection to the engine was cut while a command ran")
-        raise InfraError("the end of a command's output never arrived from the engine")
+        if reported is None:
+            reported = self._execs.status(self._id, self._execs.reply_seconds)
+        if reported is None:
+            raise InfraError("the engine could not tell how a command ended")
+        if reported in _SIGNALS:
+            # A wrapper that was killed marks nothing, and the engine's word for it is proof enough.
+            status = reported
+        elif marked is None:
+            self._require_beginning()
+            raise InfraError("the end of a command's output never arrived from the engine")
+        elif reported != min(marked, HIGH_STATUS):
+            raise InfraError(f"a command exited with {marked}, but the engine says {reported}")
+        else:
+            status = marked
+        self._wait(lambda: self._disconnected, _LINGER_SECONDS)
+        return status
 
-    def _knock(self) -> bool:
+    def _require_beginning(self) -> None:
+        if self._pid is None:
+            said = self._first_output.decode(errors="replace").strip()
+            raise NeverBegan(f"a command did not begin: {said or 'the connection to the engine was cut'}")
+
+    def _probe(self) -> bool:
         """Writes to the wrapper's side channel from another command, and tells whether a ping has got through.
 
         That works whichever of the script's processes are stopped or busy.
         """
         assert self._pid
-        before = self._signs.copy()
-        self._send_ping()
-        found = self._execs.status_of(wrapper.knock(self._pid))
+        before = self._replies.copy()
+        in_background(self._connection.send, self._ping)
+        found = self._execs.run_bare(wrapper.probe(self._pid))
         if found not in (wrapper.INPUT_WAITS, wrapper.NO_INPUT_WAITS, wrapper.GONE):
-            # The container is too full or too damaged to knock, which is no sign of a stall.
+            # The container is too full or too damaged to probe, which is no sign of a stall.
             return True
-        if not self._hear(lambda: self._signs[KNOCK] > before[KNOCK] or self.is_over):
+        if not self._hear(lambda: self._replies[PROBED] > before[PROBED] or self.is_over):
             self._stalled("output")
         if not self._ping or found != wrapper.NO_INPUT_WAITS:
             return True
-        return self._wait(lambda: self._signs[ANSWER] > before[ANSWER] or self.is_over, self._execs.patience / 2)
+        return self._wait(lambda: self._replies[ANSWER] > before[ANSWER] or self.is_over, self._execs.reply_seconds / 2)
 
     def _stalled(self, direction: str) -> NoReturn:
         raise InfraError(f"the engine stopped passing on a command's {direction}")
 
     def _hear(self, expected: Callable[[], bool]) -> bool:
-        """False if neither that nor anything else arrives in time."""
+        """Waits for the expected output. False if neither that nor any other arrives in time."""
         asked = time.monotonic()
-        return self._wait(expected, self._execs.patience) or self._delivering or self._heard > asked
+        return self._wait(expected, self._execs.reply_seconds) or self._delivering or self._heard_at > asked
 
     def _wait(self, holds: Callable[[], bool], seconds: float) -> bool:
         with self._change:
             return self._change.wait_for(holds, seconds)
 
-    def _send_ping(self) -> None:
-        threading.Thread(target=self._connection.send, args=(self._ping,), daemon=True).start()
-
-    def _upload(self, text: bytes, stdin: bytes) -> None:
-        def on_progress() -> None:
-            self._active = time.monotonic()
-
-        self._connection.send(text + stdin, on_progress)
+    def _note_activity(self) -> None:
+        self._active_at = time.monotonic()
 
     def _listen(self) -> None:
         try:
@@ -187,10 +188,10 @@ class Command:
                 self._delivering = True
                 self._take(channel, data)
                 with self._change:
-                    self._heard = self._active = time.monotonic()
+                    self._heard_at = self._active_at = time.monotonic()
                     self._delivering = False
                     self._change.notify_all()
-            if not self._dialogue:
+            if not self._is_stream:
                 self._deliver(self._end.rest())
         finally:
             with self._change:
@@ -199,38 +200,34 @@ class Command:
 
     def _take(self, channel: int, data: bytes) -> None:
         if self._pid is None:
-            self._said += data
-            if opening := self._wrapper.opening.search(self._said):
+            self._first_output += data
+            if opening := self._wrapper.opening.search(self._first_output):
                 self._pid = int(opening[1])
-            self._said = self._said[-_KEPT_BYTES:]
+            self._first_output = self._first_output[-_KEPT_BYTES:]
         if channel == STDOUT:
-            self._deliver(data if self._dialogue else self._end.strip(data))
+            self._deliver(data if self._is_stream else self._end.strip(data))
         elif channel == STDERR:
-            self._signs.update(sign for sign in (KNOCK, ANSWER) if sign in data)
-            if self._dialogue:
+            self._replies.update(reply for reply in (PROBED, ANSWER) if reply in data)
+            if self._is_stream:
                 self._end.strip(data)
 
 
-_POLL_SECONDS = 0.1
-_QUEUED_CHUNKS = 64
-
-
 class ExecStream:
-    """A fault of the connection ends the output. It is kept in `fault`, since nobody may be reading."""
+    """The `Stream` to a command. A fault ends the output, and is kept in `fault`, since nobody may be reading."""
 
     def __init__(self, execs: Execs, script: str, ping: bytes) -> None:
         self._chunks: queue.Queue[bytes] = queue.Queue(_QUEUED_CHUNKS)
         self.fault: InfraError | None = None
         self._over = threading.Event()
-        self._settling = threading.Lock()
-        self._ping, self._pause = ping, execs.patience / 2
+        self._checking = threading.Lock()
+        self._ping, self._pause = ping, execs.reply_seconds / 2
         self._command = Command(execs, script, self._queue, stdin=None, ping=ping)
         try:
             self._command.await_beginning()
         except InfraError:
             self._command.close()
             raise
-        threading.Thread(target=self._watch, daemon=True).start()
+        in_background(self._watch)
 
     def write(self, data: bytes) -> None:
         self._command.write(data)
@@ -244,7 +241,7 @@ class ExecStream:
                 return b""
 
     def close(self) -> None:
-        self.settle(closing=True)
+        self.check(closing=True)
 
     def _queue(self, chunk: bytes) -> None:
         while chunk and not self._over.is_set():
@@ -255,16 +252,16 @@ class ExecStream:
     def _watch(self) -> None:
         while not self._over.is_set():
             self._command.await_end(self._pause)
-            self.settle()
+            self.check()
 
     def _is_at_work(self) -> bool:
         if not self._ping:
             return not self._command.is_over
         return self._command.answers() or self._command.check()
 
-    def settle(self, *, closing: bool = False) -> None:
+    def check(self, *, closing: bool = False) -> None:
         """Finds out how things stand, and lets go of a connection that has nothing more to give."""
-        with self._settling:
+        with self._checking:
             if self._over.is_set():
                 return
             try:

@@ -7,16 +7,15 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from shlex import quote
-from typing import Any, Self
+from typing import Self
 
 from docker import APIClient
 from docker.errors import APIError
 
 from harness.errors import InfraError, PermanentFault
 from harness.sandbox.docker import host
-from harness.sandbox.docker.calls import engine_call
+from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.command import Command, ExecStream, NeverBegan
 from harness.sandbox.docker.disk import FULL_BYTES, DiskWatch
 from harness.sandbox.docker.execs import Execs
@@ -24,62 +23,7 @@ from harness.sandbox.protocol import CappedOutput, ExecResult, ExternalFault, St
 from harness.sandbox.settings import Limits
 from harness.tar import File, pack
 
-# JOINED The faults that a container's commands have met. An agent may catch one and go on, so they are kept here too.
-
 _POLL_SECONDS = 0.05
-
-
-@dataclass(eq=False)
-class Call:
-    command: Command | None = None
-    done: threading.Event = field(default_factory=threading.Event)
-
-
-class FaultLog:
-    def __init__(self) -> None:
-        self.dialogues: list[ExecStream] = []
-        self._calls: set[Call] = set()
-        self._faults: list[InfraError] = []
-        self._excused: int | None = None
-
-    @contextmanager
-    def noting(self) -> Iterator[Call]:
-        self._calls.add(call := Call())
-        try:
-            yield call
-        except InfraError as error:
-            if threading.get_ident() != self._excused:
-                self._faults.append(error)
-            raise
-        finally:
-            self._calls.discard(call)
-            call.done.set()
-
-    @contextmanager
-    def none_so_far(self) -> Iterator[None]:
-        """The block's own faults are not kept, so it can be tried again."""
-        for call in list(self._calls):
-            _require_sound(call)
-        for dialogue in self.dialogues:
-            dialogue.settle()
-        for fault in filter(None, [*self._faults, *(dialogue.fault for dialogue in self.dialogues)]):
-            raise PermanentFault(str(fault))
-        self._excused = threading.get_ident()
-        try:
-            yield
-        finally:
-            self._excused = None
-
-
-def _require_sound(call: Call) -> None:
-    """Waits until the call has ended, or its command is known to be at work."""
-    while not call.done.wait(_POLL_SECONDS):
-        # The call itself finds out why a command never began.
-        with suppress(NeverBegan):
-            if call.command and call.command.check():
-                return
-
-
 _FILE_SECONDS = 300
 _DYING_SECONDS = 5
 _KILLED, _CANNOT_RUN = 137, 126
@@ -93,23 +37,28 @@ done"""
 
 
 class Container:
+    """Docker's `Sandbox`.
+
+    To tell a damaged container from a failing engine, it puts the same question to a *control*: a fresh container
+    of the same image, which `start_control` gives.
+    """
+
     def __init__(
-        self, api: APIClient, container_id: str, limits: Limits, twin: Callable[[], "Container"] | None = None
+        self, api: APIClient, container_id: str, limits: Limits, start_control: Callable[[], "Container"] | None = None
     ) -> None:
-        """`twin` starts a fresh container like this one, to tell a damaged container from a failing engine."""
         self.id = container_id
-        self.neighbours: list[Container] = []
+        self.sidecars: list[Container] = []
         """Those that share its network. Podman removes it only after them."""
-        self._api, self._limits, self._twin = api, limits, twin
+        self._api, self._limits, self._start_control = api, limits, start_control
         self._execs = Execs(api, container_id)
         self._started = time.time()
         self._disk: DiskWatch | None = None
-        self._disturbances = FaultLog()
+        self._faults = _FaultLog()
         self._closed = self._died_of_memory = False
 
     def watch_disk(self, root: str | None) -> None:
         """From now on the container is removed if it passes its limit. `root` is the engine's folder, if it is here."""
-        self._disk = DiskWatch(self._api, self.id, self._limits.disk_mb * 2**20, root, lambda: self._record, self.close)
+        self._disk = DiskWatch(self._execs, self._limits.disk_mb * 2**20, root, self.close)
 
     def exec(
         self, script: str, *, timeout: float, stdin: bytes = b"", env: Mapping[str, str] | None = None
@@ -117,11 +66,11 @@ class Container:
         return self._exec(script, timeout, self._limits.output_mb * 2**20, stdin, env)
 
     def signal(self, script: str) -> None:
-        with self._minding_the_disk(), self._disturbances.noting():
+        with self._raising_disk_excess(), self._faults.recording():
             try:
-                self._execs.status_of(script)
+                self._execs.run_bare(script)
             except InfraError as error:
-                self._own_failure(error)
+                self._result_or_raise(error)
 
     def put(self, files: Mapping[str, bytes], *, mode: int = 0o644) -> None:
         archive = pack({path: File(content, mode) for path, content in files.items()})
@@ -137,51 +86,48 @@ class Container:
         return result.output if result.ok and not result.truncated else None
 
     def stream(self, script: str, *, ping: bytes = b"") -> Stream:
-        with self._disturbances.noting():
-            self._disturbances.dialogues.append(dialogue := ExecStream(self._execs, script, ping))
-        return dialogue
+        with self._faults.recording():
+            stream = ExecStream(self._execs, script, ping)
+            self._faults.streams.append(stream)
+        return stream
 
     @contextmanager
     def undisturbed(self) -> Iterator[None]:
-        with self._minding_the_disk(), self._disturbances.none_so_far():
+        with self._raising_disk_excess(), self._faults.none_so_far():
             yield
 
     def require_within_disk_limit(self) -> None:
-        with self._minding_the_disk():
+        with self._raising_disk_excess():
             if self._disk and not self._died_of_memory:
-                self._disk.look(last=True)
+                self._disk.check(last=True)
 
     def require_disk_space(self) -> None:
         if self._disk and self._disk.sees_the_host:
-            with self._minding_the_disk():
+            with self._raising_disk_excess():
                 full = self._disk.has_been_full()
         else:
             # A command may have replaced `df`, so only a fresh container is believed.
-            full = self._says_disk_is_full() and self._in_twin(Container._says_disk_is_full)
+            full = self._says_disk_is_full() and self._in_control(Container._says_disk_is_full)
         if full:
             raise ExternalFault("the engine's disk is full")
 
     def ran_out_of_memory(self) -> bool:
         # Podman sends no event for a kill inside exec, and Docker's can come late; the kernel's counter is exact.
-        with self._minding_the_disk():
+        with self._raising_disk_excess():
             if self._died_of_memory:
                 return True
-            kills = host.oom_kills(self.id, self._record["State"]["Pid"])
+            kills = host.oom_kills(self.id, self._execs.first_record["State"]["Pid"])
             if kills is not None:
                 return kills > 0
-            return self._oom_event() or self._execs.status_of(_COUNT_KILLS) == _SOME_KILLS
+            return self._oom_event() or self._execs.run_bare(_COUNT_KILLS) == _SOME_KILLS
 
     def close(self) -> None:
-        """If the engine does not answer, the container is left to `Engine.close`, a later sweep or its own expiry."""
         self._closed = True
         if self._disk:
             self._disk.stop()
-        for neighbour in self.neighbours:
-            neighbour.close()
-        for _ in range(2):
-            with suppress(InfraError), engine_call("remove a container"):
-                self._remove()
-                return
+        for sidecar in self.sidecars:
+            sidecar.close()
+        remove_container(self._api, self.id)
 
     def __enter__(self) -> Self:
         return self
@@ -189,24 +135,11 @@ class Container:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    @cached_property
-    def _record(self) -> dict[str, Any]:
-        """For what does not change while the container runs."""
-        return self._execs.inspect()
-
-    def _remove(self) -> None:
-        try:
-            self._api.remove_container(self.id, force=True, v=True)
-        except APIError as error:
-            # It is gone already, or on its way.
-            if error.is_server_error():
-                raise
-
     def _exec(
         self, script: str, timeout: float, limit: int, stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> ExecResult:
         output = CappedOutput(limit)
-        with self._minding_the_disk(), self._disturbances.noting() as call:
+        with self._raising_disk_excess(), self._faults.recording() as call:
             try:
                 call.command = Command(self._execs, script, output.add, stdin=stdin, env=env)
                 with closing(call.command):
@@ -214,14 +147,14 @@ class Container:
                 if status == _KILLED:
                     self._require_alive()
             except InfraError as error:
-                return self._own_failure(error)
+                return self._result_or_raise(error)
             if self._closed:
                 raise InfraError("the container was removed while a command ran")
         return ExecResult(status, output.value(), output.truncated)
 
     @contextmanager
-    def _minding_the_disk(self) -> Iterator[None]:
-        """Whatever came of the block means nothing once the container has been removed for its size."""
+    def _raising_disk_excess(self) -> Iterator[None]:
+        """If the container has been removed for its size, raises that in place of whatever came of the block."""
         try:
             yield
         except InfraError:
@@ -230,8 +163,8 @@ class Container:
         if self._disk and self._disk.excess:
             raise self._disk.excess
 
-    def _own_failure(self, error: InfraError) -> ExecResult:
-        """Raises `error`, unless the engine shows that what ran in the container is the cause."""
+    def _result_or_raise(self, error: InfraError) -> ExecResult:
+        """A failed result if the engine shows that what ran in the container is the cause. Otherwise raises."""
         with suppress(InfraError):
             # The kernel may have chosen the container's first process as its victim.
             if not self._closed and not self._execs.is_running() and self._oom_event():
@@ -242,35 +175,35 @@ class Container:
         raise error
 
     def _require_alive(self) -> None:
-        """The engine's record of a killed container lags, so only a fresh command proves that it lives."""
-        self._execs.inspect()
+        # The engine's record of a killed container lags, so only a fresh command proves that it lives.
+        self._execs.require_running()
         if not self._runs_bash():
             # Either it is dying, or it is so full of processes that no more can start.
             for _ in range(_DYING_SECONDS * 5):
                 time.sleep(0.2)
-                self._execs.inspect()
+                self._execs.require_running()
 
     def _runs_bash(self) -> bool:
         status = 2 + secrets.randbelow(100)
         # Another shell in its place knows no `-d`.
-        return self._execs.status_of(f"read -d '' _ < /dev/null; [ $? = 1 ] && exit {status}") == status
+        return self._execs.run_bare(f"read -d '' _ < /dev/null; [ $? = 1 ] && exit {status}") == status
 
     def _is_full(self) -> bool:
-        self._execs.inspect()
+        self._execs.require_running()
         with engine_call("count a container's processes"):
             counts = self._api.stats(self.id, stream=False).get("pids_stats") or {}
         return int(counts.get("current", 0)) > self._limits.processes - _SPARE_PROCESSES
 
     def _is_damaged(self) -> bool:
-        if self._runs_bash() or not self._in_twin(Container._runs_bash):
+        if self._runs_bash() or not self._in_control(Container._runs_bash):
             return False
         return not self._runs_bash() and self._execs.is_running()
 
-    def _in_twin(self, question: Callable[["Container"], bool]) -> bool:
-        if not self._twin:
+    def _in_control(self, question: Callable[["Container"], bool]) -> bool:
+        if not self._start_control:
             return False
-        with self._twin() as twin:
-            return question(twin)
+        with self._start_control() as control:
+            return question(control)
 
     def _says_disk_is_full(self) -> bool:
         free = re.search(r"(\d{1,18}) +\d+% +/$", self.exec("exec df -Pk /", timeout=_DYING_SECONDS).text)
@@ -284,8 +217,76 @@ class Container:
         }
         # The SDK's own `events` takes no timeout.
         with engine_call("list events"):
-            reply = self._api.get(f"{self._api.base_url}/events", params=query, timeout=self._api.timeout)
+            reply = request(self._api, "GET", "events", params=query, timeout=self._api.timeout)
         # A reply that was cut among its headers would read as an empty list.
-        if not reply.ok or not {"transfer-encoding", "content-length"} & set(map(str.lower, reply.headers)):
+        if not {"transfer-encoding", "content-length"} & set(map(str.lower, reply.headers)):
             raise InfraError("the engine could not list events")
         return b'"oom"' in reply.content
+
+
+def remove_container(api: APIClient, container_id: str) -> None:
+    """Tries twice. If the engine does not answer, it is left to `Engine.close`, a later sweep or its own expiry."""
+    for _ in range(2):
+        with suppress(InfraError), engine_call("remove a container"):
+            try:
+                api.remove_container(container_id, force=True, v=True)
+            except APIError as error:
+                # Any other status means that it is gone already, or on its way.
+                if error.is_server_error():
+                    raise
+            return
+
+
+@dataclass(eq=False)
+class _Call:
+    """A call on a container that has not returned yet."""
+
+    command: Command | None = None
+    done: threading.Event = field(default_factory=threading.Event)
+
+    def await_end_or_work(self) -> None:
+        """Waits until the call has ended, or its command is known to be at work."""
+        while not self.done.wait(_POLL_SECONDS):
+            # The call itself finds out why a command never began.
+            with suppress(NeverBegan):
+                if self.command and self.command.check():
+                    return
+
+
+class _FaultLog:
+    """The faults that a container's commands have met. An agent may catch one and go on, so they are kept here too."""
+
+    def __init__(self) -> None:
+        self.streams: list[ExecStream] = []
+        self._calls: set[_Call] = set()
+        self._faults: list[InfraError] = []
+        self._unrecorded_thread: int | None = None
+
+    @contextmanager
+    def recording(self) -> Iterator[_Call]:
+        call = _Call()
+        self._calls.add(call)
+        try:
+            yield call
+        except InfraError as error:
+            if threading.get_ident() != self._unrecorded_thread:
+                self._faults.append(error)
+            raise
+        finally:
+            self._calls.discard(call)
+            call.done.set()
+
+    @contextmanager
+    def none_so_far(self) -> Iterator[None]:
+        """Raises the first fault, if there was one. The block's own are not kept, so it can be tried again."""
+        for call in list(self._calls):
+            call.await_end_or_work()
+        for stream in self.streams:
+            stream.check()
+        if faults := self._faults + [stream.fault for stream in self.streams if stream.fault]:
+            raise PermanentFault(str(faults[0]))
+        self._unrecorded_thread = threading.get_ident()
+        try:
+            yield
+        finally:
+            self._unrecorded_thread = None

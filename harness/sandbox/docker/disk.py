@@ -3,13 +3,12 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
-
-from docker import APIClient
 
 from harness.errors import InfraError
+from harness.sandbox.cancellation import in_background
 from harness.sandbox.docker import host
-from harness.sandbox.docker.calls import engine_call
+from harness.sandbox.docker.calls import engine_call, request
+from harness.sandbox.docker.execs import Execs
 from harness.sandbox.protocol import DiskLimitPassed
 
 FULL_BYTES = 20 * 10**6
@@ -18,36 +17,30 @@ _LEAST_FALL = 2**22
 _TICK_SECONDS = 0.25
 _FIRST_SECONDS = 10
 # Measuring takes no more than about a twentieth of the time, unless the disk is filling.
-_REST = 20
+_PAUSE_FACTOR = 20
 
 
 class DiskWatch:
-    """Free space is cheap to read, so a fall in it is the cue to measure the container ahead of time."""
+    """Measures one container now and then, and calls `on_excess` if it has to go.
 
-    def __init__(
-        self,
-        api: APIClient,
-        container: str,
-        limit: int,
-        root: str | None,
-        record: Callable[[], dict[str, Any]],
-        on_passing: Callable[[], None],
-    ) -> None:
+    Free space is cheap to read, so a fall in it is the cue to measure ahead of time.
+    """
+
+    def __init__(self, execs: Execs, limit: int, root: str | None, on_excess: Callable[[], None]) -> None:
         self.excess: InfraError | None = None
         """Why the container had to go."""
         self._was_full = False
         self.sees_the_host = root is not None
-        self._api, self._container, self._limit, self._root = api, container, limit, root
-        self._record, self._on_passing = record, on_passing
+        self._execs, self._limit, self._root, self._on_excess = execs, limit, root, on_excess
         self._size = 0
         self._first_free = self._most_free = self._free() or 0
         self._due = time.monotonic() + _FIRST_SECONDS
-        self._stopped, self._looking = threading.Event(), threading.Lock()
-        threading.Thread(target=self._watch, daemon=True).start()
+        self._stopped, self._checking = threading.Event(), threading.Lock()
+        in_background(self._watch)
 
-    def look(self, *, last: bool = False) -> None:
-        """The `last` look measures in any case, unless that would mean the engine's slow count of a quiet disk."""
-        with self._looking:
+    def check(self, *, last: bool = False) -> None:
+        """Measures if it is due. The `last` check always does, unless that needs the engine's slow count."""
+        with self._checking:
             free = self._free() or 0
             self._most_free = max(self._most_free, free)
             due = self._is_filling(free) or (not last and time.monotonic() >= self._due)
@@ -60,10 +53,10 @@ class DiskWatch:
             if size is None:
                 return
             self._size, self._most_free = size, free
-            self._due = time.monotonic() + max(_FIRST_SECONDS, _REST * (time.monotonic() - began))
+            self._due = time.monotonic() + max(_FIRST_SECONDS, _PAUSE_FACTOR * (time.monotonic() - began))
             self.excess = self._excess(size, free)
         if self.excess:
-            self._on_passing()
+            self._on_excess()
 
     def has_been_full(self) -> bool:
         self._free()
@@ -75,7 +68,7 @@ class DiskWatch:
     def _watch(self) -> None:
         while not self._stopped.wait(_TICK_SECONDS):
             try:
-                self.look()
+                self.check()
             except InfraError:
                 self._stopped.wait(_FIRST_SECONDS)
 
@@ -87,7 +80,7 @@ class DiskWatch:
     def _excess(self, size: int, free: int) -> InfraError | None:
         if size > self._limit:
             return DiskLimitPassed(f"it wrote more than the disk limit of {self._limit // 2**20:,} MiB (--disk)")
-        # On a disk smaller than the limit, the neighbours are spared all the same. Whose fault it is stays open.
+        # On a disk smaller than the limit, other containers are spared all the same. Whose fault it is stays open.
         if self.sees_the_host and free < _LOW_BYTES and size > max(_LOW_BYTES, self._first_free // 2):
             return InfraError("the container was about to fill the engine's disk")
         return None
@@ -100,7 +93,7 @@ class DiskWatch:
     def _size_on_host(self) -> int | None:
         if not self._root:
             return None
-        record = self._record()
+        record = self._execs.first_record
         upper = ((record.get("GraphDriver") or {}).get("Data") or {}).get("UpperDir")
         size = host.size_of([upper]) if upper else None
         if size is None:
@@ -109,11 +102,9 @@ class DiskWatch:
         volumes = host.size_of([mount["Source"] for mount in record.get("Mounts") or ()]) or 0
         # The engine mounts these from a folder of its own, and the container can write to them.
         mounted = host.size_of_files(record.get(key) for key in ("HostnamePath", "HostsPath", "ResolvConfPath"))
-        return size + volumes + mounted + host.size_of_unlinked(self._container, record["State"]["Pid"])
+        return size + volumes + mounted + host.size_of_unlinked(self._execs.container, record["State"]["Pid"])
 
     def _size_by_engine(self) -> int:
-        url = f"{self._api.base_url}/v{self._api.api_version}/containers/{self._container}/json"
+        api, path = self._execs.api, f"containers/{self._execs.container}/json"
         with engine_call("measure a container"):
-            reply = self._api.get(url, params={"size": "1"}, timeout=self._api.timeout)
-            reply.raise_for_status()
-            return int(reply.json().get("SizeRw") or 0)
+            return int(request(api, "GET", path, params={"size": "1"}, timeout=api.timeout).json().get("SizeRw") or 0)

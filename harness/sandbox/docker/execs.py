@@ -1,4 +1,4 @@
-"""What the engine itself says of a container's commands. No output is read, so no cut can change the answer."""
+"""The engine's exec API: starts commands in one container, connects to them, and asks how they ended."""
 
 import socket
 import struct
@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
+from functools import cached_property
 from typing import Any
 
 from docker import APIClient
@@ -14,18 +15,75 @@ from docker.errors import NotFound
 from harness.errors import InfraError
 from harness.sandbox.docker.calls import engine_call
 
-# JOINED The connection to one command in a container.
-
 STDOUT, STDERR = 1, 2
 _FRAME = struct.Struct(">BxxxI")
 _POLL_SECONDS = 0.5
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.2
 
 
-class Connection:
-    """The engine marks no end of output, so here a cut looks the same as a command that has ended."""
+class Execs:
+    """What the engine itself says of a container and its commands. No output is read, so no cut can change it."""
+
+    def __init__(self, api: APIClient, container: str) -> None:
+        self.api = api
+        self.container = container
+
+    @property
+    def reply_seconds(self) -> float:
+        """How long to wait for something that should come at once."""
+        return float(self.api.timeout) / 2
+
+    def create(self, command: list[str], env: Mapping[str, str] | None = None, *, stdin: bool = True) -> str:
+        with engine_call("start a command"):
+            return str(self.api.exec_create(self.container, command, stdin=stdin, environment=dict(env or {}))["Id"])
+
+    def status(self, exec_id: str, wait: float = 0) -> int | None:
+        """The command's exit status. None if it has not ended within `wait` seconds."""
+        give_up, pause = time.monotonic() + wait, _FIRST_PAUSE
+        while True:
+            with engine_call("tell how a command ended"):
+                state = self.api.exec_inspect(exec_id)
+            if not state["Running"] and state["ExitCode"] is not None:
+                return int(state["ExitCode"])
+            if time.monotonic() >= give_up:
+                return None
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def run_bare(self, script: str) -> int | None:
+        """Runs a short script with no wrapper, and so with no fork. Gives its status, or None if it does not end."""
+        exec_id = self.create(["bash", "-c", script], stdin=False)
+        # Podman records the status of a detached command only after minutes, so we attach, but read nothing.
+        with closing(ExecConnection(self.api, exec_id)):
+            return self.status(exec_id, self.reply_seconds)
+
+    @cached_property
+    def first_record(self) -> dict[str, Any]:
+        """The container's record, asked for once: for what does not change while it runs."""
+        return self.require_running()
+
+    def require_running(self) -> dict[str, Any]:
+        """Raises InfraError unless the container is running. Gives the engine's record of it."""
+        record = self._record()
+        state = record["State"]["Status"]
+        if state != "running":
+            raise InfraError(f"the container was stopped (it is {state})")
+        return record
+
+    def is_running(self) -> bool:
+        return bool(self._record()["State"]["Status"] == "running")
+
+    def _record(self) -> dict[str, Any]:
+        with engine_call("inspect a container"), suppress(NotFound):
+            return dict(self.api.inspect_container(self.container))
+        return {"State": {"Status": "gone"}}
+
+
+class ExecConnection:
+    """The socket to one command. The engine marks no end of output, so a cut looks like the command's end."""
 
     def __init__(self, api: APIClient, exec_id: str) -> None:
-        self.closed = False
+        self._closed = False
         self._sending = threading.Lock()
         with engine_call("start a command"):
             self._response: Any = api.exec_start(exec_id, socket=True)
@@ -33,10 +91,10 @@ class Connection:
             self._socket.settimeout(_POLL_SECONDS)
 
     def send(self, data: bytes, on_progress: Callable[[], None] = lambda: None) -> None:
-        """Data for a command that has ended is dropped."""
+        """Writes to the command's input. Data for a command that has ended is dropped."""
         rest = memoryview(data)
         with self._sending, suppress(OSError):
-            while rest and not self.closed:
+            while rest and not self._closed:
                 with suppress(TimeoutError):
                     rest = rest[self._socket.send(bytes(rest[: 2**16])) :]
                     on_progress()
@@ -55,7 +113,7 @@ class Connection:
                 del buffer[:end]
 
     def close(self) -> None:
-        self.closed = True
+        self._closed = True
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         with suppress(OSError):
@@ -65,60 +123,7 @@ class Connection:
 
     def _receive(self) -> bytes:
         with suppress(OSError):
-            while not self.closed:
+            while not self._closed:
                 with suppress(TimeoutError):
                     return bytes(self._socket.recv(2**18))
         return b""
-
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.2
-
-
-class Execs:
-    def __init__(self, api: APIClient, container: str) -> None:
-        self.api = api
-        self._container = container
-
-    @property
-    def patience(self) -> float:
-        """How long to wait for something that should come at once."""
-        return float(self.api.timeout) / 2
-
-    def create(self, command: list[str], env: Mapping[str, str] | None = None, *, stdin: bool = True) -> str:
-        with engine_call("start a command"):
-            return str(self.api.exec_create(self._container, command, stdin=stdin, environment=dict(env or {}))["Id"])
-
-    def status(self, exec_id: str, wait: float = 0) -> int | None:
-        """None if the command has not ended within `wait` seconds."""
-        give_up, pause = time.monotonic() + wait, _FIRST_PAUSE
-        while True:
-            with engine_call("tell how a command ended"):
-                state = self.api.exec_inspect(exec_id)
-            if not state["Running"] and state["ExitCode"] is not None:
-                return int(state["ExitCode"])
-            if time.monotonic() >= give_up:
-                return None
-            time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
-
-    def status_of(self, script: str) -> int | None:
-        """Runs a short script with no wrapper, and so with no fork. None if it does not end."""
-        exec_id = self.create(["bash", "-c", script], stdin=False)
-        # Podman records the status of a detached command only after minutes, so we attach, but read nothing.
-        with closing(Connection(self.api, exec_id)):
-            return self.status(exec_id, self.patience)
-
-    def inspect(self) -> dict[str, Any]:
-        """The engine's record of the container. Raises InfraError unless it is running."""
-        record = self._record()
-        if (state := record["State"]["Status"]) != "running":
-            raise InfraError(f"the container was stopped (it is {state})")
-        return record
-
-    def is_running(self) -> bool:
-        return bool(self._record()["State"]["Status"] == "running")
-
-    def _record(self) -> dict[str, Any]:
-        with engine_call("inspect a container"), suppress(NotFound):
-            return dict(self.api.inspect_container(self._container))
-        return {"State": {"Status": "gone"}}

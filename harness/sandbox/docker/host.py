@@ -31,7 +31,7 @@ def free_space(folder: str) -> int | None:
 
 
 def oom_kills(container: str, pid: int) -> int | None:
-    """The kernel's count. None if it cannot be read from here."""
+    """How many of the container's processes the kernel killed for memory. None if it cannot be read from here."""
     for group in _cgroups(container, pid):
         for name in ("memory.events", "memory.oom_control"):
             with suppress(OSError):
@@ -41,7 +41,7 @@ def oom_kills(container: str, pid: int) -> int | None:
 
 
 def size_of(folders: list[str]) -> int | None:
-    """The room that they take. None if they cannot be read from here."""
+    """The bytes that the folders take. None if they cannot be read from here."""
     if not folders or not all(os.access(folder, os.R_OK | os.X_OK) for folder in folders):
         return None
     try:
@@ -68,7 +68,8 @@ def size_of_unlinked(container: str, pid: int) -> int:
         disk = Path(f"/proc/{pid}/root").stat().st_dev
         for descriptor in _descriptors(container, pid):
             with suppress(OSError):
-                if (file := descriptor.stat()).st_dev == disk and str(descriptor.readlink()).endswith(" (deleted)"):
+                file = descriptor.stat()
+                if file.st_dev == disk and str(descriptor.readlink()).endswith(" (deleted)"):
                     # FUSE gives no blocks for such a file.
                     sizes[file.st_ino] = max(file.st_size, file.st_blocks * _BLOCK)
     return sum(sizes.values())

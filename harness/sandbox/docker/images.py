@@ -8,11 +8,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from docker.auth import get_config_header, resolve_repository_name
-from docker.errors import NotFound, create_api_error_from_http_exception
-from docker.utils import parse_repository_tag
-from requests import HTTPError
-
 from harness.errors import InfraError
 from harness.files import digest
 from harness.sandbox.backend import ImageInfo, WarmLayer
@@ -21,16 +16,18 @@ from harness.sandbox.docker.builds.layer import BUILT_LABEL
 from harness.sandbox.docker.builds.recipe import build_environment, build_image
 from harness.sandbox.docker.calls import engine_call
 from harness.sandbox.docker.engine import Engine
-from harness.sandbox.settings import BuildSettings, Limits
+from harness.sandbox.settings import BuildSettings
 from harness.tar import File, pack
 from harness.tasks.recipe import Environment
 from harness.tasks.task import Task
 
 WARM_LABEL = "swe-harness.warm"
-_SILENCE_SECONDS = 600
+"""Marks an image that `add_layer` made. Its value is the id of the image below."""
 
 
 class DockerImages:
+    """An engine's `ImageStore`."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine, self._api = engine, engine.api
 
@@ -48,12 +45,12 @@ class DockerImages:
         return host.free_space(root) if root else None
 
     def inspect(self, name: str) -> ImageInfo | None:
-        with engine_call(f"inspect {name}"), suppress(NotFound):
-            found = self._api.inspect_image(name)
-            labels = (found.get("Config") or {}).get("Labels") or {}
-            digests = tuple(found.get("RepoDigests") or ())
-            return ImageInfo(found["Id"], found["Size"], found.get("Architecture"), digests, labels.get(WARM_LABEL))
-        return None
+        found = self._engine.inspect_image(name)
+        if not found:
+            return None
+        labels = (found.get("Config") or {}).get("Labels") or {}
+        digests = tuple(found.get("RepoDigests") or ())
+        return ImageInfo(found["Id"], found["Size"], found.get("Architecture"), digests, labels.get(WARM_LABEL))
 
     def ids(self) -> set[str]:
         with engine_call("list images"):
@@ -68,28 +65,10 @@ class DockerImages:
         return {name: WarmLayer(image["Id"], image["Labels"][WARM_LABEL]) for name, image in labelled.items()}
 
     def pull(self, name: str, check: Callable[[], None]) -> None:
-        api, repository = self._api, parse_repository_tag(name.partition("@")[0])[0]
-        # The SDK's own `pull` waits for ever, and cannot be hung up on.
-        with engine_call(f"pull {name}"):
-            login = get_config_header(api, resolve_repository_name(repository)[0])
-            with api.post(
-                f"{api.base_url}/v{api.api_version}/images/create",
-                params={"fromImage": repository, "tag": parse_repository_tag(name)[1] or "latest"},
-                headers={"X-Registry-Auth": login} if login else {},
-                stream=True,
-                timeout=_SILENCE_SECONDS,
-            ) as reply:
-                if not reply.ok:
-                    create_api_error_from_http_exception(HTTPError(response=reply))
-                for line in reply.iter_lines():
-                    check()
-                    if problem := _problem(line):
-                        raise InfraError(f"the engine could not pull {name}: {problem}")
-        if not self.inspect(name):
-            raise InfraError(f"the pull of {name} ended early")
+        self._engine.pull(name, check)
 
     def remote_digest(self, name: str) -> str | None:
-        if self._engine.name.startswith("Podman"):
+        if self._engine.is_podman:
             return None
         with engine_call(f"look up {name}"):
             return str(self._api.inspect_distribution(name)["Descriptor"]["digest"])
@@ -111,20 +90,24 @@ class DockerImages:
         self._engine.remove_image(name, force=force)
 
     def _labelled(self, label: str) -> dict[str, dict[str, Any]]:
-        """By tag, newest first. A user's image on top of ours inherits the label, so the tag must be ours too."""
+        """Our images with that label, by name, newest first."""
         with engine_call("list images"):
             found = sorted(self._api.images(filters={"label": label}), key=lambda image: -image["Created"])
         images = {}
         for image in found:
             for tag in image.get("RepoTags") or ():
                 name = tag.removeprefix("docker.io/").removeprefix("localhost/")
+                # A user's image on top of ours inherits the label, so the name must be ours too.
                 if name.startswith("swe-harness/"):
                     images[name] = image
         return images
 
 
 def _load(engine: Engine, parent: str, layer: bytes, name: str) -> None:
-    """Some storage drivers commit by comparing every file. Docker loads an archive that lacks the layers it has."""
+    """Adds the layer by loading an image's archive, which for Docker may lack the layers that it has.
+
+    That is quicker than a commit, for which some storage drivers compare every file.
+    """
     with engine_call("load a layer"):
         below = engine.api.inspect_image(parent)
         layers = [*below["RootFS"]["Layers"], f"sha256:{hashlib.sha256(layer).hexdigest()}"]
@@ -138,24 +121,17 @@ def _load(engine: Engine, parent: str, layer: bytes, name: str) -> None:
         }
         files = [f"{index}.tar" for index in range(len(layers))]
         manifest = [{"Config": "config.json", "RepoTags": [name], "Layers": files}]
-        parts = {"config.json": json.dumps(config).encode(), "manifest.json": json.dumps(manifest).encode()}
-        archive = pack({path: File(content) for path, content in (parts | {files[-1]: layer}).items()})
-        list(engine.api.load_image(io.BytesIO(archive)))
+        parts = {
+            "config.json": File(json.dumps(config).encode()),
+            "manifest.json": File(json.dumps(manifest).encode()),
+            files[-1]: File(layer),
+        }
+        list(engine.api.load_image(io.BytesIO(pack(parts))))
 
 
 def _commit(engine: Engine, parent: str, layer: bytes, name: str) -> None:
-    with engine.unlabelled(Limits()) as container, engine_call("commit a layer"):
-        labels = {WARM_LABEL: parent}
-        engine.api.create_container(parent, ["bash"], name=container.id, labels=labels, use_config_proxy=False)
-        engine.api.put_archive(container.id, "/", layer)
+    """Adds the layer the slow way, which every engine knows."""
+    with engine.build_container(parent, ["bash"], labels={WARM_LABEL: parent}) as box, engine_call("commit a layer"):
+        engine.api.put_archive(box.id, "/", layer)
         repository, tag = name.split(":")
-        engine.api.commit(container.id, repository, tag)
-
-
-def _problem(line: bytes) -> str | None:
-    try:
-        event = json.loads(line or b"{}")
-    except ValueError:
-        return "its progress report was cut short"
-    problem = event.get("error") or (event.get("errorDetail") or {}).get("message")
-    return str(problem).strip() if problem else None
+        engine.api.commit(box.id, repository, tag)

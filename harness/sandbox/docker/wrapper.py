@@ -2,6 +2,9 @@
 
 It uses builtins alone, and gets the script on standard input, which has no limit of size and does not show in `ps`.
 Its own standard error is a side channel: the script's is merged into the output, or dropped.
+
+Two checks tell a quiet script from a stalled connection. A *ping* is a little input that we send to the script.
+A *probe* is a second command, which writes to the side channel and looks whether the ping has arrived.
 """
 
 import re
@@ -10,8 +13,8 @@ import secrets
 BASH = ["bash", "-c", """LC_ALL=C IFS= read -rd '' _harness_text && eval "$_harness_text\""""]
 HIGH_STATUS = 128
 """The wrapper exits with no more than this, so a higher status from the engine means that the wrapper was killed."""
-KNOCK, ANSWER = b"\x05", b"\x06"
-"""On the side channel: from `knock`, and from a script that answers a ping on its descriptor 3."""
+PROBED, ANSWER = b"\x05", b"\x06"
+"""On the side channel: from `probe`, and from a script that answers a ping on its descriptor 3."""
 INPUT_WAITS, NO_INPUT_WAITS, GONE = 41, 42, 43
 
 # The trap also runs when no process can be forked, which bash takes for fatal.
@@ -31,28 +34,30 @@ printf '{mark}:%d:' $$ >&2
 # We never end the input, so its end means that some of it may be missing.
 _CHECK_INPUT = "if read -t 0; then read -rn 1 -t 1; [ $? != 1 ] || exit 1; fi"
 # Podman calls a command running until its output is passed on, even if its process has gone or is a zombie.
-_KNOCK = f"""
+_PROBE = f"""
 [ -L /proc/$1/fd/2 ] || exit {GONE}
 exec < /proc/$1/fd/0 > /proc/$1/fd/2 || exit
 read -t 0 && status={INPUT_WAITS} || status={NO_INPUT_WAITS}
-printf '\\{KNOCK[0]:03o}' && exit $status
+printf '\\{PROBED[0]:03o}' && exit $status
 """
 
 
 class Wrapper:
+    """Makes the text that `BASH` reads for one script, with a random mark that no output holds by chance."""
+
     def __init__(self) -> None:
         self.mark = secrets.token_hex(16)
         self.opening = re.compile(rb"%b:(\d{1,9}):" % self.mark.encode())
 
     def for_batch(self, script: str, input_size: int) -> bytes:
-        """The script reads `input_size` bytes, and its output ends with the mark."""
+        """For a script that reads `input_size` bytes. Its output ends with the mark."""
         if not input_size:
             return self._text(script, "2>&1 < /dev/null", channel=1)
         # Counting the bytes gives an end of input without half-closing the connection, which TLS cannot do.
         return self._text(script, f"2>&1 < <(exec head -c {input_size} 2>/dev/null)", 1, _CHECK_INPUT)
 
-    def for_dialogue(self, script: str) -> bytes:
-        """The mark goes on the side channel, so that no output is held back to look for it."""
+    def for_stream(self, script: str) -> bytes:
+        """For a script that we talk to. The mark goes on the side channel, so that no output is held back."""
         return self._text(script, "3>&2 2>/dev/null", channel=2)
 
     def _text(self, script: str, redirections: str, channel: int, check_input: str = "") -> bytes:
@@ -65,9 +70,9 @@ class Wrapper:
             return text.encode(errors="backslashreplace") + b"\0"
 
 
-def knock(pid: int) -> str:
+def probe(pid: int) -> str:
     """A script that writes to a wrapper's side channel, and exits with whether input waits to be read there."""
-    return _KNOCK.replace("$1", str(pid))
+    return _PROBE.replace("$1", str(pid))
 
 
 class EndMark:

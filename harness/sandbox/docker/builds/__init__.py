@@ -1,1 +1,1 @@
-"""Builds images from recipes and Dockerfiles."""
+"""Builds images from recipes and Dockerfiles. `recipe.py` is the way in."""

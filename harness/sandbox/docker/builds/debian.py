@@ -8,8 +8,9 @@ import tempfile
 
 from harness.errors import InfraError
 from harness.files import digest
-from harness.sandbox.docker.builds.layer import BUILT_LABEL, last_lines, on_closing, slow_post
-from harness.sandbox.docker.calls import engine_call
+from harness.sandbox.docker.builds.layer import BUILT_LABEL, last_lines, on_closing
+from harness.sandbox.docker.builds.network import host_proxy_variables
+from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.settings import BuildSettings
 
@@ -49,13 +50,21 @@ def debian_image(engine: Engine, settings: BuildSettings) -> str:
             raise InfraError(f"no Debian to build the base image on: {error}\nand {second}") from second
 
 
+def pull_if_missing(engine: Engine, name: str, platform: str | None = None) -> str:
+    if not engine.image_id(name):
+        _log.info("Pulling %s", name)
+        engine.pull(name, engine.cancellation.raise_if_stopping, platform)
+    return name
+
+
 def _bootstrap(engine: Engine, settings: BuildSettings) -> str:
     if not shutil.which("mmdebstrap"):
         raise InfraError("mmdebstrap, which makes one without a registry, is not installed")
     _log.info("Bootstrapping Debian with mmdebstrap")
+    timeout = settings.timeout_seconds
     # Unlike a kill, `timeout` lets mmdebstrap remove its mounts.
-    command = ["timeout", f"{settings.timeout_seconds:f}", "mmdebstrap", "--format=tar", *_OPTIONS, "-"]
-    variables = os.environ | settings.host_proxy_variables()
+    command = ["timeout", f"{timeout:f}", "mmdebstrap", "--format=tar", *_OPTIONS, "-"]
+    variables = os.environ | host_proxy_variables(settings)
     with tempfile.TemporaryFile() as rootfs:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=rootfs, stderr=subprocess.PIPE, env=variables, cwd="/"
@@ -70,17 +79,7 @@ def _bootstrap(engine: Engine, settings: BuildSettings) -> str:
         rootfs.seek(0)
         query = {"fromSrc": "-", "repo": _BOOTSTRAPPED, "changes": f"LABEL {BUILT_LABEL}=1"}
         with engine_call(f"save {_BOOTSTRAPPED}"):
-            reply = slow_post(engine, "images/create", settings, params=query, data=rootfs)
+            reply = request(engine.api, "POST", "images/create", params=query, data=rootfs, timeout=timeout)
     if not engine.image_id(_BOOTSTRAPPED):
         raise InfraError(f"the engine could not save {_BOOTSTRAPPED}: {reply.text.strip()}")
     return _BOOTSTRAPPED
-
-
-def pull_if_missing(engine: Engine, name: str, platform: str | None = None) -> str:
-    if not engine.image_id(name):
-        _log.info(f"Pulling {name}")
-        with engine_call(f"pull {name}"):
-            for event in engine.api.pull(name, stream=True, decode=True, platform=platform):
-                if "error" in event:
-                    raise InfraError(f"the engine could not pull {name}: {event['error']}")
-    return name

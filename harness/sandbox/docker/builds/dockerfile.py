@@ -7,7 +7,6 @@ import shlex
 import tempfile
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -16,30 +15,24 @@ from certifi import where as public_bundle
 from docker.utils import create_archive, exclude_paths
 from docker.utils.json_stream import json_stream
 
-from harness.errors import InfraError, InputError
+from harness.errors import InputError
 from harness.files import digest, read_text
 from harness.redaction import hide_vendor_keys_in
 from harness.sandbox.docker.builds.debian import pull_if_missing
-from harness.sandbox.docker.builds.instructions import instructions, parsed, with_prefix
-from harness.sandbox.docker.builds.layer import BUILT_LABEL, last_lines, name_image, slow_post
-from harness.sandbox.docker.builds.network import (
-    loopback_hint,
-    network_query,
+from harness.sandbox.docker.builds.instructions import (
+    instructions,
     parent_images,
-    proxy_variables,
+    parse,
     step_on_host_network,
+    with_prefix,
 )
-from harness.sandbox.docker.builds.secrets import (
-    SEARCHED,
-    Secrets,
-    may_keep_password,
-    remove_if_holding,
-    secrets_in_play,
-)
-from harness.sandbox.docker.calls import engine_call
+from harness.sandbox.docker.builds.layer import BUILT_LABEL, last_lines
+from harness.sandbox.docker.builds.network import loopback_hint, network_query, proxy_variables, trust_variables
+from harness.sandbox.docker.builds.secrets import SEARCHED, SecretSearch, marked_if_searched
+from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.protocol import BuildFailed
-from harness.sandbox.settings import BuildSettings, trust_variables
+from harness.sandbox.settings import BuildSettings
 
 _COPIES = re.compile(r"^[ \t]*(COPY|ADD)\s", re.IGNORECASE | re.MULTILINE)
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
@@ -55,26 +48,24 @@ _LONGEST_SCRIPT = 2**20
 
 def dockerfile_image_name(dockerfile: Path) -> str:
     text = _read(dockerfile)
-    files = _context(dockerfile, text)
+    files = _context_files(dockerfile, text)
     name = f"swe-harness/task:{digest(text, [_fingerprint(dockerfile.parent, file) for file in files])[:20]}"
-    if any(map(may_keep_password, chain([text], _texts(dockerfile.parent, files)))):
-        return name + SEARCHED
-    return name
+    return marked_if_searched(name, chain([text], _small_texts(dockerfile.parent, files)))
 
 
 def build_dockerfile(engine: Engine, dockerfile: Path, name: str, settings: BuildSettings) -> None:
-    text = _read(dockerfile)
-    files = _context(dockerfile, text)
-    plain, arguments = _prepared(text, settings, fresh=name.endswith(SEARCHED))
+    root, text = dockerfile.parent, _read(dockerfile)
+    files = _context_files(dockerfile, text)
+    rewritten, arguments = _rewrite(text, settings, fresh=name.endswith(SEARCHED))
     # A checkout's own settings hold the URL that it was cloned from.
-    recipe = [text, *_texts(dockerfile.parent, [file for file in files if f"/{file}".endswith("/.git/config")])]
-    for hidden in _texts(dockerfile.parent, [file for file in files if _SETTINGS_FILE.search(file)]):
+    recipe = [text, *_small_texts(root, [file for file in files if f"/{file}".endswith("/.git/config")])]
+    for hidden in _small_texts(root, [file for file in files if _SETTINGS_FILE.search(file)]):
         hide_vendor_keys_in(hidden)
     with engine_call(f"build {dockerfile}"), tempfile.TemporaryFile() as context:
-        create_archive(str(dockerfile.parent), files, context, extra_files=[(_OWN_DOCKERFILE, plain)])
-        secrets = secrets_in_play(settings, recipe, context)
+        create_archive(str(root), files, context, extra_files=[(_OWN_DOCKERFILE, rewritten)])
+        search = SecretSearch(engine, settings, recipe, context)
         if settings.network != "host":
-            _refuse_host_network(engine, dockerfile, plain)
+            _refuse_host_network(engine, dockerfile, rewritten)
         context.seek(0)
         log: deque[str] = deque(maxlen=200)
         steps: list[str] = []
@@ -84,15 +75,16 @@ def build_dockerfile(engine: Engine, dockerfile: Path, name: str, settings: Buil
                 steps += _STEP_IMAGE.findall(log[-1])
                 if "error" in event or engine.cancellation.closed.is_set():
                     break
-            if not (built := _BUILT.search("".join(log))) or engine.cancellation.closed.is_set():
+            built = _BUILT.search("".join(log))
+            if not built or engine.cancellation.closed.is_set():
                 said = last_lines("".join(log))
                 raise BuildFailed(f"building {dockerfile} failed:\n{said}{loopback_hint(settings, [text, said])}")
-            name_image(engine, built[1], name, secrets, settings)
+            search.name_if_clean(built[1], name)
         finally:
-            _remove_leftovers(engine, steps, secrets, settings)
+            search.clean_leftovers(steps)
 
 
-def _prepared(text: str, settings: BuildSettings, *, fresh: bool) -> tuple[str, dict[str, str]]:
+def _rewrite(text: str, settings: BuildSettings, *, fresh: bool) -> tuple[str, dict[str, str]]:
     """The Dockerfile to build, and its arguments. A `fresh` one shares no cached step with the file as it was given."""
     arguments = proxy_variables(settings)
     # ENV, LABEL and the history keep an argument that the file names, so then only its commands get the proxy.
@@ -100,7 +92,7 @@ def _prepared(text: str, settings: BuildSettings, *, fresh: bool) -> tuple[str, 
     carried = _trust_script(settings) + _exports({name: arguments.pop(name) for name in named})
     steps = []
     for step in instructions(text):
-        keyword = parsed(step)[0]
+        keyword = parse(step)[0]
         if carried:
             if keyword != "RUN":
                 step = re.sub(rf"\b{_CARRIER}\b", _CARRIER.lower(), step)
@@ -114,21 +106,24 @@ def _prepared(text: str, settings: BuildSettings, *, fresh: bool) -> tuple[str, 
 
 
 def _refuse_host_network(engine: Engine, dockerfile: Path, text: str) -> None:
-    step = step_on_host_network(text)
-    for parent, platform in () if step else parent_images(text):
+    for source in chain([text], _inherited_steps(engine, text)):
+        if step := step_on_host_network(source):
+            raise BuildFailed(
+                f"{dockerfile}: `{last_lines(step)}` can use this machine's own network. "
+                "Download in a plain RUN or, if you trust the set, give --build-network host"
+            )
+
+
+def _inherited_steps(engine: Engine, text: str) -> Iterator[str]:
+    """The ONBUILD instructions of the file's parents, which run as its own do."""
+    for parent, platform in parent_images(text):
         with engine_call(f"inspect {parent}"):
             config = engine.api.inspect_image(pull_if_missing(engine, parent, platform)).get("Config") or {}
-        # A parent's ONBUILD instructions run as the file's own do.
-        step = step or next(filter(None, map(step_on_host_network, config.get("OnBuild") or ())), None)
-    if step:
-        raise BuildFailed(
-            f"{dockerfile}: `{last_lines(step)}` can use this machine's own network. "
-            "Download in a plain RUN or, if you trust the set, give --build-network host"
-        )
+        yield from config.get("OnBuild") or ()
 
 
 def _build(engine: Engine, context: IO[bytes], arguments: dict[str, str], settings: BuildSettings) -> Iterator[Any]:
-    """The SDK's own `build` cannot ask Podman for a network."""
+    """The events of a build. The SDK's own `build` cannot ask Podman for a network."""
     query = {
         "dockerfile": _OWN_DOCKERFILE,
         "labels": json.dumps({BUILT_LABEL: "1"}),
@@ -141,18 +136,9 @@ def _build(engine: Engine, context: IO[bytes], arguments: dict[str, str], settin
     }
     headers = {"Content-Type": "application/tar"}
     engine.api._set_auth_headers(headers)  # type: ignore[attr-defined]
-    with slow_post(engine, "build", settings, params=query, data=context, headers=headers, stream=True) as reply:
+    options = {"params": query, "data": context, "headers": headers, "stream": True}
+    with request(engine.api, "POST", "build", timeout=settings.timeout_seconds, **options) as reply:
         yield from json_stream(reply.iter_lines())
-
-
-def _remove_leftovers(engine: Engine, steps: list[str], secrets: Secrets, settings: BuildSettings) -> None:
-    """A failed build, and each earlier stage of any, leaves an image with no name in the builder's cache."""
-    if not secrets:
-        return
-    with suppress(InfraError), engine_call("list images"):
-        for image in engine.api.images(quiet=True, filters={"dangling": True}):
-            if image.removeprefix("sha256:").startswith(tuple(steps)):
-                remove_if_holding(engine, image, secrets, settings)
 
 
 def _trust_script(settings: BuildSettings) -> str:
@@ -174,8 +160,8 @@ def _exports(variables: dict[str, str]) -> str:
     return "".join(f"export {name}={shlex.quote(value)}; " for name, value in variables.items())
 
 
-def _texts(root: Path, files: list[str]) -> Iterator[str]:
-    """Of those that are small enough to be a script or to hold settings."""
+def _small_texts(root: Path, files: list[str]) -> Iterator[str]:
+    """The texts of those files that are small enough to be a script or to hold settings."""
     for path in (root / name for name in files):
         if path.is_file() and not path.is_symlink() and path.stat().st_size < _LONGEST_SCRIPT:
             yield path.read_text("utf-8", "replace")
@@ -185,7 +171,7 @@ def _read(dockerfile: Path) -> str:
     return read_text(dockerfile, max_bytes=2**22).replace("\r\n", "\n")
 
 
-def _context(dockerfile: Path, text: str) -> list[str]:
+def _context_files(dockerfile: Path, text: str) -> list[str]:
     if not _COPIES.search(text):
         return []
     ignore = dockerfile.with_name(".dockerignore")

@@ -1,4 +1,4 @@
-"""One mirror of each repository on the host. Only commits leave it, so no credential enters an image."""
+"""Exports a task's git history from a mirror on the host. Only commits leave it, and so no credential."""
 
 import re
 from contextlib import suppress
@@ -29,7 +29,7 @@ def export_history(source: str, revision: str, folder: Path) -> None:
 
 
 def _resolve(mirror: Repo, revision: str) -> str | None:
-    """A branch is no answer: it moves, and the image's name would not."""
+    """The commit that a hash or a tag names. A branch is no answer: it moves, and the image's name would not."""
     name = revision if re.fullmatch(r"[0-9a-fA-F]{7,40}", revision) else f"refs/tags/{revision}"
     with suppress(GitCommandError):
         commit = str(mirror.git.rev_parse("--verify", "--quiet", f"{name}^{{commit}}"))

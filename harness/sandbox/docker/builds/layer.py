@@ -12,26 +12,17 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from string import Template
-from typing import Any
-
-from docker.errors import create_api_error_from_http_exception
-from requests import HTTPError, Response
 
 from harness.files import bundled, digest, printable
 from harness.redaction import redact, without_password
-from harness.sandbox.docker.builds.network import loopback_hint, proxy_variables
-from harness.sandbox.docker.builds.secrets import (
-    SEARCHED,
-    Secrets,
-    may_keep_password,
-    remove_if_holding,
-    secrets_in_play,
-)
-from harness.sandbox.docker.calls import engine_call
+from harness.sandbox.cancellation import in_background
+from harness.sandbox.docker.builds.network import DOWNLOAD_VARIABLE, loopback_hint, proxy_variables, trust_variables
+from harness.sandbox.docker.builds.secrets import SecretSearch, marked_if_searched
+from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.container import Container
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.protocol import BuildFailed
-from harness.sandbox.settings import DOWNLOAD_VARIABLE, BuildSettings, Limits, trust_variables
+from harness.sandbox.settings import BuildSettings
 
 BUILT_LABEL = "swe-harness.built"
 _QUIET = {
@@ -42,13 +33,10 @@ _QUIET = {
 }
 
 
-@cache
-def _context(kind: str) -> dict[str, str]:
-    return {path.name: path.read_text() for path in (bundled("dockerfiles") / kind).iterdir() if path.is_file()}
-
-
 @dataclass(frozen=True)
 class Layer:
+    """All that goes into one image on top of its parent. Its name is a hash of that."""
+
     kind: str
     """A folder in dockerfiles/."""
     parent: "Layer | None" = None
@@ -60,14 +48,12 @@ class Layer:
 
     @cached_property
     def name(self) -> str:
-        inputs = (_context(self.kind), self.files, self.variables, self.workdir, self.revision)
+        inputs = (_bundled_files(self.kind), self.files, self.variables, self.workdir, self.revision)
         name = f"swe-harness/{self.kind}:{digest(self.parent and self.parent.name, *inputs)[:20]}"
-        if any(map(may_keep_password, [*self.files.values(), *self.variables.values()])):
-            return name + SEARCHED
-        return name
+        return marked_if_searched(name, [*self.files.values(), *self.variables.values()])
 
     def instructions(self, keyword: str) -> list[str]:
-        lines = _context(self.kind)["Dockerfile"].splitlines()
+        lines = _bundled_files(self.kind)["Dockerfile"].splitlines()
         return [line.removeprefix(f"{keyword} ") for line in lines if line.startswith(f"{keyword} ")]
 
     def all_variables(self) -> dict[str, str]:
@@ -76,7 +62,7 @@ class Layer:
         return known | {name: Template(value).safe_substitute(known) for name, value in self.variables.items()}
 
     def kept_variables(self) -> dict[str, str]:
-        """Those of the image. The password of an index or a proxy serves only the build."""
+        """The variables that stay in the image. The password of an index or a proxy serves only the build."""
         return {
             name: without_password(value) if DOWNLOAD_VARIABLE.search(name) else value
             for name, value in self.all_variables().items()
@@ -90,12 +76,13 @@ def build_layer(
     settings: BuildSettings,
     add_inputs: Callable[[Path], None] = lambda _: None,
 ) -> None:
+    """Builds `layer` on the image `parent`. `add_inputs` may write further files into the folder of its inputs."""
     kept = layer.kept_variables()
     withheld = {name: value for name, value in layer.all_variables().items() if value != kept[name]}
     variables = _QUIET | withheld | proxy_variables(settings)
     recipe = [*layer.files.values(), *layer.all_variables().values()]
-    secrets = secrets_in_play(settings, recipe)
-    inputs = {**_context(layer.kind), **layer.files}
+    search = SecretSearch(engine, settings, recipe)
+    inputs = {**_bundled_files(layer.kind), **layer.files}
     if certificates := settings.certificates():
         inputs |= {"ca.crt": certificates, "apt.conf": 'Acquire::https::CaInfo "/inputs/ca.crt";\n'}
         variables |= trust_variables("/inputs/ca.crt") | {"APT_CONFIG": "/inputs/apt.conf"}
@@ -122,22 +109,10 @@ def build_layer(
                 hint = loopback_hint(settings, [*recipe, *inherited, log])
                 raise BuildFailed(f"building {layer.name} {how}:\n{log}{hint}")
             with engine_call(f"save {layer.name}"):
-                query = {"container": container.id, "pause": "false"}
-                image = slow_post(engine, "commit", settings, params=query, json={"Cmd": ["bash"]}).json()["Id"]
-    name_image(engine, image, layer.name, secrets, settings)
-
-
-def name_image(engine: Engine, image: str, name: str, secrets: Secrets, settings: BuildSettings) -> None:
-    """Other runs use an image as soon as it has its name, so it is searched first."""
-    if found := remove_if_holding(engine, image, secrets, settings):
-        raise BuildFailed(
-            f"building {name} left {found}, where an agent could read it, so the image was removed. "
-            "Have the recipe keep no copy: pip, apt, git and curl read a proxy from their environment, "
-            "and a file that a later RUN deletes stays in its layer"
-        )
-    repository, tag = name.split(":")
-    with engine_call(f"name {name}"):
-        engine.api.tag(image, repository, tag)
+                # The SDK's own `commit` gives up after the connection's short timeout.
+                commit = {"params": {"container": container.id, "pause": "false"}, "json": {"Cmd": ["bash"]}}
+                image = request(engine.api, "POST", "commit", timeout=settings.timeout_seconds, **commit).json()["Id"]
+    search.name_if_clean(image, layer.name)
 
 
 def last_lines(log: str) -> str:
@@ -156,7 +131,7 @@ def on_closing(engine: Engine, stop: Callable[[], None]) -> Iterator[None]:
                 stop()
                 return
 
-    threading.Thread(target=watch, daemon=True).start()
+    in_background(watch)
     try:
         yield
     finally:
@@ -165,18 +140,14 @@ def on_closing(engine: Engine, stop: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def _container(engine: Engine, layer: Layer, parent: str, settings: BuildSettings) -> Iterator[Container]:
-    with engine.unlabelled(Limits(output_mb=1)) as container:
-        with engine_call("create a build container"):
-            engine.api.create_container(
-                parent,
-                name=container.id,
-                command=["bash", "-c", f"trap exit TERM; sleep {2 * settings.timeout_seconds + 600} & wait"],
-                environment=layer.kept_variables(),
-                working_dir=layer.workdir,
-                labels={BUILT_LABEL: "1"},
-                host_config=engine.api.create_host_config(auto_remove=True, network_mode=settings.network),
-                use_config_proxy=False,
-            )
+    with engine.build_container(
+        parent,
+        ["bash", "-c", f"trap exit TERM; sleep {2 * settings.timeout_seconds + 600} & wait"],
+        environment=layer.kept_variables(),
+        working_dir=layer.workdir,
+        labels={BUILT_LABEL: "1"},
+        host_config=engine.api.create_host_config(auto_remove=True, network_mode=settings.network),
+    ) as container:
         with engine_call("start a build container"):
             engine.api.start(container.id)
         # However this process ends, its connection closes, and the container then stops itself.
@@ -184,10 +155,6 @@ def _container(engine: Engine, layer: Layer, parent: str, settings: BuildSetting
             yield container
 
 
-def slow_post(engine: Engine, endpoint: str, settings: BuildSettings, **request: Any) -> Response:
-    """The SDK's own commit and import give up after the connection's short timeout."""
-    url = f"{engine.api.base_url}/v{engine.api.api_version}/{endpoint}"
-    reply = engine.api.post(url, timeout=settings.timeout_seconds, **request)
-    if not reply.ok:
-        create_api_error_from_http_exception(HTTPError(response=reply))
-    return reply
+@cache
+def _bundled_files(kind: str) -> dict[str, str]:
+    return {path.name: path.read_text() for path in (bundled("dockerfiles") / kind).iterdir() if path.is_file()}

@@ -5,9 +5,9 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from filelock import FileLock, Timeout
 
@@ -24,21 +24,21 @@ from harness.tasks.task import Task
 
 _log = logging.getLogger(__name__)
 
-
 _ATTEMPTS = 2
-_failures: WeakKeyDictionary[Engine, dict[str, list[str]]] = WeakKeyDictionary()
 
 
 def built_image_name(task: Task) -> str:
-    """A hash of all that goes into the image. Builds and fetches nothing."""
+    """The name of the task's image: a hash of all that goes into it. Builds and fetches nothing."""
     recipe = _recipe(task)
     if recipe.dockerfile:
         return dockerfile_image_name(recipe.dockerfile)
-    return (_task_layer(task, recipe) if recipe.source else _environment_layer(recipe.environment)).name
+    if recipe.source:
+        return _task_layer(task, recipe).name
+    return _environment_layer(recipe.environment).name
 
 
 def build_image(engine: Engine, task: Task, settings: BuildSettings) -> str:
-    """The name of the task's image, built if it is missing. Threads and processes wait for one another's layers."""
+    """The name of the task's image, built if it is missing."""
     recipe, name = _recipe(task), built_image_name(task)
     if not (recipe.dockerfile or recipe.source):
         return build_environment(engine, recipe.environment, settings)
@@ -56,7 +56,7 @@ def build_image(engine: Engine, task: Task, settings: BuildSettings) -> str:
         history = partial(export_history, recipe.source, task.base_commit)
         build_layer(engine, _task_layer(task, recipe), parent, settings, history)
 
-    return _once(engine, name, build)
+    return _build_once(engine, name, build)
 
 
 def build_environment(engine: Engine, environment: Environment, settings: BuildSettings) -> str:
@@ -69,11 +69,11 @@ def build_environment(engine: Engine, environment: Environment, settings: BuildS
         build_layer(engine, base, parent, settings)
 
     def build() -> None:
-        parent = _once(engine, base.name, build_base)
+        parent = _build_once(engine, base.name, build_base)
         _log.info("Building the environment" + (f" (Python {environment.python})" if environment.python else ""))
         build_layer(engine, layer, parent, settings)
 
-    return _once(engine, layer.name, build)
+    return _build_once(engine, layer.name, build)
 
 
 def _recipe(task: Task) -> Recipe:
@@ -109,32 +109,26 @@ def _lines(lines: Iterable[str]) -> str:
 
 
 def _script(commands: Iterable[str]) -> str:
-    """`set -e` alone lets a failure on the left of `&&` pass."""
+    """A script that stops at the first failed command. `set -e` alone lets a failure on the left of `&&` pass."""
     return _lines(f"{command}\n(exit $?)" for command in commands)
 
 
-def _once(engine: Engine, name: str, build: Callable[[], None]) -> str:
+def _build_once(engine: Engine, name: str, build: Callable[[], None]) -> str:
+    """Builds the image if it is missing, under a lock that threads and processes share. Gives its name."""
     if engine.image_id(name):
         return name
     # Not in the cache folder: runs with caches of their own still share the engine.
     lock = FileLock(Path(tempfile.gettempdir(), f"swe-harness-{os.getuid()}", f"{digest(name)[:20]}.lock"))
     while not engine.cancellation.closed.is_set():
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            continue
-        try:
+        with suppress(Timeout), lock.acquire(timeout=1):
             if not engine.image_id(name):
-                _attempt(engine, name, build)
+                _attempt(build, engine.build_failures[name])
             return name
-        finally:
-            lock.release()
     raise InfraError("the run is stopping")
 
 
-def _attempt(engine: Engine, name: str, build: Callable[[], None]) -> None:
-    """A download may fail once. A broken environment is not built again for each of its tasks."""
-    failures = _failures.setdefault(engine, {}).setdefault(name, [])
+def _attempt(build: Callable[[], None], failures: list[str]) -> None:
+    """Builds, unless that has failed too often: a download may fail once, but a broken recipe does for every task."""
     if len(failures) >= _ATTEMPTS:
         raise BuildFailed(failures[-1])
     try:
