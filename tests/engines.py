@@ -1,4 +1,4 @@
-"""For tests that run on Docker and on Podman."""
+"""For tests that run on more than one back end."""
 
 import time
 from contextlib import ExitStack, contextmanager
@@ -9,11 +9,12 @@ from harness.errors import InfraError
 from harness.sandbox.registry import connect
 
 KINDS = ["docker", "podman"]
+"""The back ends that speak the Docker API."""
 
 
 @contextmanager
 def connected(kind, **variables):
-    """That engine, connected to with those variables set. Skips where there is none."""
+    """That back end, connected to with those variables set. Skips where there is none."""
     with ExitStack() as stack:
         with pytest.MonkeyPatch.context() as patch:
             for name, value in {"HARNESS_ENGINE": kind, **variables}.items():

@@ -63,7 +63,7 @@ def test_the_users_own_images_are_never_evicted(world):
     assert [world.has(task) for task in (own, renamed, first, second)] == [True, True, False, True]
 
 
-def test_what_an_earlier_run_brought_counts_and_goes_first(world):
+def test_what_an_earlier_run_pulled_counts_and_goes_first(world):
     old, kept, new = (world.task(SIZE) for _ in range(3))
     for task in (kept, old):
         trial(world.supply(), task)

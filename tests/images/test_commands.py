@@ -52,29 +52,29 @@ def test_a_lock_that_fails_loses_nothing(world):
 
 
 def test_prune_of_a_set_spares_the_users_images_and_those_in_use(world):
-    brought, used, own, other = (world.task() for _ in range(4))
+    pulled, used, own, other = (world.task() for _ in range(4))
     world.pull_by_hand(own)
     supply = world.supply()
-    supply.expect([brought, used, other])
-    supply.settle()
+    supply.expect([pulled, used, other])
+    supply.fetch_expected()
     world.container(used.image)
     warm = world.derive(own.image, f"{WARM_LABEL}={world.ids[own.instance_id]}")
-    done = world.run("prune", "--set", world.set_file(brought, used, own))
+    done = world.run("prune", "--set", world.set_file(pulled, used, own))
     assert done.stdout.endswith("Images removed: 2. Kept: 1\n"), done.stdout + done.stderr
-    assert [world.has(task) for task in (brought, used, own, other)] == [False, True, True, True]
+    assert [world.has(task) for task in (pulled, used, own, other)] == [False, True, True, True]
     assert not world.engine.image_id(warm)
 
 
 @pytest.mark.parametrize("world", ["podman"], indirect=True)
 def test_prune_removes_all_that_was_pulled_built_or_warmed(world):
-    brought, own = world.task(), world.task()
+    pulled, own = world.task(), world.task()
     world.pull_by_hand(own)
-    with world.supply().use(brought) as image:
+    with world.supply().use(pulled) as image:
         warm = world.derive(image, f"{WARM_LABEL}={image}")
     base = world.derive(own.image, f"{BUILT_LABEL}=1", repository="swe-harness/base")
     built = world.derive(base, f"{BUILT_LABEL}=1", repository="swe-harness/task")
     inherited = world.derive(own.image, f"{BUILT_LABEL}=1", repository="mine/on-top")
-    ours, theirs = [brought.image, warm, base, built], [own.image, inherited]
+    ours, theirs = [pulled.image, warm, base, built], [own.image, inherited]
     assert world.run("prune", "--dry-run").stdout.endswith("Images to remove: 4\n")
     assert all(map(world.engine.image_id, ours))
     assert world.run("prune").stdout.endswith("Images removed: 4\n")

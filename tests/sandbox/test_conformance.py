@@ -1,31 +1,41 @@
-"""What every engine must do."""
+"""What every back end must do, seen through the Backend, ImageStore and Sandbox protocols alone."""
 
 import hashlib
-import json
 import random
 import select
 import socket
-import subprocess
-import sys
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
-from docker import APIClient
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from harness.errors import InfraError
-from harness.sandbox.docker import host
-from harness.sandbox.docker.engine import Engine
 from harness.sandbox.protocol import DiskLimitPassed, ExecResult
+from harness.sandbox.registry import BACKENDS
 from harness.sandbox.retries import Retries
 from harness.sandbox.settings import Limits
-from tests.engine_proxy import EngineProxy
+from harness.tar import File, pack
 from tests.engines import connected, eventually
-from tests.fault_proxy import Fault, FaultProxy
+from tests.registry import refusing_address
 
+pytestmark = pytest.mark.parametrize("on", BACKENDS, indirect=True)
 NOISE = random.Random(0).randbytes(700_000)
+
+
+def is_gone(box):
+    try:
+        box.exec("true", timeout=30)
+    except InfraError:
+        return True
+    return False
+
+
+def skip_unless(holds, what):
+    if not holds:
+        pytest.skip(f"the back end does not claim {what}")
 
 
 def test_exec_gives_the_status_and_both_outputs_in_order(box):
@@ -93,6 +103,7 @@ def test_long_output_keeps_its_start_and_its_end(box):
 
 
 def test_a_memory_hog_is_killed_and_told_from_other_kills(on):
+    skip_unless("memory" not in on.backend.capabilities.unenforced, "a limit on memory")
     with on.start(memory_mb=64) as box:
         assert box.exec("kill -9 $$", timeout=30).exit_code == 137
         assert not box.ran_out_of_memory()
@@ -101,6 +112,7 @@ def test_a_memory_hog_is_killed_and_told_from_other_kills(on):
 
 
 def test_processes_are_limited(on):
+    skip_unless("processes" not in on.backend.capabilities.unenforced, "a limit on processes")
     count = """
 import subprocess
 started = []
@@ -111,190 +123,60 @@ print(len(started))
 """
     with on.start(processes=32) as box:
         assert 10 < int(box.exec("python3", timeout=100, stdin=count.encode()).text) < 32
-    eventually(lambda: not on.exists(box.id))
+    assert is_gone(box)
 
 
 def test_there_is_no_network_unless_it_is_asked_for(on, box, monkeypatch):
     monkeypatch.setenv("HARNESS_NETWORK_MODE", "host")
     with socket.create_server(("127.0.0.1", 0)) as server, on.start() as closed, on.start(network=True) as opened:
-        knock = f": > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"
-        assert opened.exec(knock, timeout=30).ok
-        assert "Connection refused" in closed.exec(knock, timeout=30).text
+        connect = f": > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"
+        assert opened.exec(connect, timeout=30).ok
+        assert "Connection refused" in closed.exec(connect, timeout=30).text
     assert box.exec("ls /sys/class/net; getent hosts $HOSTNAME | cut -c 1-9", timeout=30).text == "lo\n127.0.0.1\n"
 
 
 def test_the_hosts_variables_and_files_are_out_of_reach(on, tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"proxies": {"default": {"httpsProxy": "host-secret"}}}))
-    secrets = {"API_KEY": "host-secret", "ftp_proxy": "host-secret", "DOCKER_CONFIG": tmp_path}
-    with connected(on.kind, **secrets) as engine, engine.start(on.image, Limits(), lifetime=60) as box:
+    (tmp_path / "secret").write_text("host-secret")
+    with (
+        connected(on.kind, API_KEY="host-secret", ftp_proxy="host-secret") as backend,
+        backend.start(on.image, Limits(), lifetime=60) as box,
+    ):
         seen = box.exec("env; cat /proc/[0-9]*/environ", timeout=30).text
         assert "PATH=" in seen and "host-secret" not in seen
-        assert box.get(str(tmp_path / "config.json")) is None
-        assert engine.api.inspect_container(box.id)["Mounts"] == []
-
-
-def test_capabilities_are_dropped(box):
-    status = box.exec("cat /proc/self/status", timeout=30).text
-    assert "CapEff:\t00000000000000fb" in status and "CapBnd:\t00000000000000fb" in status
-    assert "NoNewPrivs:\t1" in status
-    assert box.exec("touch /owned && chown 5:5 /owned", timeout=30).ok
-
-
-def test_a_container_killed_from_outside_is_our_fault(on):
-    with on.start() as box, ThreadPoolExecutor() as pool:
-        running = pool.submit(box.exec, "touch /begun; sleep 200", timeout=200)
-        eventually(lambda: box.get("/begun") is not None)
-        on.engine.api.kill(box.id)
-        with pytest.raises(InfraError):
-            running.result()
-        with pytest.raises(InfraError):
-            box.exec("true", timeout=30)
+        assert box.get(str(tmp_path / "secret")) is None
 
 
 def test_a_missing_image_is_not_pulled(on):
     with socket.create_server(("127.0.0.1", 0)) as registry:
-        with pytest.raises(InfraError, match="create a container"):
-            on.engine.start(f"127.0.0.1:{registry.getsockname()[1]}/missing:1", Limits(), lifetime=5)
+        with pytest.raises(InfraError):
+            on.backend.start(f"127.0.0.1:{registry.getsockname()[1]}/missing:1", Limits(), lifetime=5)
         assert not select.select([registry], [], [], 0)[0]
 
 
-@contextmanager
-def another_run(on, lifetime):
-    script = f"""
-import sys
-from harness.sandbox.registry import connect
-from harness.sandbox.limits import Limits
-with connect() as engine:
-    print(engine.start({on.image!r}, Limits(), lifetime={lifetime}).id, flush=True)
-    sys.stdin.read()
-"""
-    command = ["env", f"HARNESS_ENGINE={on.kind}", sys.executable, "-c", script]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
-        container_id = run.stdout.readline().strip()
-        assert container_id
-        yield run, container_id
-
-
-def test_a_container_expires_when_its_run_is_killed(on):
-    with another_run(on, lifetime=1) as (run, container_id):
-        run.kill()
-    eventually(lambda: not on.exists(container_id))
-
-
-def test_a_sweep_spares_a_run_until_it_dies(on, box):
-    with another_run(on, lifetime=200) as (run, container_id):
-        on.engine.sweep()
-        assert on.exists(container_id)
-        run.kill()
-    on.engine.sweep()
-    eventually(lambda: not on.exists(container_id))
-    assert on.exists(box.id)
-
-
-@contextmanager
-def proxied(on):
-    with EngineProxy(on.engine) as proxy, closing(Engine(APIClient(proxy.address))) as engine:
-        try:
-            yield proxy, engine, engine.start(on.image, Limits(), lifetime=100)
-        finally:
-            engine.api.timeout = 60
-            proxy.resume()
-
-
-def test_closing_the_engine_ends_commands_and_removes_only_its_own_containers(on, box):
-    with proxied(on) as (_, engine, mine), ThreadPoolExecutor() as pool:
-        running = pool.submit(mine.exec, "touch /begun; sleep 200", timeout=200)
-        eventually(lambda: mine.get("/begun") is not None)
-        engine.close()
-        with pytest.raises(InfraError):
-            running.result()
-        with pytest.raises(InfraError, match="stopping"):
-            engine.start(on.image, Limits(), lifetime=5)
-    eventually(lambda: not on.exists(mine.id))
-    assert on.exists(box.id)
-
-
 def test_a_cancel_ends_one_threads_work_and_no_other(on, box):
-    stop, retries, mine = threading.Event(), Retries(on.engine), []
+    stop, retries, mine = threading.Event(), Retries(on.backend), []
 
     def work():
         mine.append(on.start())
         return mine[0].exec("touch /begun; sleep 200", timeout=200)
 
     def trial(job):
-        with on.engine.cancellation.scope(stop):
-            assert on.engine.cancellation.stopping is stop
+        with on.backend.cancellation.scope(stop):
+            assert on.backend.cancellation.stopping is stop
             return job()
 
     with ThreadPoolExecutor() as pool:
         running = pool.submit(trial, lambda: retries.call(work))
         eventually(lambda: mine and mine[0].get("/begun") is not None)
-        on.engine.cancellation.cancel(stop)
+        on.backend.cancellation.cancel(stop)
         with pytest.raises(InfraError):
             running.result()
     for job in (on.start, lambda: retries.call(work)):
         with pytest.raises(InfraError, match="cancelled"):
             trial(job)
-    eventually(lambda: not on.exists(mine[0].id))
-    assert len(mine) == 1 and on.engine.cancellation.stopping is on.engine.cancellation.closed
+    eventually(lambda: is_gone(mine[0]))
+    assert len(mine) == 1 and on.backend.cancellation.stopping is on.backend.cancellation.closed
     assert retries.call(lambda: box.exec("true", timeout=30)).ok
-
-
-def test_closing_the_engine_stops_every_block(on):
-    engine, before, after = Engine(on.engine.api), threading.Event(), threading.Event()
-    with engine.cancellation.scope(before):
-        engine.close()
-    with engine.cancellation.scope(after):
-        assert before.is_set() and after.is_set()
-
-
-@pytest.mark.parametrize("fault", ["hang", "cut"])
-def test_an_engine_that_stops_answering_is_our_fault_and_not_a_timeout(on, fault):
-    with proxied(on) as (proxy, engine, box):
-
-        def break_it():
-            eventually(lambda: box.get("/begun") is not None)
-            engine.api.timeout = 1
-            getattr(proxy, fault)()
-
-        threading.Thread(target=break_it, daemon=True).start()
-        with pytest.raises(InfraError, match="did not answer"):
-            box.exec("touch /begun; sleep 200", timeout=200)
-    eventually(lambda: not on.exists(box.id))
-
-
-@pytest.mark.parametrize(
-    ("kind", "side", "place", "script"),
-    [
-        ("cut", "output", rb"one\n", "echo one; echo two"),
-        ("cut", "output", rb"two\n", "echo two; exit 137"),
-        ("stall", "output", rb"two\n", "echo two"),
-        ("stall", "output", rb"one\n", "echo one; head -c 300000 /dev/zero"),
-        ("stall", "output", rb"one\n", "echo one; yes"),
-        ("stall", "input", 10, "wc -c"),
-        ("stall", "input", 50_000, "wc -c"),
-        ("half cut", "input", 50_000, "wc -c"),
-    ],
-)
-def test_a_stream_that_is_cut_or_stalls_is_our_fault(on, kind, side, place, script):
-    with (
-        FaultProxy(on.engine, Fault(None, kind, side, place)) as proxy,
-        closing(Engine(APIClient(proxy.address))) as engine,
-        engine.start(on.image, Limits(), lifetime=600) as box,
-    ):
-        engine.api.timeout = 3
-        with pytest.raises(InfraError):
-            box.exec(script, timeout=10_000, stdin=NOISE if side == "input" else b"")
-        engine.api.timeout = 60
-        assert proxy.fired
-
-
-def test_a_quiet_command_is_not_taken_for_a_stall(on, monkeypatch):
-    with on.start() as box:
-        monkeypatch.setattr(on.engine.api, "timeout", 8)
-        assert box.exec("sleep 4; wc -c; exec >&- 2>&-; sleep 3", timeout=200, stdin=NOISE) == ExecResult(
-            0, b"700000\n"
-        )
 
 
 def test_a_script_may_be_long_and_leave_its_output_non_blocking(box):
@@ -310,11 +192,86 @@ def test_a_box_without_its_shell_gives_a_result(on):
         assert not box.exec("true", timeout=30).began
 
 
-@pytest.mark.parametrize("measured_by", ["host", "engine"])
-def test_a_container_that_passes_its_disk_limit_is_removed(on, measured_by, monkeypatch):
-    if measured_by == "engine":
-        monkeypatch.setattr(host, "size_of", lambda folders: None)
+def test_a_sandbox_that_passes_its_disk_limit_is_removed(on):
     with on.start(disk_mb=32) as box:
+        box.require_within_disk_limit()
         with pytest.raises(DiskLimitPassed, match="32 MiB"):
             box.exec("head -c 100M /dev/zero > /big; sleep 300", timeout=300)
-        eventually(lambda: not on.exists(box.id))
+        assert is_gone(box)
+
+
+def test_a_sandbox_ends_with_its_lifetime(on):
+    with on.start(lifetime=1) as box, pytest.raises(InfraError):
+        box.exec("sleep 200", timeout=200)
+        box.exec("true", timeout=30)
+
+
+def test_leaving_the_back_end_ends_its_commands_and_no_others(on, box):
+    with ThreadPoolExecutor() as pool:
+        with connected(on.kind) as backend:
+            mine = backend.start(on.image, Limits(), lifetime=100)
+            running = pool.submit(mine.exec, "touch /begun; sleep 200", timeout=200)
+            eventually(lambda: mine.get("/begun") is not None)
+            assert backend.images.identity == on.backend.images.identity
+        with pytest.raises(InfraError):
+            running.result(timeout=60)
+    assert backend.cancellation.closed.is_set() and not is_gone(box)
+
+
+def test_a_sound_back_end_reports_no_fault_and_a_sweep_spares_the_living(on, box):
+    on.backend.ping()
+    on.backend.sweep()
+    box.require_disk_space()
+    with on.start() as fresh, fresh.undisturbed():
+        fresh.signal(": > /signalled")
+        assert fresh.get("/signalled") == b""
+    assert not is_gone(box)
+
+
+def test_the_store_knows_an_image_by_name_and_by_id(on):
+    images = on.backend.images
+    found = images.inspect(on.name)
+    assert found == images.inspect(on.image)
+    assert found.id == on.image and found.size > 10**6 and found.warm_parent is None
+    assert on.image in images.ids() and images.built()[on.name] == on.image
+    assert images.free_space() is None or images.free_space() > 0
+
+
+def test_an_image_that_is_not_there(on):
+    images = on.backend.images
+    with refusing_address() as registry:
+        name = f"{registry}/missing:1"
+        with pytest.raises(InfraError, match="refused"):
+            images.pull(name, lambda: None)
+    assert images.inspect(name) is None
+    images.remove(name)
+
+
+def test_a_layer_is_added_listed_and_removed_only_when_free_or_forced(on):
+    skip_unless(on.backend.capabilities.layers, "layers")
+    images, name = on.backend.images, f"swe-harness/warm:{uuid.uuid4().hex}"
+    images.add_layer(on.image, pack({"added": File(name.encode())}), name)
+    layer = images.inspect(name)
+    try:
+        assert layer.warm_parent == on.image and images.warm_layers()[name] == (layer.id, on.image)
+        assert name not in images.built()
+        with on.backend.start(layer.id, Limits(), lifetime=60) as box:
+            with pytest.raises(InfraError):
+                images.remove(name)
+            assert box.get("/added") == name.encode()
+            images.remove(name, force=True)
+            assert images.inspect(name) is None
+    finally:
+        images.remove(layer.id, force=True)
+    assert images.inspect(on.image)
+
+
+def test_a_service_shares_the_loopback_and_is_closed_with_its_sandbox(on):
+    skip_unless(on.backend.capabilities.services, "services")
+    serve = "import socket; s = socket.create_server(('127.0.0.1', 80)); print(flush=True); s.accept()[0].send(b'hi')"
+    with on.start() as box:
+        service = on.start(beside=box)
+        with closing(service.stream(f'python3 -c "{serve}"')) as stream:
+            assert stream.read()
+            assert box.exec("cat < /dev/tcp/127.0.0.1/80", timeout=30).output == b"hi"
+    assert is_gone(service)

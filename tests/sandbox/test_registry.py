@@ -1,135 +1,46 @@
-import hashlib
-import json
-import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
+"""The choice among back ends, with stand-ins in the table."""
 
-import psutil
+from contextlib import contextmanager
+
 import pytest
 
-from harness.errors import InfraError, InputError
-from harness.sandbox.docker.images import DockerImages
-from harness.sandbox.registry import connect
-from tests.engine_proxy import EngineProxy
-from tests.engines import eventually
-from tests.support import harness
-
-needs_podman = pytest.mark.skipif(not shutil.which("podman"), reason="needs podman")
+from harness.errors import InfraError
+from harness.sandbox import registry
+from harness.sandbox.backend import BackendNotInstalled, BackendUnavailable
 
 
 @pytest.fixture
-def no_docker(monkeypatch, tmp_path):
+def choose(monkeypatch):
+    """Connects, where each back end is a fault to raise or a value to give."""
     monkeypatch.delenv("HARNESS_ENGINE", raising=False)
-    monkeypatch.setenv("DOCKER_HOST", f"unix:///{tmp_path.name}/none.sock")
+
+    def opener(outcome):
+        @contextmanager
+        def open_backend():
+            if isinstance(outcome, Exception):
+                raise outcome
+            yield outcome
+
+        return open_backend
+
+    def run(**outcomes):
+        monkeypatch.setattr(registry, "BACKENDS", {name: opener(outcome) for name, outcome in outcomes.items()})
+        with registry.connect() as backend:
+            return backend
+
+    return run
 
 
-def test_the_current_context_is_followed(engine, monkeypatch, tmp_path):
-    for name in ("DOCKER_HOST", "DOCKER_CONTEXT", "HARNESS_ENGINE"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
-    (tmp_path / "config.json").write_text('{"currentContext": "mine"}')
-    with pytest.raises(InputError, match="context does not exist"), connect():
-        pass
-    meta = tmp_path / "contexts/meta" / hashlib.sha256(b"mine").hexdigest() / "meta.json"
-    meta.parent.mkdir(parents=True)
-    with EngineProxy(engine) as proxy:
-        meta.write_text(json.dumps({"Name": "mine", "Metadata": {}, "Endpoints": {"docker": {"Host": proxy.address}}}))
-        with connect():
-            assert proxy.requests
+def test_the_first_that_answers_serves_and_only_a_meant_one_is_warned_of(choose, said):
+    assert choose(a=BackendUnavailable("a is off"), b=BackendNotInstalled("no b"), c="third", d="fourth") == "third"
+    assert said == ["a is off; using C"]
 
 
-@needs_podman
-def test_with_no_daemon_podman_serves_for_the_length_of_the_run(no_docker, caplog):
-    with connect() as engine:
-        assert engine.name.startswith("Podman")
-        socket = Path(engine.api.get_adapter(engine.api.base_url).socket_path)
-        assert socket.parent.stat().st_mode & 0o077 == 0
-    assert "none.sock" in caplog.text
-    assert not socket.parent.exists()
-    assert not [child for child in psutil.Process().children() if str(socket) in " ".join(child.cmdline())]
+def test_a_first_choice_that_fails_otherwise_has_no_stand_in(choose):
+    with pytest.raises(InfraError, match=r"^slow$"):
+        choose(a=InfraError("slow"), b="second")
 
 
-@needs_podman
-def test_podman_does_not_outlive_kill_9(no_docker):
-    script = (
-        "import sys\nfrom harness.sandbox.registry import connect\nwith connect(): print(flush=True); sys.stdin.read()"
-    )
-    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
-        run.stdout.readline()
-        children = psutil.Process(run.pid).children(recursive=True)
-        socket = Path(children[0].cmdline()[-1].removeprefix("unix://"))
-        assert socket.is_socket()
-        run.kill()
-
-    def gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    eventually(lambda: all(map(gone, children)))
-    assert not socket.parent.exists()
-
-
-def test_a_forced_engine_has_no_stand_in(no_docker, monkeypatch):
-    monkeypatch.setenv("HARNESS_ENGINE", " Docker")
-    with pytest.raises(InfraError, match=r"none.sock \(No such file or directory\)$"), connect():
-        pass
-
-
-def test_a_slow_daemon_is_no_reason_to_change_engines(engine, no_docker, monkeypatch):
-    with EngineProxy(engine) as proxy:
-        monkeypatch.setenv("DOCKER_HOST", proxy.address)
-        monkeypatch.setenv("HARNESS_ENGINE_TIMEOUT", "1")
-        proxy.hang()
-        with pytest.raises(InfraError, match="timed out"), connect():
-            pass
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
-def test_a_podman_that_cannot_start_gives_its_reason(no_docker, monkeypatch, tmp_path):
-    (tmp_path / "podman").write_text("#!/bin/sh\necho 'no subuid ranges' >&2; exit 125\n")
-    (tmp_path / "podman").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    with pytest.raises(InfraError, match="did not start: no subuid ranges"), connect():
-        pass
-
-
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [("HARNESS_ENGINE", "lxc"), ("HARNESS_ENGINE_TIMEOUT", "soon"), ("HARNESS_ENGINE_TIMEOUT", "nan")],
-)
-def test_bad_variables_are_named(no_docker, monkeypatch, name, value):
-    monkeypatch.setenv(name, value)
-    with pytest.raises(InputError, match=f"{name} is '{value}'"), connect():
-        pass
-
-
-def test_doctor_checks_a_working_machine(base_image):
-    done = harness("doctor")
-    assert done.returncode == 0, done.stdout
-    assert all(topic in done.stdout for topic in ("engine", "disk", "CPUs", "architecture", "ran a command"))
-
-
-def test_doctor_says_how_to_get_an_engine(no_docker, tmp_path):
-    done = harness("doctor", env={"PATH": str(tmp_path)})
-    assert done.returncode == 3
-    assert "Podman is not installed" in done.stdout and "To mend it: install Docker or Podman" in done.stdout
-
-
-def test_doctor_says_how_to_mend_a_small_or_foreign_machine(engine, monkeypatch):
-    from harness.sandbox.docker.engine import Engine
-    from harness.workflows import doctor
-
-    small = {"NCPU": 1, "MemTotal": 2**30, "Architecture": "aarch64", "PidsLimit": False}
-    monkeypatch.setattr(Engine, "info", engine.info | small)
-    monkeypatch.setattr(DockerImages, "free_space", lambda _: 10**8)
-    assert {check.topic: check.level for check in doctor.examine() if check.mend} == {
-        "limits": "warning",
-        "disk": "failed",
-        "CPUs": "warning",
-        "memory": "warning",
-        "architecture": "warning",
-    }
+def test_with_none_each_reason_is_given(choose):
+    with pytest.raises(InfraError, match=r"^no a, and b broke\. `harness doctor`"):
+        choose(a=BackendNotInstalled("no a"), b=InfraError("b broke"))

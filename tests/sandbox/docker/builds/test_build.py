@@ -13,7 +13,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from harness.errors import InfraError, InputError
-from harness.images.supply import emulation_warning
+from harness.images.settings import ImageSettings
+from harness.images.supply import ImageSupply
 from harness.sandbox.docker.builds.recipe import build_environment, build_image, built_image_name
 from harness.sandbox.protocol import BuildFailed
 from harness.sandbox.registry import connect
@@ -245,11 +246,15 @@ def test_failed_dockerfile(engine, base_image, tmp_path):
         build_image(engine, task, build_settings())
 
 
-def test_emulation_warning(engine, base_image, made):
-    assert emulation_warning(engine, base_image) is None
+def test_emulation_warning(engine, base_image, made, said):
+    def use(image):
+        with ImageSupply(engine, ImageSettings()).use(TASK.model_copy(update={"image": image, "recipe": None})):
+            return "".join(said)
+
+    assert not use(base_image)
     name = f"swe-harness/test:{uuid.uuid4().hex}"
     config = json.dumps({"architecture": "s390x", "os": "linux", "rootfs": {"type": "layers"}, "comment": name})
     manifest = json.dumps([{"Config": "config.json", "RepoTags": [name], "Layers": []}])
     list(engine.api.load_image(pack({"config.json": File(config.encode()), "manifest.json": File(manifest.encode())})))
     made.append(name)
-    assert "is for s390x" in emulation_warning(engine, name)
+    assert "is for s390x" in use(name)

@@ -15,7 +15,7 @@ import pytest
 from harness.images.names import ImageNames
 from harness.images.settings import ImageSettings
 from harness.sandbox.docker.builds.layer import Layer, build_layer
-from harness.sandbox.docker.builds.network import loopback_hint, parent_images, step_on_host_network
+from harness.sandbox.docker.builds.network import loopback_hint
 from harness.sandbox.docker.builds.recipe import build_image, built_image_name
 from harness.sandbox.protocol import BuildFailed
 from harness.sandbox.settings import Limits
@@ -193,35 +193,6 @@ class TestOnOneEngine:
         for text in (step, f"FROM {parent}"):
             with pytest.raises(BuildFailed, match=f"`{step}` can use this machine's own network.*{HINT}"):
                 on.dockerfile(text)
-
-
-@pytest.mark.parametrize(
-    "step",
-    [
-        "RUN --network=host true",
-        'run --mount=type=cache,target="/a b" --network="host" true',
-        "RUN --net\\\n# A comment.\nwork=$WHICH true",
-        "ONBUILD RUN --network=host true",
-        "ADD --chown=1 https://files.invalid/a /a",
-        'ADD ["\\u0068ttp://files.invalid/a", "/a"]',
-        "ADD $URL /a",
-        "ADD ht${REST} /a",
-        "RUN echo \\\\\nADD http://files.invalid/a /a",
-        "# escape=`\nADD `\n http://files.invalid/a /a",
-    ],
-)
-def test_steps_that_would_use_the_hosts_network(step):
-    assert step_on_host_network(step)
-
-
-def test_steps_that_only_look_so():
-    steps = "RUN --network=none true\nRUN echo --network=host; apk \\\n add $A b\nADD app-$V.tar $HOME\n# ADD $URL /a"
-    assert not step_on_host_network(steps)
-
-
-def test_parents_are_found_through_arguments_and_stages():
-    text = 'ARG V="1"\nFROM --platform=linux/amd64 a:$V AS First\nFROM first\nFROM scratch\nFROM ${B:-b}'
-    assert set(parent_images(text)) == {("a:1", "linux/amd64"), ("b", None)}
 
 
 def test_the_hint_is_only_for_loopback_on_an_isolated_network(monkeypatch):

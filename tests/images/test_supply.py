@@ -86,7 +86,7 @@ def test_a_registry_that_is_down_is_not_waited_for_image_by_image(world):
     tasks = [world.task(pushed=False).model_copy(update={"image": f"{host}/image{n}"}) for n in range(8)]
     supply = world.supply(pull_workers=1)
     supply.expect(tasks)
-    assert len(supply.settle()) == 8
+    assert len(supply.fetch_expected()) == 8
     assert len(retries(world)) == 3 * 2
 
 
@@ -101,7 +101,7 @@ def test_pulls_run_ahead_with_their_own_concurrency(world):
     assert sum(line.startswith("Pulling") for line in world.said) == 2
     gate.set()
     eventually(lambda: all(map(world.has, tasks)))
-    assert supply.settle() == {}
+    assert supply.fetch_expected() == {}
 
 
 @pytest.mark.parametrize("stalled", [False, True])
@@ -156,9 +156,8 @@ def test_fifty_thousand_trials_ask_the_engine_once_an_image(world):
         assert proxy.requests - before == 2
 
 
-def test_a_task_with_a_recipe_is_built(world, tmp_path):
+def test_a_task_with_a_recipe_is_built_on_a_parent_that_is_pulled(world, tmp_path):
     parent = world.task()
-    world.pull_by_hand(parent)
     (tmp_path / "task").mkdir()
     (tmp_path / "task/Dockerfile").write_text(f"FROM {parent.image}\n")
     task = parent.model_copy(update={"recipe": Recipe(dockerfile=tmp_path / "task/Dockerfile")})
@@ -166,3 +165,4 @@ def test_a_task_with_a_recipe_is_built(world, tmp_path):
     image = use(supply, task)
     world.stack.callback(world.engine.api.remove_image, image)
     assert supply.name(task).startswith("swe-harness/task:") and image != world.ids[parent.instance_id]
+    assert f"Pulling {parent.image}" in world.said

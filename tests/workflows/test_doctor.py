@@ -1,0 +1,30 @@
+from harness.sandbox.docker.engine import Engine
+from harness.sandbox.docker.images import DockerImages
+from harness.workflows import doctor
+from tests.support import harness
+
+
+def test_doctor_checks_a_working_machine(base_image):
+    done = harness("doctor")
+    assert done.returncode == 0, done.stdout
+    assert all(topic in done.stdout for topic in ("engine", "disk", "CPUs", "architecture", "ran a command"))
+
+
+def test_doctor_says_how_to_get_an_engine(monkeypatch, tmp_path):
+    monkeypatch.delenv("HARNESS_ENGINE", raising=False)
+    done = harness("doctor", env={"PATH": str(tmp_path), "DOCKER_HOST": f"unix:///{tmp_path.name}/none.sock"})
+    assert done.returncode == 3
+    assert "Podman is not installed" in done.stdout and "To mend it: install Docker or Podman" in done.stdout
+
+
+def test_doctor_says_how_to_mend_a_small_or_foreign_machine(engine, monkeypatch):
+    small = {"NCPU": 1, "MemTotal": 2**30, "Architecture": "aarch64", "PidsLimit": False}
+    monkeypatch.setattr(Engine, "info", engine.info | small)
+    monkeypatch.setattr(DockerImages, "free_space", lambda _: 10**8)
+    assert {check.topic: check.level for check in doctor.examine() if check.mend} == {
+        "limits": "warning",
+        "disk": "failed",
+        "CPUs": "warning",
+        "memory": "warning",
+        "architecture": "warning",
+    }
