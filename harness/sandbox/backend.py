@@ -113,7 +113,8 @@ class ImageStore(Protocol):
     def remove(self, name: str, *, force: bool = False) -> None:
         """Removes the name, if it is here, and the image with its last name.
 
-        An image that a sandbox uses is spared, with an InfraError. By `force` it loses its name all the same.
+        An image that a sandbox uses is spared, with an InfraError. By `force` it loses its name all the same,
+        and those sandboxes may go with it, as they do on Podman.
         """
 
 
