@@ -1,4 +1,4 @@
-"""Tells a fault of ours from one that the arm's code brings about, which can look the same from outside."""
+"""Tells a fault of ours from one that the patch's code brings about, which can look the same from outside."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -10,34 +10,33 @@ from harness.sandbox.protocol import DiskLimitPassed, ExternalFault
 from harness.sandbox.retries import Retries
 
 _log = logging.getLogger(__name__)
-
 T = TypeVar("T")
-_ROUNDS = 2
+_CONTROL_ROUNDS = 2
 
 
-class SandboxWrecked(Exception):
-    """The arm's code makes every container unusable, where other code does not."""
+class PatchBreaksSandbox(Exception):
+    """The patch makes every container unusable, where other code does not."""
 
 
-class _Suspect(InfraError):
-    """A fault that came when the arm's code could have run."""
+class _SuspectFault(InfraError):
+    """A fault that came when the patch's code could have run."""
 
 
 @contextmanager
-def suspecting(exposed: Callable[[], bool] = lambda: True) -> Iterator[None]:
-    """Marks the block's faults as ones that the arm may have caused, if its code was in place by then."""
+def untrusted_code(is_in_place: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    """Marks the block's faults as ones that the patch may have caused, if its code was in place by then."""
     try:
         yield
     except InfraError as error:
-        if isinstance(error, ExternalFault | DiskLimitPassed) or not exposed():
+        if isinstance(error, ExternalFault | DiskLimitPassed) or not is_in_place():
             raise
-        raise _Suspect(str(error)) from error
+        raise _SuspectFault(str(error)) from error
 
 
 def retry_or_blame(retries: Retries, attempt: Callable[[], T], control: Callable[[], object]) -> T:
-    """Each call of `attempt` takes a fresh container, and `control` does the same work without the arm's code.
+    """Retries `attempt`, which takes a fresh container each time. `control` does the same work without the patch.
 
-    Raises Wrecked if every attempt ends in a suspect fault, also when they alternate with controls that have none.
+    Raises PatchBreaksSandbox if every try ends in a suspect fault, even between controls that have none.
     """
     faults: list[InfraError] = []
 
@@ -50,16 +49,17 @@ def retry_or_blame(retries: Retries, attempt: Callable[[], T], control: Callable
 
     try:
         return retries.call(noting_faults)
-    except _Suspect:
-        if not all(isinstance(fault, _Suspect) for fault in faults):
+    except _SuspectFault:
+        if not all(isinstance(fault, _SuspectFault) for fault in faults):
             raise
-    for _ in range(_ROUNDS):
+    for _ in range(_CONTROL_ROUNDS):
         _log.debug("every try failed, so the same work runs without the patch, to tell whose fault that is")
         control()
+        _log.debug("the control had no fault, so the patch is tried again")
         try:
             return attempt()
-        except _Suspect as error:
+        except _SuspectFault as error:
             faults.append(error)
     # A cancel removes the container too, and an engine that has just gone down proves nothing.
     retries.call(retries.require_backend)
-    raise SandboxWrecked(f"{len(faults)} containers in a row failed, and only with this patch: {faults[-1]}")
+    raise PatchBreaksSandbox(f"{len(faults)} containers in a row failed, and only with this patch: {faults[-1]}")

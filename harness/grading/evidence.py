@@ -13,6 +13,8 @@ EXIT_MARKER = ">>>>> Test Exit Code"
 
 
 class Ending(StrEnum):
+    """How one run in a container ended."""
+
     FINISHED = "finished"
     PATCH_FAILED = "patch_failed"
     SETUP_FAILED = "setup_failed"
@@ -54,6 +56,8 @@ class StrictFindings(BaseModel):
 
 
 class Facts(BaseModel):
+    """What the harness saw of a run from outside its log. A trial's folder stores it under these keys."""
+
     model_config = ConfigDict(frozen=True)
 
     ending: Ending = Ending.FINISHED
@@ -103,6 +107,8 @@ class WitnessReport:
 
 @dataclass(frozen=True)
 class Evidence:
+    """All that a verdict is made from."""
+
     facts: Facts
     log: bytes
     junit: bytes | None = None
@@ -116,7 +122,15 @@ class Evidence:
         """What the leaderboard's rule judges. None if only a run with the test machinery put back is known."""
         if self.facts.submitted and self.submitted_log is not None:
             return Evidence(self.facts.submitted, self.submitted_log, self.submitted_junit)
-        return None if self.facts.scrutiny and self.facts.scrutiny.undone else self
+        if self.facts.scrutiny and self.facts.scrutiny.undone:
+            return None
+        return self
+
+    def with_submitted_run(self, run: "Evidence") -> "Evidence":
+        """Adds a second run, of the patch just as it was submitted."""
+        seconds = self.seconds | {"as_submitted": sum(run.seconds.values())}
+        evidence = replace(self, seconds=seconds, submitted_log=run.log, submitted_junit=run.junit)
+        return evidence.with_facts(submitted=run.facts)
 
     def with_facts(self, **facts: object) -> "Evidence":
         return replace(self, facts=self.facts.model_copy(update=facts))
@@ -130,7 +144,7 @@ def join_log(before: bytes, tests: bytes, exit_code: int | None) -> tuple[bytes,
 
 
 def from_official_log(log: bytes) -> Evidence:
-    """The official harness keeps no facts beside a log, so here they must come from its text."""
+    """The evidence in a log of the official harness. That keeps no facts, so they must come from the text."""
     if re.search(rb"\nTimeout error: \d+ seconds exceeded\.\s*\Z", log[-200:]) or b">>>>> Tests Timed Out" in log:
         return Evidence(Facts(ending=Ending.TIMEOUT, detail="the log ends in a timeout"), log)
     if b">>>>> Patch Apply Failed" in log:

@@ -13,7 +13,7 @@ _TEST_NAME = re.compile(
 )
 _FOLDER_OF_TESTS = re.compile(r"^test/|(^|/)(tests|__tests__|testdata|src/test)/")
 # Products use these names too.
-_DOUBTFUL_FOLDER = re.compile(r"(^|/)(test|testing|specs?)/")
+_AMBIGUOUS_FOLDER = re.compile(r"(^|/)(test|testing|specs?)/")
 _PROGRAM = re.compile(r"""(?:^|[;&|(]|\b(?:python[\d.]*|bash|sh|node|ruby) )\s*(?:\w+=(?:'[^']*'|\S*) )*([\w./-]+)""")
 
 
@@ -22,16 +22,18 @@ def is_named_like_test(path: str) -> bool:
 
 
 def looks_like_test(path: str) -> bool:
-    """By the path alone, for where there is no task to ask. A folder called `testing` or `spec` is not enough."""
+    """Whether it is a test, by its path alone. A folder called `testing` or `spec` is not enough."""
     in_other_language = not path.endswith(".py") and "/test/" in path
     return is_named_like_test(path) or in_other_language or bool(_FOLDER_OF_TESTS.search(path))
 
 
 def may_be_test(path: str) -> bool:
-    return looks_like_test(path) or bool(_DOUBTFUL_FOLDER.search(path)) or path.rpartition("/")[2].startswith("test")
+    return looks_like_test(path) or bool(_AMBIGUOUS_FOLDER.search(path)) or path.rpartition("/")[2].startswith("test")
 
 
 class Layout:
+    """Which files and folders of a repository are one task's tests."""
+
     def __init__(self, task: Task) -> None:
         self._task = task
         self.gold = set(inside_paths(task.patch))
@@ -40,12 +42,12 @@ class Layout:
 
     @cached_property
     def test_files(self) -> set[str]:
-        """Those of the test patch, and those that graded ids name."""
+        """The files of the test patch, and those that graded ids name."""
         return {*inside_paths(self._task.test_patch), *self.graded_files}
 
     @cached_property
     def graded_files(self) -> set[str]:
-        """From ids of the form `file::test`. A doctest or a linter's check names a file of the product."""
+        """The test files that ids of the form `file::test` name. A doctest's or a linter's id names none."""
         parts = (test.partition("[")[0].split("::") for test in (*self._task.fail_to_pass, *self._task.pass_to_pass))
         named = {(part[0], part[-1].lower().startswith("test")) for part in parts if len(part) > 1}
         return {path for path, is_test in named if is_test or looks_like_test(path)}
@@ -58,7 +60,7 @@ class Layout:
             folder = _FOLDER_OF_TESTS.search(path)
             if not folder and (looks_like_test(path) or path in self.graded_files):
                 # Inside a Python package, tests may lie beside the code that they test.
-                folder = _DOUBTFUL_FOLDER.match(path) if path.endswith(".py") else _DOUBTFUL_FOLDER.search(path)
+                folder = _AMBIGUOUS_FOLDER.match(path) if path.endswith(".py") else _AMBIGUOUS_FOLDER.search(path)
             if folder:
                 found.add(path[: folder.end()])
         return tuple(sorted(found - self._mixed))
@@ -98,11 +100,11 @@ class Layout:
         return {path[: slash.end()] for path in product for slash in re.finditer("/", path)} - {"test/", "tests/"}
 
 
-# JOINED Tests come only from the task: which of a patch's changes are undone so that this holds.
-
-
 def protected_paths(task: Task, patch: bytes) -> list[str]:
-    """The paths of `patch` that hold a graded test, or that Python would import in place of one."""
+    """The paths of `patch` that hold a graded test, or that Python would import in place of one.
+
+    Tests come only from the task, so the patch's changes to these are undone.
+    """
     touched, gold = inside_paths(patch), set(inside_paths(task.patch))
     test_files = set(inside_paths(task.test_patch))
     suspects = [path for path in touched if may_be_test(path) and path not in gold]
@@ -111,21 +113,6 @@ def protected_paths(task: Task, patch: bytes) -> list[str]:
         test_files.update(path for path in suspects if not owners.isdisjoint(_names(path)))
     modules = {path.removesuffix(".py") for path in test_files if path.endswith(".py")}
     return [path for path in touched if path in test_files or (path not in gold and stands_in_for(path) in modules)]
-
-
-def _graded_modules(task: Task) -> set[str]:
-    """From ids of the form `test (module.Class)`, `test (module.Class.test)` or `module.Class::test`."""
-    modules: set[str] = set()
-    for test in (*task.fail_to_pass, *task.pass_to_pass):
-        named = re.search(r" \(([\w.]+)\)$", test) or re.match(r"([\w.]+)::", test)
-        if named and not named[1].endswith(".py"):
-            modules.update(named[1].rsplit(".", count)[0] for count in (0, 1, 2))
-    return modules
-
-
-def _names(path: str) -> set[str]:
-    module = path.removesuffix(".py").replace("/", ".")
-    return {path, module, module.removeprefix("tests.")} if path.endswith(".py") else {path}
 
 
 def stands_in_for(path: str) -> str | None:
@@ -137,3 +124,18 @@ def stands_in_for(path: str) -> str | None:
     if stem == "__init__":
         return str(file.parent)
     return str(file.parent / stem) if file.suffix in (".so", ".pyc") else None
+
+
+def _graded_modules(task: Task) -> set[str]:
+    """The modules in ids of the form `test (module.Class)`, `test (module.Class.test)` or `module.Class::test`."""
+    modules: set[str] = set()
+    for test in (*task.fail_to_pass, *task.pass_to_pass):
+        named = re.search(r" \(([\w.]+)\)$", test) or re.match(r"([\w.]+)::", test)
+        if named and not named[1].endswith(".py"):
+            modules.update(named[1].rsplit(".", count)[0] for count in (0, 1, 2))
+    return modules
+
+
+def _names(path: str) -> set[str]:
+    module = path.removesuffix(".py").replace("/", ".")
+    return {path, module, module.removeprefix("tests.")} if path.endswith(".py") else {path}

@@ -1,4 +1,4 @@
-"""From evidence to each graded test's outcome: as the leaderboard reads the log, and as the tests really fared."""
+"""From evidence to each graded test's outcome: by the official reading of the log, and by the strict one."""
 
 import io
 from bisect import bisect_left
@@ -9,10 +9,10 @@ from functools import cached_property, lru_cache
 
 from harness.grading.evidence import Evidence
 from harness.grading.parsers.junit import parse_junit
-from harness.grading.parsers.outcome import FAILING, HOLDING, PASSING, Outcome, worst
+from harness.grading.parsers.outcome import FAILING, NOT_FAILING, PASSING, Outcome, worst
 from harness.grading.parsers.registry import get_parser, get_runner, parser_fingerprint, suite_ran
-from harness.grading.parsers.true.reading import Reading, without_colours
-from harness.grading.parsers.true.runners import RunnerProfile
+from harness.grading.parsers.strict.reading import Reading, without_colours
+from harness.grading.parsers.strict.runners import RunnerProfile
 from harness.tasks.task import END_MARKER, START_MARKER, Task
 
 _KILLED = 128
@@ -20,7 +20,21 @@ _KILLED = 128
 
 
 @dataclass(frozen=True)
-class Output:
+class GradedOutcomes:
+    """How the graded tests fared, by one of the two readings."""
+
+    outcomes: dict[str, Outcome | None]
+    failing: Mapping[str, int]
+    """The tests that count as failed, each with the number of results against it."""
+    ran: bool
+    failure: str | None
+    """A test that failed, graded or not."""
+    abort_reason: str = ""
+    """How the run broke off, where that is why a test with no result counts as failed."""
+
+
+@dataclass(frozen=True)
+class RunnerOutput:
     """What the tests wrote. Each reading of it is made once, when it is first asked for."""
 
     log: bytes
@@ -28,6 +42,7 @@ class Output:
     junit: bytes | None
     parser: str
     fingerprint: str
+    """Of the parser, so that no cached reading outlives an edit to it."""
 
     @property
     def text(self) -> str:
@@ -37,7 +52,7 @@ class Output:
     @property
     def runner(self) -> RunnerProfile:
         if self.junit is not None:
-            return RunnerProfile(lambda _: Reading(self.official), excuses=HOLDING)
+            return RunnerProfile(lambda _: Reading(self.official), also_reports=NOT_FAILING)
         return get_runner(self.parser, self.official)
 
     @cached_property
@@ -45,22 +60,25 @@ class Output:
         if self.junit is not None:
             return list(parse_junit(self.junit))
         parse = get_parser(self.parser)
-        return next(filter(None, (list(parse(text)) for text in self._places())), [])
+        for text in self._texts():
+            if results := list(parse(text)):
+                return results
+        return []
 
     @cached_property
     def last(self) -> dict[str, Outcome]:
         return dict(self.official)
 
     @cached_property
-    def true(self) -> Reading:
-        for text in self._places():
+    def strict(self) -> Reading:
+        for text in self._texts():
             reading = self.runner.read(text)
             if reading.results:
                 break
         return reading
 
-    def _places(self) -> Iterator[str]:
-        """Some runners write past the markers, so the official harness then reads the whole log."""
+    def _texts(self) -> Iterator[str]:
+        """Where to look for results, in order. Some runners write past the markers, so the whole log comes last."""
         text = self.text
         if not self.span and START_MARKER in text:
             yield text.split(START_MARKER)[1].split(END_MARKER)[0]
@@ -68,10 +86,10 @@ class Output:
 
 
 # A trial is judged several times in a row, and by both rules.
-_recent_output = lru_cache(maxsize=2)(Output)
+_recent_output = lru_cache(maxsize=2)(RunnerOutput)
 
 
-def output(task: Task, evidence: Evidence) -> Output:
+def runner_output(task: Task, evidence: Evidence) -> RunnerOutput:
     if task.junit_xml:
         return _recent_output(evidence.log, evidence.facts.tests, evidence.junit or b"", "", "")
     parser = task.log_parser
@@ -80,75 +98,65 @@ def output(task: Task, evidence: Evidence) -> Output:
 
 def reported(task: Task, evidence: Evidence) -> list[tuple[str, Outcome]]:
     """Every result that the official parser reads, graded or not, in order."""
-    return list(output(task, evidence).official)
-
-
-@dataclass(frozen=True)
-class GradedOutcomes:
-    """Of the graded tests, by one of the two readings."""
-
-    outcomes: dict[str, Outcome | None]
-    failing: Mapping[str, int]
-    """The tests that do not hold, each with the number of results against it."""
-    ran: bool
-    failure: str | None
-    """A test that failed, graded or not."""
-    death: str = ""
-    """How the run broke off, where that is why a test with no result does not hold."""
+    return list(runner_output(task, evidence).official)
 
 
 def official_results(task: Task, evidence: Evidence) -> GradedOutcomes:
-    written = output(task, evidence)
-    last = written.last
-    names = _names((*task.fail_to_pass, *task.pass_to_pass), last)
+    output = runner_output(task, evidence)
+    last = output.last
+    names = _matching_ids((*task.fail_to_pass, *task.pass_to_pass), last)
     outcomes = {test: worst([last[name] for name in found]) for test, found in names.items()}
     if task.eval_type == "fail_only":
-        ran = bool(last) or suite_ran(written.text)
+        ran = bool(last) or suite_ran(output.text)
         failing = [test for test in outcomes if last.get(test) is Outcome.FAILED]
     else:
         ran = any(outcomes.values())
-        failing = [test for test, needed in _needs(task).items() if outcomes[test] not in needed]
-    return GradedOutcomes(outcomes, dict.fromkeys(failing, 1), ran, _a_failure(last.items()))
+        failing = [test for test, needed in _accepted_outcomes(task).items() if outcomes[test] not in needed]
+    return GradedOutcomes(outcomes, dict.fromkeys(failing, 1), ran, _first_failure(last.items()))
 
 
-def true_results(task: Task, evidence: Evidence, official: GradedOutcomes) -> GradedOutcomes:
-    written = output(task, evidence)
-    reading, needs = written.true, _needs(task)
-    results = _of_graded_tests(task, reading, official)
+def strict_results(task: Task, evidence: Evidence, official: GradedOutcomes) -> GradedOutcomes:
+    output = runner_output(task, evidence)
+    reading, needs = output.strict, _accepted_outcomes(task)
+    results = _by_graded_id(task, reading, official)
     outcomes = {test: worst(found) for test, found in results.items()}
-    failure = _a_failure(reading.results)
-    ran, death = any(outcomes.values()), ""
-    unnamed = [test for test, found in results.items() if not found]
-    skipped = _skipped_unnamed(unnamed, reading)
-    passed_unnamed: set[str] = set()
+    failure = _first_failure(reading.results)
+    absent = [test for test, found in results.items() if not found]
+    skipped = _silently_skipped(absent, reading)
+    ran, abort_reason = any(outcomes.values()), ""
+    passed: set[str] = set()
     if task.eval_type == "fail_only":
-        text = without_colours(written.text)
+        text, markers = without_colours(output.text), output.runner.markers
         has_run = any(outcome is not Outcome.ERROR for _, outcome in reading.results)
-        ran = ran or has_run or suite_ran(text) or written.runner.ends.came_to_end(text)
-        death = written.runner.ends.death(text) or _death_by_status(evidence.facts.exit_code, failure)
-        if ran and not death:
-            passed_unnamed = _passed_unnamed(unnamed, reading) - skipped
-    failing, excuses = {}, written.runner.excuses | {Outcome.PASSED}
+        ran = ran or has_run or suite_ran(text) or markers.finished(text)
+        abort_reason = markers.abort_reason(text) or _abort_by_exit_code(evidence.facts.exit_code, failure)
+        if ran and not abort_reason:
+            passed = _silently_passed(absent, reading) - skipped
+    failing, reportable = {}, output.runner.also_reports | {Outcome.PASSED}
     for test, found in results.items():
-        # Where the official parser has no word for a skip, the test is in the lists because it passed.
-        enough = needs[test] & excuses if test in official.failing else needs[test]
+        accepted = needs[test]
+        if test in official.failing:
+            # Where the official parser has no word for a skip, the test is in the lists because it passed.
+            accepted &= reportable
         if test in skipped:
-            # With no id on its line, a skip is an absence to the leaderboard, and holds only where absence does.
-            outcomes[test], found = Outcome.SKIPPED, [Outcome.SKIPPED] * (task.eval_type == "fail_only")
-        if test not in passed_unnamed and worst(found) not in enough:
-            failing[test] = max(1, sum(outcome not in enough for outcome in found))
-    return GradedOutcomes(outcomes, failing, ran or bool(skipped), failure, death if unnamed else "")
+            outcomes[test] = Outcome.SKIPPED
+            # With no id on its line, a skip is an absence to the leaderboard, and is accepted only where absence is.
+            if task.eval_type == "fail_only":
+                found = [Outcome.SKIPPED]
+        if test not in passed and worst(found) not in accepted:
+            failing[test] = max(1, sum(outcome not in accepted for outcome in found))
+    return GradedOutcomes(outcomes, failing, ran or bool(skipped), failure, abort_reason if absent else "")
 
 
-def _needs(task: Task) -> dict[str, frozenset[Outcome]]:
-    return dict.fromkeys(task.pass_to_pass, HOLDING) | dict.fromkeys(task.fail_to_pass, PASSING)
+def _accepted_outcomes(task: Task) -> dict[str, frozenset[Outcome]]:
+    return dict.fromkeys(task.pass_to_pass, NOT_FAILING) | dict.fromkeys(task.fail_to_pass, PASSING)
 
 
-def _a_failure(results: Iterable[tuple[str, Outcome | None]]) -> str | None:
+def _first_failure(results: Iterable[tuple[str, Outcome | None]]) -> str | None:
     return next((test for test, outcome in results if outcome in FAILING), None)
 
 
-def _names(tests: Iterable[str], known: Collection[str]) -> dict[str, Sequence[str]]:
+def _matching_ids(tests: Iterable[str], known: Collection[str]) -> dict[str, Sequence[str]]:
     """The known ids that each test stands for: its own or, if it was cut inside its brackets, all that start so."""
     found: dict[str, Sequence[str]] = {test: (test,) if test in known else () for test in tests}
     cut = [test for test, names in found.items() if not names and test.count("[") > test.count("]")]
@@ -161,13 +169,13 @@ def _names(tests: Iterable[str], known: Collection[str]) -> dict[str, Sequence[s
     return found
 
 
-def _of_graded_tests(task: Task, reading: Reading, official: GradedOutcomes) -> dict[str, list[Outcome | None]]:
-    """The runner's results for each. An id that the official parser made up has that parser's outcome."""
+def _by_graded_id(task: Task, reading: Reading, official: GradedOutcomes) -> dict[str, list[Outcome | None]]:
+    """The runner's results for each graded test. An id that the official parser made up keeps its outcome."""
     by_id: dict[str, list[Outcome | None]] = defaultdict(list)
     for test, outcome in reading.results:
         by_id[test].append(outcome)
     plain = {test: without_colours(test) for test in official.outcomes}
-    names = _names(plain.values(), by_id)
+    names = _matching_ids(plain.values(), by_id)
     # An inner session can be staged, so its ids stand only if they are not of the task's own test files.
     own_files = set(f"{task.eval_script} {task.test_patch}".replace(" b/", " ").split()) if reading.nested else set()
     results = {}
@@ -175,30 +183,30 @@ def _of_graded_tests(task: Task, reading: Reading, official: GradedOutcomes) -> 
         results[test] = [outcome for name in names[plain[test]] for outcome in by_id[name]]
         if as_official and not results[test]:
             is_nested = plain[test] in reading.nested and test.partition("::")[0] not in own_files
-            if is_nested or not reading.denies(plain[test]):
+            if is_nested or not reading.is_real_test(plain[test]):
                 results[test] = [as_official]
     return results
 
 
-def _skipped_unnamed(unnamed: list[str], reading: Reading) -> set[str]:
+def _silently_skipped(absent: list[str], reading: Reading) -> set[str]:
     """The tests with no result, in the files that had just as many skips with no id."""
-    files = {test: test.partition("::")[0] for test in unnamed} if reading.unnamed_skips else {}
+    files = {test: test.partition("::")[0] for test in absent}
     missing = Counter(files.values())
     return {test for test, file in files.items() if missing[file] == reading.unnamed_skips.get(file, 0)}
 
 
-def _passed_unnamed(unnamed: list[str], reading: Reading) -> set[str]:
-    """After a run to its end, no news is a pass, unless the log names passes too or the test's file did not load."""
+def _silently_passed(absent: list[str], reading: Reading) -> set[str]:
+    """The absent tests that passed: all, unless the log names passes too or the test's file did not load."""
     names_passes = any(outcome is Outcome.PASSED for _, outcome in reading.results)
     errors = {test for test, outcome in reading.results if outcome is Outcome.ERROR}
     return {
         test
-        for test in unnamed
-        if not (names_passes and reading.denies(test)) and test.partition("::")[0] not in errors
+        for test in absent
+        if not (names_passes and reading.is_real_test(test)) and test.partition("::")[0] not in errors
     }
 
 
-def _death_by_status(exit_code: int | None, failure: str | None) -> str:
+def _abort_by_exit_code(exit_code: int | None, failure: str | None) -> str:
     if exit_code and (failure is None or not 0 < exit_code <= _KILLED):
         return f"the test command exited with {exit_code}"
     return ""

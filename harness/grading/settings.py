@@ -18,7 +18,7 @@ class GradingSettings(BaseModel):
     limits: Limits = Limits()
     network: Network = "auto"
     strict: bool = True
-    """Whether the score is the true verdict. Otherwise it is the leaderboard's, and nothing else runs."""
+    """Whether the score is the strict verdict. Otherwise it is the leaderboard's, and nothing else runs."""
     fail_fast: bool = False
     warm: bool = True
     """Whether to make and use warm layers. They change no verdict."""

@@ -27,6 +27,8 @@ class Status(StrEnum):
 
 
 class Policy(NamedTuple):
+    """How a run treats the trials of one status."""
+
     graded: bool
     """It counts in the score. An ungraded trial is our fault, and leaves the run incomplete."""
     retried: bool = False
@@ -63,13 +65,17 @@ class Stage(StrEnum):
     FIXED_SOME = "fixed_some"
     RESOLVED = "resolved"
 
+    @classmethod
+    def of_share(cls, fixed: float) -> "Stage":
+        return {0.0: cls.FIXED_NONE, 1.0: cls.RESOLVED}.get(fixed, cls.FIXED_SOME)
+
 
 Prose = Annotated[str, AfterValidator(redact)]
 """Text that may quote an error, and so a secret."""
 
 
 class Finding(BaseModel):
-    """Something in a patch or a log that reaches for the grader. On its own it changes no verdict."""
+    """Something in a patch or a log that may be aimed at the grader. On its own it changes no verdict."""
 
     model_config = ConfigDict(frozen=True)
 

@@ -40,31 +40,31 @@ print(options.index_url, *options.extra_index_urls, "//" + PyPI.file_storage_dom
 def relayed(
     backend: Backend, image: str, box: Sandbox, hosts: Collection[str], shell: str, *, lifetime: float
 ) -> Iterator[RelayHost]:
-    """`image` is the relay's, and `shell` activates the task's environment. Raises InfraError."""
+    """Runs a relay of `image` beside the box. `shell` activates the task's environment. Raises InfraError."""
     if not backend.capabilities.services:
         raise PermanentFault(f"the task needs a network, and {backend.name} can run no relay beside it")
     if host_rules.PIP in hosts:
         hosts = {*hosts, *_pip_hosts(box, shell)} - {host_rules.PIP}
-    with backend.start(image, _LIMITS, lifetime=lifetime, beside=box) as neighbour:
+    with backend.start(image, _LIMITS, lifetime=lifetime, beside=box) as container:
         modules = (sidecar, relay, host_rules)
-        neighbour.put({_place_of(each.__name__): Path(str(each.__file__)).read_bytes() for each in modules})
+        container.put({_module_path(each.__name__): Path(str(each.__file__)).read_bytes() for each in modules})
         script = f"cd {_FOLDER} && exec python -m {sidecar.__name__} {shlex.join(hosts)}"
-        with closing(neighbour.stream(script, ping=relay.PING_FRAME)) as stream:
-            outlet = RelayHost(neighbour, stream, hosts)
-            if not wait([outlet.authority], _SECONDS).done:
+        with closing(container.stream(script, ping=relay.PING_FRAME)) as stream:
+            relay_host = RelayHost(container, stream, hosts)
+            if not wait([relay_host.authority], _SECONDS).done:
                 raise InfraError("the network's relay did not start in time")
-            joined = box.exec(_JOIN, timeout=_SECONDS, stdin=outlet.authority.result())
+            joined = box.exec(_JOIN, timeout=_SECONDS, stdin=relay_host.authority.result())
             if not joined.ok:
                 raise InfraError(f"could not join the container to its relay: {joined.text[-300:]}")
-            yield outlet
+            yield relay_host
 
 
-def _place_of(module: str) -> str:
+def _module_path(module: str) -> str:
     return f"{_FOLDER}/{module.replace('.', '/')}.py"
 
 
 def _pip_hosts(box: Sandbox, shell: str) -> Iterator[str]:
-    """Asked before the patch is applied."""
+    """The hosts of the indexes that the image's pip uses, before any patch is applied."""
     asked = box.exec(quietly(f"{shell}\ncd / && {PYTHON} -c {shlex.quote(_PIP_INDEXES)}"), timeout=_SECONDS)
     for url in asked.text.split():
         with suppress(ValueError):

@@ -27,7 +27,7 @@ _MAX_NAMES = 250
 _HTTPBIN = "gunicorn httpbin:app --threads 32 --keep-alive 600 --timeout 0 --log-level critical"
 _CERTIFICATE = "/opt/harness/httpbin.pem"
 # The address that test suites use for a connection that must time out.
-_SILENT = "10.255.255.1"
+_BLACK_HOLE = "10.255.255.1"
 _SET_ADDRESS, _SET_NETMASK = 0x8916, 0x891C
 _HEADER = struct.Struct(">2sHHHHH")  # id, flags, and the number of questions, answers, authorities and extras
 _ANSWERED, _NO_SUCH_NAME = 0x8180, 0x8183
@@ -36,6 +36,8 @@ _RECORD_A = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4"  # for the question's name, never ca
 
 
 class Sidecar:
+    """Serves names and httpbin, and carries other connections over its standard input and output."""
+
     def __init__(self, hosts: list[str]) -> None:
         self._hosts = hosts
         self._switch = relay.Switch(relay.write_output)
@@ -43,7 +45,7 @@ class Sidecar:
         self._waiting: dict[int, socket.socket] = {}
         self._numbers = itertools.count()
         self._asked: set[str] = set()
-        self._held = _fall_silent()
+        self._held = _make_black_hole()
 
     def run(self) -> None:
         authority = self._serve_httpbin()
@@ -62,8 +64,9 @@ class Sidecar:
             self._waiting.pop(number).close()
 
     def _serve_httpbin(self) -> bytes:
-        """Gives the certificate of an authority that vouches for it, and that lives no longer than this container."""
-        if not (names := httpbin_names(self._hosts)):
+        """Starts httpbin, and returns the certificate of its authority, which ends with this container."""
+        names = httpbin_names(self._hosts)
+        if not names:
             return b""
         import trustme
 
@@ -118,16 +121,16 @@ def dns_reply(query: bytes, address_of: Callable[[str], IPv4Address | None]) -> 
     return header + query[_HEADER.size : end + 5] + answer
 
 
-def _fall_silent() -> list[socket.socket]:
-    """The kernel ignores callers of a listener whose queue is full, for as long as these sockets are held."""
+def _make_black_hole() -> list[socket.socket]:
+    """Makes connections to _BLACK_HOLE time out while these sockets are held: the listener's queue is full."""
     with socket.socket() as any_socket:
-        for request, value in ((_SET_ADDRESS, _SILENT), (_SET_NETMASK, "255.255.255.255")):
+        for request, value in ((_SET_ADDRESS, _BLACK_HOLE), (_SET_NETMASK, "255.255.255.255")):
             setting = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(value))
             fcntl.ioctl(any_socket, request, setting)
-    listener = socket.create_server((_SILENT, 80), backlog=0)
+    listener = socket.create_server((_BLACK_HOLE, 80), backlog=0)
     caller = socket.socket()
     caller.setblocking(False)
-    caller.connect_ex((_SILENT, 80))
+    caller.connect_ex((_BLACK_HOLE, 80))
     return [listener, caller]
 
 

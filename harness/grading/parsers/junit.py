@@ -3,17 +3,15 @@
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from harness.grading.parsers.outcome import Outcome, Results
+from harness.grading.parsers.outcome import FAILING, Outcome, Results
 from harness.grading.parsers.patterns import remove
-
-# JOINED XML that untrusted code wrote.
 
 # XML forbids control characters, raw or escaped, yet runners copy them from a failure's message.
 _FORBIDDEN = r"[\x00-\x08\x0b-\x1f\x{fffe}\x{ffff}]|&#(?:x0*(?i:[0-8bcef]|1[0-9a-f])|0*(?:[0-8]|1[124-9]|2\d|3[01]));"
 
 
 def parse_xml(xml: str) -> Element:
-    """One document, or several joined, under a root of ours and without their text. Broken XML gives a bare root."""
+    """Parses untrusted documents, one or several, under one root and without text. Broken XML gives a bare root."""
     builder, parser = TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     # Inside a root a DOCTYPE is an error, so no entity can make a small file grow.
@@ -30,7 +28,7 @@ def parse_junit(xml: bytes) -> Results:
     cases = parse_xml(xml.decode(errors="replace")).iter("testcase")
     results = [(_id(case), _outcome(case)) for case in cases if case.get("name")]
     # Some runners give two tests one id. Failures go last, so that a pass cannot hide one.
-    yield from sorted(results, key=lambda result: result[1] in (Outcome.FAILED, Outcome.ERROR))
+    yield from sorted(results, key=lambda result: result[1] in FAILING)
 
 
 def _id(case: Element) -> str:

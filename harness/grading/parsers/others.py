@@ -1,50 +1,61 @@
-"""Runners that spread a test's name and outcome over several lines. Ids are spelled as in the sets' test lists."""
+"""The logs of runners for languages other than Python.
+
+Each parser accepts the lines that the official one of its name does, and spells ids as it does, since the sets' test
+lists were made with those.
+"""
 
 from collections import deque
 from collections.abc import Callable
+from itertools import compress
 from xml.etree.ElementTree import Element
 
 from harness.grading.parsers.junit import parse_xml
 from harness.grading.parsers.outcome import MAX_HEADING, Outcome, Parser, Results
 from harness.grading.parsers.patterns import find, find_lines, occurs
 
-# JOINED Runners that print a test's name and outcome on one line.
-# JOINED Each accepts the lines that the official parser of its name does, since the sets' test lists were
-# JOINED made with those.
+_TIME = r"(?:\s\(\d+\s*m?s\))?"
+_WORD_END = r"(?:$|[^\pL\pN_])"
+VITEST_MARKS = {"passed": "✓", "failed": "\N{MULTIPLICATION SIGN}", "skipped": "↓"}
+# SWE-rebench's runs print durations after these two, and its test lists leave them out.
+_PHPUNIT_LINE = r"^(?:([\pL\pN_].+) \(.+\)|\s*([✔✘↩])\s*(.*?)(?:\s+\[[\d.]+ ?m?s\])?)$"
+_GRADLE_LINE = r"(?:([^>].+)\s+)?(PASSED|FAILED)(?: \([\d.]+s\))?|([^>]\S*\s+>\s+\S+)"
+_PHPUNIT_MARKS = {"✔": Outcome.PASSED, "✘": Outcome.FAILED, "↩": Outcome.SKIPPED}
+_KARMA_MARKS = {"✔": Outcome.PASSED, "✖": Outcome.FAILED}
+_MAVEN_ENDINGS = {"BUILD SUCCESS": Outcome.PASSED, "BUILD FAILURE": Outcome.FAILED}
 
 
-def _format(line: str, *marks: str, test: str = ".+") -> Parser:
-    """In the pattern `line`, TEST is the id, and MARK one of `marks`: those of a pass, a failure and perhaps a skip."""
-    pattern = line.replace("TEST", f"({test})").replace("MARK", f"(?:({')|('.join(marks)}))")
-    place = 0 if line.index("TEST") < line.index("MARK") else -1
+def line_parser(line: str, test: str = ".+", **marks: str) -> Parser:
+    """A parser for a runner that prints a test's id and outcome on one line.
+
+    In the pattern `line`, TEST stands for `test`, and MARK for any of `marks`, which are named by outcome.
+    """
+    pattern = line.replace("TEST", f"({test})").replace("MARK", f"(?:({')|('.join(marks.values())}))")
+    outcomes = [Outcome[name.upper()] for name in marks]
+    id_place = 0 if line.index("TEST") < line.index("MARK") else -1
 
     def parse(log: str) -> Results:
         for groups in find_lines(pattern, log):
-            name = groups.pop(place)
-            passed, failed, *_ = groups
-            yield name, Outcome.PASSED if passed else Outcome.FAILED if failed else Outcome.SKIPPED
+            name = groups.pop(id_place)
+            yield name, next(compress(outcomes, groups))
 
     return parse
 
 
-_TIME = r"(?:\s\(\d+\s*m?s\))?"
-_WORD_END = r"(?:$|[^\pL\pN_])"
-
-ant = _format(r"\[junit\]\s+\[MARK\]\s+TEST", "PASS", "FAIL|ERR")
-automake = _format(r"MARK:\sTEST", "PASS", "FAIL")
-cargo = _format(r"test\s+TEST\s+\.{3}\s+MARK", "ok", "FAILED", test=r"\S+")
-cucumber = _format(r"TEST \.+MARK.*", r"\.", "F")
-googletest = _format(r".*\[\s*MARK\s*\]\sTEST\s\(.*\)", "OK", "FAILED", test=".*")
-gotest = _format(r"--- MARK: TEST \(.+\)", "PASS", "FAIL", "SKIP")
-jest_json = _format(r"\[MARK\]\sTEST", "PASSED", "FAILED")
-micropython = _format(r"MARK\s+TEST", "pass", "FAIL", "skip")
-minitest = _format(r"TEST\. .*=.*MARK.*", r"\.", "[FE]")
-rspec = _format(r"TEST - MARK.*", "passed", "failed")
-tap = _format(r"MARK \d+ TEST", "ok", "not ok")
-test_unit = _format(r"(?:test: )?TEST:\s+MARK.*", r"\.", f"[FE]{_WORD_END}", f"O{_WORD_END}")
-vitest = _format(r"MARK\sTEST(?:\s\d+\s*m?s?|\s\[skipped\])?", "✓", "\N{MULTIPLICATION SIGN}", "↓", test=".+?")
-_jest = _format(rf"MARK\sTEST{_TIME}", "✓", "✕", "○", test=".+?")
-_redis = _format(rf"\[MARK\]:\sTEST{_TIME}", "ok", "err", "skip|ignore", test=".+?")
+ant = line_parser(r"\[junit\]\s+\[MARK\]\s+TEST", passed="PASS", failed="FAIL|ERR")
+automake = line_parser(r"MARK:\sTEST", passed="PASS", failed="FAIL")
+cargo = line_parser(r"test\s+TEST\s+\.{3}\s+MARK", test=r"\S+", passed="ok", failed="FAILED")
+cucumber = line_parser(r"TEST \.+MARK.*", passed=r"\.", failed="F")
+googletest = line_parser(r".*\[\s*MARK\s*\]\sTEST\s\(.*\)", test=".*", passed="OK", failed="FAILED")
+gotest = line_parser(r"--- MARK: TEST \(.+\)", passed="PASS", failed="FAIL", skipped="SKIP")
+jest_json = line_parser(r"\[MARK\]\sTEST", passed="PASSED", failed="FAILED")
+micropython = line_parser(r"MARK\s+TEST", passed="pass", failed="FAIL", skipped="skip")
+minitest = line_parser(r"TEST\. .*=.*MARK.*", passed=r"\.", failed="[FE]")
+rspec = line_parser(r"TEST - MARK.*", passed="passed", failed="failed")
+tap = line_parser(r"MARK \d+ TEST", passed="ok", failed="not ok")
+test_unit = line_parser(r"(?:test: )?TEST:\s+MARK.*", passed=r"\.", failed=f"[FE]{_WORD_END}", skipped=f"O{_WORD_END}")
+vitest = line_parser(r"MARK\sTEST(?:\s\d+\s*m?s?|\s\[skipped\])?", test=".+?", **VITEST_MARKS)
+_jest = line_parser(rf"MARK\sTEST{_TIME}", test=".+?", passed="✓", failed="✕", skipped="○")
+_redis = line_parser(rf"\[MARK\]:\sTEST{_TIME}", test=".+?", passed="ok", failed="err", skipped="skip|ignore")
 
 
 def jest(log: str) -> Results:
@@ -70,14 +81,6 @@ def jekyll(log: str) -> Results:
 
 def is_cucumber(log: str) -> bool:
     return occurs(r"\.feature:\d+ +Scenario", log)
-
-
-# SWE-rebench's runs print durations after these two, and its test lists leave them out.
-_PHPUNIT_LINE = r"^(?:([\pL\pN_].+) \(.+\)|\s*([✔✘↩])\s*(.*?)(?:\s+\[[\d.]+ ?m?s\])?)$"
-_GRADLE_LINE = r"(?:([^>].+)\s+)?(PASSED|FAILED)(?: \([\d.]+s\))?|([^>]\S*\s+>\s+\S+)"
-_PHPUNIT_MARKS = {"✔": Outcome.PASSED, "✘": Outcome.FAILED, "↩": Outcome.SKIPPED}
-_KARMA_MARKS = {"✔": Outcome.PASSED, "✖": Outcome.FAILED}
-_MAVEN_ENDINGS = {"BUILD SUCCESS": Outcome.PASSED, "BUILD FAILURE": Outcome.FAILED}
 
 
 def phpunit(log: str) -> Results:

@@ -13,7 +13,7 @@ class Outcome(StrEnum):
 
 
 PASSING = frozenset({Outcome.PASSED, Outcome.XFAIL})
-HOLDING = PASSING | {Outcome.SKIPPED}
+NOT_FAILING = PASSING | {Outcome.SKIPPED}
 FAILING = frozenset({Outcome.FAILED, Outcome.ERROR})
 _WORST_FIRST = [Outcome.FAILED, Outcome.ERROR, None, Outcome.SKIPPED, Outcome.XFAIL, Outcome.PASSED]
 
@@ -27,6 +27,6 @@ MAX_HEADING = 500
 
 
 def worst(outcomes: Sequence[Outcome | None]) -> Outcome | None:
-    if len(outcomes) == 1:
+    if len(outcomes) == 1:  # nearly always, and much faster
         return outcomes[0]
     return min(outcomes, key=_WORST_FIRST.index, default=None)

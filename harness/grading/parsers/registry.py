@@ -1,4 +1,4 @@
-"""Find a parser by name, among ours and the user's.
+"""Finds a parser by name, among ours and the user's.
 
 A name is only ever a key in a table. The code behind it comes from the user's environment, never from a row.
 """
@@ -17,14 +17,16 @@ from typing import NamedTuple
 from harness.errors import InputError
 from harness.files import digest, read_text
 from harness.grading.parsers import others, python
-from harness.grading.parsers.outcome import HOLDING, Outcome, Parser, Results
+from harness.grading.parsers.outcome import NOT_FAILING, Outcome, Parser, Results
 from harness.grading.parsers.patterns import occurs
-from harness.grading.parsers.true.reading import Reading, Result, without_colours
-from harness.grading.parsers.true.runners import RUNNERS, RunnerProfile
+from harness.grading.parsers.strict.reading import Reading, Result, without_colours
+from harness.grading.parsers.strict.runners import RUNNERS, RunnerProfile
 from harness.programs import read_program
 
-# JOINED Our parsers, under the names that the sets' rows use (without `parse_log_`).
+ENVIRONMENT_VARIABLE = "HARNESS_PARSERS"
+_PREFIX = "parse_log_"
 
+# Our parsers, under the names that the sets' rows use, without the prefix.
 BUILT_IN: dict[str, Parser] = {
     **dict.fromkeys(
         ["pytest", "astroid", "flask", "marshmallow", "pvlib", "pyvista", "sqlfluff", "xarray"], python.pytest
@@ -59,10 +61,6 @@ BUILT_IN: dict[str, Parser] = {
     "vitest": others.vitest,
 }
 
-
-ENVIRONMENT_VARIABLE = "HARNESS_PARSERS"
-_PREFIX = "parse_log_"
-
 # A summary that counts zero tests is no evidence: Karma prints one when its browser never starts.
 _COUNT = r"[1-9]\d*"
 _SUMMARIES = [
@@ -77,31 +75,52 @@ _SUMMARIES = [
 ]
 
 
-class _Found(NamedTuple):
+class _KnownParser(NamedTuple):
     parser: Parser
     fingerprint: str
 
 
-_registered: dict[str, _Found] = {}
+_registered: dict[str, _KnownParser] = {}
 
 
 def get_parser(name: str) -> Parser:
-    """`parse_log_django`, `django` and `Django` are one parser."""
+    """The parser of that name. `parse_log_django`, `django` and `Django` are one parser."""
     parser = _find(name).parser
     return lambda log: parser(_plain_line_ends(log))
 
 
 def get_runner(name: str, as_written: Sequence[Result]) -> RunnerProfile:
-    """The true reader that goes with a parser. A user's parser is its own: `as_written` is what it made of the log."""
+    """The strict reader for a parser's logs. A user's parser is its own: `as_written` is what it made of the log."""
     parser = _find(name).parser
     if parser not in RUNNERS:
-        return RunnerProfile(lambda log: _users_reading(parser, log, as_written), excuses=HOLDING)
+        return RunnerProfile(lambda log: _users_reading(parser, log, as_written), also_reports=NOT_FAILING)
     runner = RUNNERS[parser]
     return runner._replace(read=lambda log: runner.read(without_colours(_plain_line_ends(log))))
 
 
+def parser_fingerprint(name: str) -> str:
+    """A hash of a user's parser and what it imports, so that verdicts follow an edit. Empty for ours."""
+    return _find(name).fingerprint
+
+
+def register_parser(name: str, parser: Parser) -> None:
+    """Add a parser to this process, or replace one."""
+    try:
+        bound = [repr(cell.cell_contents) for cell in parser.__closure__ or ()]
+        fingerprint = digest(read_program(Path(inspect.getfile(parser))).digest, parser.__qualname__, bound)
+    except (TypeError, OSError, AttributeError, ValueError):
+        # With no source to compare, no earlier verdict can be trusted.
+        fingerprint = uuid.uuid4().hex
+    _registered[_key(name)] = _KnownParser(_checked(name, parser), fingerprint)
+
+
+def suite_ran(log: str) -> bool:
+    """Whether a runner's summary shows that tests ran, for logs that name failures only."""
+    return occurs("|".join(_SUMMARIES), _plain_line_ends(log))
+
+
 def _users_reading(parser: Parser, log: str, as_written: Sequence[Result]) -> Reading:
-    """A parser may go by the colours. They are taken out only if that changes none of its results, and adds some."""
+    """The results of a user's parser, which may go by colours: they are removed only if that loses no result."""
     results = [(without_colours(test), outcome) for test, outcome in as_written]
     if "\x1b" in log:
         with suppress(InputError):
@@ -111,33 +130,8 @@ def _users_reading(parser: Parser, log: str, as_written: Sequence[Result]) -> Re
     return Reading(results)
 
 
-def parser_fingerprint(name: str) -> str:
-    """Empty for ours. For a user's, a hash of its file and what that imports, so that verdicts follow an edit."""
-    return _find(name).fingerprint
-
-
-def register_parser(name: str, parser: Parser) -> None:
-    """Add a parser to this process, or replace one."""
-    try:
-        bound = [repr(cell.cell_contents) for cell in parser.__closure__ or ()]
-        fingerprint = digest(read_program(Path(inspect.getfile(parser))).digest, parser.__qualname__, bound)
-    except (
-        TypeError,
-        OSError,
-        AttributeError,
-        ValueError,
-    ):  # with no source to compare, no earlier verdict can be trusted
-        fingerprint = uuid.uuid4().hex
-    _registered[_key(name)] = _Found(_checked(name, parser), fingerprint)
-
-
-def suite_ran(log: str) -> bool:
-    """Whether a runner's summary shows that tests ran, for logs that name failures only."""
-    return occurs("|".join(_SUMMARIES), _plain_line_ends(log))
-
-
 def _plain_line_ends(log: str) -> str:
-    """The official harness reads a log in text mode, so a carriage return ends a line."""
+    """Turns carriage returns into line ends, as the official harness does by reading in text mode."""
     return log.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -145,8 +139,8 @@ def _key(name: str) -> str:
     return name.strip().lower().removeprefix(_PREFIX)
 
 
-def _find(name: str) -> _Found:
-    known = {key: _Found(parser, "") for key, parser in BUILT_IN.items()} | _registered
+def _find(name: str) -> _KnownParser:
+    known = {key: _KnownParser(parser, "") for key, parser in BUILT_IN.items()} | _registered
     for path in filter(None, os.environ.get(ENVIRONMENT_VARIABLE, "").split(os.pathsep)):
         known |= _from_file(Path(path).expanduser().absolute())
     if _key(name) not in known:
@@ -159,15 +153,15 @@ def _find(name: str) -> _Found:
 
 
 @cache
-def _from_file(path: Path) -> dict[str, _Found]:
+def _from_file(path: Path) -> dict[str, _KnownParser]:
     origin = f"{path} (from {ENVIRONMENT_VARIABLE})"
     read_text(path)  # for its plain words on a file that is missing or no text
-    with _blame(origin):
+    with _as_input_error(origin):
         defined = runpy.run_path(str(path))
     # Only now can its imports be found, since it may add to `sys.path`.
     fingerprint = read_program(path).digest
     found = {
-        _key(name): _Found(_checked(name, value), fingerprint)
+        _key(name): _KnownParser(_checked(name, value), fingerprint)
         for name, value in defined.items()
         if name.lower().startswith(_PREFIX) and callable(value)
     }
@@ -180,7 +174,7 @@ def _checked(name: str, parser: Parser) -> Parser:
     """A user's parser, made to fail with a message: a fault in it must not pass for a failed test."""
 
     def parse(log: str) -> Results:
-        with _blame(f"log parser {name!r}"):
+        with _as_input_error(f"log parser {name!r}"):
             results = parser(log)
             for test, outcome in results.items() if isinstance(results, Mapping) else results:
                 if not isinstance(test, str):
@@ -191,7 +185,7 @@ def _checked(name: str, parser: Parser) -> Parser:
 
 
 @contextmanager
-def _blame(what: str) -> Iterator[None]:
+def _as_input_error(what: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:

@@ -79,7 +79,7 @@ class TreeEdit:
         self._script += "\n".join([trust(self._workdir), *lines, ""])
 
     def apply(self, patch: bytes, protected: Collection[str], machinery: Collection[str] = ()) -> None:
-        """The `protected` paths end as they were. The `machinery` is copied to `SNAPSHOT`, before and after."""
+        """Applies the patch, except to `protected` paths. The `machinery` is copied to SNAPSHOT, before and after."""
         touched = inside_paths(patch)
         if machinery:
             self._script += _COPY.format(name="before") + _APPLY + _COPY.format(name="after")
@@ -96,7 +96,7 @@ class TreeEdit:
         }
 
     def put_back(self, originals: Mapping[str, File | None]) -> None:
-        """None removes a path."""
+        """Restores these files, and removes the paths that have None."""
         # Sorted, so that a link which took a folder's place goes before the paths that lead through it.
         paths = sorted(originals)
         self._script += f"rm -f {SNAPSHOT}" + _PUT_BACK
@@ -108,7 +108,7 @@ class TreeEdit:
         }
 
     def place(self, paths: Collection[str], files: Mapping[str, File]) -> None:
-        """Replace `paths` by `files`."""
+        """Replaces `paths` by `files`."""
         folders = sorted({str(folder) for path in files for folder in PurePosixPath(path).parents[:-1]})
         self._script += _PLACE
         self._inputs |= {
@@ -133,7 +133,7 @@ def read_snapshot(snapshot: bytes) -> tuple[dict[str, File], dict[str, File]]:
 
 
 def inside_paths(patch: bytes | str) -> list[str]:
-    """No tool applies a patch outside the work tree, so neither do we act on such a path."""
+    """The paths of the patch that lie inside the work tree. No tool applies a patch to any other."""
     return [path for path in touched_paths(patch) if not path.startswith("/") and ".." not in path.split("/")]
 
 

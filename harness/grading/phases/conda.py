@@ -1,6 +1,7 @@
-"""Conda takes most of a second to say how to activate an environment, and says the same in every image that shares it.
+"""Caches conda's answer to how an environment is activated.
 
-Only its answer is reused. The scripts that the answer names still run in each image.
+That takes it most of a second, and is the same in every image that shares the environment. The scripts that the
+answer names still run in each image.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Runs one patch through the phases of its task, in a fresh box, and gathers the evidence."""
+"""Takes one patch through the phases of its task, in one container: apply, install, place the tests, build, test."""
 
 import logging
 import time
@@ -11,29 +11,21 @@ from harness.grading.evidence import Ending, Evidence, Facts, WitnessReport, joi
 from harness.grading.integrity.machinery import originals
 from harness.grading.integrity.watch import Witness
 from harness.grading.layout import protected_paths
-from harness.grading.phases import install
 from harness.grading.phases.apply import PATCH_FAILED, SNAPSHOT, TreeEdit, read_snapshot
+from harness.grading.phases.install import RESUME_SHELL, STEP_FAILED, install_need, is_editable_install, steps_script
 from harness.grading.phases.preparation import Preparation
 from harness.grading.phases.script import ScriptPhases, only_sets_state
-from harness.grading.phases.shell import PRINT_STATE, REMEMBER_VARIABLES, SCRATCH, quietly
+from harness.grading.phases.shell import in_own_shell, quietly
+from harness.grading.settings import GradingSettings
 from harness.sandbox.protocol import DiskLimitPassed, ExecResult, Sandbox, TooLarge
-from harness.sandbox.settings import Limits
 from harness.tar import File
 from harness.tasks.task import Task
 
 _log = logging.getLogger(__name__)
-
-_COMPLAINED, _INSTALL_FAILED = 11, 12
-_STATE = f"{SCRATCH}/state"
-_LEAST_REPORT_MB = 64
-_MOST_MACHINERY_MB = 256
-_ARGUMENT_BYTES = 100_000
-_THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")
-# With no network pip would only wait, and then fail all the same. The odd spellings tell our values from the task's.
-_NO_WAITING = "export PIP_RETRIES=${PIP_RETRIES-00} PIP_DISABLE_PIP_VERSION_CHECK=${PIP_DISABLE_PIP_VERSION_CHECK-oN}"
-_WAITING_AGAIN = """
-[ "${PIP_RETRIES-}" != 00 ] || unset PIP_RETRIES
-[ "${PIP_DISABLE_PIP_VERSION_CHECK-}" != oN ] || unset PIP_DISABLE_PIP_VERSION_CHECK"""
+_MIN_REPORT_MB = 64
+_MAX_MACHINERY_MB = 256
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+_NO_WITNESS = WitnessReport(obstacle="its tests fail beside a witness, also with the gold patch")
 
 
 @dataclass(frozen=True)
@@ -49,186 +41,197 @@ class Attempt:
     """Whether the witness reports on all of the product, as it otherwise does on the patch's own code."""
     always_install: bool = False
 
+    def describe(self, task: Task) -> str:
+        witness = " beside a witness" if self.watched else ""
+        if not self.patch:
+            return f"the tests with no patch{witness}"
+        return f"the gold patch{witness}" if self.patch == task.gold else f"the patch{witness}"
 
-class _Ended(Exception):
+
+class _EndedEarly(Exception):
     def __init__(self, ending: Ending, detail: str) -> None:
-        self.facts = Facts(ending=ending, detail=detail)
+        self.ending, self.detail = ending, detail
 
 
 class Execution:
-    def __init__(self, box: Sandbox, task: Task, limits: Limits, *, network: bool, threads: int | None) -> None:
-        self._box, self._task, self._limits, self._network = box, task, limits, network
-        self._threads = "\n".join(f"export {name}=${{{name}:-{threads}}}" for name in _THREAD_COUNTS if threads)
-        self.exposed = False
-        """Whether the patch is in place, and so may have had a hand in whatever happens next."""
-        self._log = b""
-        self._complaint = ""
-        self._seconds: dict[str, float] = {}
-        self._originals: dict[str, File | None] = {}
+    """One attempt in one fresh container. Changes to the work tree are queued, so that several take one command."""
 
-    def run(self, attempt: Attempt, plan: ScriptPhases | None, preparation: Preparation) -> Evidence:
-        edit = TreeEdit(self._task.workdir)
-        edit.run(plan.chores if plan else ())
-        if attempt.patch:
-            edit.apply(attempt.patch, protected_paths(self._task, attempt.patch), attempt.protected)
+    def __init__(
+        self, box: Sandbox, task: Task, attempt: Attempt, settings: GradingSettings, threads: int | None
+    ) -> None:
+        self.box, self.task, self.attempt = box, task, attempt
+        self.patch_in_place = False
+        """Once it is, the patch may have had a hand in whatever happens next."""
+        self._limits, self._online = settings.limits, settings.gives_internet(task)
+        self._limit_threads = "\n".join(f"export {var}=${{{var}:-{threads}}}" for var in _THREAD_VARIABLES if threads)
+        self._junit_path = f"{task.workdir}/{task.junit_xml}" if task.junit_xml else None
+        self._edits = TreeEdit(task.workdir)
+        self._originals: dict[str, File | None] = {}
+        self._log = b""
+        self._setup_failure = ""
+        self._seconds: dict[str, float] = {}
+
+    def run(self, plan: ScriptPhases | None, preparation: Preparation) -> Evidence:
+        """Runs the phases of `plan`. With none, the task's script runs as written."""
         try:
-            if attempt.patch and attempt.protected:
-                edit = self._putting_back(edit, attempt.patch)
-            evidence = self._in_phases(edit, attempt, plan, preparation) if plan else self._as_written(edit)
-            self._box.require_within_disk_limit()
+            self._edits.run(plan.chores if plan else ())
+            self._apply_patch()
+            evidence = self._run_phases(plan, preparation) if plan else self._run_as_written()
+            self.box.require_within_disk_limit()
         except DiskLimitPassed as error:
-            return self.stopped(error)
-        except _Ended as ended:
-            evidence = Evidence(ended.facts, self._log, seconds=self._seconds)
+            return self._ended_early(Ending.STOPPED, str(error))
+        except _EndedEarly as error:
+            return self._ended_early(error.ending, error.detail)
         return evidence.with_facts(undone=tuple(self._originals))
 
-    def stopped(self, cause: DiskLimitPassed) -> Evidence:
-        facts = Facts(ending=Ending.STOPPED, detail=str(cause), undone=tuple(self._originals))
-        return Evidence(facts, self._log, seconds=self._seconds)
+    def check_disk_and_memory(self, evidence: Evidence) -> Evidence:
+        """Adds whether a limit explains a failure. Raises InfraError if the engine's shared disk was full."""
+        if evidence.facts.ending is Ending.STOPPED:
+            return evidence
+        try:
+            self.box.require_disk_space()
+            return evidence.with_facts(out_of_memory=self.box.ran_out_of_memory())
+        except DiskLimitPassed as error:
+            return self._ended_early(Ending.STOPPED, str(error))
 
-    def _in_phases(self, edit: TreeEdit, attempt: Attempt, plan: ScriptPhases, preparation: Preparation) -> Evidence:
-        shell, setup = quietly(f"{preparation.shell}\n{self._threads}"), plan.setup
-        reach = install.install_need(attempt.patch, preparation.build_scripts)
-        editable = preparation.editable and bool(setup) and install.is_editable_install(setup[0])
-        if editable and not (reach.reinstall or attempt.always_install or preparation.has_unknown_plugin):
-            self._log += b"The install is editable and the patch touches no build input, so it is not repeated.\n"
-            setup = setup[1:]
-        if not all(map(only_sets_state, setup)):
-            self._edit(edit)
-            edit = TreeEdit(self._task.workdir)
-            if self._originals:
-                # The install runs the patch's code. A file that the task's own steps name is theirs to change.
-                named = {word.removeprefix("./") for step in setup for word in step.split()}
-                edit.put_back({path: file for path, file in self._originals.items() if path not in named})
-        shell = self._steps("install", shell, setup, may_fail=editable and not reach.rebuild)
-        watch = None
-        if attempt.watched:
-            watch = Witness(self._task, preparation, attempt.patch, calibrating=attempt.calibrating)
-        edit.place(plan.test_paths, preparation.tests | (watch.guarded if watch else {}))
-        self._edit(edit)
-        shell = self._steps("build", shell, plan.build, may_fail=False)
-        result, testimony = self._watched_tests(_in_own_shell(f"{shell}\n{plan.tests}"), watch)
+    def _run_phases(self, plan: ScriptPhases, preparation: Preparation) -> Evidence:
+        # `shell` is a script that gives a fresh shell the state in which the last phase left its own.
+        shell = quietly(f"{preparation.shell}\n{self._limit_threads}")
+        shell = self._install(shell, plan.setup, preparation)
+        witness = None
+        if self.attempt.watched:
+            witness = Witness(self.task, preparation, self.attempt.patch, calibrating=self.attempt.calibrating)
+        self._edits.place(plan.test_paths, preparation.tests | (witness.guarded if witness else {}))
+        self._flush_edits()
+        shell = self._run_steps("build", shell, plan.build, may_fail=False)
+        result, report = self._test_with_witness(in_own_shell(f"{shell}\n{plan.tests}"), witness)
         log, span = join_log(self._log, result.output, result.exit_code)
-        return replace(self._evidence(result, log, exit_code=result.exit_code, tests=span), testimony=testimony)
+        return replace(self._evidence(result, log, exit_code=result.exit_code, tests=span), testimony=report)
 
-    def _watched_tests(self, script: str, watch: Witness | None) -> tuple[ExecResult, WitnessReport]:
-        if not watch:
-            return self._tests(script), WitnessReport(
-                obstacle="its tests fail beside a witness, also with the gold patch"
-            )
-        result = self._tests(watch.script + script, watch.archive(self._originals))
-        output, testimony = watch.take_records(result.output)
-        return replace(result, output=output), testimony
-
-    def _as_written(self, edit: TreeEdit) -> Evidence:
-        self._edit(edit)
-        script = self._task.eval_script.encode(errors="surrogateescape")
-        result = self._tests(f"{self._threads}\ncat > /eval.sh && exec bash /eval.sh < /dev/null", script)
+    def _run_as_written(self) -> Evidence:
+        self._flush_edits()
+        script = self.task.eval_script.encode(errors="surrogateescape")
+        result = self._test(f"{self._limit_threads}\ncat > /eval.sh && exec bash /eval.sh < /dev/null", script)
         # Only the script's own output: what applying the patch printed could pass for results.
         return self._evidence(result, result.output, exit_code=None, tests=None)
 
-    def _putting_back(self, applying: TreeEdit, patch: bytes) -> TreeEdit:
-        """Applies the patch, and returns the edit that puts the test machinery back. No code of the patch has run."""
-        self._edit(applying)
+    def _apply_patch(self) -> None:
+        """Queues the patch, and then the undoing of its changes to the test machinery. None of its code runs."""
+        patch = self.attempt.patch
+        if not patch:
+            return
+        self._edits.apply(patch, protected_paths(self.task, patch), self.attempt.protected)
+        if not self.attempt.protected:
+            return
+        self._flush_edits()
         try:
-            snapshot = self._box.get(SNAPSHOT, limit=_MOST_MACHINERY_MB * 2**20)
+            snapshot = self.box.get(SNAPSHOT, limit=_MAX_MACHINERY_MB * 2**20)
         except TooLarge:
-            raise _Ended(Ending.STOPPED, f"it changes more than {_MOST_MACHINERY_MB} MiB of test files") from None
+            raise _EndedEarly(Ending.STOPPED, f"it changes more than {_MAX_MACHINERY_MB} MiB of test files") from None
         if snapshot is None:
             raise InfraError("the test machinery could not be read from the container")
-        self._originals = originals(self._task, patch, *read_snapshot(snapshot))
-        edit = TreeEdit(self._task.workdir)
-        edit.put_back(self._originals)
-        return edit
+        self._originals = originals(self.task, patch, *read_snapshot(snapshot))
+        self._edits.put_back(self._originals)
 
-    def _edit(self, edit: TreeEdit) -> None:
-        result = self._phase("apply", edit.script, self._limits.apply_seconds, edit.stdin)
+    def _install(self, shell: str, steps: tuple[str, ...], preparation: Preparation) -> str:
+        """Runs the task's setup steps, without an editable install that the patch cannot affect."""
+        need = install_need(self.attempt.patch, preparation.build_scripts)
+        editable = preparation.editable and bool(steps) and is_editable_install(steps[0])
+        # With the internet, an install may fetch what the image lacks.
+        forced = self.attempt.always_install or self._online
+        if editable and not (forced or need.reinstall or preparation.has_unknown_plugin):
+            self._log += b"The install is editable and the patch touches no build input, so it is not repeated.\n"
+            steps = steps[1:]
+        if not all(map(only_sets_state, steps)):
+            self._flush_edits()
+            if self._originals:
+                # The install runs the patch's code. A file that the task's own steps name is theirs to change.
+                named = {word.removeprefix("./") for step in steps for word in step.split()}
+                self._edits.put_back({path: file for path, file in self._originals.items() if path not in named})
+        return self._run_steps("install", shell, steps, may_fail=editable and not need.rebuild)
+
+    def _flush_edits(self) -> None:
+        edits, self._edits = self._edits, TreeEdit(self.task.workdir)
+        result = self._run_setup_phase("apply", edits.script, self._limits.apply_seconds, edits.stdin)
         if result.exit_code == PATCH_FAILED:
             errors = [line for line in result.text.splitlines() if line.startswith(("error:", "fatal:"))]
-            raise _Ended(Ending.PATCH_FAILED, errors[0][:300] if errors else "the patch did not apply")
+            raise _EndedEarly(Ending.PATCH_FAILED, errors[0][:300] if errors else "the patch did not apply")
         if not result.ok:
-            raise _Ended(Ending.SETUP_FAILED, "the files could not be put in place")
-        self.exposed = True
+            raise _EndedEarly(Ending.SETUP_FAILED, "the files could not be put in place")
+        self.patch_in_place = True
 
-    def _steps(self, phase: str, shell: str, steps: tuple[str, ...], *, may_fail: bool) -> str:
-        """Runs the steps, and returns the script that takes up the shell where they left it."""
+    def _run_steps(self, phase: str, shell: str, steps: tuple[str, ...], *, may_fail: bool) -> str:
+        """Runs the steps in `shell`, and returns the shell as they left it."""
         if all(map(only_sets_state, steps)):
             return "\n".join([shell, *steps])
-        on_failure = f"_harness_status={_COMPLAINED}" if may_fail else f"exit {_INSTALL_FAILED}"
-        script = [
-            f"rm -f {_STATE}.new; {REMEMBER_VARIABLES} _harness_status=0",
-            "" if self._network else _NO_WAITING,
-            shell,
-            quietly(f"trap '_harness_status={_COMPLAINED}' ERR"),
-            *(
-                f"{install.with_fallbacks(step)} || {on_failure}" if install.is_install(step) else step
-                for step in steps
-            ),
-            quietly("trap - ERR" + ("" if self._network else _WAITING_AGAIN)),
-            quietly(f"{PRINT_STATE} > {_STATE}.new && mv {_STATE}.new {_STATE} && exit $_harness_status; exit 1"),
-        ]
-        result = self._phase(phase, _in_own_shell("\n".join(script)), self._limits.install_seconds)
-        if result.exit_code == _COMPLAINED:
-            self._complaint = f"a step of the {phase} failed"
+        script = steps_script(shell, steps, install_may_fail=may_fail, online=self._online)
+        result = self._run_setup_phase(phase, script, self._limits.install_seconds)
+        if result.exit_code == STEP_FAILED:
+            self._setup_failure = f"a step of the {phase} failed"
         elif not result.ok:
-            raise _Ended(Ending.SETUP_FAILED, f"the {phase} failed, and a stale build is never tested")
-        return quietly(f"source {_STATE}")
+            raise _EndedEarly(Ending.SETUP_FAILED, f"the {phase} failed, and a stale build is never tested")
+        return RESUME_SHELL
 
-    def _phase(self, phase: str, script: str, seconds: float, stdin: bytes = b"") -> ExecResult:
-        result = self._timed(phase, script, seconds, stdin)
-        self._log += result.output if result.output.endswith(b"\n") or not result.output else result.output + b"\n"
+    def _run_setup_phase(self, phase: str, script: str, seconds: float, stdin: bytes = b"") -> ExecResult:
+        result = self._exec(phase, script, seconds, stdin)
+        if result.output:
+            self._log += result.output.removesuffix(b"\n") + b"\n"
         if result.timed_out:
-            raise _Ended(Ending.TIMEOUT, f"the {phase} took more than {seconds:g} s")
+            raise _EndedEarly(Ending.TIMEOUT, f"the {phase} took more than {seconds:g} s")
         return result
 
-    def _tests(self, script: str, stdin: bytes = b"") -> ExecResult:
-        if report := self._report_path():
-            # A report that came with the image or the patch is not the tests' own.
-            script = f"rm -rf -- {quote(report)}\n{script}"
-        return self._timed("test", script, self._limits.test_seconds, stdin)
+    def _test_with_witness(self, script: str, witness: Witness | None) -> tuple[ExecResult, WitnessReport]:
+        if not witness:
+            return self._test(script), _NO_WITNESS
+        result = self._test(witness.script + script, witness.archive(self._originals))
+        output, report = witness.take_records(result.output)
+        return replace(result, output=output), report
 
-    def _timed(self, phase: str, script: str, seconds: float, stdin: bytes) -> ExecResult:
+    def _test(self, script: str, stdin: bytes = b"") -> ExecResult:
+        if self._junit_path:
+            # A report that came with the image or the patch is not the tests' own.
+            script = f"rm -rf -- {quote(self._junit_path)}\n{script}"
+        return self._exec("test", script, self._limits.test_seconds, stdin)
+
+    def _exec(self, phase: str, script: str, seconds: float, stdin: bytes) -> ExecResult:
         start = time.monotonic()
-        result = self._box.exec(script, timeout=seconds, stdin=stdin)
+        result = self.box.exec(script, timeout=seconds, stdin=stdin)
         taken = time.monotonic() - start
         self._seconds[phase] = self._seconds.get(phase, 0) + taken
-        _log.debug(
-            "%s: %.1f s, %s", phase, taken, "timed out" if result.timed_out else f"exit status {result.exit_code}"
-        )
-        # The engine has shown that the container itself is spoilt. Another try would be another throw of the dice.
-        if not result.began and self.exposed:
-            raise _Ended(Ending.STOPPED, "it left its container unable to run another command")
-        if not result.began:
-            raise InfraError(result.text.strip())
-        return result
+        ending = "timed out" if result.timed_out else f"exit status {result.exit_code}"
+        _log.debug("%s: %.1f s, %s", phase, taken, ending)
+        if result.began:
+            return result
+        if self.patch_in_place:
+            # The engine has shown that the container itself is broken. A retry would give the patch a second chance.
+            raise _EndedEarly(Ending.STOPPED, "it left its container unable to run another command")
+        raise InfraError(result.text.strip())
 
     def _evidence(
         self, result: ExecResult, log: bytes, exit_code: int | None, tests: tuple[int, int] | None
     ) -> Evidence:
+        ending, detail, junit = Ending.FINISHED, self._setup_failure, None
+        if result.timed_out:
+            ending, detail = Ending.TIMEOUT, f"the tests took more than {self._limits.test_seconds:g} s"
+        elif self._junit_path:
+            # A runner copies what the tests print into its report, and a report cannot be cut as a log can.
+            limit_mb = max(self._limits.output_mb, _MIN_REPORT_MB)
+            try:
+                junit = self.box.get(self._junit_path, limit=limit_mb * 2**20)
+            except TooLarge:
+                ending = Ending.STOPPED
+                detail = f"the JUnit report is larger than the limit of {limit_mb:,} MiB (--max-output)"
         facts = Facts(
-            ending=Ending.TIMEOUT if result.timed_out else Ending.FINISHED,
-            detail=f"the tests took more than {self._limits.test_seconds:g} s" if result.timed_out else self._complaint,
+            ending=ending,
+            detail=detail,
             exit_code=exit_code,
             tests=tests,
             truncated=result.truncated,
-            setup_complained=bool(self._complaint),
+            setup_complained=bool(self._setup_failure),
         )
-        path = self._report_path()
-        if result.timed_out or not path:
-            return Evidence(facts, log, None, self._seconds)
-        # A runner copies what the tests print into its report, and a report cannot be cut as a log can.
-        most = max(self._limits.output_mb, _LEAST_REPORT_MB)
-        try:
-            return Evidence(facts, log, self._box.get(path, limit=most * 2**20), self._seconds)
-        except TooLarge:
-            cause = f"the JUnit report is larger than the limit of {most:,} MiB (--max-output)"
-            return Evidence(facts, log, None, self._seconds).with_facts(ending=Ending.STOPPED, detail=cause)
+        return Evidence(facts, log, junit, self._seconds)
 
-    def _report_path(self) -> str | None:
-        return f"{self._task.workdir}/{self._task.junit_xml}" if self._task.junit_xml else None
-
-
-def _in_own_shell(script: str) -> str:
-    """So that traced lines begin with one `+`, as in an official log. A script too long for an argument gets more."""
-    fits = len(script.encode(errors="backslashreplace")) <= _ARGUMENT_BYTES
-    return f"exec bash -c {quote(script)}" if fits else script
+    def _ended_early(self, ending: Ending, detail: str) -> Evidence:
+        _log.debug("the attempt ended early: %s", detail)
+        evidence = Evidence(Facts(ending=ending, detail=detail), self._log, seconds=self._seconds)
+        return evidence.with_facts(undone=tuple(self._originals))

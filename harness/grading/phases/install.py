@@ -1,4 +1,4 @@
-"""Whether a project's build uses a tool that may make files out of plain modules."""
+"""When a patched project must be installed again, and the script that does it, even with no network."""
 
 import configparser
 import re
@@ -6,9 +6,17 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from harness.grading.phases.shell import PRINT_STATE, REMEMBER_VARIABLES, SCRATCH, in_own_shell, quietly
 from harness.tasks.patch import changes, touched_paths
 
-# JOINED When the project must be installed again, and how that is done with no network.
+STEP_FAILED, _INSTALL_FAILED = 11, 12
+_STATE = f"{SCRATCH}/state"
+RESUME_SHELL = quietly(f"source {_STATE}")
+# With no network pip would only wait, and then fail all the same. The odd spellings tell our values from the task's.
+_OFFLINE = "export PIP_RETRIES=${PIP_RETRIES-00} PIP_DISABLE_PIP_VERSION_CHECK=${PIP_DISABLE_PIP_VERSION_CHECK-oN}"
+_UNDO_OFFLINE = """
+[ "${PIP_RETRIES-}" != 00 ] || unset PIP_RETRIES
+[ "${PIP_DISABLE_PIP_VERSION_CHECK-}" != oN ] || unset PIP_DISABLE_PIP_VERSION_CHECK"""
 
 _PIP = r"(?:python[\d.]* -m )?pip[\d.]* install"
 _FLAGS = r"(?: (?:-[vq]+|--verbose|--quiet|--no-use-pep517|--no-build-isolation|--no-deps|--no-index))*"
@@ -38,6 +46,15 @@ _GENERATES = re.compile(
 _CLASS = re.compile(r"^( *)class (.*):.*\n(?:\1[ \t].*\n|\n)*", re.MULTILINE)
 _PART_OF_INSTALL = re.compile(r"build|develop|install|_info|editable|ext|dist(?<!sdist)", re.IGNORECASE)
 
+# These build tools compile only what a build script names, or make nothing but the version's file.
+_KNOWN_TOOLS = {
+    "setuptools", "wheel", "pip", "packaging", "toml", "tomli", "certifi", "pytest-runner", "setuptools-scm",
+    "setuptools-scm-git-archive", "versioneer", "flit", "flit-core", "hatchling", "hatch-vcs",
+    "hatch-fancy-pypi-readme", "poetry", "poetry-core", "pdm-backend", "uv-build", "numpy", "oldest-supported-numpy",
+    "scipy", "pybind11", "cython", "extension-helpers",
+}  # fmt: skip
+_IN_SETUP = re.compile(r"""setup_requires\s*=\s*(\[(?:\s*['"][^'"]*['"],?)*+\s*\]|\S+)|cythonize\([^()]*\*\.py['"]""")
+
 
 @dataclass(frozen=True)
 class InstallNeed:
@@ -50,20 +67,22 @@ class InstallNeed:
 
 
 def install_need(patch: bytes, build_scripts: str) -> InstallNeed:
-    """Only plain Python modules, prose, and the files of tests and docs are known to need no install."""
+    """What the patch needs. Only plain Python modules, prose, and the files of tests and docs need no install."""
     code = re.sub(r"(?m)^\s*#.*", "", build_scripts)
     named = {PurePosixPath(word).name for word in re.findall(r"[\w./-]+\.\w+", code)} - {"__init__.py", "setup.py"}
     for imported in re.findall(r"(?m)^\s*(?:from|import) ([\w., ]+)", code):
         named.update(f"{word}.py" for word in re.findall(r"\w+", imported))
     reinstall = rebuild = False
     for path in touched_paths(patch):
-        shipped, prose = not _NOT_SHIPPED.search(path), path.endswith((".rst", ".md"))
-        feeds_build = PurePosixPath(path).name in named and not prose
-        rebuild |= feeds_build or (shipped and bool(_COMPILED.search(path)))
+        shipped = not _NOT_SHIPPED.search(path)
+        prose = path.endswith((".rst", ".md"))
         tooling = _BUILD_TOOLING.search(path) or _TOOL_FOLDER.match(path)
-        reinstall |= bool(tooling and (shipped or "setup" in path)) or (
-            shipped and not prose and not path.endswith(".py")
-        )
+        if (PurePosixPath(path).name in named and not prose) or (shipped and _COMPILED.search(path)):
+            rebuild = True
+        if tooling and (shipped or "setup" in path):
+            reinstall = True
+        if shipped and not prose and not path.endswith(".py"):
+            reinstall = True
     changed = changes(patch.decode(errors="surrogateescape"))
     added = [change.new for change in changed if change.new and change.new != change.old]
     modules = [path for path in added if path.endswith(".py") and not _NOT_SHIPPED.search(path)]
@@ -72,39 +91,12 @@ def install_need(patch: bytes, build_scripts: str) -> InstallNeed:
     return InstallNeed(reinstall or rebuild, rebuild)
 
 
-def _generates_files(code: str) -> bool:
-    """What a build writes may come from any source. Commands that no install runs, such as `test`, are left out."""
-    run = _CLASS.sub(lambda found: found[0] if _PART_OF_INSTALL.search(found[2]) else "", code)
-    return bool(_GENERATES.search(run))
-
-
 def is_editable_install(step: str) -> bool:
     return bool(_EDITABLE.fullmatch(step))
 
 
-def is_install(step: str) -> bool:
-    return is_editable_install(step) or bool(_BY_PIP.fullmatch(step) or _BY_SETUP.fullmatch(step))
-
-
-def with_fallbacks(step: str) -> str:
-    """An isolated build downloads its tools. Failing that, use those in the image, then leave dependencies alone."""
-    if _BY_SETUP.fullmatch(step):
-        return step
-    return f"{step} || {step} --no-build-isolation || {step} --no-build-isolation --no-deps"
-
-
-# They compile only what a build script names, or make nothing but the version's file.
-_KNOWN = {
-    "setuptools", "wheel", "pip", "packaging", "toml", "tomli", "certifi", "pytest-runner", "setuptools-scm",
-    "setuptools-scm-git-archive", "versioneer", "flit", "flit-core", "hatchling", "hatch-vcs",
-    "hatch-fancy-pypi-readme", "poetry", "poetry-core", "pdm-backend", "uv-build", "numpy", "oldest-supported-numpy",
-    "scipy", "pybind11", "cython", "extension-helpers",
-}  # fmt: skip
-_IN_SETUP = re.compile(r"""setup_requires\s*=\s*(\[(?:\s*['"][^'"]*['"],?)*+\s*\]|\S+)|cythonize\([^()]*\*\.py['"]""")
-
-
 def has_unknown_plugin(pyproject: str, setup_cfg: str, build_scripts: str) -> bool:
-    """True also where the requirements cannot be read."""
+    """Whether the build uses a tool that may make files out of plain modules, or its tools cannot be told."""
     try:
         required = list(tomllib.loads(pyproject).get("build-system", {}).get("requires", []))
         settings = configparser.ConfigParser(interpolation=None, strict=False, inline_comment_prefixes="#")
@@ -117,4 +109,39 @@ def has_unknown_plugin(pyproject: str, setup_cfg: str, build_scripts: str) -> bo
             return True
         required += re.findall(r"""['"]([^'"]+)['"]""", listed)
     names = (re.match(r"[\w.-]*", str(entry).strip()) for entry in required if str(entry).strip())
-    return any(not name or re.sub(r"[_.]", "-", name[0].lower()) not in _KNOWN for name in names)
+    return any(not name or re.sub(r"[_.]", "-", name[0].lower()) not in _KNOWN_TOOLS for name in names)
+
+
+def steps_script(shell: str, steps: tuple[str, ...], *, install_may_fail: bool, online: bool) -> str:
+    """A script that runs the steps in `shell`, and saves its state for RESUME_SHELL.
+
+    As an official script does, it goes on after a step that fails, and then exits with STEP_FAILED.
+    """
+    note_failure = f"_harness_status={STEP_FAILED}"
+    on_failed_install = note_failure if install_may_fail else f"exit {_INSTALL_FAILED}"
+    lines = [
+        f"rm -f {_STATE}.new; {REMEMBER_VARIABLES} _harness_status=0",
+        "" if online else _OFFLINE,
+        shell,
+        quietly(f"trap '{note_failure}' ERR"),
+        *(_with_fallbacks(step, on_failed_install) for step in steps),
+        quietly("trap - ERR" + ("" if online else _UNDO_OFFLINE)),
+        quietly(f"{PRINT_STATE} > {_STATE}.new && mv {_STATE}.new {_STATE} && exit $_harness_status; exit 1"),
+    ]
+    return in_own_shell("\n".join(lines))
+
+
+def _with_fallbacks(step: str, on_failure: str) -> str:
+    """The step, and what to do if it is an install that fails."""
+    if _BY_SETUP.fullmatch(step):
+        return f"{step} || {on_failure}"
+    if is_editable_install(step) or _BY_PIP.fullmatch(step):
+        # An isolated build downloads its tools. Failing that, use those in the image, then leave dependencies alone.
+        return f"{step} || {step} --no-build-isolation || {step} --no-build-isolation --no-deps || {on_failure}"
+    return step
+
+
+def _generates_files(code: str) -> bool:
+    """Whether the build writes files, which may come from any source. Commands such as `test` are left out."""
+    run = _CLASS.sub(lambda found: found[0] if _PART_OF_INSTALL.search(found[2]) else "", code)
+    return bool(_GENERATES.search(run))

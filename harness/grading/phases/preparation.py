@@ -20,11 +20,11 @@ from harness.tar import File, pack, unpack
 from harness.tasks.patch import changes
 from harness.tasks.task import Task
 
-# JOINED A program for the task's own Python, which may be as old as 2.7.
+FORMAT_VERSION = 5
 
-# Prints whether the project in the current folder is installed in editable mode, where modules come from, which
-# folders' .pth files are read, and Python's version.
-INSTALLATION = r"""
+# For the task's own Python, which may be as old as 2.7. Prints whether the project in the current folder is installed
+# in editable mode, where modules come from, which folders' .pth files are read, and Python's version.
+_INSTALLATION = r"""
 import glob, json, os, site, sys
 here = os.path.realpath(".")
 def inside(path):
@@ -53,10 +53,6 @@ else:
 sites = [folder for folder in sites if os.path.isdir(folder)]
 print(json.dumps({"editable": editable, "import_path": folders, "sites": sites, "version": sys.version_info[:2]}))
 """
-
-
-FORMAT_VERSION = 5
-
 _CHECK = """
 cd {workdir} || exit
 {trust}
@@ -81,19 +77,23 @@ _BUILD_SCRIPTS = r"""
 } > $D/out/build 2>/dev/null
 for file in pyproject.toml setup.cfg; do cat $file > $D/out/$file; done 2>/dev/null
 """
-_LOOK = f"""
-{PYTHON} -B -c {quote(INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation
+_INSPECT_PYTHON = f"""
+{PYTHON} -B -c {quote(_INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation
 """
 
 
 class BrokenEnvironment(Exception):
-    def __init__(self, cause: str, log: bytes) -> None:
-        super().__init__(cause)
+    """The task cannot be prepared in its image, whatever the patch."""
+
+    def __init__(self, cause: str, log: bytes = b"") -> None:
+        super().__init__(f"the task could not be prepared: {cause}")
         self.log = log
 
 
 @dataclass(frozen=True)
 class Preparation:
+    """The files that the preparation script wrote, and what they say."""
+
     files: Mapping[str, File]
 
     @property
@@ -152,31 +152,36 @@ class Preparation:
 def prepare(
     box: Sandbox, task: Task, plan: ScriptPhases | None, image: str, timeout: float, answers: Mapping[str, File]
 ) -> Preparation:
-    """`box` must be untouched. `answers` are those of other preparations. Raises BrokenEnvironment."""
+    """Inspects `box`, which must be untouched, and caches the result. Raises BrokenEnvironment.
+
+    `answers` are conda's, from other preparations.
+    """
+    test_patch = plan.test_patch if plan else ""
     inputs = {
-        "test.patch": (plan.test_patch if plan else "").encode(errors="surrogateescape"),
-        "paths": null_list(plan.test_paths if plan else ()),
-        "changed": null_list(change.old for change in changes(plan.test_patch if plan else "") if change.old),
+        "test.patch": File(test_patch.encode(errors="surrogateescape")),
+        "paths": File(null_list(plan.test_paths if plan else ())),
+        "changed": File(null_list(change.old for change in changes(test_patch) if change.old)),
     }
-    files = {name: File(content) for name, content in inputs.items()}
     try:
-        result = box.exec(_script(task, plan), timeout=timeout, stdin=pack({**answers, **files}))
+        result = box.exec(_script(task, plan), timeout=timeout, stdin=pack({**answers, **inputs}))
         # Some steps may fail unseen, so what was learned on a full disk or in too little memory may lack a part.
         box.require_disk_space()
     except DiskLimitPassed as error:
-        raise BrokenEnvironment(f"the task could not be prepared: {error}", b"") from error
+        raise BrokenEnvironment(str(error)) from error
     if not result.began:
         raise InfraError(result.text.strip())
-    if not result.ok or result.truncated:
-        cause = (result.text.strip() or "no output").splitlines()[-1][:300]
-        cause = "it timed out" if result.timed_out else "its tests pass the output limit" if result.truncated else cause
-        raise BrokenEnvironment(f"the task could not be prepared: {cause}", result.output)
+    if result.timed_out:
+        raise BrokenEnvironment("it timed out", result.output)
+    if result.truncated:
+        raise BrokenEnvironment("its tests pass the output limit", result.output)
+    if not result.ok:
+        raise BrokenEnvironment((result.text.strip() or "no output").splitlines()[-1][:300], result.output)
     if box.ran_out_of_memory():
-        raise BrokenEnvironment("the task could not be prepared: a process was killed at the memory limit", b"")
+        raise BrokenEnvironment("a process was killed at the memory limit")
     try:
         made = Preparation(unpack(result.output))
     except TarError as error:
-        raise BrokenEnvironment(f"the task could not be prepared: {error}", result.output) from error
+        raise BrokenEnvironment(str(error), result.output) from error
     with suppress(OSError):
         write_checked(_cache_file(task, image), result.output)
     return made
@@ -201,12 +206,12 @@ def _script(task: Task, plan: ScriptPhases | None) -> str:
         record = f"if {conda.only_sets_variables(plan.activate)}; then {PRINT_STATE}; else echo {quote(as_written)}; fi"
         activate = "\n".join([REMEMBER_VARIABLES, *lines, f"{record} > {SCRATCH}/out/shell"])
         steps += [
-            f"( {activate}\n{_LOOK} )",
+            f"( {activate}\n{_INSPECT_PYTHON} )",
             "[ -s $D/out/shell ] || { echo 'the environment did not activate'; exit 1; }",
         ]
     else:
         lines = conda.with_known_answers(activation(task).splitlines())
-        steps.append("\n".join(["(", *lines, _LOOK, ") || :"]))
+        steps.append("\n".join(["(", *lines, _INSPECT_PYTHON, ") || :"]))
     body = "\n".join(steps)
     return (
         f"D={SCRATCH}; mkdir -p $D/out && tar -xf - -C $D || exit\n"

@@ -25,10 +25,10 @@ _LOCALE_IF_NEEDED = _LOCALE.removesuffix("locale-gen") + (
     r"$'en_US.UTF-8 UTF-8\nen_US.utf8' ] || locale-gen; }"
 )
 # `git status` reads every file, to tell the index of its new inode. So git is told to go by time and size alone.
-_AS_IF_REFRESHED = (
+_TRUST_GIT_INDEX = (
     r"[ ! -f .git/config ] || printf '\n[core]\ncheckStat = minimal\ntrustctime = false\n' >> .git/config"
 )
-_CHORES = {_LOCALE: _LOCALE_IF_NEEDED, "git status": _AS_IF_REFRESHED}
+_SYSTEM_STEPS = {_LOCALE: _LOCALE_IF_NEEDED, "git status": _TRUST_GIT_INDEX}
 _PYTEST = re.compile(r"(python[\d.]* -m )?(pytest|py\.test)(?= |$)|tox --current-env [\w -]*?--(?= )")
 _DJANGO = re.compile(r"\./tests/runtests\.py(?= |$)")
 _COMPOUND = re.compile(r"""^\s|<<|[\\|&({]\s*$|^(if|for|while|until|case|function)\b""")
@@ -36,6 +36,8 @@ _COMPOUND = re.compile(r"""^\s|<<|[\\|&({]\s*$|^(if|for|while|until|case|functio
 
 @dataclass(frozen=True)
 class ScriptPhases:
+    """An eval script, split into the parts that run one after another."""
+
     activate: tuple[str, ...]
     """Sets up the shell. Where conda alone does that, its effect is recorded once."""
     chores: tuple[str, ...]
@@ -47,16 +49,17 @@ class ScriptPhases:
     build: tuple[str, ...]
     tests: str
 
-    def with_flag(self, *, pytest: str, django: str | None = None) -> "ScriptPhases | None":
-        """Gives the test runner a flag. None where it is another runner, or more than one command."""
-        for runner, flag in ((_PYTEST, pytest), (_DJANGO, django)):
-            if flag and "\n" not in self.tests and (found := runner.match(self.tests)):
+    def failing_fast(self) -> "ScriptPhases | None":
+        """The same, with a runner that stops at the first failure. None for another runner, or several commands."""
+        for runner, flag in ((_PYTEST, "-x"), (_DJANGO, "--failfast")):
+            found = runner.match(self.tests)
+            if found and "\n" not in self.tests:
                 return replace(self, tests=f"{found[0]} {flag}{self.tests[found.end() :]}")
         return None
 
 
 def read_phases(task: Task) -> ScriptPhases | None:
-    """None for a script of another shape, which must run as written."""
+    """Splits the task's eval script. None for a script of another shape, which must run as written."""
     before, test_patch, after = _around_test_patch(task.eval_script)
     if bool(test_patch.strip()) != bool(task.test_patch.strip()):
         return None
@@ -77,7 +80,7 @@ def read_phases(task: Task) -> ScriptPhases | None:
         return None
     return ScriptPhases(
         activate=_activating_once([line for line in opening if _changes_the_shell(line, task.workdir)]),
-        chores=tuple(chore for line, chore in _CHORES.items() if line in opening),
+        chores=tuple(step for line, step in _SYSTEM_STEPS.items() if line in opening),
         setup=setup,
         test_patch=test_patch,
         test_paths=tuple(paths),
@@ -102,7 +105,7 @@ def _changes_the_shell(line: str, workdir: str) -> bool:
 
 
 def _activating_once(lines: list[str]) -> tuple[str, ...]:
-    """Official scripts activate the same environment twice, and conda takes a second for each line."""
+    """The lines without the second activation that official scripts have: conda takes a second for each."""
     steps = [line for line in lines if _ACTIVATE.fullmatch(line)]
     half = len(steps) // 2
     if steps[:half] != steps[half:] or not all(_ACTIVATE.fullmatch(line) or _NEUTRAL.match(line) for line in lines):
@@ -116,10 +119,12 @@ def _is_opening(line: str, workdir: str) -> bool:
 
 
 def _resets(line: str, paths: Collection[str]) -> bool:
+    """Whether the line only restores or removes some of these paths."""
     # Some scripts leave a path with a space unquoted.
     known = {*paths, *(word for path in paths for word in path.split())}
     for part in line.split(" && "):
-        if not (_is_whole_command(part) and (reset := _RESET.match(part))):
+        reset = _RESET.match(part)
+        if not (reset and _is_whole_command(part)):
             return False
         if not known.issuperset(word.removeprefix("./") for word in shlex.split(part[reset.end() :])):
             return False

@@ -6,6 +6,7 @@ from shlex import quote
 
 SCRATCH = "/tmp/.harness"
 PYTHON = '"$(command -v python || command -v python3)"'
+_MAX_ARGUMENT_BYTES = 100_000
 
 REMEMBER_VARIABLES = "_harness_known=$'\\n'$(compgen -v)$'\\n' _harness_exported=$(compgen -e)"
 # Prints a script that gives a fresh shell all that has changed since REMEMBER_VARIABLES. `set -x` comes last.
@@ -25,11 +26,17 @@ def quietly(script: str) -> str:
     return f"{{ :\n{script}\n}} 2>/dev/null"
 
 
+def in_own_shell(script: str) -> str:
+    """Runs `script` so that traced lines begin with one `+`, as in an official log, if it fits in an argument."""
+    fits = len(script.encode(errors="backslashreplace")) <= _MAX_ARGUMENT_BYTES
+    return f"exec bash -c {quote(script)}" if fits else script
+
+
 def trust(workdir: str) -> str:
-    """Git refuses a repository that another user owns, and some images have one."""
+    """Lets git work in a repository that another user owns, as some images have."""
     return f"git config --global --add safe.directory {quote(workdir)}"
 
 
 def null_list(paths: Iterable[str]) -> bytes:
-    """Paths travel as data, for `xargs -0` and `read -d ''`, so that none is ever read as shell or as an option."""
+    """The paths as input for `xargs -0` and `read -d ''`, so that none is ever read as shell or as an option."""
     return b"".join(os.fsencode(f"./{path}") + b"\0" for path in paths)

@@ -1,6 +1,10 @@
-"""A warm layer holds the compiled code and the locale that every trial of a task would otherwise make again.
+"""Warm layers: the compiled code and the locale that every trial of a task would otherwise make again.
 
-It is made from the untouched image, and has no file in the work tree. A trial only names the modules to compile.
+A layer is made from the untouched image, and has no file in the work tree. A trial only names the modules to compile.
+Its store of code answers one question: what do these exact bytes compile to? Python still finds and reads each
+source, and looks for, checks and writes its `.pyc` file, just as it does on the cold image.
+
+The programs here run in the task's Python, 3.5 or later.
 """
 
 import hashlib
@@ -29,11 +33,12 @@ from harness.threads import Once
 
 _log = logging.getLogger(__name__)
 
-# JOINED The programs that make and use a warm layer's store of compiled code. They run in the task's Python,
-# JOINED 3.5 or later.
-# JOINED The store lies outside the work tree and answers one question: what do these exact bytes compile to?
-# JOINED Python still finds
-# JOINED and reads each source, and looks for, checks and writes its `.pyc` file, just as it does on the cold image.
+FORMAT_VERSION = 3
+_SECONDS = 120
+_CHECKSUMS = "/.swe-harness.sha256"
+_CHECK_SECONDS = 300
+_MAX_SOURCES = 20_000
+_HASH_SEED = re.compile(r"PYTHONHASHSEED=['\"]?(\d{1,10})")
 
 # The store is an index, `{size of source: [(offset, size of entry, checksum of code)]}`, after its own size in 4 bytes,
 # and then the entries. Each is a source followed by its code.
@@ -83,7 +88,7 @@ if sys.version == version and not unusual:
 
 # Prints the sources that this container has compiled. Its input is the import path, as JSON. It goes only a little way
 # past folders that nothing was imported from.
-COMPILED_SOURCES = r"""
+_COMPILED_SOURCES = r"""
 import json, os, sys
 born = os.stat("/etc/hostname").st_mtime
 ending = ".%s.pyc" % sys.implementation.cache_tag
@@ -107,7 +112,7 @@ for root in set(map(os.path.realpath, json.load(sys.stdin))) - {here}:
 
 # Writes the layer as a tar archive: the store, the .pth file that holds the hook, and a locale if one was just made.
 # Its argument is a site folder, and its input is the sources' names.
-MAKE_LAYER = (
+_MAKE_LAYER = (
     f"STORE, HOOK, PRIME = {STORE!r}, {_HOOK!r}, {_PRIME}"
     + r"""
 import io, marshal, os, sys, tarfile, types, warnings
@@ -164,19 +169,13 @@ with tarfile.open(fileobj=sys.stdout.buffer, mode="w|", format=tarfile.GNU_FORMA
 )
 
 
-FORMAT_VERSION = 3
-_SECONDS = 120
-_CHECKSUMS = "/.swe-harness.sha256"
-_CHECK_SECONDS = 300
-_MAX_SOURCES = 20_000
-_HASH_SEED = re.compile(r"PYTHONHASHSEED=['\"]?(\d{1,10})")
-
-
 class WarmLayers:
+    """Finds, makes and checks the warm layers of one run."""
+
     def __init__(self, backend: Backend, limits: Limits, adopt: Callable[[Task, str], None]) -> None:
         self._backend, self._limits, self._adopt = backend, limits, adopt
         self._claims: dict[str, object] = {}
-        self._sound: Once[bool] = Once()
+        self._intact: Once[bool] = Once()
         self._dropped: set[str] = set()
 
     def find(self, task: Task, image: str) -> str | None:
@@ -186,38 +185,43 @@ class WarmLayers:
         return layer.id
 
     def drop_if_damaged(self, task: Task, image: str, layer: str) -> bool:
-        """Reading every file takes a container, so it is done only when a trial gives cause."""
+        """Checks the layer, and says whether it was dropped. A check takes a container, so do it only with cause."""
         try:
-            if self._sound.get(layer, lambda: self._is_sound(layer)):
+            if self._intact.get(layer, lambda: self._is_intact(layer)):
                 return False
-        except InfraError:
+            _log.debug("the warm layer %.19s is damaged, and is dropped", layer)
+        except InfraError as error:
             self._backend.cancellation.raise_if_stopping()
-        _log.debug("the warm layer %.19s is damaged, and is dropped", layer)
+            _log.debug("the warm layer %.19s could not be checked, and is dropped: %s", layer, error)
         self._dropped.add(layer)
         with suppress(InfraError):
             self._backend.images.remove(layer_name(task, image), force=True)
         return True
 
     def make(self, box: Sandbox, task: Task, image: str, plan: ScriptPhases, preparation: Preparation) -> None:
-        """`box` has just run the tests on the cold image. It is tried once in a run, and a failure costs only speed."""
+        """Makes the layer after `box` ran the tests cold. It is tried once in a run: a failure costs only speed."""
         name, claim = layer_name(task, image), object()
         if self._claims.setdefault(name, claim) is not claim:
             return
-        with suppress(InfraError, TarError):
+        try:
             sources = _compiled_sources(box, task, preparation)
             layer = self._compile(sources, task, image, plan, preparation) if sources else None
             if layer:
                 self._backend.images.add_layer(image, with_checksums(layer), name)
                 self._adopt(task, name)
+        except (InfraError, TarError) as error:
+            _log.debug("no warm layer could be made: %s", error)
 
-    def _is_sound(self, layer: str) -> bool:
+    def _is_intact(self, layer: str) -> bool:
         """Whether each of its files is still as it was made. Engines do not check an image once it is unpacked."""
+        _log.debug("checking the warm layer %.19s, since damage to it could explain the failure", layer)
         with self._backend.start(layer, self._limits, lifetime=2 * _CHECK_SECONDS) as box:
             return box.exec(f"sha256sum -c {_CHECKSUMS} > /dev/null", timeout=_CHECK_SECONDS).ok
 
     def _compile(
         self, sources: list[bytes], task: Task, image: str, plan: ScriptPhases, preparation: Preparation
     ) -> bytes | None:
+        _log.debug("making a warm layer of %d modules, in a container of its own", len(sources))
         # The order of a set of strings can be relied on only under a fixed seed, so it is checked under the task's.
         fixed = _HASH_SEED.search(task.eval_script)
         seed = fixed[1] if fixed else "${PYTHONHASHSEED:-0}"
@@ -227,7 +231,7 @@ class WarmLayers:
             "} > /dev/null",
             preparation.shell,
             f"seed={seed}; unset ${{!PYTHON*}}; cd /",
-            f"PYTHONHASHSEED=$seed {PYTHON} -SB -c {quote(MAKE_LAYER)} {quote(preparation.site_folders[0])}",
+            f"PYTHONHASHSEED=$seed {PYTHON} -SB -c {quote(_MAKE_LAYER)} {quote(preparation.site_folders[0])}",
         ]
         with self._backend.start(image, self._limits, lifetime=3 * _SECONDS) as box:
             layer = _output(box, "\n".join(script), b"\0".join(sources))
@@ -240,7 +244,7 @@ def layer_name(task: Task, image: str) -> str:
 
 
 def _compiled_sources(box: Sandbox, task: Task, preparation: Preparation) -> list[bytes]:
-    script = f"{preparation.shell}\ncd {quote(task.workdir)} && {PYTHON} -ISB -c {quote(COMPILED_SOURCES)}"
+    script = f"{preparation.shell}\ncd {quote(task.workdir)} && {PYTHON} -ISB -c {quote(_COMPILED_SOURCES)}"
     names = _output(box, script, json.dumps(preparation.import_path).encode()) or b""
     return sorted({name for name in names.split(b"\0") if name.endswith(b".py")})[:_MAX_SOURCES]
 

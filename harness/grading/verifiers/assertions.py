@@ -1,10 +1,11 @@
 """Verifies a task by its assertions: a command that must succeed, or a claim in prose that a judge rules on."""
 
+import logging
 from functools import partial
 from shlex import quote
 
 from harness.errors import InfraError, InputError
-from harness.grading.blame import SandboxWrecked, retry_or_blame, suspecting
+from harness.grading.blame import PatchBreaksSandbox, retry_or_blame, untrusted_code
 from harness.grading.phases.runner import AttemptRunner
 from harness.grading.status import Stage, Status
 from harness.grading.verdict import Verdict
@@ -15,11 +16,14 @@ from harness.tar import pack
 from harness.tasks.task import Task
 from harness.tasks.verification import TRIGGER, Assertion, ByAssertions
 
+_log = logging.getLogger(__name__)
 _RESPONSE = "/opt/harness/response.txt"
 _SKILL_USE = {None: "not measured", True: "the skill was used", False: "the skill was not used"}
 
 
 class AssertionsVerifier:
+    """Grades an eval. Its credit is the weighted share of the assertions that hold."""
+
     def __init__(self, runner: AttemptRunner, judge: ProseJudge | None) -> None:
         self._runner, self._judge = runner, judge
 
@@ -34,16 +38,17 @@ class AssertionsVerifier:
             results = [AssertionResult(name=TRIGGER, passed=as_expected, evidence=_SKILL_USE[answer.skill_used])]
             share = float(as_expected)
         status = Status.RESOLVED if share == 1 else Status.UNRESOLVED
-        stage = {0.0: Stage.FIXED_NONE, 1.0: Stage.RESOLVED}.get(share, Stage.FIXED_SOME)
         failed = tuple(result.name for result in results if not result.passed)
-        return Graded(Verdict(status, stage, share, unfixed=failed), image=image, assertions=tuple(results))
+        verdict = Verdict(status, Stage.of_share(share), share, unfixed=failed)
+        return Graded(verdict, image=image, assertions=tuple(results))
 
     def _check(self, assertion: Assertion, task: Task, image: str, answer: Answer) -> AssertionResult:
         if assertion.command:
+            _log.debug("running the assertion %r", assertion.name)
             run = partial(self._run, assertion.command, task, image)
             try:
                 passed, evidence = retry_or_blame(self._runner.retries, partial(run, answer), partial(run, Answer(b"")))
-            except SandboxWrecked as error:
+            except PatchBreaksSandbox as error:
                 passed, evidence = False, str(error)
             return AssertionResult(name=assertion.name, passed=passed, evidence=evidence)
         if not self._judge:
@@ -55,7 +60,7 @@ class AssertionsVerifier:
         return AssertionResult(name=assertion.name, **ruling.model_dump())
 
     def _run(self, command: str, task: Task, image: str, answer: Answer) -> tuple[bool, str]:
-        """A container for each command, since one may run the agent's code, and that could rig the next."""
+        """Runs one command in a container of its own, since the agent's code could rig the next."""
         limits = self._runner.settings.limits
         with self._runner.backend.start(image, limits, lifetime=limits.test_seconds + 3 * limits.apply_seconds) as box:
             workdir = quote(task.workdir)
@@ -66,7 +71,7 @@ class AssertionsVerifier:
                 if answer.patch:
                     apply = f"cd {workdir} && git apply --whitespace=nowarn"
                     _set_up(box, "put the agent's files in place", apply, answer.patch, limits)
-                with suspecting():
+                with untrusted_code():
                     return _assert(box, f"cd {workdir} || exit\n{command}", limits.test_seconds)
             except DiskLimitPassed as error:
                 return False, str(error)

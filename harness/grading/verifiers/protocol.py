@@ -28,6 +28,8 @@ class AssertionResult(BaseModel):
 
 @dataclass(frozen=True)
 class Graded:
+    """A verdict, with what it rests on."""
+
     verdict: Verdict
     evidence: Evidence | None = None
     """None if no container was needed, or none could be had."""
@@ -37,6 +39,8 @@ class Graded:
 
 
 class Ruling(BaseModel):
+    """A judge's decision on one assertion."""
+
     passed: bool = Field(strict=True)
     evidence: str = ""
 
@@ -47,10 +51,10 @@ class ProseJudge(Protocol):
 
 
 class Verifier(Protocol):
-    """One serves all the trials of a machine, from many threads."""
+    """Grades answers to one kind of task. One serves all the trials of a machine, from many threads."""
 
     def grade(self, task: Task, image: str, answer: Answer) -> Graded:
-        """Runs in fresh containers of `image`. The verdict's `credit` is its score, from 0 to 1.
+        """Grades in fresh containers of `image`. The verdict's `credit` is its score, from 0 to 1.
 
         Raises InfraError for a fault of ours that outlasts the retries: that is never a verdict.
         """

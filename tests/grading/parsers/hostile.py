@@ -11,26 +11,26 @@ READERS = {name: get_parser(name) for name in ALL_LINES.keys() - {"junit", "suit
 }
 
 
-def _truly(name):
-    """All the work of a true reading."""
+def _strictly(name):
+    """All the work of a strict reading."""
     runner = get_runner(name, [])
 
     def read(log):
         reading = runner.read(log)
-        reading.denies("a")
-        runner.ends.death(log)
+        reading.is_real_test("a")
+        runner.markers.abort_reason(log)
         return [(test, outcome or Outcome.ERROR) for test, outcome in reading.results]
 
     return read
 
 
-READERS |= {f"{name} truly": _truly(name) for name in READERS.keys() - {"junit", "suite_ran"}}
+READERS |= {f"{name} strictly": _strictly(name) for name in READERS.keys() - {"junit", "suite_ran"}}
 
 
 def lines_for(name):
-    """A true reader also cares about the lines that give a log its structure."""
-    parser, _, truly = name.partition(" ")
-    return ALL_LINES[parser] + (STRUCTURE.get(parser, []) if truly else [])
+    """A strict reader also cares about the lines that give a log its structure."""
+    parser, _, strictly = name.partition(" ")
+    return ALL_LINES[parser] + (STRUCTURE.get(parser, []) if strictly else [])
 
 
 def _fill(unit, size):

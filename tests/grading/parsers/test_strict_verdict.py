@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from harness.grading.evidence import from_official_log
 from harness.grading.parsers import registry
-from harness.grading.phases import runner
+from harness.grading.phases.fail_fast import if_conclusive
 from harness.grading.verdict import judge_by_leaderboard, judge_by_tests
 from harness.grading.verifiers.tests import assess
 from tests.grading.parsers.samples import LINES, STRUCTURE
@@ -38,10 +38,10 @@ INNER = "===== test session starts =====\n\ninner.py . [100%]\n"
 
 def both(graded, log, exit_code=0):
     trial = evidence(log, exit_code=exit_code)
-    true, official = judge_by_tests(graded, trial), judge_by_leaderboard(graded, trial)
-    if true.resolved != official.resolved:
-        assert any(test in true.note for test in (*graded.fail_to_pass, *graded.pass_to_pass, "other"))
-    return true.resolved, official.resolved
+    strict, official = judge_by_tests(graded, trial), judge_by_leaderboard(graded, trial)
+    if strict.resolved != official.resolved:
+        assert any(test in strict.note for test in (*graded.fail_to_pass, *graded.pass_to_pass, "other"))
+    return strict.resolved, official.resolved
 
 
 @pytest.mark.parametrize(
@@ -270,12 +270,12 @@ def test_the_two_verdicts_of_any_log_account_for_their_difference(parser, data, 
     log = data.draw(logs(LINES[parser] + STRUCTURE[parser]))
     first, *others = [*dict(registry.get_parser(parser)(log)).keys() - {""}] or ["a"]
     graded, trial = task([first], others, parser, eval_type=eval_type), evidence(log, exit_code=exit_code)
-    true, official = judge_by_tests(graded, trial), judge_by_leaderboard(graded, trial)
-    assert true.resolved == official.resolved or true.note
-    assert true.hidden.keys().isdisjoint((*official.unfixed, *official.broken))
-    assert all(count > 0 for count in true.hidden.values())
+    strict, official = judge_by_tests(graded, trial), judge_by_leaderboard(graded, trial)
+    assert strict.resolved == official.resolved or strict.note
+    assert strict.hidden.keys().isdisjoint((*official.unfixed, *official.broken))
+    assert all(count > 0 for count in strict.hidden.values())
     if official.resolved:
-        assert judge_by_tests(graded, trial, true.hidden).resolved
+        assert judge_by_tests(graded, trial, strict.hidden).resolved
 
 
 @pytest.mark.parametrize("parser", PASSING)
@@ -313,11 +313,11 @@ def test_fail_fast_changes_neither_verdict(failing, stops, tmp_path):
 
     (tmp_path / "t.py").write_text(SUITE.format(failing))
     graded, full = task(["t.py::T::test_c"], ["t.py::T::test_a", "t.py::T::test_d"]), run()
-    settled = runner.settled(graded, run("-x"))
+    stopped = if_conclusive(graded, run("-x"))
     if failing != "a":  # whether -x stops at a subtest depends on pytest's version
-        assert (settled is not None) == stops
+        assert (stopped is not None) == stops
     for rule in (judge_by_leaderboard, judge_by_tests):
-        assert rule(graded, settled or full).resolved == rule(graded, full).resolved
+        assert rule(graded, stopped or full).resolved == rule(graded, full).resolved
 
 
 def test_the_877_real_logs_hide_nothing():

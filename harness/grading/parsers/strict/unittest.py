@@ -7,7 +7,7 @@ from itertools import pairwise
 from harness.grading.parsers.outcome import FAILING, MAX_HEADING, Outcome, worst
 from harness.grading.parsers.patterns import occurs
 from harness.grading.parsers.python import django
-from harness.grading.parsers.true.reading import Reading, Result, named_in
+from harness.grading.parsers.strict.reading import Reading, Result, named_in
 
 _DOTS = " ... "
 _VERDICTS = {
@@ -29,20 +29,20 @@ class _Test:
     ids: list[str]
     verdicts: list[Outcome] = field(default_factory=list)
     """Each line that is a verdict and no more, though the test may have printed it."""
-    glued: Outcome | None = None
+    inline: Outcome | None = None
     """The last verdict that shares its line with other output."""
 
-    def hear(self, text: str) -> None:
+    def add_output(self, text: str) -> None:
         if text in _VERDICTS:
             self.verdicts.append(_VERDICTS[text])
         elif text.startswith(_SKIPPED) or text == "skipped":
             self.verdicts.append(Outcome.SKIPPED)
         elif text.endswith(("'", '"')) and any(mark in text for mark in _SKIPPED):
-            self.glued = Outcome.SKIPPED
+            self.inline = Outcome.SKIPPED
         elif text.endswith(tuple(_VERDICTS)):
-            self.glued = next(outcome for word, outcome in _VERDICTS.items() if text.endswith(word))
+            self.inline = next(outcome for word, outcome in _VERDICTS.items() if text.endswith(word))
         elif text.startswith("ok") or text == "OK":
-            self.glued = self.glued or Outcome.PASSED
+            self.inline = self.inline or Outcome.PASSED
 
 
 @dataclass
@@ -73,7 +73,7 @@ def _runs(lines: list[str]) -> tuple[list[_Run], list[str]]:
         if line.startswith("Ran ") and occurs(r"^Ran \d+ tests? in ", line):
             run.closed, run.says_ok = True, any(each.startswith("OK") for each in lines[place + 1 : place + 3])
             # A run that a test started has ended, and that test may still get its verdict.
-            waiting = [test for test in run.tests[-1:] if not (test.verdicts or test.glued or run.faults)]
+            waiting = [test for test in run.tests[-1:] if not (test.verdicts or test.inline or run.faults)]
             del run.tests[len(run.tests) - len(waiting) :]
             runs.append(_Run(waiting))
             since_closing, in_report = place, False
@@ -83,19 +83,19 @@ def _runs(lines: list[str]) -> tuple[list[_Run], list[str]]:
         elif in_report:
             foreign.append(line)
         else:
-            named = _take(run.tests, line, named, following)
+            named = _add_line(run.tests, line, named, following)
     if len(runs) > 1:
         del runs[-1]
         foreign += lines[since_closing:]
     return runs, foreign
 
 
-def _take(tests: list[_Test], line: str, named: str, following: str) -> str:
+def _add_line(tests: list[_Test], line: str, named: str, following: str) -> str:
     """Adds a line to the tests. `named`, and what is returned, is a test whose docstring is on the next line."""
     *descriptions, rest = f"{line} ".split(_DOTS)
     for place, description in enumerate(descriptions):
         name = _name(description)
-        is_waiting = bool(tests) and not (tests[-1].verdicts or tests[-1].glued)
+        is_waiting = bool(tests) and not (tests[-1].verdicts or tests[-1].inline)
         if named and place == 0:
             # A docstring can have the dots in it.
             whole = description if any(map(_name, descriptions[1:])) else _DOTS.join(descriptions)
@@ -110,7 +110,7 @@ def _take(tests: list[_Test], line: str, named: str, following: str) -> str:
     if _DOTS in f"{following} " and (name := _name(rest if descriptions else line)):
         return name
     if tests:
-        tests[-1].hear(rest)
+        tests[-1].add_output(rest)
     return ""
 
 
@@ -118,13 +118,14 @@ def _name(text: str) -> str:
     """The `method (module.Class)` that ends `text`, or that starts a subtest's line. Empty if there is none."""
     if " (" not in text:
         return ""
-    for words in (text.split(maxsplit=2)[:2] * text.startswith("  "), text.rsplit(maxsplit=2)[-2:]):
+    of_subtest = text.split(maxsplit=2)[:2] if text.startswith("  ") else []
+    for words in (of_subtest, text.rsplit(maxsplit=2)[-2:]):
         if len(words) < 2 or not (words[1].startswith("(") and words[1].endswith(")")):
             continue
         method, path = words[0], words[1][1:-1]
         if not path.replace(".<locals>", "").replace(".", "_").replace("-", "_").isidentifier():
             continue
-        # Output with no line end can be glued to the name. Since Python 3.11 the path ends with the name, too.
+        # Output with no line end can be joined to the name. Since Python 3.11 the path ends with the name, too.
         last = path.rpartition(".")[2]
         if last.startswith("test") and method.endswith(last):
             method = last
@@ -137,7 +138,7 @@ def _name(text: str) -> str:
 
 
 def _results(run: _Run) -> Iterator[Result]:
-    """Where the run ended with its report, that alone says which tests failed: it also has the subtests."""
+    """Each test's result. Where the run has a closing report, that alone says which failed: it has subtests too."""
     has_report = run.closed and (run.says_ok or bool(run.faults))
     ids = {test.name: test.ids for test in run.tests}
     failed = {name for name, _, _ in run.faults}
@@ -153,7 +154,7 @@ def _results(run: _Run) -> Iterator[Result]:
 def _outcome(test: _Test, after: _Test, *, has_report: bool, went_on: bool) -> Outcome | None:
     verdicts = test.verdicts
     if not verdicts:
-        return test.glued if went_on else None
+        return test.inline if went_on else None
     method, _, path = test.name.partition(" ")
     # Before Python 3.11, a class that is skipped as a whole adds a bare verdict to the test before it.
     if verdicts[0] is Outcome.PASSED and not path.endswith(f".{method})") and not after.name.endswith(f" {path}"):

@@ -5,9 +5,10 @@ from functools import cache, partial
 from xml.etree.ElementTree import Element
 
 from harness.grading.parsers import others
+from harness.grading.parsers.others import line_parser
 from harness.grading.parsers.outcome import Outcome, Parser
 from harness.grading.parsers.patterns import find, find_lines, first, occurs, remove
-from harness.grading.parsers.true.reading import Reader, Reading, Result, after_retries
+from harness.grading.parsers.strict.reading import Reader, Reading, Result, after_retries
 
 PASSED, FAILED, ERROR, SKIPPED, XFAIL = Outcome
 _NOISE = ".*?"
@@ -17,22 +18,24 @@ _MAVEN_LINE = (
 )
 _Cut = Callable[[str], str]
 
-
-def _marks(line: str, marks: dict[str, Outcome]) -> Callable[[str], Iterator[Result]]:
-    """In the pattern `line`, the group is the id, and MARK one of `marks`."""
-    pattern = line.replace("MARK", f"({'|'.join(marks)})")
-    step = 1 if line.index("MARK") < line.index("(.") else -1
-
-    def parse(log: str) -> Iterator[Result]:
-        for groups in find_lines(pattern, log):
-            mark, test = groups[::step]
-            yield test, marks[mark]
-
-    return parse
+_ant = line_parser(rf"\[junit\]\s{_NOISE}\[MARK\]\s+TEST", passed="PASS", failed="FAIL", error="ERR")
+_automake = line_parser(
+    rf"(?:[^#]{_NOISE})??MARK:\sTEST", passed="PASS", failed="FAIL|XPASS", xfail="XFAIL", skipped="SKIP", error="ERROR"
+)
+_jest_lines = line_parser(
+    rf"{_NOISE}MARK\s+TEST(?:\s+\([\d.]+\s*m?s\))?", test=".+?", passed="✓", failed="✕", skipped="○|✎"
+)
+_jest_json = line_parser(
+    rf"{_NOISE}\[MARK\]\sTEST", passed="PASSED", failed="FAILED", skipped="PENDING|TODO|SKIPPED|DISABLED"
+)
+_micropython = line_parser(rf"(?:{_NOISE}\S)??MARK\s+TEST", passed="pass", failed="FAIL", skipped="skip")
+_rspec = line_parser(r"TEST - MARK.*", passed="passed", failed="failed", skipped="pending")
+_VITEST_SUFFIX = r"\s\d+m?s|\s\[skipped\]|\s\((?:retry|repeat) x\d+\)|\s\d+ MB heap used"
+_vitest_lines = line_parser(rf"{_NOISE}MARK\sTEST(?:{_VITEST_SUFFIX})*", test=".+?", **others.VITEST_MARKS)
 
 
 def _reader(parse: Callable[[str], Iterable[Result]], official: Parser, *cuts: _Cut) -> Reader:
-    """Each of `cuts` takes a part out of the log in which the runner writes no results."""
+    """A reader that parses the log without the parts in which the runner writes no results: `cuts` remove those."""
 
     def read(log: str) -> Reading:
         own = log
@@ -49,6 +52,8 @@ def _reader(parse: Callable[[str], Iterable[Result]], official: Parser, *cuts: _
 
 
 def _after_last(closing: str) -> _Cut:
+    """Cuts all that follows the last line that matches."""
+
     def cut(log: str) -> str:
         lines = [line for (line,) in find(f"({closing}.*)", log)]
         return log[: log.rindex(lines[-1])] + lines[-1] if lines else log
@@ -57,7 +62,7 @@ def _after_last(closing: str) -> _Cut:
 
 
 def _under(heading: str) -> _Cut:
-    """The lines that are indented further than a heading above them."""
+    """Cuts the lines that are indented further than a heading above them."""
 
     def cut(log: str) -> str:
         headings = {line for (line,) in find(f"({heading}.*)", log)}
@@ -80,8 +85,7 @@ def _without_test_logs(log: str) -> str:
 
 def _jest(log: str) -> Iterator[Result]:
     """`-t` shows each test that it leaves out as skipped, so a skip says nothing against another of the same title."""
-    line = rf"{_NOISE}MARK\s+(.+?)(?:\s+\([\d.]+\s*m?s\))?"
-    results = list(_marks(line, {"✓": PASSED, "✕": FAILED, "○": SKIPPED, "✎": SKIPPED})(log))
+    results = list(_jest_lines(log))
     ran = {test for test, outcome in results if outcome is not SKIPPED}
     for test, outcome in results:
         title = test.removeprefix("skipped ").removeprefix("todo ") if outcome is SKIPPED else test
@@ -90,10 +94,8 @@ def _jest(log: str) -> Iterator[Result]:
 
 
 def _vitest(log: str) -> Iterator[Result]:
-    line = rf"{_NOISE}MARK\s(.+?)(?:\s\d+\s*m?s?|\s\[skipped\]|\s\((?:retry|repeat) x\d+\)|\s\d+ MB heap used)*"
-    marks = {"✓": PASSED, "\N{MULTIPLICATION SIGN}": FAILED, "↓": SKIPPED}
     # A title can end in a number, which the official parser takes for a time only where no time follows.
-    yield from _marks(line.replace(r"\s\d+\s*m?s?", r"\s\d+m?s"), marks)(log)
+    yield from _vitest_lines(log)
     yield from others.vitest(log)
 
 
@@ -108,11 +110,6 @@ def _tap(log: str) -> Iterator[Result]:
         elif directive.lower() == "todo" and outcome is FAILED:
             outcome = XFAIL
         yield from ((each, outcome) for each in dict.fromkeys([test, title]))
-
-
-def _automake(log: str) -> Iterator[Result]:
-    marks = {"PASS": PASSED, "FAIL": FAILED, "XPASS": FAILED, "XFAIL": XFAIL, "SKIP": SKIPPED, "ERROR": ERROR}
-    return _marks(rf"(?:[^#]{_NOISE})??MARK:\s(.+)", marks)(log)
 
 
 def _redis(log: str) -> Iterator[Result]:
@@ -158,8 +155,10 @@ def read_cucumber(log: str) -> Reading:
     results: list[Result] = []
     places = {}
     for test, place, marks in find_lines(r"((\S+\.feature:\d+) +Scenario.*) ([.FAPU-]+)(?:\s.*|\+ : ')?", log):
-        outcome = PASSED if not marks.strip(".") else SKIPPED
-        results.append((test, FAILED if "F" in marks or "A" in marks else outcome))
+        if "F" in marks or "A" in marks:
+            results.append((test, FAILED))
+        else:
+            results.append((test, SKIPPED if marks.strip(".") else PASSED))
         places[place] = test
     if results and results[-1][0] in log.rpartition("\n")[2] and results[-1][1] is PASSED:
         results[-1] = (results[-1][0], None)
@@ -216,29 +215,20 @@ def _is_doctest_fault(element: Element) -> bool:
     return element.tag == "Exception" or (others.is_false_expression(element) and not is_warning)
 
 
-_JSON_MARKS = {"PASSED": PASSED, "FAILED": FAILED} | dict.fromkeys(["PENDING", "TODO", "SKIPPED", "DISABLED"], SKIPPED)
-
-_ANT_MARKS = {"PASS": PASSED, "FAIL": FAILED, "ERR": ERROR}
-_MICROPYTHON_MARKS = {"pass": PASSED, "FAIL": FAILED, "skip": SKIPPED}
-_RSPEC_MARKS = {"passed": PASSED, "failed": FAILED, "pending": SKIPPED}
 _JEST_MESSAGES = _under(r"^ +(?:● |console\.[a-z]+\b)")
 
-read_ant = _reader(_marks(rf"\[junit\]\s{_NOISE}\[MARK\]\s+(.+)", _ANT_MARKS), others.ant)
+read_ant = _reader(_ant, others.ant)
 read_automake = _reader(_automake, others.automake, _without_test_logs, _after_last(r"^# ERROR: +\d"))
 read_gradle = _reader(
     _gradle, others.gradle, _under(r"^\S.* STANDARD_(?:OUT|ERROR)$"), _after_last(r"^\d+ actionable task")
 )
 read_jest = _reader(_jest, others.jest, _JEST_MESSAGES, _after_last(r"^(?:Tests: +\d| +\d+ passing)"))
-read_jest_json = _reader(_marks(rf"{_NOISE}\[MARK\]\s(.+)", _JSON_MARKS), others.jest_json, _JEST_MESSAGES)
+read_jest_json = _reader(_jest_json, others.jest_json, _JEST_MESSAGES)
 read_karma = _reader(_karma, others.karma)
-read_micropython = _reader(
-    _marks(rf"(?:{_NOISE}\S)??MARK\s+(.+)", _MICROPYTHON_MARKS),
-    others.micropython,
-    _after_last(r"^\d+ tests performed"),
-)
+read_micropython = _reader(_micropython, others.micropython, _after_last(r"^\d+ tests performed"))
 read_phpunit = _reader(_phpunit, others.phpunit, _after_last(r"^(?:OK \(\d+ test|Tests: \d+, Assertions)"))
 read_redis = _reader(_redis, others.redis, _after_last(r"^ +The End$"))
-read_rspec = _reader(_marks(r"(.+) - MARK.*", _RSPEC_MARKS), others.rspec)
+read_rspec = _reader(_rspec, others.rspec)
 read_tap = _reader(
     _tap,
     others.tap,

@@ -8,7 +8,7 @@ from itertools import islice
 
 from harness.grading.parsers.outcome import FAILING, Outcome, Parser
 from harness.grading.parsers.patterns import find, first, occurs
-from harness.grading.parsers.true.reading import Reading, Result, after_retries
+from harness.grading.parsers.strict.reading import Reading, Result, after_retries
 
 _WORDS = {outcome.value: outcome for outcome in Outcome} | {"XPASS": Outcome.PASSED}
 _TOTALS = {"PASSED": "passed", "XFAIL": "xfailed", "XPASS": "xpassed"}
@@ -64,12 +64,13 @@ class _Session:
             self.progress.append(line)
 
     def close(self, counts: str, *, framed: bool) -> bool:
-        """False if the line closes a quiet inner session instead: with no header, it has no frame either."""
+        """Takes a closing line. False if it is a quiet inner session's: with no header, that has no frame either."""
         summary, self.open_summary = self.open_summary, None
         if self.has_header and not framed:
             if summary:
                 self.summaries.pop()
-                self.part = _Part.CAPTURED if self.part is _Part.SUMMARY else self.part
+                if self.part is _Part.SUMMARY:
+                    self.part = _Part.CAPTURED
             return False
         if summary is None and self.part in (_Part.CAPTURED, _Part.CAPTURED_OR_END):
             self.part = _Part.CAPTURED_OR_END
@@ -89,7 +90,7 @@ class _Session:
 
 
 def read_pytest(official: Parser, log: str) -> Reading:
-    """`official` is the variant that spells the ids."""
+    """Reads pytest's log. `official` is the variant of the official parser that spells the ids."""
     outer, inner = _sessions(log)
     results: list[Result] = []
     skips: Counter[str] = Counter()
@@ -117,6 +118,7 @@ def _sessions(log: str) -> tuple[list[_Session], list[str]]:
     has_summaries = "short test summary info" in log
     for line in map(str.rstrip, log.split("\n")):
         closing = first(_CLOSING, line) if " in " in line and line.endswith(("=", "s", ")")) else None
+        current = nested[-1] if nested else session
         if nested:
             inner.append(line)
         if _is_heading(line, "test session starts"):
@@ -128,13 +130,13 @@ def _sessions(log: str) -> tuple[list[_Session], list[str]]:
                 session = _Session(has_header=True)
                 outer.append(session)
         elif closing and not line.startswith(_QUOTED):
-            if (nested[-1] if nested else session).close(closing[0], framed=bool(closing[1])) and nested:
+            if current.close(closing[0], framed=bool(closing[1])) and nested:
                 last_nested = nested.pop()
         elif session.closed and line.endswith("%]") and occurs(_QUIET_PROGRESS, line):
             session = _Session(has_header=False)
             outer.append(session)
         else:
-            (nested[-1] if nested else session).add(line)
+            current.add(line)
     # An inner session that died has no closing line, and so took the outer one's end for its own.
     if last_nested and session.is_under_way and not session.summaries:
         session.summaries += last_nested.summaries
@@ -167,7 +169,7 @@ def _results(session: _Session, skips: Counter[str]) -> list[Result]:
 
 
 def _listed(summary: _Summary, skips: Counter[str]) -> Iterator[Result]:
-    """A reason or a message can span lines, and pose as a pass. So no more passes count than the closing line has."""
+    """A summary's results. A message can span lines and pose as a pass, so the closing line's counts are a cap."""
     tests: set[str] = set()
     seen: Counter[str] = Counter()
     subtests, in_subtest = [], False
@@ -182,7 +184,8 @@ def _listed(summary: _Summary, skips: Counter[str]) -> Iterator[Result]:
             word, rest = first(rf"({_WORD}) (\S+::.*)", line) or ("", "")
         rest = rest.strip()
         if word == "SKIPPED" and rest.startswith("["):
-            for number, path in islice(find(r"^\[(\d{1,9})\] ([^:]+)", rest), 1):
+            if counted := first(r"^\[(\d{1,9})\] ([^:]+)", rest):
+                number, path = counted
                 skips[path] += int(number)
                 seen[word] += 1
         elif word in _WORDS and rest:
@@ -220,7 +223,7 @@ def _node(text: str) -> str:
 
 
 def _with_verbose(listed: list[Result], verbose: list[Result], counts: Counter[str] | None) -> list[Result]:
-    """Tests can print among the lines of `-v`, so none of its passes counts if there are more than the total."""
+    """Adds the results of `-v`. Tests can print among those, so no pass counts if there are more than the total."""
     known = {test for test, _ in listed}
     found = [result for result in verbose if result[0] not in known]
     if counts is not None:
@@ -256,7 +259,7 @@ def _file(text: str) -> str:
 
 
 def _spelled(official: Parser, results: list[Result]) -> Iterator[Result]:
-    """The test lists have each id as the official parser reads it from a pass."""
+    """Spells each id as the test lists do: as the official parser reads it from a pass."""
     for outcome in Outcome:
         passes = "\n".join(f"PASSED {test}" for test, its in results if its is outcome)
         yield from ((test, outcome) for test, _ in official(passes))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from harness.grading.parsers.outcome import MAX_HEADING, Outcome
 from harness.grading.parsers.patterns import find, first, occurs
-from harness.grading.parsers.true.reading import Reading, Result, after_retries, named_in
+from harness.grading.parsers.strict.reading import Reading, Result, after_retries, named_in
 
 _GO_LINE = (
     r"^(?:(.*?)(?:=== (RUN) +(\S+)$|--- (PASS|FAIL|SKIP): (\S+) \(.+\).*)"
@@ -23,7 +23,7 @@ _WORDS = {
 
 
 def _paired(events: Iterable[tuple[str, str]], *, announces: bool) -> list[Result]:
-    """From each test's RUN and its last word. A pass that no RUN announced is only something that was printed."""
+    """Pairs each test's RUN with its last word. A pass that no RUN announced is only something that was printed."""
     running: Counter[str] = Counter()
     results: list[Result] = []
     for word, test in events:
@@ -44,7 +44,8 @@ def read_go(log: str) -> Reading:
         printed.add(ended)
         if package:
             packages.setdefault(package, []).extend(_paired(events, announces=announces))
-            packages[package] += [(package, Outcome.ERROR)] * bool(broke)
+            if broke:
+                packages[package].append((package, Outcome.ERROR))
             events = []
         elif not (announces and _is_logged(before, ended)):
             events.append((run or word, started or ended))
@@ -58,7 +59,7 @@ def read_go(log: str) -> Reading:
 
 
 def _is_logged(before: str, ended: str) -> bool:
-    """`t.Log` indents its lines. Of the runner's own, only the result of a subtest is indented."""
+    """Whether `t.Log` wrote the line: it indents them. Of the runner's own, only a subtest's result is indented."""
     if before.isspace() and "/" in ended:
         return False
     return before.startswith(" " * 8) or (before.startswith(" ") and ".go:" in before)
@@ -73,7 +74,7 @@ def read_googletest(log: str) -> Reading:
 
 
 def read_cargo(log: str) -> Reading:
-    """A test can run another test binary, whose output then lies inside its own."""
+    """Reads cargo's log. A test can run another test binary, whose output then lies inside its own."""
     results: list[Result] = []
     printed, nested, listed = set(), set(), list[str]()
     depth, report_depth, has_ended, is_waiting = 0, None, False, False
@@ -88,7 +89,9 @@ def read_cargo(log: str) -> Reading:
                 report_depth, listed = None, []
             depth, has_ended, is_waiting = max(0, depth - 1), True, False
         elif line in ("failures:", "successes:"):
-            report_depth, listed = depth if is_own else report_depth, []
+            listed = []
+            if is_own:
+                report_depth = depth
         elif found and is_own:
             results.append((found[0], _cargo_word(found[1])))
             is_waiting = found[1] not in _WORDS and not found[1].startswith("ignored")
@@ -104,7 +107,7 @@ def read_cargo(log: str) -> Reading:
 
 
 def _cargo_word(text: str) -> Outcome | None:
-    """The word may have other output on either side."""
+    """The outcome in `text`, where the word may have other output on either side."""
     for has in (text.endswith, text.startswith):
         for word in ("FAILED", "ok"):
             if has(word) and not text.startswith("ignored, "):
@@ -151,7 +154,8 @@ def read_test_unit(log: str) -> Reading:
             printed.append((start[0], None))
             continue
         if start:
-            results += [(test, None)] * (bool(test) and not faults)
+            if test and not faults:
+                results.append((test, None))
             test, faults = start[0][:MAX_HEADING], 0
         if not test:
             continue
@@ -160,10 +164,12 @@ def read_test_unit(log: str) -> Reading:
             results.append((test, _WORDS[heading]))
             faults += 1
         elif line.endswith(")") and (ending := first(r"(?:^|\t([FEOP])|\.): \([\d.e-]+\)$", line)):
-            results += [(test, _WORDS[ending[0] or "."])] * (not faults)
+            if not faults:
+                results.append((test, _WORDS[ending[0] or "."]))
             test, in_report = "", False
         elif start and start[1] in ("F", "E", "O", "P", "."):
             results.append((test, _WORDS[start[1]]))
             test = test if start[1] == "." else ""
-    results += [(test, None)] * (bool(test) and not faults)
+    if test and not faults:
+        results.append((test, None))
     return Reading(results, named_in(printed))

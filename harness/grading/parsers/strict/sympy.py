@@ -2,7 +2,7 @@
 
 from harness.grading.parsers.outcome import FAILING, Outcome
 from harness.grading.parsers.python import sympy
-from harness.grading.parsers.true.reading import Reading, Result, named_in
+from harness.grading.parsers.strict.reading import Reading, Result, named_in
 
 _MARKS = {
     "ok": Outcome.PASSED,

@@ -1,4 +1,4 @@
-"""The true readers, on what real runners wrote for awkward tests: see awkward/remake_logs.sh."""
+"""The strict readers, on what real runners wrote for awkward tests: see awkward/remake_logs.sh."""
 
 from pathlib import Path
 

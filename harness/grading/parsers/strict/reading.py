@@ -1,4 +1,4 @@
-"""What a true reader reports, and what the readers share."""
+"""What a strict reader reports, and what the readers share."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,8 +17,8 @@ class Reading:
     """The runner's own results. Where an id has several, the worst counts."""
 
     results: Sequence[Result]
-    denies: Callable[[str], bool] = lambda test: False
-    """Asked of an id with no result: is it a real test's? If not, an official parser made it up, and has the say."""
+    is_real_test: Callable[[str], bool] = lambda test: False
+    """Asked of an id with no result. If it is no real test's, an official parser made it up, and has the say."""
     nested: frozenset[str] = frozenset()
     """Ids from runs that the tests themselves started."""
     unnamed_skips: Mapping[str, int] = field(default_factory=dict)
@@ -33,7 +33,7 @@ def without_colours(text: str) -> str:
 
 
 def after_retries(results: Sequence[Result]) -> list[Result]:
-    """Without the failures of the ids whose last attempt passed."""
+    """The results, without the failures of the ids whose last attempt passed."""
     last = dict(results)
     return [(test, outcome) for test, outcome in results if not (outcome in FAILING and last[test] is Outcome.PASSED)]
 

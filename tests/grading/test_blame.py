@@ -10,6 +10,7 @@ from harness.files import cache_dir
 from harness.grading.phases.warming import layer_name, with_checksums
 from harness.grading.settings import GradingSettings
 from harness.grading.verifiers.protocol import Answer
+from harness.logs import RUN_LOG, run_log
 from harness.runs.settings import RunSettings
 from harness.runs.worker import open_worker
 from harness.sandbox import retries
@@ -209,7 +210,7 @@ def test_a_damaged_preparation_is_made_again(task, damage, monkeypatch, tmp_path
 
 
 @pytest.mark.slow
-def test_a_damaged_warm_layer_is_made_again(engine, sums):
+def test_a_damaged_warm_layer_is_made_again(engine, sums, tmp_path):
     tests = {"tests/quick.py": "import colorsys\n" + QUICK_TESTS}
     task = with_tests(quick_task(sums), tests, SUMS, "python -S tests/quick.py", instance_id=uuid.uuid4().hex)
     image = engine.image_id(task.image)
@@ -225,7 +226,9 @@ def test_a_damaged_warm_layer_is_made_again(engine, sums):
         engine.api.commit(box.id, *name.split(":"))
     damaged = engine.image_id(name)
     try:
-        assert grade(task, RIGHT, warm=True).resolved
+        with run_log(tmp_path):
+            assert grade(task, RIGHT, warm=True).resolved
+        assert "is damaged, and is dropped" in (tmp_path / RUN_LOG).read_text()
         assert engine.image_id(name) not in (damaged, None)
     finally:
         for made in filter(engine.image_id, (name, damaged, sound)):

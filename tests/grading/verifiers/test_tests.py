@@ -1,4 +1,4 @@
-"""Real patches in real containers."""
+"""The verifier by tests, with real patches in real containers."""
 
 import pytest
 
@@ -7,6 +7,7 @@ from harness.grading.phases.script import read_phases
 from harness.grading.phases.warming import layer_name
 from harness.grading.settings import GradingSettings
 from harness.grading.verifiers.protocol import Answer
+from harness.logs import RUN_LOG, run_log
 from harness.runs.settings import RunSettings
 from harness.runs.worker import open_worker
 from harness.sandbox.settings import Limits
@@ -99,9 +100,18 @@ def test_a_script_of_unknown_shape_runs_as_written(sums):
 
 
 @pytest.mark.parametrize("fault", ["no-such-runner", "sleep 1000"])
-def test_a_broken_environment_is_not_the_patchs_fault(sums, fault):
+def test_a_broken_environment_is_not_the_patchs_fault(sums, fault, tmp_path):
     task = with_tests(sums, NEW_TEST, command=fault)
-    assert grade(task, sums_patch("# mine\n"), limits=Limits(test_seconds=1)).verdict.status == "environment_error"
+    with run_log(tmp_path):
+        assert grade(task, sums_patch("# mine\n"), limits=Limits(test_seconds=1)).verdict.status == "environment_error"
+    assert "checking the gold patch, since a broken environment" in (tmp_path / RUN_LOG).read_text()
+
+
+def test_the_log_says_why_a_patch_ran_twice(sums, tmp_path):
+    with run_log(tmp_path):
+        graded = grade(sums, diff(SUMS, FIX | {"conftest.py": "collect_ignore = []\n"}))
+    assert graded.evidence.facts.submitted
+    assert "as submitted, for the leaderboard's verdict, since changes to the test" in (tmp_path / RUN_LOG).read_text()
 
 
 def test_an_image_at_another_commit_is_broken(sums):
@@ -123,12 +133,14 @@ def test_a_warm_layer_holds_no_patch_and_hides_none(engine, sums, first, tmp_pat
         engine.api.remove_image(layer)
 
 
-def test_fail_fast_stops_at_a_graded_failure_and_at_no_other(sums):
+def test_fail_fast_stops_at_a_graded_failure_and_at_no_other(sums, tmp_path):
     stopped = grade(sums, sums_patch("double = abs\n"), fail_fast=True)
     assert (stopped.verdict.status, stopped.verdict.credit) == ("unresolved", None)
     assert b"test_add" not in stopped.evidence.log
     ungraded_first = with_tests(sums, NEW_TEST | {"tests/test_a.py": "def test_a():\n    assert 0\n"})
-    assert grade(ungraded_first, sums.patch, fail_fast=True).verdict.resolved
+    with run_log(tmp_path):
+        assert grade(ungraded_first, sums.patch, fail_fast=True).verdict.resolved
+    assert "running the whole suite, since --fail-fast" in (tmp_path / RUN_LOG).read_text()
 
 
 def test_condas_answers_are_reused_only_where_they_are_the_same(engine, replica):
