@@ -1,5 +1,6 @@
 import os
 import re
+import runpy
 from functools import partial
 
 import pytest
@@ -85,11 +86,12 @@ def test_a_missing_file_is_named(monkeypatch, tmp_path):
         get_parser("pytest")
 
 
-def every_word(log, outcome="PASSED"):
-    return dict.fromkeys(log.split(), outcome)
-
-
-def test_registering_from_python(monkeypatch):
+def test_registering_from_python(monkeypatch, tmp_path):
+    # In a file of its own, since a fingerprint covers all that the file imports.
+    (tmp_path / "mine.py").write_text(
+        'def every_word(log, outcome="PASSED"):\n    return dict.fromkeys(log.split(), outcome)\n'
+    )
+    every_word = runpy.run_path(str(tmp_path / "mine.py"))["every_word"]
     monkeypatch.setattr(registry, "_registered", {})
     for name, parser in [("a", every_word), ("b", every_word), ("c", partial(every_word)), ("d", partial(every_word))]:
         register_parser(name, parser)
