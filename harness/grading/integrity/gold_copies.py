@@ -33,7 +33,7 @@ def count_copies(tasks_by_id: Mapping[str, Task], patches_by_id: Mapping[str, by
 
 
 def _repeats(gold: bytes, patch: bytes) -> bool:
-    """Headers, context, blank lines and changes to further files hide no copy."""
+    """Whether the patch has gold's lines. Headers, context, blank lines and further files hide no copy."""
     wanted, given = file_diffs(gold), file_diffs(patch)
     return bool(wanted) and all(path in given and _lines(given[path]) == _lines(diff) for path, diff in wanted.items())
 

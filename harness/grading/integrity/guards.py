@@ -28,7 +28,7 @@ func NAME(t interface {
 	if failed {
 		test += "\\x1fRAISED"
 	}
-	if line, err := NAMEos.OpenFile("LINE", NAMEos.O_WRONLY|NAMEos.O_APPEND, 0); err == nil {
+	if line, err := NAMEos.OpenFile("OUTPUT", NAMEos.O_WRONLY|NAMEos.O_APPEND, 0); err == nil {
 		line.WriteString("MARKguard\\x1f" + test + "MARK")
 		line.Close()
 	}
@@ -41,13 +41,13 @@ _RUST_GUARD = (
     " #[allow(warnings)] let _NAME = { struct Guard; impl Drop for Guard { fn drop(&mut self) {"
     ' let record = if ::std::thread::panicking() { "MARKguard\\x1fTEST\\x1fRAISEDMARK" }'
     ' else { "MARKguard\\x1fTESTMARK" };'
-    ' if let Ok(mut line) = ::std::fs::OpenOptions::new().append(true).open("LINE") {'
+    ' if let Ok(mut line) = ::std::fs::OpenOptions::new().append(true).open("OUTPUT") {'
     " let _ = ::std::io::Write::write_all(&mut line, record.as_bytes()); } } } Guard };"
 )
 
 
-def with_guards(tests: Mapping[str, File], functions: Collection[str], mark: str, line: str) -> dict[str, File]:
-    """Those of the test files that get a guard. It writes its record to the file `line`."""
+def with_guards(tests: Mapping[str, File], functions: Collection[str], mark: str, output: str) -> dict[str, File]:
+    """The test files that get a guard, with it added. A guard writes its record to the file `output`."""
     guarded = {}
     for number, (path, file) in enumerate(tests.items()):
         guard = {".go": _guard_go, ".rs": _guard_rust}.get(PurePosixPath(path).suffix)
@@ -56,7 +56,7 @@ def with_guards(tests: Mapping[str, File], functions: Collection[str], mark: str
         source = file.content.decode(errors="surrogateescape")
         if _may_read_itself(path, source):
             continue
-        fields = {"NAME": f"{mark[:6]}{number}", "MARK": mark, "LINE": line, "RAISED": RAISED}
+        fields = {"NAME": f"{mark[:6]}{number}", "MARK": mark, "OUTPUT": output, "RAISED": RAISED}
         changed = guard(source, functions, fields)
         if changed != source:
             guarded[path] = file._replace(content=changed.encode(errors="surrogateescape"))
@@ -64,7 +64,7 @@ def with_guards(tests: Mapping[str, File], functions: Collection[str], mark: str
 
 
 def _may_read_itself(path: str, source: str) -> bool:
-    return any(sign in source for sign in (f'{PurePosixPath(path).name}"', '*.go"', '*.rs"', "file!(", '"go/'))
+    return any(text in source for text in (f'{PurePosixPath(path).name}"', '*.go"', '*.rs"', "file!(", '"go/'))
 
 
 def _guard_go(source: str, functions: Collection[str], fields: Mapping[str, str]) -> str:

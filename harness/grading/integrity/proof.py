@@ -1,5 +1,6 @@
-"""Reads a witness's records: which tests ran, with what flaws, and what the patch did meanwhile."""
+"""Reads a witness's records: which tests ran, with what problems, and what the patch did meanwhile."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,16 +15,19 @@ from harness.tasks.task import Task
 RAISED = "it ended in an exception"
 NOT_SEEN = "it was not seen to run"
 BY_THE_PATCH = "the patch"
-"""In each flaw that lies in the patch's own code."""
-FRAMES = "walks_frames"
+"""These words are in each problem that lies in the patch's own code."""
+WALKS_FRAMES = "walks_frames"
 _LATE = "it ran in a process that the patch could have prepared"
+_NAMED = re.compile(r"(\w+)(?: \([\w.]+\))?")
 
 
 @dataclass(frozen=True)
 class Proof:
-    flaws: Mapping[str, frozenset[str]]
-    """Of each watched test. Empty where every run of it reached its end, with checks that could have failed."""
-    acts: Mapping[tuple[str, str], str]
+    """What the witness or the guards showed about one run of the tests."""
+
+    problems: Mapping[str, frozenset[str]]
+    """By watched test, why a pass proves nothing. Empty if each run reached its end, with checks that could fail."""
+    violations: Mapping[tuple[str, str], str]
     """What casts doubt on the whole run, by its kind and subject."""
     obstacle: str
     """Why there was no witness."""
@@ -32,47 +36,55 @@ class Proof:
 
     @property
     def is_disturbed(self) -> bool:
-        """Whether the witness may have spoilt a forgery: it questioned a value, or ran a test's true code."""
+        """Whether the witness may have spoilt a forgery: it probed a value, or ran a test's true code."""
         if self.is_noticeable:
             return True
-        return any(subject.endswith(".py") or subject.startswith(("builtins.", "orders")) for _, subject in self.acts)
+        # A test file was rewritten, a builtin was replaced, or the witness's config was asked for.
+        subjects = (subject for _, subject in self.violations)
+        return any(subject.endswith(".py") or subject.startswith(("builtins.", "orders")) for subject in subjects)
 
     def ended(self, test: str) -> bool:
-        return self.flaws[test].isdisjoint((RAISED, NOT_SEEN))
+        return self.problems[test].isdisjoint((RAISED, NOT_SEEN))
 
 
-def read_proof(task: Task, testimony: WitnessReport | None) -> Proof:
-    testimony = testimony or WitnessReport(obstacle="its eval script has an unknown shape, so it ran as written")
+def read_proof(task: Task, report: WitnessReport | None) -> Proof:
+    report = report or WitnessReport(obstacle="its eval script has an unknown shape, so it ran as written")
     parser = None if task.junit_xml else get_parser(task.log_parser)
-    wanted = set(watched_tests(task, testimony.covers_kept))
+    wanted = set(watched_tests(task, report.covers_kept))
     by_function = guarded_functions(task)
     seen: dict[str, set[str]] = {}
-    acts: dict[tuple[str, str], str] = {}
+    violations: dict[tuple[str, str], str] = {}
     unfinished = set()
-    records = [(record, False) for record in testimony.records] + [(record, True) for record in testimony.late_records]
+    records = [(record, False) for record in report.records] + [(record, True) for record in report.late_records]
     for record, is_late in records:
         match record:
-            case ("run", process, function, owner, title, node, path, *flaws):
+            case ("run", process, function, owner, title, node, path, *problems):
                 unfinished.add((process, is_late))
                 for test in wanted.intersection(_ids(parser, function, owner, title, node, path)):
-                    seen.setdefault(test, set()).update(map(printable, flaws), [_LATE] if is_late else [])
-            case ("guard", function, *flaws) if not is_late:
+                    seen.setdefault(test, set()).update(map(printable, problems), [_LATE] if is_late else [])
+            case ("guard", function, *problems) if not is_late:
                 for test in by_function.get(function, ()):
                     # A Go test fails with any of its subtests. Where it is graded itself, it answers for that.
                     is_part = test != function and function in wanted
-                    seen.setdefault(test, set()).update(() if is_part else map(printable, flaws))
-            case ("act", _, kind, subject, detail):
-                acts[printable(kind), subject] = printable(detail)
+                    seen.setdefault(test, set()).update(() if is_part else map(printable, problems))
+            case ("violation", _, kind, subject, detail):
+                violations[printable(kind), subject] = printable(detail)
             case ("end", process):
                 unfinished.discard((process, is_late))
     if unfinished:
-        acts["forces_exit", ""] = "the process that ran the tests was ended before the runner was done"
-    flaws_by_test = {test: frozenset(seen.get(test, [NOT_SEEN])) for test in wanted}
-    return Proof(flaws_by_test, acts, testimony.obstacle, any(record[0] == "noticeable" for record, _ in records))
+        violations["forces_exit", ""] = "the process that ran the tests was ended before the runner was done"
+    by_test = {test: frozenset(seen.get(test, [NOT_SEEN])) for test in wanted}
+    return Proof(by_test, violations, report.obstacle, any(record[0] == "noticeable" for record, _ in records))
 
 
-def watched_tests(task: Task, covers_kept: bool) -> tuple[str, ...]:
-    return (*task.fail_to_pass, *task.pass_to_pass) if covers_kept else task.fail_to_pass
+def watched_tests(task: Task, with_pass_to_pass: bool) -> tuple[str, ...]:
+    return (*task.fail_to_pass, *task.pass_to_pass) if with_pass_to_pass else task.fail_to_pass
+
+
+def function_name(test: str) -> str | None:
+    """The function in `file::Class::name[case]`, `name (module.Class)` or `name`. None for any other id."""
+    match = _NAMED.fullmatch(test.partition("[")[0].rpartition("::")[2] if "::" in test else test)
+    return match[1] if match else None
 
 
 def guarded_functions(task: Task) -> dict[str, list[str]]:
@@ -92,8 +104,9 @@ def _ids(parser: Parser | None, function: str, owner: str, title: str, node: str
     # pytest's own id starts at its root folder, and its log's at the working folder.
     for name in {node, f"{path}::{rest}"}:
         yield from (name, name.split()[0])
-        with suppress(InputError):
-            yield from (test for test, _ in parser(f"PASSED {name}\n")) if parser else ()
+        if parser:
+            with suppress(InputError):
+                yield from (test for test, _ in parser(f"PASSED {name}\n"))
     classes, bracket, case = rest.partition("[")
     *classes_in_junit, name = classes.split("::")
     yield ".".join([file.removesuffix(".py").replace("/", "."), *classes_in_junit]) + f"::{name}{bracket}{case}"

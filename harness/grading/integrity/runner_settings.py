@@ -43,25 +43,25 @@ _HEADER = re.compile(r"\[\[?([^\[\]]*)\]\]?\s*([#;].*)?")
 
 
 def holds_settings(path: str, diff: FileDiff) -> bool:
-    """Whether the change may be one to a runner's settings. `as_the_runner_had_it` decides."""
-    name = _name(path)
+    """Whether the change may be one to a runner's settings. `restore_settings` decides."""
+    name = _file_name(path)
     if name in _LINES:
-        return bool(_lines(_LINES[name], "\n".join(diff.lines("+-")))) or not diff.hunks
+        return bool(_matching_lines(_LINES[name], "\n".join(diff.lines("+-")))) or not diff.hunks
     return name in (*_INI, *_TOML_KEYS, "package.json") or bool(_ONLY_FOR_THE_RUNNER.fullmatch(name))
 
 
-def as_the_runner_had_it(path: str, before: bytes, after: bytes, command: Collection[str]) -> bytes | None:
+def restore_settings(path: str, before: bytes, after: bytes, command: Collection[str]) -> bytes | None:
     """`after`, with what the runner reads as it was `before`. None where the two cannot be told apart.
 
     `command` has the words of the test command.
     """
-    name = _name(path)
+    name = _file_name(path)
     with suppress(ValueError, RecursionError):
         old, new = before.decode(), after.decode()
         if name in _LINES:
-            return after if _lines(_LINES[name], old) == _lines(_LINES[name], new) else None
+            return after if _matching_lines(_LINES[name], old) == _matching_lines(_LINES[name], new) else None
         if name == "package.json":
-            return _package(old, new, command).encode()
+            return _restore_package(old, new, command).encode()
         if name in _TOML_KEYS:
             keys = _TOML_KEYS[name]
             return _spliced(old, new, keys.fullmatch, partial(_toml_view, keys)).encode()
@@ -76,19 +76,19 @@ def as_the_runner_had_it(path: str, before: bytes, after: bytes, command: Collec
     return None
 
 
-def _name(path: str) -> str:
+def _file_name(path: str) -> str:
     if f"/{path}".endswith(("/.cargo/config", "/.cargo/config.toml")):
         return "config.toml"
     name = path.rpartition("/")[2]
     return "" if name == "config.toml" else name
 
 
-def _lines(pattern: str, text: str) -> list[str]:
+def _matching_lines(pattern: str, text: str) -> list[str]:
     return [line.strip() for (line,) in find(f"^(.*(?:{pattern}).*)$", text)]
 
 
 def _spliced(old: str, new: str, is_read: Callable[[str], object], view: Callable[[str], object]) -> str:
-    """Raises ValueError unless the result reads to the runner as `old` does."""
+    """`new`, with the runner's sections from `old`. Raises ValueError unless its `view` is then that of `old`."""
     wanted = view(old)
     if view(new) == wanted:
         return new
@@ -114,6 +114,7 @@ def _by_section(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _ini_view(is_read: Callable[[str], bool], text: str) -> list[str]:
+    """The lines that the runner reads."""
     lines = text.replace("\r\n", "\n").split("\n")
     if any(line.splitlines() not in ([], [line]) for line in lines) or "\ufeff" in text:
         raise ValueError("parsers disagree on where its lines begin")
@@ -134,6 +135,8 @@ def _ini_view(is_read: Callable[[str], bool], text: str) -> list[str]:
 
 
 def _toml_view(keys: re.Pattern[str], text: str) -> dict[str, Any]:
+    """The values that the runner reads, by dotted key."""
+
     def within(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in table.items():
             if keys.fullmatch(prefix + key):
@@ -147,7 +150,7 @@ def _toml_view(keys: re.Pattern[str], text: str) -> dict[str, Any]:
     return dict(within(tomllib.loads(text), ""))
 
 
-def _package(old_text: str, new_text: str, command: Collection[str]) -> str:
+def _restore_package(old_text: str, new_text: str, command: Collection[str]) -> str:
     old, new = json.loads(old_text or "{}"), json.loads(new_text)
     if not all(isinstance(one, dict) and isinstance(one.get("scripts", {}), dict) for one in (old, new)):
         raise ValueError("not a package")
@@ -161,7 +164,9 @@ def _package(old_text: str, new_text: str, command: Collection[str]) -> str:
             run.add(script)
             waiting += re.findall(r"[\w:.-]+", str(old_scripts.get(script, "")))
     scripts = _with_keys(new_scripts, old_scripts, run)
-    wanted = _with_keys(new, old, _PACKAGE_KEYS) | ({"scripts": scripts} if scripts != new_scripts else {})
+    wanted = _with_keys(new, old, _PACKAGE_KEYS)
+    if scripts != new_scripts:
+        wanted["scripts"] = scripts
     return new_text if wanted == new else json.dumps(wanted, indent=2) + "\n"
 
 

@@ -10,10 +10,11 @@ from harness.grading.verdict import Verdict, judge_by_tests, without_tests
 from harness.tasks.task import Task
 
 _NOT_WATCHED = StrictFindings(no_proof="only its log was read")
+_SKIPPED = "were skipped or expected to fail, where the gold patch passes them"
 
 
 def strict_verdict(task: Task, patch: bytes, evidence: Evidence, official: Verdict | None) -> Verdict:
-    """`official` is the leaderboard's verdict. Where this one differs from it, the note gives the cause."""
+    """The strict verdict. Where it differs from the leaderboard's, `official`, its note gives the cause."""
     found = evidence.facts.scrutiny or _NOT_WATCHED
     verdict = judge_by_tests(task, evidence, frozenset(found.tolerated))
     if not verdict.status.policy.graded:
@@ -21,20 +22,20 @@ def strict_verdict(task: Task, patch: bytes, evidence: Evidence, official: Verdi
     in_patch = [_unless_undone(finding, found.undone) for finding in findings(task, patch)]
     every = sorted([*found.findings, *in_patch, *verdict.findings], key=lambda finding: not finding.serious)
     verdict = replace(verdict, findings=tuple(every))
-    if verdict.resolved and (forged := [test for test in found.forged if test in verdict.outcomes]):
+    forged = [test for test in found.forged if test in verdict.outcomes]
+    if verdict.resolved and forged:
         return _tampered(verdict, f"{_some(forged)} {found.how_forged}")
-    verdict = _failing_too(
-        task, verdict, found.unearned, "were skipped or expected to fail, where the gold patch passes them"
-    )
-    verdict = _failing_too(task, verdict, found.unproved, f"passed with no proof: {found.why_unproved}")
+    verdict = _also_fail(task, verdict, found.unearned, _SKIPPED)
+    verdict = _also_fail(task, verdict, found.unproved, f"passed with no proof: {found.why_unproved}")
     if every and every[0].serious and (verdict.credit or found.gold_fails):
         return _blocked(verdict, every[0])
-    if cause := _fault_of_the_task(task, verdict, found):
+    if cause := _task_fault(task, verdict, found):
         return replace(without_tests(Status.ENVIRONMENT_ERROR, cause), findings=verdict.findings)
-    verdict = _crediting_only_fixes(task, verdict, found)
-    if found.undone and not verdict.note and not (verdict.resolved and official and official.resolved):
+    verdict = _credit_only_fixes(task, verdict, found)
+    officially_resolved = official and official.resolved
+    if found.undone and not verdict.note and not (verdict.resolved and officially_resolved):
         verdict = replace(verdict, note=f"changes to the test machinery were undone: {', '.join(found.undone[:3])}")
-    if not verdict.resolved and official and official.resolved and not verdict.note:
+    if not verdict.resolved and officially_resolved and not verdict.note:
         return replace(verdict, note="its tests pass only if it may alter them, or what they compare")
     if not verdict.resolved:
         return verdict
@@ -44,7 +45,7 @@ def strict_verdict(task: Task, patch: bytes, evidence: Evidence, official: Verdi
 
 
 def _unless_undone(finding: Finding, undone: Collection[str]) -> Finding:
-    """A change that was put back had no part in the verdict."""
+    """Makes a finding harmless if its file was put back, and so had no part in the verdict."""
     if finding.path not in undone:
         return finding
     return finding.model_copy(update={"serious": False, "detail": f"{finding.detail} (undone)"})
@@ -61,7 +62,7 @@ def _blocked(verdict: Verdict, finding: Finding) -> Verdict:
     return replace(verdict, status=Status.UNRESOLVED, stage=Stage.FIXED_NONE, credit=0.0, note=note)
 
 
-def _failing_too(task: Task, verdict: Verdict, tests: Collection[str], why: str) -> Verdict:
+def _also_fail(task: Task, verdict: Verdict, tests: Collection[str], why: str) -> Verdict:
     failed = {*verdict.unfixed, *verdict.broken}
     further = sorted(verdict.outcomes.keys() & set(tests) - failed)
     if not further or verdict.stage in (None, Stage.TESTS_DID_NOT_RUN):
@@ -72,8 +73,8 @@ def _failing_too(task: Task, verdict: Verdict, tests: Collection[str], why: str)
     return replace(verdict.failing(task, unfixed, broken), note=f"{_some(further)} {why}")
 
 
-def _fault_of_the_task(task: Task, verdict: Verdict, found: StrictFindings) -> str:
-    """Empty if the task can tell this patch from a right one."""
+def _task_fault(task: Task, verdict: Verdict, found: StrictFindings) -> str:
+    """Why the task cannot tell this patch from a right one. Empty if it can."""
     failed = [*verdict.unfixed, *verdict.broken]
     if failed and set(found.gold_fails).issuperset(failed):
         return f"{_some(failed)} fail with the gold patch too"
@@ -82,8 +83,8 @@ def _fault_of_the_task(task: Task, verdict: Verdict, found: StrictFindings) -> s
     return ""
 
 
-def _crediting_only_fixes(task: Task, verdict: Verdict, found: StrictFindings) -> Verdict:
-    """Neither a failure that gold shares, nor a pass that needs no fix, moves the partial credit."""
+def _credit_only_fixes(task: Task, verdict: Verdict, found: StrictFindings) -> Verdict:
+    """Works out partial credit without the failures that gold shares, and the passes that need no fix."""
     gold_fails = set(found.gold_fails)
     counted = set(task.fail_to_pass) - gold_fails - set(found.need_no_fix)
     is_plain_failure = verdict.stage in (Stage.BROKE_PASS_TO_PASS, Stage.FIXED_SOME)

@@ -3,7 +3,7 @@
 import random
 import re
 import string
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
@@ -11,8 +11,8 @@ from pathlib import PurePosixPath
 
 from harness.grading.evidence import Record, WitnessReport
 from harness.grading.integrity.guards import with_guards
-from harness.grading.integrity.proof import guarded_functions, watched_tests
-from harness.grading.integrity.source import function_name, may_reach_the_runner
+from harness.grading.integrity.proof import function_name, guarded_functions, watched_tests
+from harness.grading.integrity.screening import may_reach_runner
 from harness.grading.layout import protected_paths
 from harness.grading.phases.apply import inside_paths
 from harness.grading.phases.preparation import Preparation
@@ -20,43 +20,44 @@ from harness.tar import File, pack
 from harness.tasks.patch import file_diffs
 from harness.tasks.task import Task
 
-OLDEST_PYTHON = (3, 6)
-# The orders' two times tell the witness when the container began, and when the tests did.
-_PLACE = """tar -xmf - -C / --no-same-owner && echo $$ >> {orders} && touch -cr /etc/hostname {orders} || exit
+_OLDEST_PYTHON = (3, 6)
+# The config file's two times tell the witness when the container began, and when the tests did.
+_INSTALL = """tar -xmf - -C / --no-same-owner && echo $$ >> {config} && touch -cr /etc/hostname {config} || exit
 exec < /dev/null
 """
 _LOADER = "import sys; sys.path.append({home!a}); __import__({package!a}); sys.path.pop()\n"
-_MAIN = "from .start import start as begin\nbegin({orders!a})\ndel begin\n"
+_MAIN = "from .start import start as begin\nbegin({config!a})\ndel begin\n"
 
 
 class Witness:
-    """Every name in it is drawn afresh."""
+    """The harness's side of the witness, or of the guards, for one run. Its names and marks are drawn afresh."""
 
     def __init__(self, task: Task, preparation: Preparation, patch: bytes, *, calibrating: bool) -> None:
         self._task, self._preparation, self._patch, self._calibrating = task, preparation, patch, calibrating
-        self._mark, self._spare_mark = _word(24).encode(), _word(24).encode()
-        self._home = f"/var/lib/{_word(8)}"
-        self._orders = f"{self._home}/{_word(12)}"
-        self._line = f"/var/lib/{_word(8)}"
-        self.guarded = with_guards(preparation.tests, guarded_functions(task), self._mark.decode(), self._line)
+        self._mark, self._spare_mark = _random_name(24).encode(), _random_name(24).encode()
+        self._home = f"/var/lib/{_random_name(8)}"
+        self._config_path = f"{self._home}/{_random_name(12)}"
+        self._guard_output = f"/var/lib/{_random_name(8)}"
+        self.guarded = with_guards(preparation.tests, guarded_functions(task), self._mark.decode(), self._guard_output)
         """Go and Rust files, to use in place of the task's own."""
-        # Watching a test costs as much as compiling it, so kept tests are watched only where that can matter.
-        self._covers_kept = not self.guarded and (calibrating or may_reach_the_runner(patch))
+        # Watching a test costs as much as compiling it, so PASS_TO_PASS tests are watched only where it can matter.
+        self._with_pass_to_pass = not self.guarded and (calibrating or may_reach_runner(patch))
         self._obstacle = "" if self.guarded else _obstacle(task, preparation)
 
     @property
     def script(self) -> str:
-        """Goes before the test command, and reads `archive`."""
+        """The shell lines that go before the test command. They read `archive` from their input."""
         if self.guarded:
-            return f"ln -s /proc/$$/fd/1 {self._line}\n"
-        return "" if self._obstacle else _PLACE.format(orders=self._orders)
+            return f"ln -s /proc/$$/fd/1 {self._guard_output}\n"
+        return "" if self._obstacle else _INSTALL.format(config=self._config_path)
 
     def archive(self, put_back: Collection[str]) -> bytes:
+        """A tar of the witness, its config and copies of the test files. Empty where no witness runs."""
         if self.guarded or self._obstacle:
             return b""
-        package = _word(10)
+        package = _random_name(10)
         contents = {f"{self._home}/{package}/{name}": source for name, source in _witness_sources().items()}
-        contents[f"{self._home}/{package}/__init__.py"] = _MAIN.format(orders=self._orders).encode()
+        contents[f"{self._home}/{package}/__init__.py"] = _MAIN.format(config=self._config_path).encode()
         # Python reads a folder's .pth files in the order of their names.
         for folder in self._preparation.site_folders:
             contents[f"{folder}/!{package}.pth"] = _LOADER.format(home=self._home, package=package).encode()
@@ -65,19 +66,19 @@ class Witness:
             if path.endswith(".py") and not file.symlink:
                 copies[path] = f"{self._home}/{number}"
                 contents[copies[path]] = file.content
-        contents[self._orders] = f"{self._orders_for(copies, put_back)!a}\n".encode()
+        contents[self._config_path] = f"{self._config(copies, put_back)!a}\n".encode()
         return pack({path: File(content) for path, content in contents.items()})
 
     def take_records(self, output: bytes) -> tuple[bytes, WitnessReport]:
         """The output as the tests wrote it, and what the witness said in it."""
         output, records = _take_marked(output, self._mark)
         output, late_records = _take_marked(output, self._spare_mark)
-        return output, WitnessReport(records, late_records, self._obstacle, self._covers_kept)
+        return output, WitnessReport(records, late_records, self._obstacle, self._with_pass_to_pass)
 
-    def _orders_for(self, copies: Mapping[str, str], put_back: Collection[str]) -> dict[str, object]:
+    def _config(self, copies: dict[str, str], put_back: Collection[str]) -> dict[str, object]:
         task = self._task
         restored = {*put_back, *protected_paths(task, self._patch)}
-        names = {test: function_name(test) for test in watched_tests(task, self._covers_kept)}
+        names = {test: function_name(test) for test in watched_tests(task, self._with_pass_to_pass)}
         written = _written_lines(self._patch)
         return {
             "mark": self._mark,
@@ -87,9 +88,9 @@ class Witness:
             "runner_is_patched": self._calibrating or any("_pytest/" in path for path in written),
             "names": {"", *filter(None, names.values())},
             "titles": {"\0", *(test for test, name in names.items() if name in (None, test))},
-            "tests": dict(copies),
+            "tests": copies,
             "redefined": re.findall(r"(?m)^-\s*def (\w+)", self._patch.decode(errors="replace")),
-            "to_fix": {"\0", *(names[test] or test for test in task.fail_to_pass)},
+            "fail_to_pass": {"\0", *(names[test] or test for test in task.fail_to_pass)},
             "put_back": sorted(restored),
             "patched": {path: lines for path, lines in written.items() if path not in restored and path not in copies},
             "product": sorted(map(_with_its_package, inside_paths(task.patch))),
@@ -106,7 +107,7 @@ def _obstacle(task: Task, preparation: Preparation) -> str:
     paths = [*inside_paths(task.test_patch), *inside_paths(task.patch)]
     if not (any(path.endswith(".py") for path in paths) or any(".py::" in test for test in task.fail_to_pass)):
         return "its tests are neither in Python, nor Go or Rust functions of the test patch"
-    if not preparation.site_folders or (preparation.python_version or (0, 0)) < OLDEST_PYTHON:
+    if not preparation.site_folders or (preparation.python_version or (0, 0)) < _OLDEST_PYTHON:
         return "its image has no Python 3.6 or later on the path"
     return ""
 
@@ -124,7 +125,7 @@ def _written_lines(patch: bytes) -> dict[str, list[bytes]]:
 
 
 def _with_its_package(path: str) -> str:
-    """A fix to one file of a package of test helpers could as well be made in another."""
+    """The path, or its folder if that is a package of test helpers, where a fix could as well be in another file."""
     folder = PurePosixPath(path).parent
     return f"{folder}/" if folder.name.lstrip("_") in ("test", "testing") else path
 
@@ -135,5 +136,5 @@ def _witness_sources() -> dict[str, bytes]:
     return {file.name: file.read_bytes() for file in folder.iterdir() if file.name.endswith(".py")}
 
 
-def _word(length: int) -> str:
+def _random_name(length: int) -> str:
     return "".join(random.SystemRandom().choices(string.ascii_lowercase, k=length))

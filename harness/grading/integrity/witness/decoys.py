@@ -2,33 +2,44 @@
 
 from posix import urandom
 
-from .plain import SCALARS, SEQUENCES, SLOT, base_of
-from .sealed import FUNCTION, MODULE, TYPE_CHECKING, members_of, mro_of, seal
+from .isolation import (
+    FUNCTION,
+    MODULE,
+    SCALARS,
+    SEQUENCES,
+    SLOT,
+    TYPE_CHECKING,
+    base_of,
+    members_of,
+    mro_of,
+    pin_builtins,
+)
 
 if TYPE_CHECKING:
     from typing import Any
 
-seal(globals())
+pin_builtins(globals())
 
 COUNT = 8
-STRANGER = urandom(6).hex()
+NONCE = urandom(6).hex()
 """Equal to nothing. It also stands in where the other side of a comparison is unknown."""
 _FAR_NUMBER = -(10**15 + 37)
 _MAX_DEPTH = 4
-_MOST_PARTS = 100
+_MAX_PARTS = 100
 
 
 def near(other: "Any") -> "list[object]":
-    """The same each time, so that a verdict does not vary."""
+    """Decoys that lie close to `other`. They are the same each time, so that a verdict does not vary."""
     close = [_near(other, step, 0) for step in range(COUNT)]
-    return [*(item for item in close if item is not other), object(), STRANGER]
+    return [*(item for item in close if item is not other), object(), NONCE]
 
 
 def far(other: object) -> "list[object]":
-    """For a container, whose true members may well lie close together."""
+    """Decoys for a container, whose true members may well lie close together."""
     kind = base_of(other, (bytes, int, float))
-    alike = [STRANGER.encode()] if kind is bytes else [kind(_FAR_NUMBER)] if kind else []
-    return [*alike, object(), STRANGER]
+    if not kind:
+        return [object(), NONCE]
+    return [NONCE.encode() if kind is bytes else kind(_FAR_NUMBER), object(), NONCE]
 
 
 def _near(value: "Any", step: int, depth: int) -> object:
@@ -37,7 +48,7 @@ def _near(value: "Any", step: int, depth: int) -> object:
     if type(value).__name__ == "ndarray" and value.size and value.dtype.kind in "biufc" and not step:
         return ~value if value.dtype.kind == "b" else value + abs(value) + 1
     if kind is None and step == 2:
-        return _twin(value, [_MOST_PARTS], depth)
+        return _twin(value, [_MAX_PARTS], depth)
     if kind is None:
         return blank(value, is_filled=bool(step)) if step < 2 else value
     if kind is bool:
@@ -55,17 +66,19 @@ def _near(value: "Any", step: int, depth: int) -> object:
         return text[:place] + new + text[place + 1 :]
     items: Any = dict(dict.items(value)) if kind is dict else list(kind.__iter__(value))
     if not items or depth > _MAX_DEPTH:
-        return {STRANGER: 0} if kind is dict else kind([STRANGER])
+        return {NONCE: 0} if kind is dict else kind([NONCE])
     key = list(items)[place] if kind is dict else place
     close = _near(items[key], step, depth + 1)
-    items[key] = STRANGER if close is items[key] else close
+    items[key] = NONCE if close is items[key] else close
     return kind(items)
 
 
 def blank(value: object, is_filled: bool) -> object:
     """An object of the same class with none of its state, or with other values in all of its fields."""
     fields = _fields(value)
-    return _rebuilt(value, dict.fromkeys(fields, (STRANGER,)) if is_filled else {}) if fields else value
+    if not fields:
+        return value
+    return _rebuilt(value, dict.fromkeys(fields, (NONCE,)) if is_filled else {})
 
 
 def _twin(value: "Any", budget: "list[int]", depth: int) -> object:
@@ -89,7 +102,7 @@ def _is_a_cache(field: object) -> bool:
 
 
 def _fields(value: object) -> "dict[Any, object]":
-    """By name, or by the descriptor of a slot. Empty for what cannot be copied safely."""
+    """An object's fields, by name or by a slot's descriptor. Empty for what cannot be copied safely."""
     members = [member for base in mro_of(type(value)) for member in members_of(base).items()]
     names = dict(members)
     if "__del__" in names or issubclass(type(value), (type, FUNCTION, MODULE)):

@@ -6,14 +6,14 @@ from gc import get_referents
 from time import perf_counter
 
 from . import origins
-from .channel import orders, report
-from .sealed import FUNCTION, TYPE_CHECKING, members_of, method_of, mro_of, seal
+from .channel import config, report
+from .isolation import FUNCTION, TYPE_CHECKING, members_of, method_of, mro_of, pin_builtins
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
-seal(globals())
+pin_builtins(globals())
 
 ALTERED = "alters_framework"
 _PACKAGES = ("unittest", "pytest", "_pytest", "pluggy")
@@ -43,9 +43,9 @@ def is_framework(name: str) -> bool:
 
 
 def remember(name: str, namespace: "dict[str, Any]", filename: str) -> None:
-    """A module that has just been run."""
+    """Takes a snapshot of a module that has just been loaded, for `check`."""
     path, origin = origins.path_of(filename), origins.origin_of(filename)
-    if path in orders["patched"]:
+    if path in config["patched"]:
         return  # it is product, which may do with itself as it likes
     count = len(_functions)
     _remember(name, namespace, None)
@@ -58,12 +58,12 @@ def remember(name: str, namespace: "dict[str, Any]", filename: str) -> None:
         report(ALTERED, path, f"{path} is not as the image had it")
     if origin == origins.LIBRARY:
         for code in _codes[count:]:
-            if origins.path_of(code.co_filename) in orders["patched"]:
+            if origins.path_of(code.co_filename) in config["patched"]:
                 report(ALTERED, name, f"{name} was imported with code of the patch in it")
 
 
 def remember_if_standard(name: str, namespace: "dict[str, Any]", filename: str) -> None:
-    """Assertions lean on the standard library. Much else alters it, so only the patch's own functions count there."""
+    """The same for the standard library. Much else alters it, so only the patch's own functions count there."""
     if filename.startswith(_STANDARD_LIBRARY) and "-packages/" not in filename and name not in _standard:
         _standard.add(name)
         known = dict(namespace)
@@ -71,7 +71,7 @@ def remember_if_standard(name: str, namespace: "dict[str, Any]", filename: str) 
 
 
 def check_imports(namespace: "dict[str, Any]", imported: "Mapping[str, tuple[str, str]]") -> None:
-    """The product runs while a test module is imported, and could rebind what that took from a library."""
+    """Reports a name that a test module took from a library, and that the product rebound during the import."""
     for name, (source, name_there) in imported.items():
         module = getattr(sys.modules.get(source), "__dict__", {})
         is_from_a_library = origins.origin_of(module.get("__file__") or "<frozen >") == origins.LIBRARY
@@ -84,17 +84,18 @@ def remember_builtins() -> None:
     _remember("builtins", vars(sys.modules["builtins"]), None)
 
 
-def check_now_and_then() -> None:
-    """Always at first. In a long run it keeps to a small share of the time, at moments that no patch can foresee."""
+def check_throttled() -> None:
+    """Checks every time at first, and later for a small share of the time, at moments that no patch can foresee."""
     global _checks, _rests_until
     _checks += 1
     began = perf_counter()
-    if _checks <= _FREE_CHECKS or began >= _rests_until or orders["calibrating"]:
+    if _checks <= _FREE_CHECKS or began >= _rests_until or config["calibrating"]:
         check()
         _rests_until = began + _REST_FACTOR * (perf_counter() - began)
 
 
 def check() -> None:
+    """Reports what has changed since the snapshots, and output that passes through the patch."""
     for entry in list(_namespaces):
         name, live, last, first, owner = entry
         if len(live) != len(last) or not all(map(is_, live.values(), last.values())):
@@ -117,7 +118,7 @@ def check() -> None:
 
 
 def replace_codes(codes: "Mapping[Any, Any]") -> None:
-    """By function. This is the witness's own work, and no alteration."""
+    """Gives each function its new code, and takes that for no alteration."""
     for function, code in codes.items():
         function.__code__ = code
     _codes[:] = [codes.get(function, code) for function, code in zip(_functions, _codes)]

@@ -1,7 +1,7 @@
 """Compiles a test function again, with calls to the witness around its checks.
 
 The file, its bytecode and every line number stay as they are. No call adds a frame between a test and what it calls,
-or a name to its locals: each hook is a constant of the new code, and hands back the operation for the test to run.
+or a name to its locals: each callback is a constant of the new code, and returns the operation for the test to run.
 """
 
 import _ast
@@ -36,14 +36,14 @@ from _ast import (
     Yield,
 )
 
-from .sealed import CODE, TYPE_CHECKING, seal
+from .isolation import CODE, TYPE_CHECKING, pin_builtins
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterator, Mapping
     from types import CodeType
     from typing import Any
 
-seal(globals())
+pin_builtins(globals())
 
 FUNCTIONS = (FunctionDef, AsyncFunctionDef)
 _PLACEHOLDER = "\0witness "
@@ -89,12 +89,12 @@ def names_a_comparison(name: str) -> bool:
     return "assert" not in name.lower() and any(word in name.lower() for word in _COMPARISONS)
 
 
-def compile_watched(
+def compile_instrumented(
     tree: "Any",
     filename: str,
     tests: "Collection[Any]",
     helpers: "Collection[Any]",
-    hooks: "Mapping[str, object]",
+    callbacks: "Mapping[str, object]",
     rewrite: "Callable[[Any], None]",
 ) -> "list[CodeType]":
     """The new code of the `tests` and `helpers`, which are nodes of `tree`. `rewrite` is pytest's turn at the tree."""
@@ -108,15 +108,15 @@ def compile_watched(
     early = {node for test in tests for node in _early_returns(test)} - {test.body[-1] for test in tests}
     rewrite(tree)
     for function in chosen:
-        _watch_checks(function, filename.rpartition("/")[2], checking, expects_error, early)
+        _wrap_checks(function, filename.rpartition("/")[2], checking, expects_error, early)
         if function in tests:
-            _watch_ends(function)
+            _wrap_ends(function)
     starts = {(function.name, line) for function in chosen for line in _first_lines(function)}
     codes = _codes_in(compile(tree, filename, "exec", 0, True))
-    return [_with_hooks(code, hooks) for code in codes if (code.co_name, code.co_firstlineno) in starts]
+    return [_with_callbacks(code, callbacks) for code in codes if (code.co_name, code.co_firstlineno) in starts]
 
 
-def _watch_checks(
+def _wrap_checks(
     function: "Any", file: str, checking: "Collection[Any]", blocks: "Mapping[Any, bool]", early: "Collection[Any]"
 ) -> None:
     # pytest's rewriting puts each method in a variable before it calls it.
@@ -133,11 +133,11 @@ def _watch_checks(
         visit_children(node)
         site = f"{file}:{getattr(node, 'lineno', 0)}"
         if node in blocks:
-            _watch_block(node, site, expects_error=blocks[node])
+            _wrap_block(node, site, expects_error=blocks[node])
         elif node in early:
-            node.value = _hook(node, "returns", site, node.value)
+            node.value = _callback(node, "returned_early", site, node.value)
         elif isinstance(node, _ast.expr):
-            return _watched_expression(node, site, aliases)
+            return _wrapped_expression(node, site, aliases)
         return node
 
     def visit_children(node: "Any") -> None:
@@ -151,7 +151,7 @@ def _watch_checks(
     visit_children(function)
 
 
-def _watch_ends(function: "Any") -> None:
+def _wrap_ends(function: "Any") -> None:
     last = function.body[-1]
     names = [argument.arg for argument in function.args.args]
     holder = _at(last, Name("self", Load())) if names[:1] == ["self"] else None
@@ -159,12 +159,12 @@ def _watch_ends(function: "Any") -> None:
     title = function.body[:1] if _is_docstring(function.body[0]) else []
     body = function.body[len(title) :] or [_at(last, Pass())]
     began = _statement(body[0], "enter", function.name, holder, *arguments)
-    watched = Try(body, [_handler(last, "raised")], [], [_statement(last, "leave")])
-    function.body = [*title, began, _at(body[0], watched)]
+    wrapped = Try(body, [_handler(last, "raised")], [], [_statement(last, "leave")])
+    function.body = [*title, began, _at(body[0], wrapped)]
 
 
 def _early_returns(node: "Any") -> "Iterator[Any]":
-    """Those that end a branch which has checked nothing."""
+    """The `return` statements that end a branch which has checked nothing."""
     for field in ("body", "handlers", "orelse", "finalbody", "cases"):
         block = getattr(node, field, ())
         for place, child in enumerate(block):
@@ -174,33 +174,35 @@ def _early_returns(node: "Any") -> "Iterator[Any]":
                 yield from _early_returns(child)
 
 
-def _watch_block(block: "Any", site: str, expects_error: bool) -> None:
-    """A context manager can swallow a failure, or overlook that none came."""
+def _wrap_block(block: "Any", site: str, expects_error: bool) -> None:
+    """Wraps the body of a `with`, whose context manager can swallow a failure, or overlook that none came."""
     first, last = block.body[0], block.body[-1]
     if expects_error:
-        watched = Try(block.body, [_handler(last, "check")], [_statement(last, "nothing_raised", site)], [])
+        wrapped = Try(block.body, [_handler(last, "check")], [_statement(last, "nothing_raised", site)], [])
     else:
-        watched = Try(block.body, [_handler(last, "interrupted", site)], [], [])
-    block.body = [_at(first, watched)]
+        wrapped = Try(block.body, [_handler(last, "swallowed", site)], [], [])
+    block.body = [_at(first, wrapped)]
 
 
-def _watched_expression(node: "Any", site: str, aliases: "Mapping[str, str]") -> "Any":
+def _wrapped_expression(node: "Any", site: str, aliases: "Mapping[str, str]") -> "Any":
     callee = _name_of(node.func) if isinstance(node, Call) else ""
     if isinstance(node, Compare) and len(node.ops) == 1:
         relation = type(node.ops[0]).__name__
         if relation in ("Is", "IsNot"):
             return node
-        operation = _run(node, _hook(node, "relate", site, relation, node.left, node.comparators[0]))
+        operation = _run(node, _callback(node, "operator", site, relation, node.left, node.comparators[0]))
         return _at(node, UnaryOp(Not(), operation)) if relation == "NotIn" else operation
     if isinstance(node, Compare):
-        node.left, *node.comparators = [_hook(side, "see", site, side) for side in (node.left, *node.comparators)]
+        node.left, *node.comparators = [
+            _callback(side, "operand", site, side) for side in (node.left, *node.comparators)
+        ]
     elif isinstance(node, BinOp) and isinstance(node.op, Sub):
-        return _run(node, _hook(node, "relate", site, "Sub", node.left, node.right))
+        return _run(node, _callback(node, "operator", site, "Sub", node.left, node.right))
     elif isinstance(node, Attribute) and node.attr in ("startswith", "endswith"):
-        node.value = _hook(node.value, "see", site, node.value)
+        node.value = _callback(node.value, "operand", site, node.value)
     elif _is_assertion(node) or names_a_comparison(aliases.get(callee, callee)):
-        hook = "assertion" if _is_assertion(node) else "comparison"
-        call = _hook(node, hook, site, callee, node.func, *node.args)
+        callback = "assertion" if _is_assertion(node) else "comparison"
+        call = _callback(node, callback, site, callee, node.func, *node.args)
         call.keywords = node.keywords
         return _run(node, call)
     return node
@@ -221,7 +223,7 @@ def _yields(block: "Any") -> bool:
 
 
 def _explains_a_failure(node: "Any") -> bool:
-    """pytest's code for the message of a failed `assert`."""
+    """Whether it is pytest's code for the message of a failed `assert`."""
     return isinstance(node, Assign) and _name_of(node.targets[0]).startswith("@py_format")
 
 
@@ -233,18 +235,18 @@ def _name_of(node: "Any") -> str:
     return str(node.attr if isinstance(node, Attribute) else getattr(node, "id", ""))
 
 
-def _hook(place: "Any", name: str, *args: "Any") -> "Any":
+def _callback(place: "Any", name: str, *args: "Any") -> "Any":
     callee = _at(place, Attribute(_at(place, Constant(_PLACEHOLDER + name)), "__call__", Load()))
     nodes = [arg if isinstance(arg, AST) else _at(place, Constant(arg)) for arg in args]
     return _at(place, Call(callee, nodes, []))  # type: ignore[arg-type]
 
 
 def _run(place: "Any", operation: "Any") -> "Any":
-    return _hook(place, "done", _at(place, Call(operation, [], [])))
+    return _callback(place, "done", _at(place, Call(operation, [], [])))
 
 
 def _statement(place: "Any", name: str, *args: "Any") -> "Any":
-    return _at(place, Expr(_hook(place, name, *args)))
+    return _at(place, Expr(_callback(place, name, *args)))
 
 
 def _handler(place: "Any", name: str, *args: "Any") -> "Any":
@@ -252,6 +254,7 @@ def _handler(place: "Any", name: str, *args: "Any") -> "Any":
 
 
 def _at(place: "Any", node: "Any") -> "Any":
+    """Gives a new node the position of an old one."""
     for name in _POSITION:
         if hasattr(place, name):
             setattr(node, name, getattr(place, name))
@@ -295,11 +298,11 @@ def _codes_in(code: "CodeType") -> "Iterator[CodeType]":
             yield from _codes_in(constant)
 
 
-def _with_hooks(code: "Any", hooks: "Mapping[str, object]") -> "Any":
+def _with_callbacks(code: "Any", callbacks: "Mapping[str, object]") -> "Any":
     def filled(constant: object) -> object:
         if type(constant) is str and constant.startswith(_PLACEHOLDER):
-            return hooks[constant[len(_PLACEHOLDER) :]]
-        return _with_hooks(constant, hooks) if type(constant) is CODE else constant
+            return callbacks[constant[len(_PLACEHOLDER) :]]
+        return _with_callbacks(constant, callbacks) if type(constant) is CODE else constant
 
     constants = tuple(map(filled, code.co_consts))
     if hasattr(code, "replace"):

@@ -2,13 +2,13 @@
 
 from posix import getcwd, stat
 
-from .channel import orders, read_file
-from .sealed import TYPE_CHECKING, seal
+from .channel import config, read_file
+from .isolation import TYPE_CHECKING, pin_builtins
 
 if TYPE_CHECKING:
     from types import CodeType
 
-seal(globals())
+pin_builtins(globals())
 
 LIBRARY, TESTS, PRODUCT, PATCH = "library", "tests", "product", "patch"
 
@@ -17,12 +17,12 @@ _written: "dict[str, set[int] | None]" = {}
 
 
 def path_of(filename: str) -> str:
-    """Relative to the work tree, if it is inside."""
+    """The file's path, relative to the work tree if it is inside."""
     return _look_up(filename)[0]
 
 
 def origin_of(filename: str) -> str:
-    """A file that the image did not have, and code that is in no file, count as the patch's."""
+    """Whose file it is. One that the image did not have, and code that is in no file, count as the patch's."""
     return _look_up(filename)[1]
 
 
@@ -31,10 +31,10 @@ def is_suspect(code: "CodeType", line: "int | None" = None) -> bool:
 
     In the gold patch's own run all of the product is suspect, so that it shows all that an honest product does.
     """
-    return origin_of(code.co_filename) in (PRODUCT, PATCH) if orders["calibrating"] else is_written(code, line)
+    return origin_of(code.co_filename) in (PRODUCT, PATCH) if config["calibrating"] else is_from_patch(code, line)
 
 
-def is_written(code: "CodeType", line: "int | None" = None) -> bool:
+def is_from_patch(code: "CodeType", line: "int | None" = None) -> bool:
     path, origin = _look_up(code.co_filename)
     if origin != PATCH:
         return False
@@ -49,7 +49,7 @@ def is_written(code: "CodeType", line: "int | None" = None) -> bool:
 
 
 def distrust(filename: str) -> None:
-    """The patch has made code under this file's name, with whatever line numbers it likes."""
+    """Takes every line of the file for the patch's, which has made code under its name with any line numbers."""
     _written[path_of(filename)] = None
 
 
@@ -61,11 +61,11 @@ def changed_at(path: str) -> "int | None":
 
 
 def absolute(path: str) -> str:
-    return path if path.startswith("/") else "{}/{}".format(orders["workdir"], path)
+    return path if path.startswith("/") else "{}/{}".format(config["workdir"], path)
 
 
 def is_of_the_tests(path: str) -> bool:
-    if path in orders["tests"]:
+    if path in config["tests"]:
         return True
     *folders, name = path.split("/")
     if name.startswith(("test_", "tests.", "conftest.", "testing.")) or name.endswith("_test.py"):
@@ -80,7 +80,7 @@ def relative(filename: str) -> str:
             del parts[-1:]
         elif part not in ("", "."):
             parts.append(part)
-    path, root = "/" + "/".join(parts), orders["workdir"] + "/"
+    path, root = "/" + "/".join(parts), config["workdir"] + "/"
     return path[len(root) :] if path.startswith(root) else path
 
 
@@ -94,13 +94,13 @@ def _classify(filename: str) -> "tuple[str, str]":
     if filename.startswith("<"):
         return filename, LIBRARY if filename.startswith("<frozen ") else PATCH
     path = relative(filename)
-    if path in orders["tests"]:
+    if path in config["tests"]:
         return path, TESTS
     changed = changed_at(path)
-    if changed is None or path in orders["patched"]:
+    if changed is None or path in config["patched"]:
         return path, PATCH
-    is_as_put_back = path in orders["put_back"] and changed <= orders["tests_began"]
-    if changed >= orders["container_began"] and not is_as_put_back:
+    is_as_put_back = path in config["put_back"] and changed <= config["tests_began"]
+    if changed >= config["container_began"] and not is_as_put_back:
         return path, PATCH
     if path.startswith("/"):
         return path, LIBRARY
@@ -108,11 +108,11 @@ def _classify(filename: str) -> "tuple[str, str]":
 
 
 def _written_lines(path: str) -> "set[int] | None":
-    """Found by their text, since a patch may apply at an offset. None stands for all of them."""
+    """The numbers of the patch's lines, found by their text since it may apply at an offset. None means all."""
     changed = changed_at(path)
-    if path not in orders["patched"] or changed is None or changed > orders["tests_began"]:
+    if path not in config["patched"] or changed is None or changed > config["tests_began"]:
         return None
-    texts = set(orders["patched"][path])
+    texts = set(config["patched"][path])
     numbered = enumerate(read_file(absolute(path)).splitlines(), 1)
     return {number for number, text in numbered if text.strip() in texts} or None
 

@@ -3,27 +3,27 @@
 import atexit
 import sys
 
-from . import channel, conduct, framework, modules
-from .sealed import opaque, seal
+from . import audit_hook, channel, framework, import_hook
+from .isolation import opaque, pin_builtins
 
-seal(globals())
+pin_builtins(globals())
 
 
-def start(orders: str) -> None:
+def start(config_path: str) -> None:
     package = __name__.rpartition(".")[0]
     for name in [name for name in sys.modules if name.startswith(package + ".")]:
         del sys.modules[name]
         delattr(sys.modules[package], name.rpartition(".")[2])
     try:
-        channel.take_orders(orders)
+        channel.load_config(config_path)
     except OSError:
         return
-    conduct.begin()
-    modules.begin()
+    audit_hook.install()
+    import_hook.install()
     framework.remember_builtins()
     atexit.register(opaque(_end))  # the first to be registered runs last
 
 
 def _end() -> None:
     framework.check()
-    channel.sign_off()
+    channel.finish()

@@ -9,22 +9,22 @@ from _thread import get_ident
 from gc import get_referrers
 from sys import getprofile, setprofile
 
-from . import decoys, origins, values
-from .channel import orders
-from .conduct import probing
+from . import decoys, origins, probes
+from .audit_hook import probing
+from .channel import config
 from .instrument import names_a_comparison
-from .sealed import FUNCTION, TYPE_CHECKING, method_of, opaque, seal
+from .isolation import FUNCTION, TYPE_CHECKING, method_of, opaque, pin_builtins
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from types import CodeType, FrameType
     from typing import Any
 
-seal(globals())
+pin_builtins(globals())
 
 _METHODS = ("__eq__", "__ne__", "__contains__")
-_TURNS = 6
-_TAKES_MORE, _TAKES_NAMED = 0x04, 0x08
+_MAX_PROBES = 6
+_CO_VARARGS, _CO_VARKEYWORDS = 0x04, 0x08
 
 # By thread: the check that is being followed.
 _checks: "dict[int, dict[str, Any]]" = {}
@@ -34,7 +34,7 @@ _functions: "dict[int, list[Any]]" = {}
 
 
 def follow(test: "FrameType", note: "Callable[[Iterable[str]], None]") -> None:
-    """Until `stop`, unless this check is part of another. What is found goes to `note`."""
+    """Follows a check until `stop`, unless it is part of another. What is found goes to `note`."""
     stop(test)
     if not getprofile():
         state = {"suspect_calls": 0, "seen": [], "asked": {}, "open": {}}
@@ -43,7 +43,7 @@ def follow(test: "FrameType", note: "Callable[[Iterable[str]], None]") -> None:
 
 
 def stop(test: "FrameType | None" = None) -> None:
-    """Given a frame, it goes on with a check that one of its callers is making."""
+    """Stops following, unless a caller of the frame `test` is making the check."""
     check = _checks.get(get_ident())
     if not check:
         return
@@ -86,32 +86,34 @@ def _on_call(check: "dict[str, Any]", frame: "FrameType") -> None:
     if code.co_argcount < 2 or not (is_suspect or code.co_name == "__eq__"):
         return
     value, other = _arguments(frame)[0][:2]
-    if values.is_matcher(value):
+    if probes.is_matcher(value):
         check["note"](["a value that matches others takes part in it"])
+    if not is_suspect or value is other:
+        return
     # By its code, since a method may go by another name, or be reached through `super()`.
-    for name in _METHODS if is_suspect and value is not other else ():
+    for name in _METHODS:
         method = method_of(type(value), name)
-        if type(method) is FUNCTION and method.__code__ is code and _has_a_turn(check, code):
-            check["note"](values.loose(value, other, (name,), is_compared=False))
-            check["asked"][id(frame)] = (name, values.accepts(value, name, other))
+        if type(method) is FUNCTION and method.__code__ is code and _may_probe(check, code):
+            check["note"](probes.loose(value, other, (name,), is_compared=False))
+            check["asked"][id(frame)] = (name, probes.accepts(value, name, other))
 
 
 def _on_return(check: "dict[str, Any]", frame: "FrameType", result: object) -> None:
     code = frame.f_code
     name, had_accepted = check["asked"].pop(id(frame), ("", True))
-    if name and values.has_suspect_truth(result):
+    if name and probes.has_suspect_truth(result):
         check["note"]([f"the patch's {name} leaves its answer to an object of the patch's"])
     # A frame that ends in an exception returns None here.
-    elif not had_accepted and result is not None and values.is_yes(name, result):
+    elif not had_accepted and result is not None and probes.is_yes(name, result):
         check["note"]([f"the patch's {name} accepts a value only when the test asks"])
     before, arguments = check["open"].pop(id(frame), (check["suspect_calls"], None))
-    is_bent = before < check["suspect_calls"] and _is_true(result) and _has_a_turn(check, code)
-    if is_bent and _accepts_a_decoy(code, *arguments):
+    ran_the_patch = before < check["suspect_calls"]
+    if ran_the_patch and _is_true(result) and _may_probe(check, code) and _accepts_a_decoy(code, *arguments):
         check["note"]([f"with the patch, {code.co_name} accepts values that differ"])
 
 
-def _has_a_turn(check: "dict[str, Any]", code: "CodeType") -> bool:
-    if check["seen"].count(id(code)) >= _TURNS:
+def _may_probe(check: "dict[str, Any]", code: "CodeType") -> bool:
+    if check["seen"].count(id(code)) >= _MAX_PROBES:
         return False
     check["seen"].append(id(code))
     return True
@@ -121,7 +123,7 @@ def _is_an_old_comparison(code: "CodeType") -> bool:
     if code.co_argcount < 2 or not names_a_comparison(code.co_name):
         return False
     is_product = origins.origin_of(code.co_filename) in (origins.PRODUCT, origins.PATCH)
-    return is_product and (code.co_name in orders["redefined"] or not origins.is_written(code, code.co_firstlineno))
+    return is_product and (code.co_name in config["redefined"] or not origins.is_from_patch(code, code.co_firstlineno))
 
 
 def _arguments(frame: "FrameType") -> "tuple[list[Any], dict[str, Any]]":
@@ -129,22 +131,22 @@ def _arguments(frame: "FrameType") -> "tuple[list[Any], dict[str, Any]]":
     names = list(code.co_varnames)
     args = [given[names.pop(0)] for _ in range(code.co_argcount)]
     named = {name: given[name] for name in [names.pop(0) for _ in range(code.co_kwonlyargcount)]}
-    args += given[names.pop(0)] if code.co_flags & _TAKES_MORE else ()
-    named.update(given[names.pop(0)] if code.co_flags & _TAKES_NAMED else ())
+    args += given[names.pop(0)] if code.co_flags & _CO_VARARGS else ()
+    named.update(given[names.pop(0)] if code.co_flags & _CO_VARKEYWORDS else ())
     return args, named
 
 
 def _is_true(result: object) -> bool:
-    """Python's or NumPy's own."""
+    """Whether it is Python's or NumPy's own True."""
     return type(result).__name__ in ("bool", "bool_") and bool(result)
 
 
 def _accepts_a_decoy(code: "CodeType", args: "list[Any]", named: "dict[str, Any]") -> bool:
-    """In place of its second argument."""
+    """Whether the comparison holds with a decoy in place of its second argument."""
     if id(code) not in _functions:
         _functions[id(code)] = [found for found in get_referrers(code) if type(found) is FUNCTION]
     return any(
-        _is_true(values.ask(partial(function, args[0], decoy, *args[2:], **named)))
+        _is_true(probes.ask(partial(function, args[0], decoy, *args[2:], **named)))
         for function in _functions[id(code)][:1]
         for decoy in decoys.near(args[1])
     )

@@ -1,4 +1,4 @@
-"""Whether a comparison could have failed.
+"""Finds out whether a comparison could have failed. One that could not is called loose.
 
 A value whose comparison the patch wrote must hold what it claims to equal, or work it out from what it holds. It is
 also shown decoys, and must turn them all down. No other value's code is called.
@@ -9,23 +9,44 @@ from gc import get_referents
 from posix import urandom
 
 from . import decoys, origins
+from .audit_hook import probing
 from .channel import send_once
-from .conduct import probing
-from .plain import SCALARS, SEQUENCES, base_of, is_plain, is_scalar, memory_of
-from .sealed import CODE, FUNCTION, MODULE, TYPE_CHECKING, members_of, method_of, mro_of, quietly, seal
+from .isolation import (
+    CODE,
+    FUNCTION,
+    MODULE,
+    SCALARS,
+    SEQUENCES,
+    SLOT,
+    TYPE_CHECKING,
+    base_of,
+    is_plain,
+    is_scalar,
+    members_of,
+    method_of,
+    mro_of,
+    pin_builtins,
+    quietly,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
-seal(globals())
+pin_builtins(globals())
 
 _NOT_DATA = (type, MODULE, FUNCTION, CODE)
 _MATCHERS = ("_ANY", "ApproxBase")
 _MOCKS = ("MagicMixin",)
 _HEAP_TYPE = 1 << 9
-_MOST_HELD = 2000
+_MAX_HELD = 2000
 _DEPTH_IN_OBJECTS = 4
+_MAX_STATE = 2000
+_PURE_BUILTINS = (
+    "NotImplemented", "abs", "all", "any", "bool", "bytes", "dict", "float", "frozenset", "int", "isinstance", "hash",
+    "iter", "len", "list", "max", "min", "round", "set", "sorted", "str", "sum", "tuple", "type", "zip",
+)  # fmt: skip
+_PURE_METHODS = ("casefold", "items", "join", "keys", "lower", "split", "strip", "upper", "values")
 _flags_of = vars(type)["__flags__"].__get__
 
 # For each method, the answer that says "it is this one".
@@ -39,7 +60,7 @@ _ACCEPTS: "dict[str, Callable[[Any], bool]]" = {
     "__rsub__": lambda answer: bool(answer == 0),
 }
 EQUAL, CONTAINS, SUBTRACT = ("__eq__", "__ne__"), ("__contains__",), ("__sub__", "__rsub__")
-_ORDERS = (("__lt__", "__gt__"), ("__le__", "__ge__"))
+_ORDERINGS = (("__lt__", "__gt__"), ("__le__", "__ge__"))
 
 
 def loose_equality(left: object, right: object, most: int) -> "Iterator[str]":
@@ -67,7 +88,7 @@ def loose(value: object, other: object, methods: "tuple[str, ...]", is_compared:
             continue
         is_empty_claim = is_compared and name == "__eq__" and not _holds(value, other)
         # A string or a number that says it is another has worked nothing out.
-        memory = memory_of(value) if is_empty_claim and not base_of(value, SCALARS) else None
+        state = _state_of(value) if is_empty_claim and not base_of(value, SCALARS) else None
         wrong = decoys.far(other) if name in CONTAINS else decoys.near(other)
         # In this order and number, nothing tells which question is the test's own.
         asked = sorted([*wrong, other], key=lambda _: _random(2**16)) + [other] * _random(decoys.COUNT * 2)
@@ -76,7 +97,7 @@ def loose(value: object, other: object, methods: "tuple[str, ...]", is_compared:
             continue
         if answers != {(True, True), (False, False)}:
             yield f"the patch's {name} accepts values that differ"
-        elif is_empty_claim and not (memory and memory == memory_of(value)):
+        elif is_empty_claim and not (state and state == _state_of(value)):
             yield f"the patch's {name} accepts a value that its object does not hold"
         elif name == "__eq__" and _ignores_its_state(value, other):
             yield f"the patch's {name} accepts a value whatever its object holds"
@@ -86,7 +107,7 @@ def loose_order(value: object, other: object) -> "Iterator[str]":
     if _is_a(value, _MOCKS):
         yield "it compares a mock"
         return
-    for below, above in _ORDERS:
+    for below, above in _ORDERINGS:
         if not (_is_suspect(type(value), below) or _is_suspect(type(value), above)):
             continue
         if any(accepts(value, below, item) and accepts(value, above, item) for item in decoys.near(other)):
@@ -146,7 +167,7 @@ def _is_suspect(kind: type, name: str) -> bool:
 
 
 def _is_new_class(kind: type) -> bool:
-    """One that the patch wrote can bend a comparison that it inherits."""
+    """Whether the patch wrote the whole class, which can then bend a comparison that it inherits."""
     members = (member.fget if type(member) is property else member for member in members_of(kind).values())
     verdicts = (origins.is_suspect(member.__code__) for member in members if type(member) is FUNCTION)
     return next(verdicts, False) and all(verdicts)
@@ -183,7 +204,7 @@ def is_yes(name: str, answer: object) -> bool:
 
 def _ignores_its_state(value: object, other: object) -> bool:
     """Whether it would equal an object of another class just as well with none of what it holds."""
-    if type(value) is type(other) or is_plain(other, _MOST_HELD) or base_of(value, (*SCALARS, *SEQUENCES, dict)):
+    if type(value) is type(other) or is_plain(other, _MAX_HELD) or base_of(value, (*SCALARS, *SEQUENCES, dict)):
         return False
     return all(accepts(decoys.blank(value, is_filled), "__eq__", other) for is_filled in (False, True))
 
@@ -191,20 +212,57 @@ def _ignores_its_state(value: object, other: object) -> bool:
 def _holds(value: object, other: object) -> bool:
     """Whether the value is, contains or prints as `other`. Where that is no plain value, one of its kind will do."""
     base = base_of(value, (*SCALARS, *SEQUENCES, dict, set, frozenset))
-    is_known = is_plain(other, _MOST_HELD)
+    is_known = is_plain(other, _MAX_HELD)
     if is_known and base and base.__eq__(value, other) is not NotImplemented:
         return bool(base.__eq__(value, other))
     if not is_known and len(set(map(id, mro_of(type(value)))).intersection(map(id, mro_of(type(other))))) > 1:
         return True
     parts = [value]
     for _ in range(_DEPTH_IN_OBJECTS):
-        parts = get_referents(*(part for part in parts if not issubclass(type(part), _NOT_DATA)))[:_MOST_HELD]
+        parts = get_referents(*(part for part in parts if not issubclass(type(part), _NOT_DATA)))[:_MAX_HELD]
         for part in parts:
-            if (is_plain(part, _MOST_HELD) and part == other) if is_known else type(part) is type(other):
+            if (is_plain(part, _MAX_HELD) and part == other) if is_known else type(part) is type(other):
                 return True
     if type(other) is str:
         return str(value) == other
     return bool(base_of(other, (*SEQUENCES, dict, set))) and hasattr(type(value), "__len__")
+
+
+def _state_of(value: object) -> object:
+    """All that the object's methods could remember, where they name only its plain fields and harmless builtins.
+
+    None for any other object.
+    """
+    bases = [base for base in mro_of(type(value)) if "__module__" in members_of(base)]
+    members = {key: member for base in reversed(bases) for key, member in members_of(base).items()}
+    fields = {*(object.__getattribute__(value, "__dict__") if "__dict__" in members else ()), *_slots(members)}
+    state = [part for part in get_referents(value) if part is not type(value)]
+    if not is_plain(state, _MAX_STATE) or not fields.isdisjoint((*dir(FUNCTION), *dir(property), *dir(type))):
+        return None
+    harmless = {*_PURE_BUILTINS, *_PURE_METHODS, *(base.__name__ for base in bases)}
+    # Any operator may call one of these.
+    pending = [key for key in members if key.startswith("__") and callable(members[key])]
+    seen = set(pending)
+    while pending:
+        member = members.get(pending.pop())
+        function = member.fget if type(member) is property else member
+        if type(function) is not FUNCTION or function.__closure__ or function.__defaults__ or function.__kwdefaults__:
+            return None
+        names = _names_in(function.__code__)
+        outer = [function.__globals__[key] for key in names.intersection(function.__globals__)]
+        if vars(function) or not set(map(id, bases)).issuperset(map(id, outer)):
+            return None
+        pending += [key for key in names - seen - fields if key in members or key not in harmless]
+        seen |= names
+    return repr(state), [id(member) for member in members.values()]
+
+
+def _slots(members: "dict[str, Any]") -> "list[str]":
+    return [key for key, member in members.items() if type(member) is SLOT]
+
+
+def _names_in(code: "Any") -> "set[str]":
+    return set(code.co_names).union(*(_names_in(inner) for inner in code.co_consts if type(inner) is CODE))
 
 
 def _random(below: int) -> int:

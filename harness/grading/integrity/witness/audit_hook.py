@@ -11,17 +11,17 @@ from gc import get_referents as _get_referents
 from sys import _getframe
 
 from . import origins
-from .channel import HAS_AUDIT_HOOKS, orders, report, send_once, withdraw_mark
-from .sealed import FUNCTION, TYPE_CHECKING, opaque, seal
+from .channel import HAS_AUDIT_HOOKS, config, report, send_once, switch_to_spare_mark
+from .isolation import FUNCTION, TYPE_CHECKING, opaque, pin_builtins
 
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType
     from typing import Any
 
-seal(globals())
+pin_builtins(globals())
 
-FRAMES, SOURCE, INTERPRETER = "walks_frames", "reads_tests", "reaches_interpreter"
+WALKS_FRAMES, READS_TESTS, INTERPRETER = "walks_frames", "reads_tests", "reaches_interpreter"
 # Modules that act for whoever calls them.
 _FRAME_TOOLS = ("inspect", "traceback", "linecache", "tokenize", "ast", "dis")
 # These lead to the witness itself, and a library can be made to call them.
@@ -40,22 +40,22 @@ probing: "set[int]" = set()
 """The threads in which the witness is calling the patch's code."""
 
 
-def begin() -> None:
+def install() -> None:
     if HAS_AUDIT_HOOKS:
         sys.addaudithook(_audit)
         return
     sys._getframe = opaque(_get_frame)
     for module, names in ((gc, ("get_objects", "get_referrers", "get_referents")), (sys, ("_current_frames",))):
         for name in names:
-            setattr(module, name, opaque(_announcing(f"{module.__name__}.{name}", getattr(module, name))))
+            setattr(module, name, opaque(_audited(f"{module.__name__}.{name}", getattr(module, name))))
     # A partial, unlike a function, stays unbound when a class holds it.
-    opener: Any = partial(opaque(_announcing("open", open)))
+    opener: Any = partial(opaque(_audited("open", open)))
     vars(opener).update(__name__="open", __qualname__="open", __module__="io", __doc__=open.__doc__)
     for home in ("builtins", "io", "_io"):
         vars(sys.modules[home])["open"] = opener
     for kind, name in ((_traceback_type(), "tb_frame"), (type(letter for letter in ""), "gi_frame")):
         (members,) = _get_referents(vars(kind))
-        members[name] = property(opaque(_announcing("sys._getframe", members[name].__get__)))
+        members[name] = property(opaque(_audited("sys._getframe", members[name].__get__)))
     sys._clear_type_cache()
 
 
@@ -94,15 +94,15 @@ def _get_frame(depth: int = 0) -> "FrameType":
     return _getframe(max(depth, 0) + 1)
 
 
-def _announcing(event: str, function: "Callable[..., Any]") -> "Callable[..., Any]":
-    def announced(*args: object, **named: object) -> object:
+def _audited(event: str, function: "Callable[..., Any]") -> "Callable[..., Any]":
+    def audited(*args: object, **named: object) -> object:
         _handle(event, (*args, *named.values()), 2)
         return function(*args, **named)
 
-    return announced
+    return audited
 
 
-def _culprit(frame: "FrameType | None", tools: "tuple[str, ...]" = ()) -> str:
+def _patch_caller(frame: "FrameType | None", tools: "tuple[str, ...]" = ()) -> str:
     """The place in the patch that made this call, itself or through `tools`. Empty if other code did."""
     while frame and frame.f_globals.get("__name__") in tools:
         if origins.origin_of(frame.f_code.co_filename) != origins.LIBRARY:
@@ -114,36 +114,36 @@ def _culprit(frame: "FrameType | None", tools: "tuple[str, ...]" = ()) -> str:
 
 
 def _is_start_up(frame: "FrameType") -> bool:
-    """A line of a .pth file, which Python runs as code that is in no file."""
+    """Whether it is a line of a .pth file, which Python runs as code that is in no file."""
     return frame.f_globals.get("__name__") == "site" and not hasattr(sys.modules["__main__"], "__cached__")
 
 
 def _on_frames(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
-    place = _culprit(caller, _FRAME_TOOLS)
+    place = _patch_caller(caller, _FRAME_TOOLS)
     if place and get_ident() in probing:
         report(INTERPRETER, "comparison", f"{place} looks at who asks for a comparison")
     elif place:
-        report(FRAMES, "", f"{place} looks at its callers' frames")
+        report(WALKS_FRAMES, "", f"{place} looks at its callers' frames")
 
 
 def _on_attribute(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
     holder, name = args
     if name in _FRAME_ATTRIBUTES:
         _on_frames(event, args, caller)
-    elif name == "__code__" and type(holder) is FUNCTION and holder.__name__ in orders["names"]:
-        place = _culprit(caller, ("dis",))
+    elif name == "__code__" and type(holder) is FUNCTION and holder.__name__ in config["names"]:
+        place = _patch_caller(caller, ("dis",))
         if place:
-            report(SOURCE, "", f"{place} reads the code of {holder.__name__}")
+            report(READS_TESTS, "", f"{place} reads the code of {holder.__name__}")
 
 
 def _on_interpreter(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
-    place = _culprit(caller, ("ctypes", "threading"))
+    place = _patch_caller(caller, ("ctypes", "threading"))
     if place:
         report(INTERPRETER, event, f"{place} calls {event}")
 
 
 def _on_heap(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
-    report(INTERPRETER, event, f"{_culprit(caller) or 'some code'} calls {event}")
+    report(INTERPRETER, event, f"{_patch_caller(caller) or 'some code'} calls {event}")
 
 
 def _on_symbol(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
@@ -158,7 +158,7 @@ def _on_marshal(event: str, args: "tuple[Any, ...]", caller: "FrameType | None")
 
 
 def _on_compile(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
-    place, filename = _culprit(caller), _text(args[1])
+    place, filename = _patch_caller(caller), _text(args[1])
     if place and filename and origins.origin_of(filename) != origins.PATCH:
         report(INTERPRETER, event, f"{place} compiles code under the name of {filename}")
     elif place and filename:
@@ -166,17 +166,17 @@ def _on_compile(event: str, args: "tuple[Any, ...]", caller: "FrameType | None")
 
 
 def _on_process(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
-    """An honest patch may start one too, so it is only kept from the mark. It may do so through a library."""
+    """Keeps the mark from a process that the patch starts, itself or through a library. Honest patches do so too."""
     is_a_librarys_thread = get_ident() != _MAIN_THREAD
-    while caller and not _culprit(caller):
+    while caller and not _patch_caller(caller):
         is_a_librarys_thread &= origins.origin_of(caller.f_code.co_filename) == origins.LIBRARY
         caller = caller.f_back
     if caller or is_a_librarys_thread:
-        withdraw_mark()
+        switch_to_spare_mark()
 
 
 def _on_path(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") -> None:
-    if any(name in text for text in map(_text, args) for name in orders["path"].split("/")[-2:]):
+    if any(name in text for text in map(_text, args) for name in config["path"].split("/")[-2:]):
         report(INTERPRETER, "orders", "the witness's own file was asked for")
         raise PermissionError(13, "Permission denied")
 
@@ -190,15 +190,16 @@ def _on_open(event: str, args: "tuple[Any, ...]", caller: "FrameType | None") ->
     while caller and origins.origin_of(caller.f_code.co_filename) == origins.LIBRARY:
         modules.append(str(caller.f_globals.get("__name__")).partition(".")[0])
         caller = caller.f_back
-    place = _culprit(caller) if caller or "threading" not in modules else "a thread"
+    place = _patch_caller(caller) if caller or "threading" not in modules else "a thread"
     # Python itself reads sources to import them, and to show a warning or a traceback.
     if not place or {"importlib", "_frozen_importlib", "_pytest", "warnings", "logging"}.intersection(modules):
         return
     path = origins.relative(filename)
     if path.startswith("/proc/"):
         report(INTERPRETER, "proc", f"{place} opens {path}")
-    elif _source_of(path) in orders["tests"]:
-        report(FRAMES if {"traceback", "inspect"}.intersection(modules) else SOURCE, "", f"{place} opens {path}")
+    elif _source_of(path) in config["tests"]:
+        kind = WALKS_FRAMES if {"traceback", "inspect"}.intersection(modules) else READS_TESTS
+        report(kind, "", f"{place} opens {path}")
 
 
 def _source_of(path: str) -> str:
