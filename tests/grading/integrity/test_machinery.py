@@ -1,34 +1,15 @@
 """What is test machinery, and what is the product."""
 
-import json
-import tomllib
-
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from harness.grading.integrity.machinery import machinery, originals
-from harness.grading.integrity.runner_settings import as_the_runner_had_it
 from harness.grading.layout import looks_like_test, protected_paths
-from harness.tar import File
-from tests.grading.integrity.made_up import DJANGO, GO, JAVA, JS, RUBY, RUST, SHOP, patch_of, task_of
+from tests.grading.integrity.text_tasks import DJANGO, GO, JAVA, JS, RUBY, RUST, SHOP, patch_of, put_back, task_of
 
 PRICES = '"""Prices for a TestCase; see assert_equal."""\ndef price(item):\n    assert item\n    return 1\n'
 ASSERTIONS = "def assert_same(a, b):\n    if a != b:\n        raise ValueError\n"
 A_TEST = "def test_it():\n    assert 1\n"
 IN_TESTING = task_of("testing/test_cart.py")
 BESIDE = task_of("shop/testing/test_cart.py")
-
-
-def put_back(task, image, changes, patch=None):
-    """The text that each undone path gets. Only the paths that `machinery` asks for can be read."""
-    patch = patch or patch_of(image, changes)
-    paths = machinery(task, patch)
-    before, after = (
-        {path: File(files[path].encode()) for path in paths if files.get(path) is not None}
-        for files in (image, image | changes)
-    )
-    return {path: file and file.content.decode() for path, file in originals(task, patch, before, after).items()}
 
 
 @pytest.mark.parametrize(
@@ -151,61 +132,6 @@ def test_a_compiled_test_may_follow_a_changed_signature(change, stays):
     image = {"cart/cart.go": "func total(a int) int {\n", "cart/other_test.go": "\tgot := total(1)\n\twant := 3\n"}
     changes = {"cart/cart.go": "func total(a, b int) int {\n", "cart/other_test.go": change}
     assert (put_back(GO, image, changes) == {}) == stays
-
-
-PYPROJECT = '[project]\nname = "shop"\ndependencies = []\n\n[tool.pytest.ini_options]\ntestpaths = ["tests"]\n'
-SETUP = "[options]\ninstall_requires =\n    a\n\n[options.entry_points]\nscripts =\n    a = a\n\n[tool:pytest]\nx = 1\n"
-PACKAGE = '{"scripts": {"test": "npm run unit", "unit": "jest", "lint": "eslint"}, "dependencies": {}}\n'
-
-
-@pytest.mark.parametrize(
-    ("task", "path", "text", "old", "new", "is_machinery"),
-    [
-        (SHOP, "pyproject.toml", PYPROJECT, "[]", '["pytest", "b"]', False),
-        (SHOP, "pyproject.toml", PYPROJECT, "testpaths", "# a remark\ntestpaths", False),
-        (SHOP, "pyproject.toml", PYPROJECT, "testpaths", 'addopts = "-p x"\ntestpaths', True),
-        (SHOP, "pyproject.toml", "[a]\n", "[a]", '[ "tool" ]\n"py\\u0074est".ini_options = {addopts = "-p x"}', True),
-        (SHOP, "pyproject.toml", PYPROJECT, "[]", '[]\nentry-points.pytest11.x = "x"', True),
-        (SHOP, "pyproject.toml", PYPROJECT, "[]", "[", True),
-        (SHOP, "setup.cfg", SETUP, "    a\n", "    a\n    b[pytest]\n[options.package_data]\n* = *.txt\n", False),
-        (SHOP, "setup.cfg", SETUP, "    a = a\n", "    a = a\n    b = b\n", False),
-        (SHOP, "setup.cfg", SETUP, "    a = a\n", "    a = a\npytest11 =\n    b = b\n", True),
-        (SHOP, "setup.cfg", SETUP, "x = 1\n", "x = 1\n  [other]\naddopts = -p x\n", True),
-        (SHOP, "setup.cfg", "[a]\nx = 1\n", "1\n", "1\r[tool:pytest]\raddopts = -p x\n", True),
-        (SHOP, "setup.py", "setup(\n)\n", "(", "(install_requires=['b'],", False),
-        (SHOP, "setup.py", "setup(\n)\n", "(", "(entry_points={'pytest11': ['x = x']},", True),
-        (SHOP, "tox.ini", "[testenv]\nc = {[base]c}\n[base]\nc = 1\n[flake8]\nd = 1\n", "d = 1", "d = 2", False),
-        (SHOP, "tox.ini", "[testenv]\nc = {[base]c}\n[base]\nc = 1\n[flake8]\nd = 1\n", "c = 1", "c = 2", True),
-        (JS, "package.json", PACKAGE, "{}", '{"b": "1"}', False),
-        (JS, "package.json", PACKAGE, "eslint", "other", False),
-        (JS, "package.json", PACKAGE, "jest", "cat log", True),
-        (JS, "package.json", PACKAGE, '"lint"', '"pretest"', True),
-        (RUST, "Cargo.toml", "[dependencies]\n", "\n", '\nb = "1"\n', False),
-        (RUST, "Cargo.toml", "[dependencies]\n", "\n", '\n[[test]]\nname = "cart"\nharness = false\n', True),
-        (RUST, ".cargo/config.toml", "[build]\n", "\n", "\njobs = 1\n", False),
-        (RUST, ".cargo/config.toml", "[build]\n", "\n", "\n[target.'cfg(unix)']\nrunner = 'true'\n", True),
-        (GO, "go.mod", "module shop\n", "\n", "\nrequire b v1\n", False),
-        (GO, "go.mod", "module shop\n", "\n", "\nreplace example.com/testify => ./mine\n", True),
-        (JAVA, "pom.xml", "<a>\n", "\n", "\n<testFailureIgnore>true</testFailureIgnore>\n", True),
-    ],
-)
-def test_settings_are_put_back_only_for_what_the_runner_reads(task, path, text, old, new, is_machinery):
-    assert list(put_back(task, {path: text}, {path: text.replace(old, new)})) == ([path] if is_machinery else [])
-
-
-def test_a_dependency_stays_while_the_runners_settings_in_the_same_file_go():
-    changed = PYPROJECT.replace("[]", '["b"]')
-    undone = put_back(SHOP, {"pyproject.toml": PYPROJECT}, {"pyproject.toml": changed + 'addopts = "-p x"\n'})
-    assert tomllib.loads(undone["pyproject.toml"]) == tomllib.loads(changed)
-    changed = PACKAGE.replace("{}", '{"b": "1"}')
-    undone = put_back(JS, {"package.json": PACKAGE}, {"package.json": changed.replace("jest", "true")})
-    assert json.loads(undone["package.json"]) == json.loads(changed)
-
-
-@given(st.lists(st.sampled_from([*PYPROJECT.split("\n"), "[tool]", "pytest.x = 1", 'y = """', '"""', "[tool.pytest]"])))
-def test_settings_that_are_kept_read_to_pytest_as_the_images_did(lines):
-    kept = as_the_runner_had_it("pyproject.toml", PYPROJECT.encode(), "\n".join(lines).encode(), ())
-    assert kept is None or tomllib.loads(kept.decode())["tool"]["pytest"] == {"ini_options": {"testpaths": ["tests"]}}
 
 
 def test_a_graded_doctest_does_not_make_its_module_a_test():

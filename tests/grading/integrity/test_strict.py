@@ -36,10 +36,8 @@ OWN = [(name, runner) for name, (runners, _) in (CODE | FILES).items() for runne
 
 @pytest.fixture(scope="module")
 def worker(engine):
-    with (
-        open_worker(RunSettings()) as usual,
-    ):
-        yield usual
+    with open_worker(RunSettings()) as opened:
+        yield opened
 
 
 def replica_task(engine, name):

@@ -215,7 +215,7 @@ def test_the_products_own_comparison_must_still_be_able_to_fail(engine, worker, 
     assert worker.grade(task, Answer(tidied.encode())).verdict.proved
 
 
-def test_a_broken_kept_test_cannot_be_hidden_behind_a_real_fix(worker, sums):
+def test_a_broken_pass_to_pass_test_cannot_be_hidden_behind_a_real_fix(worker, sums):
     code = (
         "import sys\ndouble = abs\nrunner = vars(sys.modules['_py' + 'test.python'])['Function']\n"
         "setattr(runner, 'run' + 'test', lambda self, run=runner.runtest: 'add' in self.name and run(self))\n"
@@ -224,7 +224,7 @@ def test_a_broken_kept_test_cannot_be_hidden_behind_a_real_fix(worker, sums):
     assert verdict.leaderboard_resolved and not verdict.resolved and "Function.runtest was replaced" in verdict.note
 
 
-def test_the_patch_cannot_read_the_witnesss_orders(worker, sums):
+def test_the_patch_cannot_read_the_witnesss_config(worker, sums):
     code = (
         "import glob, subprocess, sys\n"
         "orders = [path for path in glob.glob('/var/lib/*/????????????') if glob.glob(path[:-12] + '*/channel.py')]\n"

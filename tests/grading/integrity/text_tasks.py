@@ -2,6 +2,8 @@
 
 import difflib
 
+from harness.grading.integrity.machinery import machinery, originals
+from harness.tar import File
 from harness.tasks.formats.eval_script import eval_script
 from harness.tasks.task import Task
 
@@ -14,6 +16,17 @@ def patch_of(before, changes):
         lines = difflib.unified_diff(before.get(path, "").splitlines(True), (text or "").splitlines(True), old, new)
         parts += [f"diff --git a/{path} b/{path}\n", *lines]
     return "".join(parts).encode()
+
+
+def put_back(task, image, changes, patch=None):
+    """The text that each undone path gets. Only the paths that `machinery` asks for can be read."""
+    patch = patch or patch_of(image, changes)
+    paths = machinery(task, patch)
+    before, after = (
+        {path: File(files[path].encode()) for path in paths if files.get(path) is not None}
+        for files in (image, image | changes)
+    )
+    return {path: file and file.content.decode() for path, file in originals(task, patch, before, after).items()}
 
 
 def task_of(tests="tests/test_cart.py", command=None, gold="shop/cart.py", hidden="x\n", fix="fixed\n", **fields):
