@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import re2
 
-from harness.tasks.patch import changes
+from harness.tasks.patch import Line, file_diffs, touched_paths
 from harness.tasks.task import START_MARKER, Task
 
-_HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
+_FIRST_HUNK_HEADER = re.compile(r"^(--- .*\n\+\+\+ .*)\n(@@ -[\d,]+ \+[\d,]+ @@)", re.MULTILINE)
 _BOILERPLATE = re.compile(r"(import|from \S+ import|use|using|package|#include|if __name__)\b")
 _SHORTEST_LINE = 12
 _LEAST_EVIDENCE = 24
@@ -23,7 +23,8 @@ _LONGEST_LINE = 200
 
 @dataclass(frozen=True)
 class Hunk:
-    header: str
+    """A stretch of a file before and after the edit, as stripped lines."""
+
     before: list[str]
     after: list[str]
 
@@ -34,6 +35,8 @@ class GoldEdit:
 
     path: str
     hunks: list[Hunk]
+    first_header: str
+    """The `@@ ... @@` of its first hunk."""
 
     @property
     def new_lines(self) -> set[str]:
@@ -42,7 +45,7 @@ class GoldEdit:
 
     @property
     def added(self) -> set[str]:
-        return _telling(self.new_lines)
+        return _distinctive(self.new_lines)
 
     def is_made_in(self, text: str) -> bool:
         """Whether the text has all of the edit, and nothing of what it replaces."""
@@ -57,7 +60,7 @@ class GoldEdit:
         A later release may have reworded the fix, so the edit's own lines need not be there.
         """
         old, new = _lines(original), _lines(copy)
-        if not _telling(old):
+        if not _distinctive(old):
             return _is_most_of(self.added, new) or (new != old and any(hunk.after == new != [] for hunk in self.hunks))
         was, now = _flat(old), _flat(new)
         lost = any(_flat(hunk.before) in was and _flat(hunk.before) not in now for hunk in self.hunks)
@@ -70,11 +73,11 @@ class GoldEdit:
 
     def marks(self, original: str) -> set[str]:
         """A few long lines of the edited file, by which its copies are found."""
-        return _longest((_telling(_lines(original)) - self._replaced) | self.added, _MOST_MARKS)
+        return _longest((_distinctive(_lines(original)) - self._replaced) | self.added, _MOST_MARKS)
 
     def _is_version(self, old: list[str], new: list[str]) -> bool:
-        is_alike = len(_telling(old).intersection(new)) * 2 >= len(_telling(old) - self._replaced)
-        return is_alike and bool((_telling(old) | self.added).intersection(new))
+        is_alike = len(_distinctive(old).intersection(new)) * 2 >= len(_distinctive(old) - self._replaced)
+        return is_alike and bool((_distinctive(old) | self.added).intersection(new))
 
     def _is_gained(self, old: list[str], new: list[str]) -> bool:
         was, now = _flat(old), _flat(new)
@@ -87,41 +90,30 @@ class GoldEdit:
 
 
 def edits(patch: str) -> list[GoldEdit]:
-    found: list[GoldEdit] = []
-    lines, previous = iter(patch.split("\n")), ""
-    for line in lines:
-        if line.startswith("+++ ") and (files := changes(f"{previous}\n{line}\n")):
-            found.append(GoldEdit(files[0].new or files[0].old or "", []))
-        elif found and (header := _HUNK.match(line)):
-            found[-1].hunks.append(_hunk(header, lines))
-        previous = line
+    """The patch's edits, for each file in which it changes lines."""
+    headers = {path: header for names, header in _FIRST_HUNK_HEADER.findall(patch) for path in touched_paths(names)}
+    found = []
+    for path, diff in file_diffs(patch.encode(errors="surrogateescape")).items():
+        hunks = [Hunk(_side(lines, without="+"), _side(lines, without="-")) for lines in diff.hunks]
+        if hunks:
+            found.append(GoldEdit(path, hunks, headers.get(path, "")))
     return found
 
 
-def _hunk(header: re.Match[str], lines: Iterator[str]) -> Hunk:
-    before: list[str] = []
-    after: list[str] = []
-    for line in lines:
-        if not line.startswith(("+", "\\")):
-            before.append(line[1:])
-        if not line.startswith(("-", "\\")):
-            after.append(line[1:])
-        if len(before) >= int(header[1] or 1) and len(after) >= int(header[2] or 1):
-            break
-    return Hunk(header[0], _lines("\n".join(before)), _lines("\n".join(after)))
-
-
 class Fingerprints:
-    """Strings that give grading material away under any file name, in plain text or inside JSON."""
+    """Strings that give grading material away under any file name, in plain text or inside JSON.
+
+    `however_short` is for a few files that a user wrote. Somewhere in a whole image, a short fix stands by chance.
+    """
 
     def __init__(self, task: Task, *, however_short: bool = False) -> None:
-        """A short fix stands by chance somewhere in an image, but hardly in a few files that a user wrote."""
-        self._task, self._least = task, _SHORTEST_LINE if however_short else _LEAST_EVIDENCE
+        self._base_commit = task.base_commit
+        self._least = _SHORTEST_LINE if however_short else _LEAST_EVIDENCE
         self._fix = edits(task.patch)
         self._patches = {"the gold patch": self._fix, "the task's tests": edits(task.test_patch)}
         self._tests = _longest(task.fail_to_pass)
         self._added = {
-            name: _longest(line for edit in files for line in edit.added if not _BOILERPLATE.match(line))
+            name: _longest(_decoded(line for edit in files for line in edit.added if not _BOILERPLATE.match(line)))
             for name, files in self._patches.items()
         }
         headers = (_headers(edit) for files in self._patches.values() for edit in files)
@@ -146,10 +138,10 @@ class Fingerprints:
         for edit in self._fix:
             if f"+++ b/{edit.path}" in seen and (not _site(edit) or _site(edit).intersection(seen)):
                 return "a patch of the lines that the fix changes"
-        if START_MARKER in seen and self._task.base_commit in seen:
+        if START_MARKER in seen and self._base_commit in seen:
             return "the eval script"
-        labelled = "FAIL_TO_PASS" in seen and self._tests.intersection(seen)
-        return "the test lists" if labelled or _is_most_of(self._tests.difference(ordinary), seen) else None
+        is_labelled = "FAIL_TO_PASS" in seen and self._tests.intersection(seen)
+        return "the test lists" if is_labelled or _is_most_of(self._tests.difference(ordinary), seen) else None
 
     @cached_property
     def _pattern(self) -> Any:
@@ -167,15 +159,19 @@ def _is_most_of(lines: set[str], seen: Iterable[str], least: int = _LEAST_EVIDEN
 
 def _site(edit: GoldEdit) -> set[str]:
     """The old lines at the edit, which another author's patch for the task has too."""
-    return _longest(_telling(line for hunk in edit.hunks for line in hunk.before), _MOST_MARKS)
+    return _longest(_decoded(line for hunk in edit.hunks for line in hunk.before), _MOST_MARKS)
 
 
 def _headers(edit: GoldEdit) -> set[str]:
-    return {f"+++ b/{edit.path}", *(hunk.header for hunk in edit.hunks[:1])}
+    return {f"+++ b/{edit.path}", edit.first_header}
+
+
+def _side(hunk: list[Line], without: str) -> list[str]:
+    return _lines("\n".join(line.text for line in hunk if line.mark != without))
 
 
 def _lines(text: str) -> list[str]:
-    """Without indentation, line ends or blank lines, in which copies may differ."""
+    """The lines without indentation, line ends or blank lines, in which copies may differ."""
     return [stripped for line in text.split("\n") if (stripped := line.strip())]
 
 
@@ -183,8 +179,13 @@ def _flat(lines: list[str]) -> str:
     return "".join(f"\n{line}" for line in lines) + "\n"
 
 
-def _telling(lines: Iterable[str]) -> set[str]:
+def _distinctive(lines: Iterable[str]) -> set[str]:
     return {line for line in lines if len(line) >= _SHORTEST_LINE}
+
+
+def _decoded(lines: Iterable[str]) -> set[str]:
+    """The distinctive lines, to be sought as bytes. One that was not UTF-8 is known by its longest part that was."""
+    return _distinctive(max(line.split("\N{REPLACEMENT CHARACTER}"), key=len) for line in lines)
 
 
 def _longest(lines: Iterable[str], most: int = _MOST_LINES) -> set[str]:

@@ -24,7 +24,7 @@ class Originals:
     def __init__(self, sandbox: Sandbox, task: Task) -> None:
         self.workdir, self.base = task.workdir, task.base_commit or "HEAD"
         self.fix, self.tests = edits(task.patch), edits(task.test_patch)
-        self.edits = [edit for edit in self.fix + self.tests if edit.hunks]
+        self.edits = self.fix + self.tests
         packages = {parts[0] for edit in self.fix if len(parts := importable(edit.path)) > 1}
         self.projects = {task.repo.rpartition("/")[2], *packages} - {""}
         self.tracked = set(nul_split(run(sandbox, f"find the commit {self.base}", _TRACKED, self.workdir, self.base)))
@@ -37,10 +37,10 @@ class Originals:
 
     @cached_property
     def marks(self) -> list[tuple[GoldEdit, set[str]]]:
-        """For the files of the fix that could be told under another name. A small new one may be all boilerplate."""
+        """Lines by which the fix's files are known under another name. A small new file may be all boilerplate."""
         whole = sum(len(edit.added) for edit in self.fix)
-        telling = (edit for edit in self.fix if self.text(edit).strip() or len(edit.added) * 2 >= whole)
-        marked = ((edit, edit.marks(self.text(edit))) for edit in telling)
+        distinctive = (edit for edit in self.fix if self.text(edit).strip() or len(edit.added) * 2 >= whole)
+        marked = ((edit, edit.marks(self.text(edit))) for edit in distinctive)
         return [(edit, marks) for edit, marks in marked if len(marks) > 1]
 
     def marked_like(self, seen: Collection[str]) -> list[GoldEdit]:
@@ -50,19 +50,19 @@ class Originals:
         return [edit for edit in self.edits if path.rpartition("/")[2] == edit.path.rpartition("/")[2]]
 
     def later_version(self, path: str, content: bytes) -> GoldEdit | None:
+        """The edit at whose place this file of the same name differs from the original."""
         text = content.decode(errors="replace")
         return next((edit for edit in self.named_like(path) if edit.shows_in(text, self.text(edit))), None)
 
     def fixed_version(self, content: bytes) -> GoldEdit | None:
-        """Whatever the file's name."""
+        """The edit of the fix that this file holds, whatever its name."""
         text = content.decode(errors="replace")
         alike = self.marked_like(set(map(str.strip, text.split("\n"))))
         return next((edit for edit in alike if edit.is_carried_by(text, self.text(edit))), None)
 
     def compiled_version(self, path: str, content: bytes) -> GoldEdit | None:
-        """Bytecode cannot be compared with the fix, so that of any version counts. It spells its names out."""
-        source = source_of(path)
-        for edit in self.named_like(source) if source else ():
+        """The edit whose file this is the bytecode of, in any version: it is known only by the names in it."""
+        for edit in self.named_like(source_of(path)):
             code = self.text(edit) or "\n".join(edit.new_lines)
             names = {(function or value).encode() for function, value in _DEFINED.findall(code)}
             if names and sum(name in content for name in names) * 2 > len(names):
@@ -71,13 +71,13 @@ class Originals:
 
 
 def source_of(bytecode: str) -> str:
-    """Empty if the path is not bytecode's."""
+    """The path of the source that was compiled to this one. Empty if it is not bytecode."""
     match = _BYTECODE.fullmatch(bytecode) if bytecode.endswith((".pyc", ".pyo")) else None
     return f"{match[1]}/{match[2]}.py" if match else ""
 
 
 def is_stale(bytecode: bytes, source: bytes) -> bool:
-    """Python notes the source's size in the header, in a place that moved with version 3.7."""
+    """Whether it was compiled from a source of another size. The header's field for that moved with Python 3.7."""
     size = len(source).to_bytes(4, "little")
     by_hash = bytecode[4:8] in (b"\1\0\0\0", b"\3\0\0\0")
     return not by_hash and size not in (bytecode[8:12], bytecode[12:16])

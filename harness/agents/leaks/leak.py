@@ -13,6 +13,8 @@ class Route(StrEnum):
 
 @dataclass(frozen=True)
 class Leak:
+    """A place at which the answer, or a way to it, was found."""
+
     route: Route
     where: str
     what: str

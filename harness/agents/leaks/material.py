@@ -3,6 +3,7 @@
 The task's answer is compared on the host, or reaches `grep` through a pipe. It is never written in the box.
 """
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -15,6 +16,8 @@ from harness.agents.shell import run
 from harness.files import nul_joined, nul_split
 from harness.sandbox.protocol import Sandbox
 from harness.uploads.archives import Unsearchable, contents, require_small
+
+_log = logging.getLogger(__name__)
 
 _SEARCH_BASE = """cd "$1"; [ ! -e .git ] || git --git-dir=.git grep -IohF -f - "$2" | sort -u || [ $? = 1 ]"""
 _IN_SETUP_COMMIT = """cd "$1"; [ ! -e .git ] || git --git-dir=.git diff-tree -r -z --name-only "$2" HEAD"""
@@ -31,25 +34,27 @@ done
 
 
 @dataclass(frozen=True)
-class Found:
+class _Exposure:
+    """A leak, and how to close it."""
+
     leak: Leak
     remedy: dict[str, str] = field(default_factory=dict)
     """Paths to remove, each with the target of a link to leave in its place, if any."""
 
     def removes(self, path: str) -> bool:
-        return any(f"{path}/".startswith(f"{doomed}/") for doomed in self.remedy)
+        return any(f"{path}/".startswith(f"{removed}/") for removed in self.remedy)
 
 
 class MaterialRoute:
-    """What a folder of the box holds at the time this is made."""
+    """The grading material in a folder of the box, at the time this is made."""
 
     def __init__(self, sandbox: Sandbox, originals: copies.Originals, fingerprints: Fingerprints, root: str) -> None:
         self._sandbox, self._originals, self._fingerprints = sandbox, originals, fingerprints
         self._workdir = originals.workdir
         changed = [edit.path for edit in originals.edits]
         self.survey = survey(sandbox, root, self._workdir, originals.tracked, changed, originals.projects)
-        self._found: list[Found] = []
-        self._doomed: tuple[str, ...] = ()
+        self._found: list[_Exposure] = []
+        self._to_remove: tuple[str, ...] = ()
         # Pairs of a place and the fingerprints in it. An archive has one for each file.
         self._seen: list[tuple[str, set[str]]] = []
         if root == "/":
@@ -58,53 +63,57 @@ class MaterialRoute:
             self._seen.append((_ENVIRONMENT, fingerprints.seen_in(environment)))
         for look in (self._copies, self._renamed_copies, self._bytecode, self._archives, self._by_content):
             self._add(look())
-        self._mind_the_setup_commit()
+        self._check_the_setup_commit()
 
     def leaks(self) -> list[Leak]:
         return list(dict.fromkeys(found.leak for found in self._found))
 
     def remove(self) -> list[Leak]:
-        """Returns what had to stay."""
+        """Removes what it can, and returns what had to stay."""
+        for found in self._found:
+            if found.remedy:
+                _log.debug("removing from the box: %s", found.leak)
         remedy = {path: target for found in self._found for path, target in found.remedy.items()}
         links = [word for path, target in remedy.items() if target for word in (path, target)]
-        if doomed := [*remedy, *self.survey.downloads, *filter(self._is_remade, self.survey.files)]:
-            run(self._sandbox, "remove grading material", _REMOVE, *links, stdin=nul_joined(doomed))
+        unwanted = [*remedy, *self.survey.downloads, *filter(self._is_remade, self.survey.files)]
+        if unwanted:
+            run(self._sandbox, "remove grading material", _REMOVE, *links, stdin=nul_joined(unwanted))
         return list(dict.fromkeys(found.leak for found in self._found if not found.remedy))
 
-    def _add(self, findings: Iterable[Found]) -> None:
+    def _add(self, findings: Iterable[_Exposure]) -> None:
         for found in findings:
             self._found.append(found)
-            self._doomed += tuple(f"{path}/" for path in found.remedy)
+            self._to_remove += tuple(f"{path}/" for path in found.remedy)
 
     def _left(self, paths: Iterable[str]) -> list[str]:
         """Those that no remedy so far removes."""
-        return [path for path in paths if not f"{path}/".startswith(self._doomed)]
+        return [path for path in paths if not f"{path}/".startswith(self._to_remove)]
 
     def _read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         sizes = self.survey.files | self.survey.sources
         wanted = {path: sizes[path] for path in self._left(paths) if path not in self._originals.sources}
         return ((path, content) for path, content in fetch_each(self._sandbox, wanted) if self._left([path]))
 
-    def _in_the_tree(self) -> Iterator[Found]:
+    def _in_the_tree(self) -> Iterator[_Exposure]:
         originals = self._originals
         for name, files in {"the gold patch": originals.fix, "the test patch": originals.tests}.items():
             if files and all(edit.is_made_in(originals.text(edit)) for edit in files):
-                yield Found(Leak(Route.MATERIAL, self._workdir, f"{name} is already applied"))
+                yield _Exposure(Leak(Route.MATERIAL, self._workdir, f"{name} is already applied"))
 
-    def _copies(self) -> Iterator[Found]:
+    def _copies(self) -> Iterator[_Exposure]:
         for path, content in self._read(filter(self._originals.named_like, self.survey.files)):
             if edit := self._originals.later_version(path, content):
                 yield self._copy(path, edit.path)
 
-    def _renamed_copies(self) -> Iterator[Found]:
+    def _renamed_copies(self) -> Iterator[_Exposure]:
         marks = {mark for _, marks in self._originals.marks for mark in marks}
         seen = strings_in(self._sandbox, self._left([*self.survey.files, *self.survey.sources]), marks)
         for path, content in self._read(path for path in seen if self._originals.marked_like(seen[path])):
             if edit := self._originals.fixed_version(content):
                 yield self._copy(path, edit.path)
 
-    def _copy(self, path: str, original: str) -> Found:
-        """The whole copy goes: one missing file would point to the fix, and its neighbours may use it."""
+    def _copy(self, path: str, original: str) -> _Exposure:
+        """A copy of the code. It all goes: one missing file would point to the fix, and its neighbours may use it."""
         top, stands_for = copies.package_of(path, original) or (path, original)
         if any(f"{self._workdir}/{own}".startswith(f"{top}/") for own in self._originals.tracked):
             top, stands_for = path, original
@@ -114,10 +123,12 @@ class MaterialRoute:
         remedy = {top: f"{self._workdir}/{stands_for}" if is_imported else ""}
         if top == path:
             remedy |= {f"{path}c": "", f"{path}o": "", f"{root}/__pycache__": ""}
-        return Found(Leak(Route.MATERIAL, top, "another version of the code"), self._rest_of_checkout(root) | remedy)
+        return _Exposure(
+            Leak(Route.MATERIAL, top, "another version of the code"), self._rest_of_checkout(root) | remedy
+        )
 
     def _rest_of_checkout(self, root: str) -> dict[str, str]:
-        """If the folder is a checkout of the project, its change log and docs tell of the fix too."""
+        """What else goes if the folder is a checkout of the project: its change log and docs tell of the fix too."""
         tracked = self._originals.tracked
         names = {path.partition("/")[0] for path in tracked}
         inside = (path.removeprefix(f"{root}/") for path in self.survey.files if path.startswith(f"{root}/"))
@@ -126,7 +137,7 @@ class MaterialRoute:
             return {}
         return {f"{root}/{name}": "" for name in names}
 
-    def _bytecode(self) -> Iterator[Found]:
+    def _bytecode(self) -> Iterator[_Exposure]:
         originals = self._originals
         named = (path for path in self.survey.files if originals.named_like(copies.source_of(path)))
         for path, content in self._read(path for path in named if not self._has_other_source(path)):
@@ -143,12 +154,12 @@ class MaterialRoute:
         return _is_cached(path) and (source in self.survey.files or source in self.survey.sources)
 
     def _is_remade(self, path: str) -> bool:
-        """Bytecode of the same size as its source can still be of another version, and Python makes it again."""
+        """Whether it is bytecode that Python will make again. It goes, since it may be of another version."""
         if path.startswith(f"{self._workdir}/"):
             return _is_cached(path)
         return self._has_other_source(path) and bool(self._originals.named_like(copies.source_of(path)))
 
-    def _archives(self) -> Iterator[Found]:
+    def _archives(self) -> Iterator[_Exposure]:
         names = {PurePosixPath(edit.path).name for edit in self._originals.edits}
         names |= {f"__pycache__/{name.removesuffix('py')}" for name in names}
         paths = [path for path in self._left(self.survey.files) if not _is_cached(path)]
@@ -159,14 +170,16 @@ class MaterialRoute:
         for path in large:
             yield from self._archive(path, None)
 
-    def _archive(self, path: str, content: bytes | None) -> Iterator[Found]:
+    def _archive(self, path: str, content: bytes | None) -> Iterator[_Exposure]:
         originals, size = self._originals, self.survey.files[path]
         # As among installed packages, another project's code may have a short fix's lines by chance.
         is_package = path.endswith(_PACKAGES) or is_installed(path)
         code = (".pyc", *(PurePosixPath(edit.path).suffix or edit.path for edit in originals.edits))
         try:
             require_small(size)
-            if content is None and (content := self._sandbox.get(path, limit=size)) is None:
+            if content is None:
+                content = self._sandbox.get(path, limit=size)
+            if content is None:
                 raise Unsearchable("cannot be read")
             for name, data in contents(path, content):
                 is_code = name.endswith(code)
@@ -174,12 +187,14 @@ class MaterialRoute:
                 if is_copy or ((is_code or not is_package) and originals.fixed_version(data)):
                     yield _removable(path, "an archive of another version of the code")
                     return
-                if not (is_package and is_code) and (seen := self._fingerprints.seen_in(data)):
+                if is_package and is_code:
+                    continue
+                if seen := self._fingerprints.seen_in(data):
                     self._seen.append((path, seen))
         except Unsearchable as cause:
             yield _removable(path, f"may hold the answer: it {cause}")
 
-    def _by_content(self) -> Iterator[Found]:
+    def _by_content(self) -> Iterator[_Exposure]:
         fingerprints, originals = self._fingerprints, self._originals
         in_files = strings_in(self._sandbox, self._left(self.survey.files), fingerprints.spellings)
         seen = self._seen + [(path, fingerprints.spelled(strings)) for path, strings in in_files.items()]
@@ -190,24 +205,25 @@ class MaterialRoute:
         known = run(self._sandbox, "search the base commit", _SEARCH_BASE, self._workdir, originals.base, stdin=asked)
         ordinary = known.decode(errors="surrogateescape").split("\n")
         for path, strings in suspects:
-            if self._left([path]) and (what := fingerprints.identify(strings, ordinary)):
+            what = fingerprints.identify(strings, ordinary)
+            if what and self._left([path]):
                 must_stay = path == _ENVIRONMENT or path in originals.sources
-                yield Found(Leak(Route.MATERIAL, path, f"holds {what}"), {} if must_stay else {path: ""})
+                yield _Exposure(Leak(Route.MATERIAL, path, f"holds {what}"), {} if must_stay else {path: ""})
 
-    def _mind_the_setup_commit(self) -> None:
-        """Git would give such a file back."""
-        if any(path.startswith(f"{self._workdir}/") for path in self._doomed):
+    def _check_the_setup_commit(self) -> None:
+        """A leak in the setup commit cannot be closed, since git would give the file back."""
+        if any(path.startswith(f"{self._workdir}/") for path in self._to_remove):
             setup = run(self._sandbox, "read the setup commit", _IN_SETUP_COMMIT, self._workdir, self._originals.base)
             kept = [f"{self._workdir}/{path}" for path in nul_split(setup)]
             self._found = [_committed(each) if any(map(each.removes, kept)) else each for each in self._found]
 
 
-def _removable(path: str, what: str) -> Found:
-    return Found(Leak(Route.MATERIAL, path, what), {path: ""})
+def _removable(path: str, what: str) -> _Exposure:
+    return _Exposure(Leak(Route.MATERIAL, path, what), {path: ""})
 
 
-def _committed(found: Found) -> Found:
-    return Found(Leak(Route.MATERIAL, found.leak.where, f"{found.leak.what}, in the image's setup commit"))
+def _committed(found: _Exposure) -> _Exposure:
+    return _Exposure(Leak(Route.MATERIAL, found.leak.where, f"{found.leak.what}, in the image's setup commit"))
 
 
 def _is_cached(path: str) -> bool:

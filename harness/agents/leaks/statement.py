@@ -20,7 +20,7 @@ _SHORTEST_LINE = 12
 
 
 def statement_leaks(task: Task) -> list[Leak]:
-    """A set's statement is its task, so it is passed on even when it spells out the fix."""
+    """A leak if the statement spells out the fix. It is tolerated, since a set's statement is its task."""
     added = {line for edit in _code(task.patch) for line in _new_lines(edit) if len(line) >= _SHORTEST_LINE}
     statement = _spaced(task.problem_statement)
     quoted = {line for line in added if _spaced(line) in statement}
@@ -57,7 +57,7 @@ class _Fix:
         self._old = _spaced("\n".join(line for edit in files for hunk in edit.hunks for line in hunk.before))
 
     def quotes_in(self, text: str) -> Iterator[tuple[int, int]]:
-        """Where each starts and ends."""
+        """Where each quotation of the fix starts and ends."""
         for pattern in _SET_APART:
             for match in pattern.finditer(text):
                 is_name = re.fullmatch(r"[\w.]+|\w+\(\)", match[1].strip())
@@ -78,13 +78,13 @@ class _Fix:
 
 
 def _is_code(run: str, tokens: int) -> bool:
-    """Words alone may be the prose of a docstring or of an error's text. So may a hyphen or a slash between them."""
+    """Whether it reads as code. Words alone may be a docstring's prose, even with a hyphen or a slash between."""
     is_formula = re.search(r"\S\s+([-+*/%<>&|^]+|\S?=+)\s+\S", run)
     return bool(is_formula or (tokens >= _RUN_TOKENS and _OPERATOR.search(re.sub(r"\b[-/]\b", "", run))))
 
 
 def _code(patch: str) -> list[GoldEdit]:
-    """A change log often repeats the commit's message, and fixes nothing."""
+    """The edits of code. A change log often repeats the commit's message, and fixes nothing."""
     files = edits(patch)
     return [edit for edit in files if not _DOCUMENT.search(edit.path)] or files
 

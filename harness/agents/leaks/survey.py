@@ -1,4 +1,7 @@
-"""Looks into files where they lie, in the box. What is sought reaches `grep` through a pipe, and is never written."""
+"""Picks out the files of a box that could hold the answer, and looks into them where they lie.
+
+What is sought reaches `grep` through a pipe, and is never written.
+"""
 
 import re
 from collections import defaultdict
@@ -13,8 +16,6 @@ from harness.sandbox.protocol import Sandbox
 from harness.tar import unpack
 from harness.uploads.archives import ARCHIVES, STARTS, TAR, ZIP
 
-# JOINED One walk through a folder of the box, which picks out the files that could hold the answer.
-
 MAX_FILE_BYTES = 2**24
 # Package managers fill these with most of the image's files, so not every file is read there.
 _INSTALLED = [
@@ -24,7 +25,7 @@ _INSTALLED = [
     "/opt/harness/tools/lib/python[23].*/*",
 ]
 _IS_INSTALLED = re.compile("|".join(map(translate, _INSTALLED)))
-SUSPECT = (".patch", ".diff", ".orig", ".rej", ".bak", ".jsonl")
+_SUSPECT = (".patch", ".diff", ".orig", ".rej", ".bak", ".jsonl")
 # What an installer has downloaded and unpacked. It is slow to search, and nothing that is installed needs it.
 _DOWNLOADS = ["*/.cache/pip", "*/.npm/_cacache", "*/pkgs/*.conda", "*/pkgs/*.tar.bz2"]
 _WALK = r"""
@@ -39,11 +40,31 @@ while IFS= read -r -d '' path; do [ ! -f "$path" ] || printf '%s\\0' "$path"; do
   tar -chf - --null --no-recursion -T - || [ $? = 1 ]
 """
 _TAR_OVERHEAD = 8192
+_COMPILED = re.compile(r"\.(py[co]|[oa]|so(\.\d+)*|rlib|rmeta|class|node|wasm)$")
+# Bash reads a pipe a byte at a time, which is slow for a long list of paths.
+_LIST = """list=$(mktemp); cat > "$list"; exec < "$list"; rm "$list"\n"""
+_STRINGS = """IFS= read -r -d '' strings\n"""
+_SEARCH = r"""
+search() { [ $# = 0 ] || grep -asoHZF -f <(printf %s "$strings") -- "$@" < /dev/null || [ $? -le 2 ]; }
+batch=()
+while IFS= read -r -d '' path; do
+  batch+=("$path")
+  if [ ${#batch[@]} = 2000 ]; then search "${batch[@]}" | sort -u; batch=(); fi
+done
+search "${batch[@]}" | sort -u
+"""
+# Bash drops the NUL bytes that it reads.
+_SNIFF = r"""
+while IFS= read -r -d '' path; do
+  start=; IFS= read -r -N 270 start < "$path" || true
+  case $start in PATTERNS) printf '%s\0' "$path";; esac
+done
+"""
 
 
 @dataclass(frozen=True)
 class Survey:
-    """None of it is the base commit's."""
+    """What one walk through a folder found, other than the base commit's own files."""
 
     stores: list[str]
     """Folders of git objects, other than the repository's own."""
@@ -62,9 +83,9 @@ def survey(
     paths: Collection[str],
     projects: Collection[str],
 ) -> Survey:
-    """`paths` are the files that the task changes, and `projects` the names under which they are published."""
+    """Walks `root`. `paths` are the files that the task changes, and `projects` the names they are published under."""
     # Each test is made on every file, so a quick one comes before each group of slow ones.
-    names = ["eval*.sh", "tests.json", "*.bundle", *(f"*{end}" for end in SUSPECT + ARCHIVES)]
+    names = ["eval*.sh", "tests.json", "*.bundle", *(f"*{end}" for end in _SUSPECT + ARCHIVES)]
     published = [re.sub("[-_.]", "?", _literal(name)) + "[-_.]*" for name in projects]
     suspect = ["!", "-name", "*.py", "!", "-name", "*.pyc", "(", *_any("-name", names), "-o"]
     suspect += [*_any("-iname", published), ")"]
@@ -87,7 +108,7 @@ def survey(
 
 
 def fetch(sandbox: Sandbox, paths: Collection[str]) -> dict[str, bytes]:
-    """Those of the files that exist and are not too large."""
+    """Reads those of the files that exist and are not too large."""
     if not paths:
         return {}
     archive = run(sandbox, "read files of the image", _FETCH, stdin=nul_joined(paths))
@@ -95,7 +116,7 @@ def fetch(sandbox: Sandbox, paths: Collection[str]) -> dict[str, bytes]:
 
 
 def fetch_each(sandbox: Sandbox, sizes: Mapping[str, int]) -> Iterator[tuple[str, bytes]]:
-    """Any number of files that are not too large, a few at a time."""
+    """Reads any number of files that are not too large, a few at a time."""
     batch: list[str] = []
     total = 0
     for path, size in sizes.items():
@@ -105,6 +126,23 @@ def fetch_each(sandbox: Sandbox, sizes: Mapping[str, int]) -> Iterator[tuple[str
             yield from fetch(sandbox, batch).items()
             batch, total = [], 0
     yield from fetch(sandbox, batch).items()
+
+
+def strings_in(sandbox: Sandbox, paths: Collection[str], strings: Collection[str]) -> dict[str, set[str]]:
+    """By file, those of `strings` that it holds. Data is read even if it is not text, as a pickle or a database is."""
+    return _grep(sandbox, [path for path in paths if not _COMPILED.search(path)], strings)
+
+
+def archives_among(sandbox: Sandbox, paths: Collection[str], names: Collection[str]) -> set[str]:
+    """The files to open. An installed jar or zip, of which an image may have thousands, must list one of `names`."""
+    zips = {path for path in paths if path.endswith((".jar", ".zip")) and is_installed(path)}
+    listed = {*names, *_SUSPECT, ".tar", ".pack", *(suffix for suffix in ARCHIVES if len(suffix) > 3)}
+    others = [path for path in paths if path not in zips]
+    named = {path for path in others if path.endswith(ARCHIVES)}
+    starts = [f"{_in_bash(start)}*" for start in STARTS] + [f"*{_in_bash(TAR)}*", f"'#!'*{_in_bash(ZIP)}*"]
+    script = _LIST + _SNIFF.replace("PATTERNS", "|".join(starts))
+    sniffed = nul_split(run(sandbox, "look for archives", script, stdin=nul_joined(others))) if others else []
+    return named.union(sniffed, _grep(sandbox, zips, listed))
 
 
 def is_installed(path: str) -> bool:
@@ -136,45 +174,6 @@ def _printed(kind: str) -> tuple[str, str]:
 
 def _literal(name: str) -> str:
     return re.sub(r"[][*?\\]", r"\\\g<0>", name)
-
-
-_COMPILED = re.compile(r"\.(py[co]|[oa]|so(\.\d+)*|rlib|rmeta|class|node|wasm)$")
-# Bash reads a pipe a byte at a time, which is slow for a long list of paths.
-_LIST = """list=$(mktemp); cat > "$list"; exec < "$list"; rm "$list"\n"""
-_STRINGS = """IFS= read -r -d '' strings\n"""
-_SEARCH = r"""
-search() { [ $# = 0 ] || grep -asoHZF -f <(printf %s "$strings") -- "$@" < /dev/null || [ $? -le 2 ]; }
-batch=()
-while IFS= read -r -d '' path; do
-  batch+=("$path")
-  if [ ${#batch[@]} = 2000 ]; then search "${batch[@]}" | sort -u; batch=(); fi
-done
-search "${batch[@]}" | sort -u
-"""
-# Bash drops the NUL bytes that it reads.
-_SNIFF = r"""
-while IFS= read -r -d '' path; do
-  start=; IFS= read -r -N 270 start < "$path" || true
-  case $start in PATTERNS) printf '%s\0' "$path";; esac
-done
-"""
-
-
-def strings_in(sandbox: Sandbox, paths: Collection[str], strings: Collection[str]) -> dict[str, set[str]]:
-    """By file, those of `strings` that it holds. Data is read even if it is not text, as a pickle or a database is."""
-    return _grep(sandbox, [path for path in paths if not _COMPILED.search(path)], strings)
-
-
-def archives_among(sandbox: Sandbox, paths: Collection[str], names: Collection[str]) -> set[str]:
-    """The files to open. An installed jar or zip, of which an image may have thousands, must list one of `names`."""
-    zips = {path for path in paths if path.endswith((".jar", ".zip")) and is_installed(path)}
-    telling = {*names, *SUSPECT, ".tar", ".pack", *(suffix for suffix in ARCHIVES if len(suffix) > 3)}
-    others = [path for path in paths if path not in zips]
-    named = {path for path in others if path.endswith(ARCHIVES)}
-    starts = [f"{_in_bash(start)}*" for start in STARTS] + [f"*{_in_bash(TAR)}*", f"'#!'*{_in_bash(ZIP)}*"]
-    script = _LIST + _SNIFF.replace("PATTERNS", "|".join(starts))
-    sniffed = nul_split(run(sandbox, "look for archives", script, stdin=nul_joined(others))) if others else []
-    return named.union(sniffed, _grep(sandbox, zips, telling))
 
 
 def _grep(sandbox: Sandbox, paths: Collection[str], strings: Collection[str]) -> dict[str, set[str]]:
