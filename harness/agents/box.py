@@ -1,5 +1,6 @@
 """The container in which an agent works. It does not hold the answer, and only a patch leaves it."""
 
+import logging
 import shlex
 import uuid
 from collections.abc import Iterator, Mapping
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 
 from harness.agents.leaks.routes import Routes
 from harness.agents.shell import SECONDS, run
-from harness.agents.snapshot import BoxWrecked, Snapshot, take_snapshot
+from harness.agents.snapshot import BoxWrecked, Snapshot
 from harness.errors import InfraError
 from harness.grading.phases.script import activation
 from harness.sandbox.backend import Backend
@@ -17,8 +18,11 @@ from harness.sandbox.settings import Limits
 from harness.tar import File, pack
 from harness.tasks.task import Task
 
+_log = logging.getLogger(__name__)
+
 _MARK = "HARNESS_COMMAND"
 _UNPACK = 'mkdir -p "$1"; tar -xmf - -C "$1"'
+_UNPACK_TOOLS = 'mkdir -p "$1"; tar -xof - -C "$1"'
 # Activating conda takes longer than most commands, so it is done once and its effect replayed.
 _CAPTURE = """exec 3>&1 &> /dev/null
 eval "$activation"; set +eux
@@ -40,6 +44,8 @@ done 2>/dev/null
 
 @dataclass(frozen=True)
 class Box:
+    """A sandbox that is closed for an agent, with the task's environment active."""
+
     sandbox: Sandbox
     workdir: str
     statement: str
@@ -52,20 +58,15 @@ class Box:
     """None where there is no answer to hide."""
 
     def add_skill(self, folder: str, files: Mapping[str, File]) -> None:
-        """Raises InfraError if it holds the task's answer. With a file taken out it would be another skill."""
+        """Copies a skill in. Raises InfraError if it holds the answer: without that file it would be another skill."""
         run(self.sandbox, "copy the skill into the box", _UNPACK, folder, stdin=pack(files))
-        if self._routes and (leaks := self._routes.added(folder, however_short=True).leaks()):
+        leaks = self._routes.added(folder, however_short=True).leaks() if self._routes else []
+        if leaks:
             raise InfraError(f"the skill gives the answer away: {'; '.join(map(str, leaks))}")
 
     def add_tools(self, folder: str, archive: bytes) -> None:
-        """They lose what holds the task's answer, as the image's own tools do."""
-        run(
-            self.sandbox,
-            "copy the agent's tools into the box",
-            'mkdir -p "$1"; tar -xof - -C "$1"',
-            folder,
-            stdin=archive,
-        )
+        """Copies tools in. They lose what holds the task's answer, as the image's own tools do."""
+        run(self.sandbox, "copy the agent's tools into the box", _UNPACK_TOOLS, folder, stdin=archive)
         if self._routes:
             material = self._routes.added(folder)
             material.remove()
@@ -84,7 +85,7 @@ class Box:
         if b"\0" in script:
             return ExecResult(126, b"bash: a command cannot hold a NUL byte\n")
         mark, text = uuid.uuid4().hex, script.decode(errors="surrogateescape")
-        with _charging_the_agent():
+        with _full_disk_is_the_agents():
             result = self.sandbox.exec(text, timeout=timeout, stdin=stdin, env={_MARK: mark})
             if result.timed_out:
                 self.sandbox.signal(f"mark={_MARK}={mark}{_KILL}")
@@ -99,7 +100,7 @@ class Box:
 
         Raises InfraError if a fault of ours reached the agent, even one that it caught: its work is then no measure.
         """
-        with _charging_the_agent(), self.sandbox.undisturbed():
+        with _full_disk_is_the_agents(), self.sandbox.undisturbed():
             self.sandbox.require_within_disk_limit()
             patch = self._snapshot.patch(self.sandbox)
             self.sandbox.require_disk_space()
@@ -107,17 +108,13 @@ class Box:
 
 
 @contextmanager
-def _charging_the_agent() -> Iterator[None]:
-    try:
-        yield
-    except DiskLimitPassed as error:
-        raise BoxWrecked(str(error)) from error
-
-
-@contextmanager
 def open_box(backend: Backend, image: str, task: Task, limits: Limits, *, lifetime: float) -> Iterator[Box]:
-    """Raises InfraError if the box cannot be closed. `lifetime` is the agent's: time to prepare is added to it."""
-    roomy = _roomy(limits)
+    """Starts a sandbox and takes the task's answer out of it. Raises InfraError if that cannot be done.
+
+    `lifetime` is the agent's: time to prepare is added to it.
+    """
+    # A low limit on the output of the agent's commands must not cut our own lists of files, or the patch.
+    roomy = limits.model_copy(update={"output_mb": max(limits.output_mb, Limits().output_mb)})
 
     def start(seconds: float = 0) -> Sandbox:
         sandbox = backend.start(image, roomy, lifetime=seconds + SECONDS)
@@ -130,28 +127,32 @@ def open_box(backend: Backend, image: str, task: Task, limits: Limits, *, lifeti
         return sandbox
 
     with start(lifetime) as sandbox:
-        if task.inputs is not None:  # there is no repository, and no answer to hide
-            risks: list[str] = []
-            snapshot = take_snapshot(sandbox, task.workdir, start, roomy, risks, is_repository=False)
-            yield Box(sandbox, task.workdir, task.problem_statement, risks, b"", snapshot, limits.output_mb)
-            return
-        # First, since conda may need a package that closing takes from it.
-        environment = _activated(sandbox, task)
-        routes = Routes(sandbox, task)
-        left = routes.close()
-        if leaks := [str(leak) for leak in left if not leak.tolerated]:
-            raise InfraError(f"{task.instance_id}: the agent's box cannot be closed: {'; '.join(leaks)}")
-        risks = list(map(str, left))
-        snapshot = take_snapshot(sandbox, task.workdir, start, roomy, risks)
+        environment, routes = b"", None
+        risks: list[str] = []
+        is_repository = task.inputs is None  # otherwise there is no answer to hide
+        if is_repository:
+            # First, since conda may need a package that closing takes from it.
+            environment = _activated(sandbox, task)
+            routes = Routes(sandbox, task)
+            left = routes.close()
+            if leaks := [str(leak) for leak in left if not leak.tolerated]:
+                raise InfraError(f"{task.instance_id}: the agent's box cannot be closed: {'; '.join(leaks)}")
+            risks += map(str, left)
+        snapshot = Snapshot(sandbox, task.workdir, start, roomy, risks, is_repository=is_repository)
+        _log.debug("the agent's box is closed, with %d files in %s", len(snapshot.before.files), task.workdir)
         yield Box(sandbox, task.workdir, task.problem_statement, risks, environment, snapshot, limits.output_mb, routes)
 
 
-def _roomy(limits: Limits) -> Limits:
-    """A low limit on the output of the agent's commands must not cut our own lists of files, or the patch."""
-    return limits.model_copy(update={"output_mb": max(limits.output_mb, Limits().output_mb)})
+@contextmanager
+def _full_disk_is_the_agents() -> Iterator[None]:
+    try:
+        yield
+    except DiskLimitPassed as error:
+        raise BoxWrecked(str(error)) from error
 
 
 def _activated(sandbox: Sandbox, task: Task) -> bytes:
+    """Shell code that restores the task's environment."""
     script = f"cd {shlex.quote(task.workdir)} || exit; activation={shlex.quote(activation(task))}; {_CAPTURE}"
     result = sandbox.exec(script, timeout=SECONDS)
     if not result.ok or not result.output:

@@ -1,4 +1,4 @@
-"""One trial's running account. It outlives the agent, so a timeout or an outage loses nothing of it."""
+"""The running account of one trial's agent. It outlives the agent, so a timeout or an outage loses nothing."""
 
 import math
 import threading
@@ -26,6 +26,8 @@ class TrialOver(Exception):
 
 
 class Journal:
+    """Keeps an agent's limits, its spending and its trajectory, and tells a provider's outage from its own failure."""
+
     def __init__(self, limits: AgentLimits) -> None:
         self.limits = limits
         self.over = threading.Event()
@@ -38,13 +40,15 @@ class Journal:
         self._events: list[Event] = []
         self._room = MAX_TRAJECTORY_CHARACTERS
         self._charges: list[tuple[int | None, float | None]] = []
-        self._failure: str | None = None
-        self._failing_since = 0.0
-        self._last_failed_call = self._last_answered_call = 0.0
+        # Whether the model was reached.
         self._model: str | None = None
         self._advice = ""
         self._calls_are_seen = False
         self._reached = False
+        # Whether the provider is to blame. Times are in the agent's seconds, and a call's is when it began.
+        self._outage: str | None = None
+        self._failing_since = 0.0
+        self._last_failed_call = self._last_answered_call = 0.0
         self._lost_seconds = 0.0
         self._unanswered: list[float] = []
 
@@ -69,11 +73,11 @@ class Journal:
                 self._paused = None
 
     def expect_model(self, model: str, advice: str = "") -> None:
-        """The trial has a score only if this model answers a call. `advice` is for the note if it does not."""
+        """Names the model that must answer a call for the trial to have a score. `advice` is for if it does not."""
         self._model, self._advice = model, advice
 
     def step(self) -> None:
-        """Call before each model call. Raises TrialOver if there must be none."""
+        """Counts a model call that is about to start. Raises TrialOver if there must be none."""
         with self._lock:
             if self.limits.steps and (self.steps or 0) >= self.limits.steps:
                 self.end(AgentEnding.STEP_LIMIT)
@@ -83,6 +87,7 @@ class Journal:
             self.steps = (self.steps or 0) + 1
 
     def check(self) -> None:
+        """Raises TrialOver if the agent must stop."""
         if not self.seconds_left:
             self.end(AgentEnding.TIMEOUT)
         if self.over.is_set():
@@ -94,7 +99,7 @@ class Journal:
         with self._lock:
             self._charges.append((as_count(tokens), cost))
             if self.limits.cost and cost is None:
-                self._failure = "the cost of a model call is unknown, so the limit on cost cannot be kept"
+                self._outage = "the cost of a model call is unknown, so the limit on cost cannot be kept"
                 self.end(None)
 
     def log(self, kind: EventKind, text: str) -> None:
@@ -108,14 +113,15 @@ class Journal:
                 self._events.append(Event(kind="error", text="the rest is left out", seconds=round(self.seconds, 3)))
 
     def hide(self, secret: str) -> None:
-        """For a user's agent, whose key may come from elsewhere than the environment."""
+        """Blanks a secret out of all records. A user's agent may have a key from elsewhere than the environment."""
         hide(secret)
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        """Wrap the wait for a provider's next bytes."""
+        """Marks a wait for the provider's next bytes."""
         with self._lock:
-            self._unanswered.append(began := self.seconds)
+            began = self.seconds
+            self._unanswered.append(began)
         try:
             yield
         finally:
@@ -137,9 +143,9 @@ class Journal:
                 return
             self._last_answered_call = max(began, self._last_answered_call)
             # An earlier call that ran beside the failed one is not its retry.
-            if self._failure and began >= self._last_failed_call:
+            if self._outage and began >= self._last_failed_call:
                 self._lost_seconds += max(0.0, began - self._failing_since)
-                self._failure = None
+                self._outage = None
 
     @property
     def reached_model(self) -> bool:
@@ -150,24 +156,24 @@ class Journal:
             return bool(self._charges) or any(event.kind == "model" for event in self._events)
 
     def end(self, ending: AgentEnding | None) -> None:
-        """The first ending stands. None is an interruption."""
+        """Ends the trial, unless it is over already. None is an interruption."""
         with self._lock:
             if self.over.is_set():
                 return
             self._stopped, self.ending = time.monotonic(), ending
             if ending in (AgentEnding.STEP_LIMIT, AgentEnding.COST_LIMIT):
-                self._failure = None
-            elif ending is AgentEnding.TIMEOUT and not self._failure:
+                self._outage = None
+            elif ending is AgentEnding.TIMEOUT and not self._outage:
                 silence = self.seconds - min(self._unanswered, default=self.seconds)
                 if silence > _UNANSWERED_SHARE * self.limits.seconds:
-                    self._failure = f"the model provider left a call unanswered for {silence:.0f} s"
+                    self._outage = f"the model provider left a call unanswered for {silence:.0f} s"
                 elif self._lost_seconds > _LOST_SHARE * self.limits.seconds:
-                    self._failure = f"the model provider's failures took {self._lost_seconds:.0f} s of the agent's time"
+                    self._outage = f"the model provider's failures took {self._lost_seconds:.0f} s of the agent's time"
             self.over.set()
 
     def raise_for_outage(self) -> None:
-        if self._failure:
-            raise InfraError(self._failure)
+        if self._outage:
+            raise InfraError(self._outage)
 
     def raise_if_never_reached(self, last_words: str) -> None:
         with self._lock:
@@ -176,8 +182,8 @@ class Journal:
             output = _tail(redact(last_words))
             errors = [_tail(event.text) for event in self._events if event.kind == "error"]
             note = [f"the agent never reached its model {self._model}"]
-            if self._failure:
-                note.append(self._failure)
+            if self._outage:
+                note.append(self._outage)
             elif errors and errors[0] != output:
                 note.append(f"its first error: {errors[0]}")
             note.append(f"its last output: {output}" if output else "it printed nothing")
@@ -206,14 +212,15 @@ class Journal:
         # A client gives up on a hung call and tries again, so the failure can be known only after its retry.
         if began < self._last_answered_call:
             return
-        if not self._failure:
+        if not self._outage:
             self._failing_since = began
         self._last_failed_call = max(began, self._last_failed_call)
-        self._failure = f"the model provider failed: {redact(reason)[:500]}"
+        self._outage = f"the model provider failed: {redact(reason)[:500]}"
 
 
 def _bounded(text: str) -> str:
-    if (extra := len(text) - MAX_EVENT_CHARACTERS) > 0:
+    extra = len(text) - MAX_EVENT_CHARACTERS
+    if extra > 0:
         half = MAX_EVENT_CHARACTERS // 2
         text = f"{text[:half]}\n[{extra:,} characters left out]\n{text[-half:]}"
     return text.encode(errors="backslashreplace").decode()
@@ -224,7 +231,7 @@ def _tail(text: str) -> str:
 
 
 def _as_cost(cost: float | None) -> float | None:
-    """None for anything that cannot be a sum of money."""
+    """The value in dollars, or None if it cannot be a sum of money."""
     try:
         dollars = float(cost)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):

@@ -1,4 +1,7 @@
-"""Chooses which files fit in a patch, so that a small fix survives whatever bulk lies around it."""
+"""Which changed files stay out of a patch: litter, what git ignores, and what does not fit.
+
+Room is shared out so that a small fix survives whatever bulk lies around it.
+"""
 
 import re
 from collections import defaultdict
@@ -11,9 +14,7 @@ from harness.files import nul_joined, nul_split
 from harness.sandbox.protocol import Sandbox
 from harness.tar import File, pack
 
-# JOINED Which of the untracked files stay out of a patch as litter, or because git would ignore them.
-
-LITTER = """
+_LITTER = """
 __pycache__/ *.py[co] *.egg-info/ .eggs/ .tox/ .nox/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/
 .coverage .coverage.* /htmlcov/ /build/lib/ /build/lib.*/ /build/temp.*/ /build/bdist.*/ /dist/*.whl /dist/*.tar.gz
 /dist/*.egg pip-wheel-metadata/ node_modules/ *.o *.so *.class *.orig *.rej .*.sw[op] nohup.out
@@ -37,39 +38,6 @@ cd "$scratch/tree"
 private check-ignore --no-index -z --stdin < "$scratch/paths" || [ $? = 1 ]
 """
 
-
-def is_rule_file(path: str, status: str) -> bool:
-    return status.startswith("f") and f"/{path}".endswith("/.gitignore")
-
-
-def ignored(
-    fresh: Sandbox, workdir: str, paths: Collection[str], old_rules: Iterable[str], new_rules: Mapping[str, File]
-) -> set[str]:
-    """Those of `paths` that are litter, or that the `.gitignore` files cover. `old_rules` are read in `fresh`."""
-    if not paths:
-        return set()
-    parcel = {f"tree/{path}": File(file.content) for path, file in new_rules.items()}
-    parcel["rules"] = File(nul_joined(f"./{path}" for path in old_rules))
-    parcel["paths"] = File(nul_joined(f"./{path}" for path in paths))
-    script = PRIVATE_GIT + _IGNORED
-    found = run(fresh, "apply the ignore rules", script, workdir, *LITTER.split(), stdin=pack(parcel))
-    return {path.removeprefix("./") for path in nul_split(found)}
-
-
-def generated(paths: Iterable[str], untracked: Iterable[str]) -> set[str]:
-    """Those of `paths` that lie in a folder which one of the `untracked` files marks as a tool's."""
-    folders = {path.rpartition("/")[0] for path in untracked if path.endswith(_GENERATED_FOLDER)}
-    return {path for path in paths if _lies_in(path, folders)} if folders else set()
-
-
-def _lies_in(path: str, folders: Collection[str]) -> bool:
-    while path:
-        path = path.rpartition("/")[0]
-        if path in folders:
-            return True
-    return False
-
-
 # Hexadecimal ids, and numbers.
 _DIGITS = re.compile(r"[0-9a-f][0-9a-f-]{7,}|\d+")
 _DEEPEST = 30
@@ -80,11 +48,24 @@ _NEW_FOLDERS_SHARE = 0.1
 _NAMED_IN_A_NOTE = 3
 
 
-class _Entry(NamedTuple):
-    path: str
-    weight: int
-    groups: tuple[str, ...]
-    """From the widest to the narrowest: its folders, its suffix, its name's length, and its name without numbers."""
+def ignored(
+    fresh: Sandbox, workdir: str, paths: Collection[str], old_rules: Iterable[str], new_rules: Mapping[str, File]
+) -> set[str]:
+    """Those of `paths` that are litter, or that the `.gitignore` files cover. `old_rules` are read in `fresh`."""
+    if not paths:
+        return set()
+    sent = {f"tree/{path}": File(file.content) for path, file in new_rules.items()}
+    sent["rules"] = File(nul_joined(f"./{path}" for path in old_rules))
+    sent["paths"] = File(nul_joined(f"./{path}" for path in paths))
+    script = PRIVATE_GIT + _IGNORED
+    found = run(fresh, "apply the ignore rules", script, workdir, *_LITTER.split(), stdin=pack(sent))
+    return {path.removeprefix("./") for path in nul_split(found)}
+
+
+def generated(paths: Iterable[str], untracked: Iterable[str]) -> set[str]:
+    """Those of `paths` that lie in a folder which one of the `untracked` files marks as a tool's."""
+    folders = {path.rpartition("/")[0] for path in untracked if path.endswith(_GENERATED_FOLDER)}
+    return {path for path in paths if _lies_in(path, folders)} if folders else set()
 
 
 def fitting(weights: Mapping[str, int], budget: int, old_folders: Collection[str]) -> set[str]:
@@ -95,7 +76,7 @@ def fitting(weights: Mapping[str, int], budget: int, old_folders: Collection[str
     possible = {path: weight for path, weight in weights.items() if weight <= budget}
     if sum(possible.values()) <= budget:
         return set(possible)
-    entries = [_Entry(path, weight, _groups(path, old_folders)) for path, weight in possible.items()]
+    entries = [_Candidate(path, weight, _groups(path, old_folders)) for path, weight in possible.items()]
     return {entry.path for entry in _share(entries, budget, 0)}
 
 
@@ -106,6 +87,21 @@ def describe(sizes: Mapping[str, int]) -> str:
     if len(sizes) > len(largest):
         names += f" and {len(sizes) - len(largest):,} more files"
     return f"too much for a patch, and left out of it: {names} ({sum(sizes.values()):,} bytes)"
+
+
+def _lies_in(path: str, folders: Collection[str]) -> bool:
+    while path:
+        path = path.rpartition("/")[0]
+        if path in folders:
+            return True
+    return False
+
+
+class _Candidate(NamedTuple):
+    path: str
+    weight: int
+    groups: tuple[str, ...]
+    """From the widest to the narrowest: its folders, its suffix, its name's length, and its name without numbers."""
 
 
 def _groups(path: str, old_folders: Collection[str]) -> tuple[str, ...]:
@@ -123,7 +119,7 @@ def _groups(path: str, old_folders: Collection[str]) -> tuple[str, ...]:
     return (*groups, f"*{suffix}", str(len(pattern)), pattern)
 
 
-def _share(entries: list[_Entry], budget: float, depth: int) -> list[_Entry]:
+def _share(entries: list[_Candidate], budget: float, depth: int) -> list[_Candidate]:
     if _weight(entries) <= budget:
         return entries
     if depth == len(entries[0].groups):
@@ -134,7 +130,7 @@ def _share(entries: list[_Entry], budget: float, depth: int) -> list[_Entry]:
     for entry in entries:
         grouped[entry.groups[depth]].append(entry)
     heaviest_first = sorted(grouped.values(), key=_weight, reverse=True)
-    kept: list[_Entry] = []
+    kept: list[_Candidate] = []
     while heaviest_first and _weight(heaviest_first[-1]) <= budget / len(heaviest_first):
         light = heaviest_first.pop()
         kept += light
@@ -144,5 +140,5 @@ def _share(entries: list[_Entry], budget: float, depth: int) -> list[_Entry]:
     return kept
 
 
-def _weight(entries: list[_Entry]) -> int:
+def _weight(entries: list[_Candidate]) -> int:
     return sum(entry.weight for entry in entries)

@@ -1,4 +1,4 @@
-"""What an agent is. Implement `Agent` in a file of your own: see docs/agents.md."""
+"""What an agent is. `adapters/registry.py` lists the implementations, and docs/agents.md shows a user's own."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -9,6 +9,8 @@ from harness.agents.journal import Journal
 
 @dataclass(frozen=True)
 class Job:
+    """What an agent is handed for one trial."""
+
     box: Box
     prompt: str
     """The task's statement, followed by a pointer to the skill if this arm has one."""

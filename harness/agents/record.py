@@ -29,6 +29,8 @@ class AgentEnding(StrEnum):
 
 
 class Event(BaseModel):
+    """One entry of a trajectory."""
+
     kind: EventKind
     """What the model was told, what it said, what it asked to run, what came of that, or a fault."""
     text: str
@@ -36,7 +38,10 @@ class Event(BaseModel):
 
 
 class AgentRecord(BaseModel):
-    """Unknown figures are None, never 0. Secrets are blanked out of every text but `response`."""
+    """What an agent did and spent in one trial.
+
+    Unknown figures are None, never 0. Secrets are blanked out of every text but `response`.
+    """
 
     format_version: int = 1
     ending: AgentEnding | None

@@ -5,7 +5,8 @@ import time
 import traceback
 from collections.abc import Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass, field, fields
+from contextvars import copy_context
+from dataclasses import dataclass, field
 
 from harness.agents.box import Box
 from harness.agents.journal import Journal, TrialOver
@@ -15,36 +16,6 @@ from harness.agents.skill import Skill
 from harness.errors import HarnessError, InfraError, InputError
 from harness.files import without_own_folders
 from harness.sandbox.protocol import ExecResult
-
-# JOINED The box as an agent holds it.
-
-
-@dataclass(frozen=True)
-class WatchedBox(Box):
-    """Ends every command at the trial's deadline, and starts none once the trial is over."""
-
-    journal: Journal = field(kw_only=True)
-    at_work: set[int] = field(default_factory=set, kw_only=True)
-    """The threads that wait for a command."""
-
-    def exec(
-        self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stdin: bytes = b""
-    ) -> ExecResult:
-        self.at_work.add(threading.get_ident())
-        try:
-            self.journal.check()
-            left = self.journal.seconds_left
-            result = super().exec(command, timeout=min(timeout, left), env=env, stdin=stdin)
-            if result.timed_out and left <= timeout:
-                self.journal.end(AgentEnding.TIMEOUT)
-            return result
-        finally:
-            self.at_work.discard(threading.get_ident())
-
-
-def watch(box: Box, journal: Journal) -> WatchedBox:
-    return WatchedBox(**{one.name: getattr(box, one.name) for one in fields(Box)}, journal=journal)
-
 
 SPARE_SECONDS = 900
 """A box must live this much longer than the agent's limit: for copying files in, and for taking the patch."""
@@ -62,17 +33,17 @@ def run_agent(
     trial: int = 1,
     stop: threading.Event | None = None,
 ) -> AgentRecord:
-    """The agent's own failures are in the record. Ours raise AgentInterrupted, as does setting `stop`."""
+    """Runs one trial's agent. Its own failures are in the record. Ours raise AgentInterrupted, as does `stop`."""
     prompt = box.statement
     if skill:
         box.add_skill(skill.folder, skill.files)
         prompt += f"\n\n{skill.pointer}"
     journal = Journal(limits)
-    watched = watch(box, journal)
-    job = Job(watched, prompt, skill.folder if skill else None, trial, journal)
+    trial_box = _TrialBox(**vars(box), journal=journal)
+    job = Job(trial_box, prompt, skill.folder if skill else None, trial, journal)
     last_words: Future[str] = Future()
     # An agent may block in code that is not ours, so it gets a thread that can be left behind.
-    worker = threading.Thread(target=_work, args=(agent, job, last_words), daemon=True)
+    worker = threading.Thread(target=copy_context().run, args=(_work, agent, job, last_words), daemon=True)
     stop = stop or threading.Event()
     try:
         worker.start()
@@ -82,7 +53,7 @@ def run_agent(
     finally:
         journal.end(None)
     try:
-        _wind_down(worker, watched, stop)
+        _wind_down(worker, trial_box, stop)
         # A box that is being removed looks like a crash from within.
         if stop.is_set() and journal.ending is not AgentEnding.FINISHED:
             raise InfraError("the run is stopping")
@@ -98,10 +69,32 @@ def run_agent(
     return _record(journal, text, skill)
 
 
-def _wind_down(worker: threading.Thread, box: WatchedBox, stop: threading.Event) -> None:
+@dataclass(frozen=True)
+class _TrialBox(Box):
+    """The box as an agent holds it: each command ends at the trial's deadline, and none starts once it is over."""
+
+    journal: Journal = field(kw_only=True)
+    busy_threads: set[int] = field(default_factory=set, kw_only=True)
+
+    def exec(
+        self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stdin: bytes = b""
+    ) -> ExecResult:
+        self.busy_threads.add(threading.get_ident())
+        try:
+            self.journal.check()
+            left = self.journal.seconds_left
+            result = super().exec(command, timeout=min(timeout, left), env=env, stdin=stdin)
+            if result.timed_out and left <= timeout:
+                self.journal.end(AgentEnding.TIMEOUT)
+            return result
+        finally:
+            self.busy_threads.discard(threading.get_ident())
+
+
+def _wind_down(worker: threading.Thread, box: _TrialBox, stop: threading.Event) -> None:
     """Waits for the output of a command that a limit has ended, and then a moment for the agent's last words."""
     deadline = time.monotonic() + _KILL_SECONDS
-    while box.at_work and worker.is_alive() and not stop.is_set() and time.monotonic() < deadline:
+    while box.busy_threads and worker.is_alive() and not stop.is_set() and time.monotonic() < deadline:
         worker.join(_POLL_SECONDS)
     worker.join(_LAST_WORDS_SECONDS)
 
@@ -124,4 +117,6 @@ def _work(agent: Agent, job: Job, last_words: Future[str]) -> None:
     except BaseException as error:  # noqa: BLE001  A user's agent may raise anything, SystemExit included.
         job.journal.log("error", without_own_folders(traceback.format_exc()))
         last_words.set_result(without_own_folders(f"{type(error).__name__}: {error}"))
-    job.journal.end(AgentEnding.TIMEOUT if ending and not job.journal.seconds_left else ending)
+    if ending and not job.journal.seconds_left:
+        ending = AgentEnding.TIMEOUT
+    job.journal.end(ending)

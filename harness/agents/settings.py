@@ -2,28 +2,22 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    HttpUrl,
-    JsonValue,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, JsonValue, model_validator
 
 from harness.agents.gateway.usage import Price
 from harness.agents.record import AgentLimits
+from harness.documents import ConfigPath
 from harness.errors import InputError
+from harness.programs import Program, module_beside, read_program
 from harness.redaction import hide, secret_in_setting
 
-
-def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", ""), path.expanduser()).absolute()
+API_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+_ADVICE = "No secret goes into a box. Keep a provider's key in the host's environment, and name it in api_key_env"
 
 
 def _plain_url(text: str) -> str:
@@ -33,15 +27,18 @@ def _plain_url(text: str) -> str:
     return str(url).rstrip("/")
 
 
-HostPath = Annotated[Path, AfterValidator(_beside_config)]
-"""Relative to the `folder` in the validation context, or else to the current folder."""
+HostPath = Annotated[ConfigPath, AfterValidator(Path.absolute)]
 Url = Annotated[str, AfterValidator(_plain_url)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Options = dict[str, JsonValue]
 
 
-class _Settings(BaseModel):
+class CommonSettings(BaseModel):
+    """What every type of agent has, and all that a run asks about one. A type overrides what applies to it."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+    UNHASHED: ClassVar[tuple[str, ...]] = ()
+    """Fields that change no result, or that go into a run's identity in another form, as a path must."""
 
     type: str
     model: str | None = None
@@ -52,8 +49,40 @@ class _Settings(BaseModel):
         """The agent's name in reports."""
         return self.type
 
+    @property
+    def is_gold(self) -> bool:
+        """Whether it is the control that must resolve every task."""
+        return False
 
-class MiniSettings(_Settings):
+    @property
+    def sees_gold(self) -> bool:
+        """Whether it is given the task's own fix, so that a copy of that is no sign of a leak."""
+        return self.is_gold
+
+    @property
+    def tools_folder(self) -> Path | None:
+        """The folder that goes into its box, from a field named `tools`."""
+        return None
+
+    def own_files(self) -> dict[str, Path]:
+        """The user's files that are stored with a night, by the field that names each."""
+        return {}
+
+    def program(self) -> Program | None:
+        """The user's code that runs on the host."""
+        return None
+
+    def further_inputs(self) -> dict[str, str | bytes]:
+        """What else goes into a run's identity: text as it is, and bytes by their hash."""
+        return {}
+
+    def refuse_clash(self, baseline: "CommonSettings") -> None:
+        """Raises InputError if the two agents cannot run in one process."""
+
+
+class MiniSettings(CommonSettings):
+    UNHASHED = ("api_key_env", "price", "config", "retries")
+
     type: Literal["mini-swe-agent"] = "mini-swe-agent"
     model: str = Field(min_length=1)
     """As litellm names it."""
@@ -65,8 +94,20 @@ class MiniSettings(_Settings):
     command_seconds: float = Field(60, gt=0)
     retries: int = Field(5, ge=0)
 
+    def own_files(self) -> dict[str, Path]:
+        return {"config": self.config} if isinstance(self.config, Path) else {}
 
-class CommandSettings(_Settings):
+    def further_inputs(self) -> dict[str, str | bytes]:
+        config = self.config.read_bytes() if isinstance(self.config, Path) else self.config
+        inputs: dict[str, str | bytes] = {"config": config}
+        with suppress(PackageNotFoundError):  # with Ray, only the nodes need it
+            inputs["mini-swe-agent"] = version("mini-swe-agent")
+        return inputs
+
+
+class CommandSettings(CommonSettings):
+    UNHASHED = ("api_key_env", "price", "tools")
+
     type: Literal["command"] = "command"
     command: str = Field(min_length=1, max_length=20_000, pattern=r"^[^\x00]*$")
     tools: HostPath | None = None
@@ -85,8 +126,14 @@ class CommandSettings(_Settings):
             raise ValueError("a limit on cost needs the model's price")
         return self
 
+    @property
+    def tools_folder(self) -> Path | None:
+        return self.tools
 
-class PythonSettings(_Settings):
+
+class PythonSettings(CommonSettings):
+    UNHASHED = ("path",)
+
     type: Literal["python"] = "python"
     path: HostPath
     name: str = "Agent"
@@ -96,12 +143,34 @@ class PythonSettings(_Settings):
     def label(self) -> str:
         return f"{self.path.name}:{self.name}"
 
+    def own_files(self) -> dict[str, Path]:
+        return {"path": self.path}
 
-class ControlSettings(_Settings):
+    def program(self) -> Program:
+        return read_program(self.path, [value for value in self.options.values() if isinstance(value, str)])
+
+    def refuse_clash(self, baseline: CommonSettings) -> None:
+        if not isinstance(baseline, PythonSettings):
+            return
+        # In one process, a module's name stands for the first file that was imported under it.
+        for module in sorted(read_program(self.path).modules | read_program(baseline.path).modules):
+            ours, theirs = module_beside(module, self.path.parent), module_beside(module, baseline.path.parent)
+            if ours and theirs and ours != theirs:
+                raise InputError(
+                    f"the agent and the baseline's would both get {ours} for `import {module}`, and not {theirs}. "
+                    "Give the two modules different names, or run the agents on separate nights and compare those"
+                )
+
+
+class ControlSettings(CommonSettings):
     type: Literal["gold", "nothing"]
 
+    @property
+    def is_gold(self) -> bool:
+        return self.type == "gold"
 
-class ScriptedSettings(_Settings):
+
+class ScriptedSettings(CommonSettings):
     type: Literal["scripted"] = "scripted"
     seed: int = 0
     rate: float = Field(0.5, ge=0, le=1)
@@ -111,6 +180,10 @@ class ScriptedSettings(_Settings):
     def label(self) -> str:
         return "scripted demo agent (no model)"
 
+    @property
+    def sees_gold(self) -> bool:
+        return True
+
 
 AgentSettings = Annotated[
     MiniSettings | CommandSettings | PythonSettings | ControlSettings | ScriptedSettings, Field(discriminator="type")
@@ -118,6 +191,7 @@ AgentSettings = Annotated[
 
 
 def read_key(variable: str) -> str:
+    """A provider's key from the environment. From now on it is blanked out of all that is printed or stored."""
     key = os.environ.get(variable, "").strip()
     if not key or not key.isprintable():
         raise InputError(f"agent: set the environment variable {variable} to the model provider's key")
@@ -134,6 +208,7 @@ def refuse_secret_settings(settings: AgentSettings, section: str) -> None:
 
 
 def _texts(value: JsonValue, place: str) -> Iterator[tuple[str, str]]:
+    """Every string in the value, with its place in the config."""
     if isinstance(value, str):
         yield place, value
     elif isinstance(value, dict):
@@ -145,6 +220,3 @@ def _texts(value: JsonValue, place: str) -> Iterator[tuple[str, str]]:
             yield from _texts(inner, place)
         # Such as ["--api-key", "..."], or a header and its value.
         yield place, " ".join(inner for inner in value if isinstance(inner, str))
-
-
-_ADVICE = "No secret goes into a box. Keep a provider's key in the host's environment, and name it in api_key_env"

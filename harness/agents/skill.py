@@ -20,14 +20,14 @@ SKILLS = "/opt/harness/skills"
 MAX_BYTES = 256 * 2**20
 MAX_FILES = 20_000
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
-_TELLING_LENGTH = 30
+_DISTINCTIVE_LENGTH = 30
 # skill-forge keeps a skill's evals, with their assertions, inside its folder.
 _KEPT_BACK = {".git", "evals", "evals.json"}
 
 
 @dataclass(frozen=True)
 class Skill:
-    """Held in memory, so that every trial gets the same files, on whichever machine it runs."""
+    """A skill's files, held in memory so that every trial gets the same ones, on whichever machine it runs."""
 
     folder: str
     """In the box, outside the work tree."""
@@ -47,34 +47,33 @@ class Skill:
 
     @property
     def pointer(self) -> str:
-        """Names the skill without giving it away, so that using it stays the agent's choice."""
+        """The prompt's line about the skill. It quotes no instructions, so that using it stays the agent's choice."""
         about = f" Its description: {self.description}" if self.description else ""
         return f"A skill is available. If it applies to this task, first read {self.folder}/SKILL.md.{about}"
 
     def used_in(self, trajectory: Sequence[Event]) -> bool | None:
         """Whether an action names the folder or the instructions show up. None if no action was recorded."""
         lines = [line.strip() for line in self.instructions.splitlines() if line.strip() not in self.description]
-        telling = max(lines, key=len, default="")
-        if len(telling) >= _TELLING_LENGTH and any(redact(telling) in event.text for event in trajectory):
+        longest = max(lines, key=len, default="")
+        if len(longest) >= _DISTINCTIVE_LENGTH and any(redact(longest) in event.text for event in trajectory):
             return True
         actions = [event.text for event in trajectory if event.kind == "action"]
         return any(redact(self.folder) in action for action in actions) if actions else None
 
 
 def load_skill(path: Path) -> Skill:
-    """From a folder, or from the SKILL.md in it."""
+    """Reads a skill, given its folder or the SKILL.md in it."""
     folder = path.parent if path.is_file() and path.name.lower() == "skill.md" else path
     try:
         main = next((entry for entry in sorted(folder.iterdir()) if entry.name.lower() == "skill.md"), None)
         if main is None:
             raise InputError(f"{folder}: a skill's folder needs a SKILL.md")
         names = {entry.name for entry in folder.iterdir()} - _KEPT_BACK
-        where = f"{folder}: a skill"
-        parcel = gather(folder, names, max_files=MAX_FILES, max_bytes=MAX_BYTES, where=where)
-        files = parcel.files()
+        upload = gather(folder, names, max_files=MAX_FILES, max_bytes=MAX_BYTES, where=f"{folder}: a skill")
+        files = upload.files()
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from error
-    if cause := parcel.left_out.get(main.name):
+    if cause := upload.left_out.get(main.name):
         raise InputError(f"{main} cannot go into the agent's box: it {cause}")
     text = read_text(main).replace("\r\n", "\n")
     del files[main.name]
@@ -82,14 +81,14 @@ def load_skill(path: Path) -> Skill:
     front = _FRONT_MATTER.match(text)
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", folder.resolve().name)
     description, instructions = (_description(front[1]), text[front.end() :]) if front else ("", text)
-    return Skill(f"{SKILLS}/{name}", description, instructions, files, parcel.notes)
+    return Skill(f"{SKILLS}/{name}", description, instructions, files, upload.notes)
 
 
 def _description(front_matter: str) -> str:
     with suppress(yaml.YAMLError, RecursionError):
         fields = yaml.load(front_matter, TextLoader)
-        if isinstance(fields, dict) and isinstance(description := fields.get("description"), str):
-            return " ".join(description.split())
+        if isinstance(fields, dict) and isinstance(fields.get("description"), str):
+            return " ".join(fields["description"].split())
     # People write "description: Use when: ...", which is not YAML.
     line = re.search(r"^description:(.*)", front_matter, re.MULTILINE | re.IGNORECASE)
     return line[1].strip() if line else ""

@@ -1,5 +1,7 @@
-"""The agent's patch. Nothing that the agent could alter is trusted: the list of files as it found them stays on the
-host, and their old content and git itself come from a fresh container.
+"""Takes the agent's patch from its box.
+
+Nothing that the agent could alter is trusted: the list of files as it found them stays on the host, and their old
+content and git itself come from a fresh container.
 """
 
 import re
@@ -11,93 +13,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
 
-from harness.agents.litter import PRIVATE_GIT, describe, fitting, generated, ignored, is_rule_file
+from harness.agents.litter import PRIVATE_GIT, describe, fitting, generated, ignored
 from harness.agents.shell import OutputTooLarge, ScriptError, run
 from harness.files import nul_joined, nul_split
 from harness.sandbox.protocol import Sandbox
 from harness.sandbox.settings import Limits
 from harness.tar import File, pack, unpack
 
-# JOINED The list of a work tree's files, read in bounded memory however many there are.
-
 PAGE_BYTES = 32 * 2**20
 MAX_PAGES = 32
 MAX_NEW_BYTES = 24 * 2**20
 """Of the list of new files. One new folder, or one suffix in an old folder, may take a quarter of it."""
-
-# No process in the box can set a file's ctime, so no edit hides from this list and no file need be read for it.
-LIST = r"""cd "$1"
-find . -ignore_readdir_race -name .git -prune -o \( -type f -o -type l \) -printf '%P\0%y %m %s %T@ %C@\0' |
-  tail -c "+$2" | { head -c "$3"; cat > /dev/null; }"""
-
-ListPage = Callable[[str, str], bytes]
-"""Runs LIST with its last two arguments: the first byte, counted from 1, and how many."""
-
-
-@dataclass
-class Listing:
-    files: dict[str, str] = field(default_factory=dict)
-    """Each path's type, mode, size and times."""
-    unlisted: int = 0
-    """New files past the bound."""
-
-    def size(self, path: str) -> int:
-        """0 for a file that is not there."""
-        fields = self.files.get(path, "").split()
-        return int(fields[2]) if len(fields) > 2 and fields[2].isdecimal() and len(fields[2]) < 20 else 0
-
-    def type_and_mode(self, path: str) -> list[str]:
-        return self.files.get(path, "").split()[:2]
-
-    def folders(self) -> set[str]:
-        parents = {path.rpartition("/")[0] for path in self.files}
-        return parents.union(*(map(str, PurePosixPath(parent).parents) for parent in parents))
-
-
-def list_all(page: ListPage) -> Listing:
-    return Listing(dict(_entries(page)))
-
-
-def list_again(page: ListPage, before: Listing) -> Listing:
-    now, old_folders, taken, room = Listing(), before.folders(), Counter[str](), MAX_NEW_BYTES
-    for path, status in _entries(page):
-        if path not in before.files:
-            place, length = _place(path, old_folders), len(path) + len(status)
-            if length > room or taken[place] + length > MAX_NEW_BYTES / 4:
-                now.unlisted += 1
-                continue
-            taken[place] += length
-            room -= length
-        now.files[path] = status
-    return now
-
-
-def _entries(page: ListPage) -> Iterator[tuple[str, str]]:
-    rest = b""
-    for number in range(MAX_PAGES):
-        data = page(str(number * PAGE_BYTES + 1), str(PAGE_BYTES))
-        fields = (rest + data).split(b"\0")
-        whole = (len(fields) - 1) // 2 * 2
-        rest = b"\0".join(fields[whole:])
-        for index in range(0, whole, 2):
-            yield fields[index].decode(errors="surrogateescape"), fields[index + 1].decode(errors="replace")
-        if len(data) < PAGE_BYTES:
-            return
-        if len(rest) > PAGE_BYTES:
-            break
-    raise OutputTooLarge(f"could not list the files: the list is longer than {MAX_PAGES * PAGE_BYTES:,} bytes")
-
-
-def _place(path: str, old_folders: Collection[str]) -> str:
-    """The outermost new folder that holds the file, or else its folder and suffix."""
-    end = path.find("/")
-    while end > 0:
-        if path[:end] not in old_folders:
-            return path[:end]
-        end = path.find("/", end + 1)
-    return f"{path.rpartition('/')[0]}/*{PurePosixPath(path).suffix}"
-
-
 NEW_FILES_BYTES = 10 * 2**20
 """What a patch may add to a repository in new files."""
 LEAST_FILE_BYTES = 4096
@@ -105,6 +31,10 @@ LEAST_FILE_BYTES = 4096
 _TAR_HEADER = 512
 _GIT_FOLDER = re.compile(r"(^|[/\\])(\.git|git~1)[. ]*($|[/\\:])", re.IGNORECASE)
 
+# No process in the box can set a file's ctime, so no edit hides from this list and no file need be read for it.
+_LIST = r"""cd "$1"
+find . -ignore_readdir_race -name .git -prune -o \( -type f -o -type l \) -printf '%P\0%y %m %s %T@ %C@\0' |
+  tail -c "+$2" | { head -c "$3"; cat > /dev/null; }"""
 _READ = """cd "$1"; tar -cf - --null --no-recursion --ignore-failed-read -T - || [ $? = 1 ]"""
 _TRACKED = """cd "$1"; if [ -e .git ]; then git --git-dir=.git ls-files -z --recurse-submodules; fi"""
 _CHECKSUMS = """cd "$1"; xargs -0 sha256sum --"""
@@ -126,18 +56,48 @@ class BoxWrecked(Exception):
     """The agent left its box in a state from which no patch can be taken. Its own failure, not ours."""
 
 
-@dataclass(frozen=True)
+@dataclass
+class Listing:
+    """The files of a work tree."""
+
+    files: dict[str, str] = field(default_factory=dict)
+    """Each path's type, mode, size and times."""
+    unlisted: int = 0
+    """New files past the bound."""
+
+    def size(self, path: str) -> int:
+        """In bytes, and 0 for a file that is not there."""
+        fields = self.files.get(path, "").split()
+        return int(fields[2]) if len(fields) > 2 and fields[2].isdecimal() and len(fields[2]) < 20 else 0
+
+    def type_and_mode(self, path: str) -> list[str]:
+        return self.files.get(path, "").split()[:2]
+
+    def folders(self) -> set[str]:
+        parents = {path.rpartition("/")[0] for path in self.files}
+        return parents.union(*(map(str, PurePosixPath(parent).parents) for parent in parents))
+
+
 class Snapshot:
-    workdir: str
-    found: Listing
-    fresh: Callable[[], Sandbox]
-    """Starts another container of the box's image."""
-    is_repository: bool
-    """Otherwise the files are themselves the result, and every one is kept that can be carried."""
-    most_bytes: int
-    """The sandbox's limit on output."""
-    notes: list[str]
-    """Gains what a patch has left out for its size."""
+    """A work tree as the agent finds it, against which its patch is taken.
+
+    `fresh` starts another container of the box's image, and `notes` gains what a patch leaves out for its size.
+    Outside a repository the files are themselves the result, so every one is kept that can be carried.
+    """
+
+    def __init__(
+        self,
+        box: Sandbox,
+        workdir: str,
+        fresh: Callable[[], Sandbox],
+        limits: Limits,
+        notes: list[str],
+        *,
+        is_repository: bool = True,
+    ) -> None:
+        self.workdir, self.is_repository, self.max_bytes = workdir, is_repository, limits.output_mb * 2**20
+        self.before = Listing(dict(_entries(partial(run, box, "list the files", _LIST, workdir))))
+        self._fresh, self._notes = fresh, notes
 
     def patch(self, box: Sandbox) -> bytes:
         # What the agent left running could change the tree as it is read, or hold all the memory.
@@ -148,35 +108,35 @@ class Snapshot:
             raise BoxWrecked(str(error)) from error
 
     def _patch(self, box: Sandbox) -> bytes:
-        now = list_again(partial(_from_box, box, "list the files", LIST, self.workdir), self.found)
-        before = self.found.files
+        now = _list_again(partial(_from_box, box, "list the files", _LIST, self.workdir), self.before)
+        before = self.before.files
         changed = {path for path in before.keys() | now.files.keys() if before.get(path) != now.files.get(path)}
         changed = {path for path in changed if not _is_refused_by_git(path, now.files.get(path, ""))}
         if not changed:
             return b""
-        with self.fresh() as fresh:
+        with self._fresh() as fresh:
             change = _Change(self, box, fresh, now)
             wanted = changed - change.litter(changed)
             wanted -= change.only_touched(wanted)
             patch, kept = change.largest_patch(wanted)
         if left_out := wanted - kept:
-            self._note(describe({path: now.size(path) or self.found.size(path) for path in left_out}))
+            self._note(describe({path: now.size(path) or self.before.size(path) for path in left_out}))
         if now.unlisted:
             self._note(f"too many to list, and left out of the patch: {now.unlisted:,} new files")
         return patch
 
     def _note(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)
+        if note not in self._notes:
+            self._notes.append(note)
 
 
 class _Change:
-    """The agent's box beside a fresh one."""
+    """What an agent changed, worked out from its box and a fresh one."""
 
     def __init__(self, snapshot: Snapshot, box: Sandbox, fresh: Sandbox, now: Listing) -> None:
         self._snapshot, self._box, self._fresh = snapshot, box, fresh
-        self._workdir, self._before, self._now = snapshot.workdir, snapshot.found, now
-        self._old_folders = snapshot.found.folders()
+        self._workdir, self._before, self._now = snapshot.workdir, snapshot.before, now
+        self._old_folders = snapshot.before.folders()
 
     def litter(self, changed: set[str]) -> set[str]:
         """The untracked files that stay out, whatever their size."""
@@ -217,7 +177,7 @@ class _Change:
             new = paths - self._before.files.keys()
             paths = (paths - new) | self._few_enough(new)
         weights = {path: _TAR_HEADER + self._now.size(path) for path in paths}
-        budget = self._snapshot.most_bytes
+        budget = self._snapshot.max_bytes
         while True:
             paths = fitting(weights, budget, self._old_folders)
             with suppress(OutputTooLarge):
@@ -240,8 +200,8 @@ class _Change:
         if not paths:
             return b""
         files = self._read(paths & self._now.files.keys())
-        parcel = {"paths": File(nul_joined(sorted(paths)))} | {f"after/{path}": file for path, file in files.items()}
-        return run(self._fresh, "make the patch", PRIVATE_GIT + _DIFF, self._workdir, stdin=pack(parcel))
+        sent = {"paths": File(nul_joined(sorted(paths)))} | {f"after/{path}": file for path, file in files.items()}
+        return run(self._fresh, "make the patch", PRIVATE_GIT + _DIFF, self._workdir, stdin=pack(sent))
 
     def _read(self, paths: set[str]) -> dict[str, File]:
         if not paths:
@@ -254,17 +214,46 @@ class _Change:
             raise BoxWrecked(f"could not read the changed files: {error}") from error
 
 
-def take_snapshot(
-    box: Sandbox,
-    workdir: str,
-    fresh: Callable[[], Sandbox],
-    limits: Limits,
-    notes: list[str],
-    *,
-    is_repository: bool = True,
-) -> Snapshot:
-    found = list_all(partial(run, box, "list the files", LIST, workdir))
-    return Snapshot(workdir, found, fresh, is_repository, limits.output_mb * 2**20, notes)
+def _list_again(page: Callable[[str, str], bytes], before: Listing) -> Listing:
+    """The files after the agent, in bounded memory however many it made."""
+    now, old_folders, taken, room = Listing(), before.folders(), Counter[str](), MAX_NEW_BYTES
+    for path, status in _entries(page):
+        if path not in before.files:
+            place, length = _place(path, old_folders), len(path) + len(status)
+            if length > room or taken[place] + length > MAX_NEW_BYTES / 4:
+                now.unlisted += 1
+                continue
+            taken[place] += length
+            room -= length
+        now.files[path] = status
+    return now
+
+
+def _entries(page: Callable[[str, str], bytes]) -> Iterator[tuple[str, str]]:
+    """Each path with its status. `page` runs _LIST, given the first byte (counted from 1) and how many."""
+    rest = b""
+    for number in range(MAX_PAGES):
+        data = page(str(number * PAGE_BYTES + 1), str(PAGE_BYTES))
+        fields = (rest + data).split(b"\0")
+        whole = (len(fields) - 1) // 2 * 2
+        rest = b"\0".join(fields[whole:])
+        for index in range(0, whole, 2):
+            yield fields[index].decode(errors="surrogateescape"), fields[index + 1].decode(errors="replace")
+        if len(data) < PAGE_BYTES:
+            return
+        if len(rest) > PAGE_BYTES:
+            break
+    raise OutputTooLarge(f"could not list the files: the list is longer than {MAX_PAGES * PAGE_BYTES:,} bytes")
+
+
+def _place(path: str, old_folders: Collection[str]) -> str:
+    """The outermost new folder that holds the file, or else its folder and suffix."""
+    end = path.find("/")
+    while end > 0:
+        if path[:end] not in old_folders:
+            return path[:end]
+        end = path.find("/", end + 1)
+    return f"{path.rpartition('/')[0]}/*{PurePosixPath(path).suffix}"
 
 
 def _is_refused_by_git(path: str, status: str) -> bool:
@@ -272,11 +261,12 @@ def _is_refused_by_git(path: str, status: str) -> bool:
 
 
 def _rule_files(listing: Listing) -> set[str]:
-    return {path for path, status in listing.files.items() if is_rule_file(path, status)}
+    files = listing.files.items()
+    return {path for path, status in files if status.startswith("f") and f"/{path}".endswith("/.gitignore")}
 
 
 def _from_box(box: Sandbox, doing: str, script: str, *arguments: str, stdin: bytes = b"") -> bytes:
-    """These scripts worked before the agent came, so if they fail in a live container, the agent broke them."""
+    """Runs a script of ours in the agent's box. It worked before the agent came, so a failure is the agent's."""
     # The second try is for a box whose killed processes had not yet given up their memory.
     for _ in range(2):
         try:

@@ -5,13 +5,13 @@ import shlex
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
 from harness.agents.adapters.registry import make_agent
 from harness.agents.adapters.tools import gather_tools
 from harness.agents.judge import Judge
-from harness.agents.settings import CommandSettings
 from harness.documents import read_document
 from harness.errors import InputError
 from harness.files import digest
@@ -22,7 +22,7 @@ from harness.runs.identity import conditions, content_hash, describe_run
 from harness.runs.settings import RunSettings
 from harness.runs.store.records import Rule, RunInfo
 from harness.runs.trial import AgentTrial
-from harness.runs.versions import AgentVersion, versions_of
+from harness.runs.versions import AgentVersion, GatherTools, versions_of
 from harness.tasks.formats import evals
 from harness.tasks.formats.evals import EvalSet
 from harness.tasks.recipe import Recipe, load_environment
@@ -41,9 +41,11 @@ class NightPlan:
     """By arm, the one under test first."""
     trials_per_task: int
     settings: RunSettings
+    gather_tools: GatherTools
 
     def describe(self) -> RunInfo:
-        arms = [version.arm(name, self.trials_per_task) for name, version in self.versions.items()]
+        """The night's run.json."""
+        arms = [version.arm(name, self.trials_per_task, self.gather_tools) for name, version in self.versions.items()]
         rule = None
         if isinstance(self.tasks.tasks[0].verification, ByAssertions):
             rule = Rule(name=ASSERTIONS, version=1, judge=_judge_digest(self.config.judge))
@@ -51,21 +53,22 @@ class NightPlan:
         info.rule.count_at_limit = self.config.count_at_limit
         return info
 
+    @property
+    def tools_folders(self) -> set[Path]:
+        return {version.agent.tools_folder for version in self.versions.values() if version.agent.tools_folder}
+
     def log_left_out(self) -> None:
-        """A line for each folder of the user's that does not go into the boxes whole."""
+        """Logs a line for each folder of the user's that does not go into the boxes whole."""
         notes: dict[str, list[str]] = {}
-        tools = set()
         for version in self.versions.values():
             if version.skill:
                 notes.setdefault(f"the skill {version.skill.name}", []).extend(version.skill.left_out)
-            if isinstance(version.agent, CommandSettings) and version.agent.tools:
-                tools.add(version.agent.tools)
-        notes["the agent's tools"] = [note for folder in tools for note in gather_tools(folder).notes]
+        notes["the agent's tools"] = [note for folder in self.tools_folders for note in self.gather_tools(folder).notes]
         for what, listed in notes.items():
             log_left_out(what, listed)
 
     def trials(self, info: RunInfo, seed: str) -> list[AgentTrial]:
-        """Tasks are shuffled, so that any start of the plan is a fair sample. Arms take turns, and turns to lead."""
+        """The trials in order. Tasks are shuffled, so that any start is a fair sample, and arms take turns to lead."""
         tasks, arms, graded_under = list(self.tasks.tasks), list(self.versions), conditions(info)
         random.Random(seed).shuffle(tasks)
         return [
@@ -86,7 +89,7 @@ class NightPlan:
 
 
 def make_plan(config: Config, settings: RunSettings) -> NightPlan:
-    """With all the config's tasks, before any sample is drawn. Raises InputError before anything is spent."""
+    """The plan for all the config's tasks, before any sample is drawn. Raises InputError before anything is spent."""
     spec = config.eval_set_path
     if not spec:
         raise InputError("the config has no `eval_set_path`")
@@ -97,20 +100,25 @@ def make_plan(config: Config, settings: RunSettings) -> NightPlan:
         config = config.model_copy(update={"skill_name": name})
     if config.skill_name and not config.skill_path:
         raise InputError(f"the skill {config.skill_name} needs its `skill_path` in the config")
-    versions = versions_of(config)
+    gather_once = cache(gather_tools)
+    versions = versions_of(config, gather_once)
     for task in tasks.tasks:
-        refuse_secret_file(
-            f"the statement of {task.instance_id}",
-            task.problem_statement.encode(errors="replace"),
-            may_hold_samples=True,
-        )
+        statement = task.problem_statement.encode(errors="replace")
+        refuse_secret_file(f"the statement of {task.instance_id}", statement, may_hold_samples=True)
     if not settings.ray:  # otherwise the nodes hold the keys
         for version in versions.values():
             make_agent(version.agent, tasks.tasks[0])
         if config.judge:
             config.judge.key()
     settings = settings.model_copy(update={"judge": config.judge})
-    return NightPlan(config, tasks, versions, config.trials_per_eval, settings)
+    return NightPlan(config, tasks, versions, config.trials_per_eval, settings, gather_once)
+
+
+def draw(tasks: TaskSet, sample: Sample, drawn_before: Collection[str]) -> TaskSet:
+    """A sample. Tasks that were drawn before stay, and the others are ranked one by one, so none moves another."""
+    kept = set(drawn_before)
+    ranked = sorted(tasks.by_id, key=lambda name: (name not in kept, digest(sample.seed, name)))
+    return tasks.only(ranked[: sample.size])
 
 
 def _as_configured(task: Task, config: Config) -> Task:
@@ -129,14 +137,8 @@ def _as_configured(task: Task, config: Config) -> Task:
     return task
 
 
-def draw(tasks: TaskSet, sample: Sample, drawn_before: Collection[str]) -> TaskSet:
-    """The tasks that were drawn before stay. Others are ranked one by one, so no task moves another's place."""
-    kept = set(drawn_before)
-    ranked = sorted(tasks.by_id, key=lambda name: (name not in kept, digest(sample.seed, name)))
-    return tasks.only(ranked[: sample.size])
-
-
 def _judge_digest(judge: Judge | None) -> str:
+    """The judge's share of the run's identity."""
     if not judge:
         return ""
     words = [judge.command or ""]
@@ -147,12 +149,13 @@ def _judge_digest(judge: Judge | None) -> str:
 
 
 def _word_digest(word: str, before: str) -> str:
-    """A script counts by its content, and an interpreter by its name: neither by where it lies. Output is no input."""
+    """How a word of the command counts: a script by its content, a binary by its name, output not at all."""
     path = Path(word)
     if before.endswith(">") or path.suffix == ".log":
         return ""
     with suppress(OSError):
-        if before == "-m" and (module := module_beside(word.partition(".")[0], Path.cwd())):
+        module = module_beside(word.partition(".")[0], Path.cwd()) if before == "-m" else None
+        if module:
             sources = sorted(module.rglob("*.py")) if module.is_dir() else [module]
             return digest([read_program(source).digest for source in sources])
         if path.is_file() and path.suffix == ".py":

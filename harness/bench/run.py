@@ -1,4 +1,4 @@
-"""One night, from its config to its gate."""
+"""Runs one night, from its config to its gate."""
 
 import logging
 import os
@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from harness.agents.settings import CommandSettings
 from harness.analysis.comparison import Comparison
 from harness.analysis.gate import Gate
 from harness.analysis.scores import ArmScores
@@ -40,11 +38,71 @@ from harness.workflows.report import write_page
 
 _log = logging.getLogger(__name__)
 
-# JOINED Runs a plan's agents into a folder, within the night's budget.
+
+@dataclass(frozen=True)
+class Iteration:
+    """How a night ended."""
+
+    run: Run
+    aggregate: Aggregate | None
+    """None if the reports could not be written."""
+    gate: Gate
+    spent: float
+
+
+def bench(file: Path, config: Config, workspace: Path, settings: RunSettings, watcher: ProgressListener) -> Iteration:
+    """Runs the next night in the workspace, or goes on with the last. `file` is where the config came from."""
+    if settings.confirm:
+        config = config.model_copy(update={"fail_on_regression": True})
+    plan = make_plan(config, settings)
+    check_previous(config)
+    plan.log_left_out()
+    if any(workspace.resolve().is_relative_to(tools.resolve()) for tools in plan.tools_folders):
+        raise InputError(f"{workspace} lies in the agent's tools, which go into its box. Give another --workspace")
+    with locked(workspace):
+        plan = _as_on_earlier_nights(plan, workspace)
+        config, info = plan.config, plan.describe()
+        path, night = choose_night(workspace, plan, info, insist=settings.resume)
+        planned = ArmScores(LoadedRun(Run(path, info, [])), info.arms[0])
+        watch = watch_of(planned, config)
+        watch.compare(planned)  # a pinned reference that cannot serve is refused before anything is spent
+        had_run, had_spent = night.verdict is not None, night.has_spent(config.max_cost)
+        claim(workspace, file)
+        night = _begin(path, night, plan)
+
+        budget = _Budget(night, path, config.max_cost)
+        with (
+            _watching_the_agents_files(plan, info, night, path),
+            open_pool(plan.settings, threads=config.parallel) as pool,
+        ):
+            stop = EarlyStop(config, watch, night.looked_early) if settings.stop_early else None
+            runs = [_run_agents(path, plan, info, pool, budget, watcher, stop)]
+            candidate, baseline = USUAL_ARMS.of(path, config)
+            comparison = watch.compare(candidate) if settings.confirm else None
+            if comparison and confirm.suspects(comparison):
+                runs.append(_rerun_suspects(comparison, plan, pool, budget, watcher))
+            was_last_try = had_run and bool(pool.nodes) and budget.is_spent == had_spent
+
+        gate = judge(candidate, baseline, config, watch, night)
+        gate = replace(gate, only_measures=not gate.checks)
+        night.verdict, night.reference = gate.verdict, list(gate.level_nights)
+        night.finished |= gate.exit_status is not Exit.INCOMPLETE or not any(run.unfinished for run in runs)
+        if was_last_try and not night.finished:
+            # Otherwise one stuck trial would keep every later night from measuring anything.
+            _log.info(f"{path} still has gaps, so the next run starts a new night. --resume tries this one again")
+            night.finished = True
+        elif budget.is_spent and not night.finished:
+            _log.info(f"max_cost is reached: ${night.spent:.2f} spent. Raise it to finish this iteration")
+        night.save(path)
+        if config.keep_logs:
+            drop_old_logs(workspace, config.keep_logs)
+        return Iteration(runs[0], _write_reports(path, config, gate), gate, night.spent)
 
 
 @dataclass
-class Budget:
+class _Budget:
+    """Keeps the night's spending on disk, and admits no agent once `max_cost` is reached."""
+
     night: Night
     folder: Path
     limit: float | None
@@ -59,19 +117,19 @@ class Budget:
         return self.night.has_spent(self.limit)
 
     def admits(self, trial: Trial) -> bool:
-        """Grading what was already paid for is free."""
-        return not self.is_spent or trial.is_paid_for
+        return not self.is_spent or trial.is_paid_for  # grading is free
 
 
-def run_agents(
+def _run_agents(
     path: Path,
     plan: NightPlan,
     info: RunInfo,
     pool: Pool,
-    budget: Budget,
+    budget: _Budget,
     watcher: ProgressListener,
     stop: EarlyStop | None = None,
 ) -> Run:
+    """Runs the plan's trials into the folder `path`, going on from what that holds."""
     trials = plan.trials(info, seed=path.name)
     info.environment.limits = pool.limits
     images = pool.images(plan.tasks.tasks) if (path / "run.json").exists() else {}
@@ -105,77 +163,16 @@ def run_agents(
 
 def _warn_of_copies(run: Run, plan: NightPlan) -> None:
     for arm in run.info.arms:
-        if plan.versions[arm.name].agent.type not in ("gold", "scripted"):
-            rows = (row for row in run.trials if row.arm == arm.name and row.trial == 1 and row.folder)
-            patches = {row.instance_id: work.patch for row in rows if (work := stored_work(run.path / str(row.folder)))}
-            arm.warnings = [warning] if (warning := gold_copy_warning(plan.tasks.by_id, patches)) else []
-
-
-@dataclass(frozen=True)
-class Iteration:
-    run: Run
-    aggregate: Aggregate | None
-    """None if the reports could not be written."""
-    gate: Gate
-    spent: float
-
-
-def bench(file: Path, config: Config, workspace: Path, settings: RunSettings, watcher: ProgressListener) -> Iteration:
-    """`file` is where the config came from."""
-    if settings.confirm:
-        config = config.model_copy(update={"fail_on_regression": True})
-    plan = make_plan(config, settings)
-    check_previous(config)
-    plan.log_left_out()
-    for agent in (version.agent for version in plan.versions.values()):
-        if (
-            isinstance(agent, CommandSettings)
-            and agent.tools
-            and workspace.resolve().is_relative_to(agent.tools.resolve())
-        ):
-            raise InputError(f"{workspace} lies in the agent's tools, which go into its box. Give another --workspace")
-    with locked(workspace):
-        plan = _as_the_workspace_has_it(plan, workspace)
-        config, info = plan.config, plan.describe()
-        path, night = choose_night(workspace, plan, info, insist=settings.resume)
-        planned = ArmScores(LoadedRun(Run(path, info, [])), info.arms[0])
-        watch = watch_of(planned, config)
-        watch.compare(planned)  # a pinned reference that cannot serve is refused before anything is spent
-        had_run, had_spent = night.verdict is not None, night.has_spent(config.max_cost)
-        claim(workspace, file)
-        night = _begin(path, night, plan, settings)
-
-        budget = Budget(night, path, config.max_cost)
-        with (
-            _watching_the_agents_files(plan, info, night, path),
-            open_pool(plan.settings, threads=config.parallel) as pool,
-        ):
-            stop = EarlyStop(config, watch, night.looked_early) if settings.stop_early else None
-            runs = [run_agents(path, plan, info, pool, budget, watcher, stop)]
-            candidate, baseline = USUAL_ARMS.of(path, config)
-            comparison = watch.compare(candidate) if settings.confirm else None
-            if comparison and confirm.suspects(comparison):
-                runs.append(_rerun_suspects(comparison, plan, pool, budget, watcher))
-            was_last_try = had_run and bool(pool.nodes) and budget.is_spent == had_spent
-
-        gate = judge(candidate, baseline, config, watch, night)
-        gate = replace(gate, only_measures=not gate.checks)
-        night.verdict, night.reference = gate.verdict, list(gate.level_nights)
-        night.finished |= gate.exit_status is not Exit.INCOMPLETE or not any(run.unfinished for run in runs)
-        if was_last_try and not night.finished:
-            # Otherwise one stuck trial would keep every later night from measuring anything.
-            _log.info(f"{path} still has gaps, so the next run starts a new night. --resume tries this one again")
-            night.finished = True
-        elif budget.is_spent and not night.finished:
-            _log.info(f"max_cost is reached: ${night.spent:.2f} spent. Raise it to finish this iteration")
-        night.save(path)
-        if config.keep_logs:
-            drop_old_logs(workspace, config.keep_logs)
-        return Iteration(runs[0], _write_reports(path, config, gate), gate, night.spent)
+        if plan.versions[arm.name].agent.sees_gold:
+            continue
+        rows = (row for row in run.trials if row.arm == arm.name and row.trial == 1 and row.folder)
+        works = {row.instance_id: stored_work(run.path / str(row.folder)) for row in rows}
+        warning = gold_copy_warning(plan.tasks.by_id, {name: work.patch for name, work in works.items() if work})
+        arm.warnings = [warning] if warning else []
 
 
 def _write_reports(path: Path, config: Config, gate: Gate) -> Aggregate | None:
-    """The night is stored and decided by now, and a full disk changes neither."""
+    """Writes the reports if it can. The night is stored and decided by now, and a full disk changes neither."""
     try:
         save_gate(gate, path)
         summed = aggregate(path, config, gate=gate)
@@ -186,18 +183,25 @@ def _write_reports(path: Path, config: Config, gate: Gate) -> Aggregate | None:
     return summed
 
 
-def _as_the_workspace_has_it(plan: NightPlan, workspace: Path) -> NightPlan:
-    """With the sample and the images of the earlier nights."""
+def _as_on_earlier_nights(plan: NightPlan, workspace: Path) -> NightPlan:
+    """The plan with the sample and the images of the earlier nights."""
     sample, settings = plan.config.sample, plan.settings
     tasks = draw(plan.tasks, sample, drawn_before(workspace, sample)) if sample else plan.tasks
     images = settings.images.model_copy(update={"pins": read_pins(workspace)})
     return replace(plan, tasks=tasks, settings=settings.model_copy(update={"images": images}))
 
 
-def _begin(path: Path, earlier: Night, plan: NightPlan, settings: RunSettings) -> Night:
-    config = plan.config
+def _begin(path: Path, earlier: Night, plan: NightPlan) -> Night:
+    """Stores what the night runs and checks. `earlier` is the same night as an earlier run left it."""
+    config, settings = plan.config, plan.settings
+    checks = {
+        "skill_name": config.skill_name,
+        "thresholds": config.thresholds.model_dump(exclude_unset=True),
+        "fail_on_regression": config.fail_on_regression,
+        "reference": [os.path.relpath(pinned.resolve(), path.resolve()) for pinned in config.reference],
+    }
     night = Night(
-        checks=_checks(config, path),
+        checks=checks,
         confirm=settings.confirm,
         looked_early=settings.stop_early and not settings.confirm,
         sample_seed=config.sample.seed if config.sample else None,
@@ -211,17 +215,8 @@ def _begin(path: Path, earlier: Night, plan: NightPlan, settings: RunSettings) -
     return night
 
 
-def _checks(config: Config, path: Path) -> dict[str, Any]:
-    return {
-        "skill_name": config.skill_name,
-        "thresholds": config.thresholds.model_dump(exclude_unset=True),
-        "fail_on_regression": config.fail_on_regression,
-        "reference": [os.path.relpath(pinned.resolve(), path.resolve()) for pinned in config.reference],
-    }
-
-
 def _rerun_suspects(
-    comparison: Comparison, plan: NightPlan, pool: Pool, budget: Budget, watcher: ProgressListener
+    comparison: Comparison, plan: NightPlan, pool: Pool, budget: _Budget, watcher: ProgressListener
 ) -> Run:
     ids, old = confirm.suspects(comparison), confirm.old_version(comparison)
     versions = {confirm.REFERENCE: old} if old else {}
@@ -229,22 +224,24 @@ def _rerun_suspects(
     _log.info(f"Running {len(ids)} suspect(s) again, {RERUNS} times on {'each' if old else 'this'} version")
     uncached = plan.settings.model_copy(update={"cache": False})
     again = replace(plan, tasks=plan.tasks.only(ids), versions=versions, trials_per_task=RERUNS, settings=uncached)
-    return run_agents(budget.folder / confirm.FOLDER, again, again.describe(), pool, budget, watcher)
+    return _run_agents(budget.folder / confirm.FOLDER, again, again.describe(), pool, budget, watcher)
 
 
 @contextmanager
 def _watching_the_agents_files(plan: NightPlan, info: RunInfo, night: Night, path: Path) -> Iterator[None]:
-    """Each trial reads them anew. A night in which they changed is closed, however the block ends."""
+    """Closes a night in which the agent's files changed, however the block ends: each trial reads them anew."""
     try:
         yield
     finally:
         changed = {name for arm in info.arms for name in _changed(arm.inputs, plan.versions[arm.name])}
         if changed or night.changed_meanwhile:
-            night.changed_meanwhile, night.finished = night.changed_meanwhile or ", ".join(sorted(changed)), True
+            night.changed_meanwhile = night.changed_meanwhile or ", ".join(sorted(changed))
+            night.finished = True
             night.save(path)
 
 
 def _changed(inputs: dict[str, str], version: AgentVersion) -> list[str]:
+    """The names of the inputs that differ by now."""
     try:
         now = version.inputs()
     except (InputError, OSError):

@@ -7,16 +7,12 @@ from harness.agents.adapters.tools import gather_tools, pack_tools
 from harness.agents.gateway.server import TOOLS, Upstream, open_gateway, start_relay
 from harness.agents.protocol import AgentFailed, Job
 from harness.agents.record import AgentEnding
-from harness.agents.settings import CommandSettings, read_key
+from harness.agents.settings import API_URLS, CommandSettings, read_key
 from harness.errors import InfraError
 
 _PROMPT = "/opt/harness/prompt.md"
 _PID = "/opt/harness/command.pid"
 _CANNOT_START = (126, 127)
-_PROVIDERS = {
-    "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
-    "anthropic": ("https://api.anthropic.com", "ANTHROPIC_API_KEY"),
-}
 
 
 class CommandAgent:
@@ -24,9 +20,9 @@ class CommandAgent:
         self._settings = settings
         self._upstream = None
         if settings.api and settings.model:
-            url, variable = _PROVIDERS[settings.api]
-            key = read_key(settings.api_key_env or variable)
-            self._upstream = Upstream(settings.api, settings.base_url or url, settings.model, key, settings.price)
+            key = read_key(settings.api_key_env or f"{settings.api.upper()}_API_KEY")
+            url = settings.base_url or API_URLS[settings.api]
+            self._upstream = Upstream(settings.api, url, settings.model, key, settings.price)
 
     def run(self, job: Job, /) -> str:
         if self._upstream:
@@ -72,7 +68,7 @@ def _client_settings(upstream: Upstream, url: str) -> dict[str, str]:
 
 
 def _kill_once_over(job: Job, ended: threading.Event) -> None:
-    """The box itself kills a command that runs out of time."""
+    """Kills the command at a limit or a stop. One that runs out of time is killed by the box itself."""
     job.journal.over.wait()
     if job.journal.ending is not AgentEnding.TIMEOUT and not ended.is_set():
         with suppress(InfraError):

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import shlex
 from contextlib import suppress
 from pathlib import Path
@@ -26,99 +25,18 @@ from harness.agents.gateway.usage import Usage, as_count, read_usage
 from harness.agents.protocol import AgentFailed, Job
 from harness.agents.settings import MiniSettings, read_key
 from harness.documents import Loader
-from harness.errors import InfraError, InputError, first_problem
+from harness.errors import InfraError, InputError, PermanentFault, first_problem
 from harness.files import read_text
 from harness.redaction import redact
+from harness.retry import retry
 
-# JOINED One call of a mini-swe-agent model, with what the provider really answered.
-# JOINED litellm turns an error inside a 200 into a bad request, or into an answer that ends with "stop".
-
-_PASSING_STATUSES = (408, 409, 429)
+_TRANSIENT_STATUSES = (408, 409, 429)
+# What litellm makes of an error inside a 200.
 _INVENTED_STATUSES = (400, 422)
-
-
-class LitellmCall:
-    def __init__(self) -> None:
-        self.message: dict[str, Any] = {}
-        self.format_error: Exception | None = None
-        """Set if the model answered, but not as the agent wants."""
-        self.failure: Failure | None = None
-        self.is_hopeless = False
-        """Whether another try would fail in the same way."""
-        self._body: dict[str, Any] = {}
-        self._response: dict[str, Any] = {}
-
-    @property
-    def usage(self) -> Usage | None:
-        told = (read_usage(answer.get("usage")) for answer in (self._response, self._body))
-        return max(filter(None, told), key=lambda usage: usage.tokens, default=None)
-
-    def make(self, model: Any, messages: list[dict[str, Any]]) -> None:
-        try:
-            self.message = model.query(messages, logger_fn=self._keep_body)
-        except FormatError as error:
-            self.message, self.format_error = error.messages[0], error
-        except TemplateNeeded as error:
-            raise InputError(str(error)) from None
-        except Exception as error:  # noqa: BLE001  litellm's errors share no base class of their own.
-            self.failure = self._failure_of(error)
-            return
-        response = self.message["extra"].get("response", self.message)
-        reply = Reply()
-        if isinstance(response, dict):
-            self._response = response
-            reply.read_whole(json.dumps(response, default=str))
-        self.failure = reported_failure(self._body) or reply.failure
-
-    def cost(self, model: str) -> float | None:
-        """At litellm's prices."""
-        usage = self.usage
-        if usage is None or usage.unsorted:
-            return None
-        counted = self._response.get("usage") or {}
-        names = ("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens")
-        if sum(as_count(counted.get(name)) or 0 for name in names) == usage.tokens:
-            return self.message["extra"].get("cost") or None
-        # Its own figure lacks the tokens that the provider counts apart.
-        written = usage.cache_write + usage.cache_write_1h
-        whole = litellm.Usage(
-            prompt_tokens=usage.tokens - usage.output,
-            completion_tokens=usage.output,
-            prompt_tokens_details={"cached_tokens": usage.cache_read, "cache_write_tokens": written},
-        )
-        with suppress(Exception):
-            return float(sum(litellm.cost_per_token(model=model, usage_object=whole))) or None
-        return None
-
-    def _keep_body(self, details: dict[str, Any]) -> None:
-        if details.get("log_event_type") == "post_api_call" and not self._body:
-            with suppress(TypeError, ValueError, RecursionError):
-                body = json.loads(details.get("original_response") or "")
-                self._body = body if isinstance(body, dict) else {}
-
-    def _failure_of(self, error: Exception) -> Failure:
-        status, reason = as_count(getattr(error, "status_code", None)) or 500, str(error)
-        if isinstance(error, litellm.exceptions.ContextWindowExceededError):
-            return Failure(Cause.OVERFLOW, reason)
-        if status == 200:
-            return reported_failure(self._body or {"error": reason}) or outage(reason)
-        reported = reported_failure(self._body)
-        is_invented = reported is not None and status in _INVENTED_STATUSES
-        self.is_hopeless = status < 500 and status not in _PASSING_STATUSES and not is_invented
-        if reported and reported.cause is not Cause.BAD_REQUEST:
-            return reported
-        return refusal(status, reason)
-
-
-# The package prints a banner as it is imported.
-os.environ.setdefault("MSWEA_SILENT_STARTUP", "1")
-
-
-_CONFIGS = {"mini": "mini.yaml", "swebench": "benchmarks/swebench.yaml"}
+_CONFIGS = {"mini": builtin_config_dir / "mini.yaml", "swebench": builtin_config_dir / "benchmarks/swebench.yaml"}
 _SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 # The journal keeps the limits, and the harness stores the trajectory.
 _AGENT_OVERRIDES = {"step_limit": 0, "cost_limit": 0, "wall_time_limit_seconds": 0, "output_path": None}
-_LONGEST_PAUSE = 60
 _OWN_SECONDS = 60
 
 Message = dict[str, Any]
@@ -130,15 +48,14 @@ class MiniAgent:
         stop_hub_lookups()
         self._settings = settings
         self._key = read_key(settings.api_key_env) if settings.api_key_env else None
-        named = _CONFIGS.get(settings.config) if isinstance(settings.config, str) else None
-        path = builtin_config_dir / named if named else Path(settings.config)
+        path = settings.config if isinstance(settings.config, Path) else _CONFIGS[settings.config]
         try:
             config = yaml.load(read_text(path, 2**20), Loader)
             self._agent = AgentConfig(**config["agent"] | _AGENT_OVERRIDES).model_dump()
             self._model = dict(config.get("model") or {})
-            self._env = {
-                name: str(value) for name, value in ((config.get("environment") or {}).get("env") or {}).items()
-            }
+            env = (config.get("environment") or {}).get("env") or {}
+            # The box has activated the task's environment already.
+            self._env = {name: str(value) for name, value in env.items() if name != "BASH_ENV"}
             self._new_model()
         except ValidationError as error:
             raise InputError(f"{path}: {first_problem(error)}") from error
@@ -146,8 +63,6 @@ class MiniAgent:
             raise InputError(f"{path}: not YAML: {error}") from error
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
             raise InputError(f"{path}: not a mini-swe-agent config with an `agent` section ({error})") from error
-        # The box has activated the task's environment already.
-        self._env.pop("BASH_ENV", None)
         _check_model(settings)
 
     def run(self, job: Job, /) -> str:
@@ -208,32 +123,7 @@ class _MeteredModel:
         return getattr(self._model, name)
 
     def query(self, messages: list[Message]) -> Message:
-        for attempt in range(self._settings.retries + 1):
-            if attempt:
-                self._journal.over.wait(min(2 ** (attempt - 1), _LONGEST_PAUSE))
-            call = self._call(messages)
-            if call.failure is None:
-                return self._message_of(call)
-            if call.failure.cause is not Cause.OUTAGE:
-                raise AgentFailed(call.failure.text)
-            reason = call.failure.text
-            if call.is_hopeless:
-                break
-        raise InfraError(f"the model provider failed: {redact(reason)[:500]}")
-
-    def _call(self, messages: list[Message]) -> LitellmCall:
-        self._journal.step()
-        began, call = self._journal.seconds, LitellmCall()
-        with self._journal.waiting():
-            call.make(self._model, messages)
-        self._journal.call_ended(began, call.failure)
-        usage, price = call.usage, self._settings.price
-        if usage or not call.failure:
-            cost = price.of(usage) if price else call.cost(self._settings.model)
-            self._journal.charge(usage.tokens if usage else None, cost)
-        return call
-
-    def _message_of(self, call: LitellmCall) -> Message:
+        call = retry(lambda: self._call(messages), attempts=self._settings.retries + 1, sleep=self._journal.over.wait)
         if call.format_error:
             self._journal.log("error", str(call.message.get("content")))
             raise call.format_error
@@ -241,9 +131,104 @@ class _MeteredModel:
         self._journal.log("model", self.last_words)
         return call.message
 
+    def _call(self, messages: list[Message]) -> "_LitellmCall":
+        self._journal.step()
+        began, call = self._journal.seconds, _LitellmCall()
+        with self._journal.waiting():
+            call.make(self._model, messages)
+        self._journal.call_ended(began, call.failure)
+        usage, price = call.usage, self._settings.price
+        if usage or not call.failure:
+            cost = price.of(usage) if price else call.cost(self._settings.model)
+            self._journal.charge(usage.tokens if usage else None, cost)
+        if call.failure is None:
+            return call
+        if call.failure.cause is not Cause.OUTAGE:
+            raise AgentFailed(call.failure.text)
+        fault = PermanentFault if call.is_permanent else InfraError
+        raise fault(f"the model provider failed: {redact(call.failure.text)[:500]}")
+
+
+class _LitellmCall:
+    """One call of the model, with what the provider really answered.
+
+    litellm turns an error inside a 200 into a bad request, or into an answer that ends with "stop".
+    """
+
+    def __init__(self) -> None:
+        self.message: Message = {}
+        self.format_error: Exception | None = None
+        """Set if the model answered, but not as the agent wants."""
+        self.failure: Failure | None = None
+        self.is_permanent = False
+        """Whether another try would fail in the same way."""
+        self._body: dict[str, Any] = {}
+        self._response: dict[str, Any] = {}
+
+    @property
+    def usage(self) -> Usage | None:
+        told = (read_usage(answer.get("usage")) for answer in (self._response, self._body))
+        return max(filter(None, told), key=lambda usage: usage.tokens, default=None)
+
+    def make(self, model: Any, messages: list[Message]) -> None:
+        try:
+            self.message = model.query(messages, logger_fn=self._keep_body)
+        except FormatError as error:
+            self.message, self.format_error = error.messages[0], error
+        except TemplateNeeded as error:
+            raise InputError(str(error)) from None
+        except Exception as error:  # noqa: BLE001  litellm's errors share no base class of their own.
+            self.failure = self._failure_of(error)
+            return
+        response = self.message["extra"].get("response", self.message)
+        reply = Reply()
+        if isinstance(response, dict):
+            self._response = response
+            reply.read_whole(json.dumps(response, default=str))
+        self.failure = reported_failure(self._body) or reply.failure
+
+    def cost(self, model: str) -> float | None:
+        """What the call cost at litellm's prices, if that is known."""
+        usage = self.usage
+        if usage is None or usage.unsorted:
+            return None
+        counted = self._response.get("usage") or {}
+        names = ("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens")
+        if sum(as_count(counted.get(name)) or 0 for name in names) == usage.tokens:
+            return self.message["extra"].get("cost") or None
+        # Its own figure lacks the tokens that the provider counts apart.
+        written = usage.cache_write + usage.cache_write_1h
+        whole = litellm.Usage(
+            prompt_tokens=usage.tokens - usage.output,
+            completion_tokens=usage.output,
+            prompt_tokens_details={"cached_tokens": usage.cache_read, "cache_write_tokens": written},
+        )
+        with suppress(Exception):
+            return float(sum(litellm.cost_per_token(model=model, usage_object=whole))) or None
+        return None
+
+    def _keep_body(self, details: dict[str, Any]) -> None:
+        if details.get("log_event_type") == "post_api_call" and not self._body:
+            with suppress(TypeError, ValueError, RecursionError):
+                body = json.loads(details.get("original_response") or "")
+                self._body = body if isinstance(body, dict) else {}
+
+    def _failure_of(self, error: Exception) -> Failure:
+        status, reason = as_count(getattr(error, "status_code", None)) or 500, str(error)
+        if isinstance(error, litellm.exceptions.ContextWindowExceededError):
+            return Failure(Cause.OVERFLOW, reason)
+        if status == 200:
+            return reported_failure(self._body or {"error": reason}) or outage(reason)
+        reported = reported_failure(self._body)
+        is_invented = reported is not None and status in _INVENTED_STATUSES
+        self.is_permanent = status < 500 and status not in _TRANSIENT_STATUSES and not is_invented
+        if reported and reported.cause is not Cause.BAD_REQUEST:
+            return reported
+        return refusal(status, reason)
+
 
 class _BoxEnvironment:
-    """mini-swe-agent's Environment protocol."""
+    """The box, behind mini-swe-agent's Environment protocol."""
 
     config = None
 
@@ -258,7 +243,8 @@ class _BoxEnvironment:
         command = str(action.get("command", ""))
         self._journal.log("action", command)
         result = self._box.exec(command, timeout=min(self._timeout, self._journal.seconds_left), env=self._env)
-        self._journal.log("output", text := result.text)
+        text = result.text
+        self._journal.log("output", text)
         first, _, submission = text.lstrip().partition("\n")
         if result.ok and first.strip() == _SUBMIT:
             extra = {"exit_status": "Submitted", "submission": submission}
@@ -269,7 +255,7 @@ class _BoxEnvironment:
         return {"output": text, "returncode": result.exit_code, "exception_info": ""}
 
     def remove_submission(self, submission: str) -> None:
-        """Its SWE-bench prompt has the model write patch.txt into the work tree, which is no part of the fix."""
+        """Removes the patch.txt that the SWE-bench prompt has the model write, which is no part of the fix."""
         path = f"{self._box.workdir}/patch.txt"
         if submission and (self._box.sandbox.get(path) or b"").decode(errors="replace") == submission:
             self._box.sandbox.exec(f"rm {shlex.quote(path)}", timeout=_OWN_SECONDS)

@@ -14,11 +14,11 @@ _TEMPLATES = "litellm.litellm_core_utils.prompt_templates.huggingface_template_h
 
 
 class TemplateNeeded(BaseException):
-    """Not an Exception, which litellm would swallow before going on with a prompt in the wrong format."""
+    """litellm wants a chat template from the hub. It would swallow an Exception, and send a malformed prompt."""
 
 
 def prefer_bundled_data() -> None:
-    """Call it before litellm is imported, which is when it reads these."""
+    """Has litellm use the tables that ship with it. Call it before litellm is imported."""
     if _is_fetching_asked():
         return
     for switch, source in _TABLES.items():
@@ -30,7 +30,7 @@ def prefer_bundled_data() -> None:
 
 
 def stop_hub_lookups() -> None:
-    """litellm asks the Hugging Face hub about some models even in its offline mode."""
+    """Keeps litellm from asking the Hugging Face hub about a model, as it does even in its offline mode."""
     if _is_fetching_asked():
         return
     litellm: Any = importlib.import_module("litellm")

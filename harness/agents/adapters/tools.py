@@ -22,7 +22,7 @@ def gather_tools(folder: Path) -> Upload:
 
 
 def pack_tools(tools: Upload) -> bytes:
-    """With their modes, times and links."""
+    """A tar archive that keeps their modes, times and links."""
     buffer = io.BytesIO()
     try:
         with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:

@@ -35,6 +35,8 @@ _FAILED_STATUSES = ("failed", "cancelled")
 
 
 class Cause(Enum):
+    """Why a model call failed."""
+
     OUTAGE = auto()
     """The provider's or the account's doing."""
     BAD_REQUEST = auto()
@@ -52,7 +54,7 @@ def outage(text: str) -> Failure:
 
 
 def refusal(status: int, text: str) -> Failure:
-    """An answer with a status other than 200."""
+    """The failure that an answer with a status other than 200 stands for."""
     if status not in _BAD_REQUEST or _ACCOUNT_TROUBLE.search(text):
         return outage(text)
     if status == _TOO_LARGE or _OVERFLOW.search(text):
@@ -66,7 +68,8 @@ def reported_failure(body: dict[str, Any]) -> Failure | None:
     for part in parts:
         error = part.get("error")
         # Some servers send an error with empty fields along with every good answer.
-        if any(error.values()) if isinstance(error, dict) else error:
+        is_set = any(error.values()) if isinstance(error, dict) else bool(error)
+        if is_set:
             return _from_error(error)
     if "error" in (body.get("type"), body.get("object")):
         return _from_error(body)
@@ -90,7 +93,7 @@ def _parts(body: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _from_error(error: object) -> Failure:
-    """It is the request's fault only if it says so."""
+    """The failure that an error in a body stands for. It is the request's fault only if it says so."""
     text = error if isinstance(error, str) else json.dumps(error, default=str)
     if _OVERFLOW.search(text) or (isinstance(error, dict) and _blames_the_request(error)):
         return refusal(400, text)

@@ -1,4 +1,7 @@
-"""Which requests would have the provider reach the network, or escape the meter, on the agent's behalf."""
+"""Refuses requests and models with which the provider would reach the web, or escape the meter, for the agent.
+
+tests/agents/gateway/test_policy.py holds the lists below against the providers' SDKs.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,10 +9,7 @@ from typing import Any
 
 from harness.errors import InputError
 
-# JOINED What the providers' APIs offer, sorted by where it runs. tests/agents/gateway/test_policy.py holds it
-# JOINED against their SDKs.
-
-CLIENT_TOOL = re.compile(
+_CLIENT_TOOL = re.compile(
     r"function|custom|namespace|shell|local_shell|apply_patch|computer(_use(_preview)?)?|video_read"
     r"|(bash|text_editor|memory|computer|computer_toolset|browser_toolset|wait)_\d+"
     # These run at the provider, but see only the request and the time of day.
@@ -17,9 +17,9 @@ CLIENT_TOOL = re.compile(
 )
 """The types of tool that pass. Any other is refused, known or not."""
 
-TOOL_CHOICES = ("auto", "none", "any", "required", "tool", "allowed_tools")
+_TOOL_CHOICES = ("auto", "none", "any", "required", "tool", "allowed_tools")
 
-PROVIDER_BLOCK = re.compile(
+_PROVIDER_BLOCK = re.compile(
     r"(mcp|container|web|file_search|image_generation|advisor|multi_agent|program|skill)(_.*)?"
     r"|.*code_(execution|interpreter).*|fallback",
     re.DOTALL,
@@ -28,7 +28,7 @@ PROVIDER_BLOCK = re.compile(
 
 # The names of fields below are folded: in lower case, with no `_` or `-`.
 
-PROVIDER_OPTION = re.compile(
+_PROVIDER_OPTION = re.compile(
     r"(?!disable).*(?<!re)(?<!beam)search.*|.*(deepresearch|webfetch|scraping|browsing|grounding|urlcontext).*"
     r"|(enable)?code(execution|interpreter)|googlemaps|retrieval|(builtin|server|hosted|enabled)tools"
     r"|mcpservers|plugins|connectors|datasources|compoundcustom|cachedcontent|models|.*fallback(s|dict)",
@@ -36,14 +36,14 @@ PROVIDER_OPTION = re.compile(
 )
 """Refused at any depth of the options, since each vendor nests its own in its own way."""
 
-PROVIDER_FIELD = re.compile(
+_PROVIDER_FIELD = re.compile(
     r"container|conversation|background|multiagent|prompt|promptid|preset|vectorstoreids"
     # A proxy reads these as orders to call another model.
     r"|apibase|baseurl|customllmprovider|deploymentid|modellist|modelaliasmap|silentmodel|userconfig|litellmparams"
 )
 """Refused at the top of a request. Deeper down, such words mean other things."""
 
-OWN_DATA = {
+_OWN_DATA = {
     "request": {"metadata", "clientmetadata", "guidedjson", "jsonschema", "responseschema"},
     "tool": {"inputschema", "parameters", "outputschema", "inputexamples"},
     "function": {"parameters", "arguments"},
@@ -57,7 +57,7 @@ OWN_DATA = {
 }
 """By where they stand, the fields whose keys are the client's to choose, and mean nothing to the provider."""
 
-OWN_DATA_OF_BLOCK = {
+_OWN_DATA_OF_BLOCK = {
     "text": {"citations"},
     "output_text": {"annotations"},
     "tool_use": {"input"},
@@ -76,6 +76,25 @@ _OFF: tuple[object, ...] = (None, False, [], "off")
 _LINK_FIELD = re.compile(r".*ur[li]s?")
 _MEDIA_FIELD = re.compile(r"(image|video|audio|file)s?|data")
 _ADDRESS = re.compile(r"\s*[a-z][a-z0-9+.-]{0,30}://", re.IGNORECASE)
+# The rest of one part of a name, so that an owner such as `code-search-lab/` does not count.
+_TO_THE_END = r"([-:_@][^/]*)?$"
+_SEARCHING_MODEL = re.compile(
+    "|".join(
+        (
+            rf"[-:_](web|deep|deeper)?search{_TO_THE_END}",  # gpt-5-search-api, jina-deepsearch-v1
+            rf"(^|[-/_])deep-research{_TO_THE_END}",  # OpenAI, Gemini, Qwen
+            rf"(^|[-/_.])sonar{_TO_THE_END}",  # Perplexity's, whoever resells them
+            r"(^|/)(perplexity|perplexity_orchestrator|parallel_ai|manus)/",
+            r"(^|/)exa(-pro|-research(-\w+)?)?$",
+            r"(^|/)compound(-beta)?(-mini)?$",  # Groq
+            r":online\b|-online$|(^|/)openrouter/fusion\b",
+            r"@preset/",  # OpenRouter's presets hold plugins that no request shows
+            r"[:&]enable_\w*(search|scraping)=(?!off|false)",  # Venice
+        )
+    )
+)
+# These tell litellm where to send the call, and as whom. They are no part of the request's body.
+_ADDRESSING = re.compile(r"api_base|\w+_url|custom_llm_provider|deployment_id|(extra_)?headers|\w+_credentials")
 
 
 def objection(request: dict[str, Any]) -> str | None:
@@ -83,10 +102,26 @@ def objection(request: dict[str, Any]) -> str | None:
     return next(_in_request(request), None)
 
 
+def check_model_name(model: str) -> None:
+    if _SEARCHING_MODEL.search(model.strip().casefold()):
+        raise InputError(f"agent.model: {model} can search the web, where the answers are; choose a model that cannot")
+
+
+def check_model_kwargs(model: str, kwargs: dict[str, Any]) -> None:
+    """Holds litellm's arguments to the gateway's policy."""
+    if provider := kwargs.get("custom_llm_provider"):
+        check_model_name(f"{provider}/{model}")
+    for name in ("model", "deployment_id"):
+        check_model_name(str(kwargs.get(name, "")))
+    sent = {name: value for name, value in kwargs.items() if not _ADDRESSING.fullmatch(str(name))}
+    if reason := objection(sent):
+        raise InputError(f"agent: model_kwargs, in the settings or in the YAML config, are refused: {reason}")
+
+
 def _in_request(request: dict[str, Any]) -> Iterator[str]:
     for key, value in request.items():
         name = _folded(key)
-        if PROVIDER_FIELD.fullmatch(name) and _is_on(value):
+        if _PROVIDER_FIELD.fullmatch(name) and _is_on(value):
             yield f"`{key}` runs on the provider's side"
         elif name == "extrabody" and value:
             yield from _in_extra_body(value)
@@ -104,15 +139,15 @@ def _in_extra_body(body: Any) -> Iterator[str]:
 
 
 def _in_value(value: Any, place: str, in_conversation: bool) -> Iterator[str]:
-    """`place` is the folded name of the field that holds the value, or `request` or `tool`."""
+    """The objections to a value. `place` is the folded name of its field, or `request` or `tool`."""
     if isinstance(value, list | tuple):
         for item in value:
             yield from _in_value(item, place, in_conversation)
     elif isinstance(value, dict):
-        own_data = OWN_DATA.get(place, set())
+        own_data = _OWN_DATA.get(place, set())
         if in_conversation:
             yield from _in_block(value)
-            own_data = own_data | OWN_DATA_OF_BLOCK.get(_type(value), set())
+            own_data = own_data | _OWN_DATA_OF_BLOCK.get(_type(value), set())
         for key in value:
             if _folded(key) not in own_data:
                 yield from _in_field(value, key, place, in_conversation)
@@ -122,7 +157,7 @@ def _in_field(parent: dict[str, Any], key: str, place: str, in_conversation: boo
     name, value = _folded(key), parent[key]
     if name in _DECIDING_KEYS and key != name:
         yield f"`{key}` must be written `{name}`"
-    elif PROVIDER_OPTION.fullmatch(name) and _is_on(value):
+    elif _PROVIDER_OPTION.fullmatch(name) and _is_on(value):
         yield f"`{key}` runs on the provider's side"
     elif name in ("fileid", "fileids") and value:
         yield f"`{key}` names a file from outside the trial; send the content itself"
@@ -145,7 +180,7 @@ def _in_field(parent: dict[str, Any], key: str, place: str, in_conversation: boo
 def _in_block(block: dict[str, Any]) -> Iterator[str]:
     kind = _type(block)
     is_tool_search = str(block.get("name")).startswith("tool_search_tool_")
-    if PROVIDER_BLOCK.fullmatch(kind.casefold()) or (kind == "server_tool_use" and not is_tool_search):
+    if _PROVIDER_BLOCK.fullmatch(kind.casefold()) or (kind == "server_tool_use" and not is_tool_search):
         yield f"a block of type `{kind}` belongs to a tool on the provider's side"
 
 
@@ -175,11 +210,11 @@ def _in_tool(tool: Any) -> Iterator[str]:
 
 
 def _in_choice(choice: Any) -> Iterator[str]:
-    if isinstance(choice, dict) and choice.get("type") in TOOL_CHOICES:
+    if isinstance(choice, dict) and choice.get("type") in _TOOL_CHOICES:
         yield from _in_value(choice, "toolchoice", in_conversation=False)
     elif isinstance(choice, dict):
         yield from _in_tool(choice)
-    elif choice is not None and choice not in TOOL_CHOICES:
+    elif choice is not None and choice not in _TOOL_CHOICES:
         yield f"`tool_choice` asks for `{choice}`, which is not known to run in the client"
 
 
@@ -192,7 +227,7 @@ def _runs_in_the_box(tool: dict[str, Any]) -> bool:
     # A computer's environment is the name of its operating system.
     is_named_system = kind == "computer_use_preview" and isinstance(environment, str)
     is_local = environment is None or is_named_system or _type(environment) == "local"
-    return is_local and bool(CLIENT_TOOL.fullmatch(str(kind)))
+    return is_local and bool(_CLIENT_TOOL.fullmatch(str(kind)))
 
 
 def _is_link(name: str, value: Any, parent: dict[str, Any]) -> bool:
@@ -221,42 +256,3 @@ def _type(value: Any) -> str:
 def _folded(key: object) -> str:
     """One spelling for `mcp_servers`, `mcpServers` and `MCP-Servers`. A key from YAML need not be a string."""
     return str(key).casefold().replace("_", "").replace("-", "")
-
-
-# JOINED Refuses settings with which the model itself could look the answer up on the web.
-
-# The rest of one part of a name, so that an owner such as `code-search-lab/` does not count.
-_TO_THE_END = r"([-:_@][^/]*)?$"
-_SEARCHING_MODEL = re.compile(
-    "|".join(
-        (
-            rf"[-:_](web|deep|deeper)?search{_TO_THE_END}",  # gpt-5-search-api, jina-deepsearch-v1
-            rf"(^|[-/_])deep-research{_TO_THE_END}",  # OpenAI, Gemini, Qwen
-            rf"(^|[-/_.])sonar{_TO_THE_END}",  # Perplexity's, whoever resells them
-            r"(^|/)(perplexity|perplexity_orchestrator|parallel_ai|manus)/",
-            r"(^|/)exa(-pro|-research(-\w+)?)?$",
-            r"(^|/)compound(-beta)?(-mini)?$",  # Groq
-            r":online\b|-online$|(^|/)openrouter/fusion\b",
-            r"@preset/",  # OpenRouter's presets hold plugins that no request shows
-            r"[:&]enable_\w*(search|scraping)=(?!off|false)",  # Venice
-        )
-    )
-)
-# These tell litellm where to send the call, and as whom. They are no part of the request's body.
-_ADDRESSING = re.compile(r"api_base|\w+_url|custom_llm_provider|deployment_id|(extra_)?headers|\w+_credentials")
-
-
-def check_model_name(model: str) -> None:
-    if _SEARCHING_MODEL.search(model.strip().casefold()):
-        raise InputError(f"agent.model: {model} can search the web, where the answers are; choose a model that cannot")
-
-
-def check_model_kwargs(model: str, kwargs: dict[str, Any]) -> None:
-    """Holds litellm's arguments to the gateway's policy."""
-    if provider := kwargs.get("custom_llm_provider"):
-        check_model_name(f"{provider}/{model}")
-    for name in ("model", "deployment_id"):
-        check_model_name(str(kwargs.get(name, "")))
-    sent = {name: value for name, value in kwargs.items() if not _ADDRESSING.fullmatch(str(name))}
-    if reason := objection(sent):
-        raise InputError(f"agent: model_kwargs, in the settings or in the YAML config, are refused: {reason}")

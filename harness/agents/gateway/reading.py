@@ -61,7 +61,7 @@ class Reply:
             self._add_block(event.get("index"), _object(event.get("content_block") or event.get("delta")))
 
     def finish(self, why_incomplete: str) -> None:
-        """No more will come. An answer needs evidence, so what is not one is an outage."""
+        """Notes that no more will come. An answer needs evidence, so what is not one is an outage."""
         if self.failure:
             return
         if not self.complete:
@@ -99,7 +99,7 @@ class Reply:
             self._parts.setdefault((kind, str(index)), []).append(text)
 
 
-class Events:
+class EventParser:
     """Reads server-sent events, a line at a time."""
 
     def __init__(self) -> None:
@@ -131,14 +131,17 @@ class Events:
 
 
 def log_request(request: dict[str, Any], seen: set[str], journal: Journal) -> None:
-    """Each request repeats the conversation so far. Log only what is new, and not the model's own words again."""
+    """Logs what is new in a request, which repeats the conversation so far, other than the model's own words."""
     turns = request.get("messages") or request.get("input")
+    if not isinstance(turns, list):
+        turns = [turns]
     opening = request.get("system") or request.get("instructions")
-    for position, turn in enumerate([opening, *(turns if isinstance(turns, list) else [turns])]):
+    for position, turn in enumerate([opening, *turns]):
         if isinstance(turn, dict) and (turn.get("role") == "assistant" or str(turn.get("type")) in _MODEL_ITEMS):
             continue
         text = "\n".join(_texts(turn))
-        if (mark := digest(position, text)) not in seen:
+        mark = digest(position, text)
+        if mark not in seen:
             seen.add(mark)
             journal.log("input", text)
 
@@ -151,7 +154,7 @@ def _holds_an_answer(body: dict[str, Any]) -> bool:
 
 
 def _update(usage: dict[str, Any], later: object) -> None:
-    """Streamed counts are running totals. A later event may fill those that it does not know with null or 0."""
+    """Takes a later event's running totals. It may fill those that it does not know with null or 0."""
     for name, value in _object(later).items():
         if isinstance(value, dict):
             usage[name] = _object(usage.get(name))

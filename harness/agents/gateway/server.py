@@ -1,13 +1,17 @@
-"""Passes one trial's model calls to one upstream, adding the key."""
+"""Passes one trial's model calls to one provider, adding the key.
+
+The calls come through a relay in the box, over an exec's input and output, so the host listens on no port.
+"""
 
 import asyncio
 import json
 import logging
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -18,7 +22,7 @@ from aiohttp.http import HttpProcessingError
 
 from harness.agents.gateway.failures import Cause, outage, refusal
 from harness.agents.gateway.policy import objection
-from harness.agents.gateway.reading import Events, Reply, log_request
+from harness.agents.gateway.reading import EventParser, Reply, log_request
 from harness.agents.gateway.usage import Price
 from harness.agents.journal import Journal, TrialOver
 from harness.errors import InfraError
@@ -26,6 +30,9 @@ from harness.redaction import hide, mask, redact
 from harness.sandbox import relay
 from harness.sandbox.protocol import Sandbox, Stream
 
+_log = logging.getLogger(__name__)
+
+TOOLS = "/opt/harness/tools"
 MAX_REQUEST_BYTES = 32 * 2**20
 MAX_CALLS_AT_ONCE = 8
 _ROUTES = {"openai": ("/chat/completions", "/responses"), "anthropic": ("/messages", "/messages/count_tokens")}
@@ -33,10 +40,25 @@ _REQUEST_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta", "user-
 _REPLY_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry", "request-id", "x-request-id")
 # What a broken connection raises, and what an answer of the wrong shape does.
 _UPSTREAM_FAULTS = (aiohttp.ClientError, HttpProcessingError, OSError, ValueError, TypeError, RecursionError)
+_START_SECONDS = 60
+_DRAIN_SECONDS = 10
+_POLL_SECONDS = 0.02
+_UPSTREAM_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=900)
+# The link gives the process another name, so that an agent that ends its own Pythons by name spares this one.
+_START_RELAY = f"""
+for python in python3 python /opt/*conda*/bin/python /usr/bin/python3 {TOOLS}/bin/python3; do
+    found=$("$python" -I -S -c 'import socket, sys; assert sys.version_info >= (3, 5); print(sys.executable)') &&
+        ln -sf "$found" /opt/harness/relay && exec /opt/harness/relay -I -S /opt/harness/relay.py
+done
+"""
+# What a box sends must not fill the user's terminal with tracebacks.
+_QUIET = logging.Logger("gateway", logging.CRITICAL)
 
 
 @dataclass(frozen=True)
 class Upstream:
+    """The provider and the model that every call goes to."""
+
     api: Literal["openai", "anthropic"]
     base_url: str
     model: str
@@ -44,7 +66,7 @@ class Upstream:
     price: Price | None = None
 
     def url(self, route: str) -> str:
-        """OpenAI's clients take a base with its version, and Anthropic's one without. Both are accepted."""
+        """A route's address. The base may have its version, as for OpenAI's clients, or not, as for Anthropic's."""
         versioned = self.base_url.endswith("/v1") or (self.api == "openai" and self.base_url.count("/") > 2)
         return self.base_url + ("" if versioned else "/v1") + route
 
@@ -52,7 +74,71 @@ class Upstream:
         return {"authorization": f"Bearer {self.key}"} if self.api == "openai" else {"x-api-key": self.key}
 
 
-class Gateway:
+def start_relay(sandbox: Sandbox) -> Stream:
+    sandbox.put({"/opt/harness/relay.py": Path(relay.__file__).read_bytes()})
+    return sandbox.stream(_START_RELAY, ping=relay.PING_FRAME)
+
+
+@contextmanager
+def open_gateway(stream: Stream, upstream: Upstream, journal: Journal) -> Iterator[str]:
+    """Serves the relay at the other end of `stream`, and gives the address at which that listens."""
+    port: Future[int] = Future()
+    leaving = threading.Event()
+    server = _in_thread(lambda: asyncio.run(_serve(stream, upstream, journal, port, leaving)))
+    try:
+        if not wait([port], _START_SECONDS).done:
+            raise InfraError("the gateway's relay did not start in time")
+        yield f"http://127.0.0.1:{port.result()}"
+    finally:
+        leaving.set()
+        server.join(2 * _DRAIN_SECONDS)
+
+
+async def _serve(
+    stream: Stream, upstream: Upstream, journal: Journal, port: Future[int], leaving: threading.Event
+) -> None:
+    loop = asyncio.get_running_loop()
+    switch = relay.Switch(stream.write)
+
+    def on_frame(kind: int, number: int, data: bytes) -> None:
+        if kind == relay.READY and not port.done():
+            port.set_result(number)
+        elif kind == relay.OPEN:
+            ours, theirs = socket.socketpair()
+            switch.attach(number, ours)
+            asyncio.run_coroutine_threadsafe(loop.connect_accepted_socket(server, theirs), loop).result()
+
+    def listen() -> None:
+        switch.receive(iter(stream.read, b""), on_frame)
+        if not port.done():
+            needs = "the gateway's relay did not start: the image, or bin/ in `tools`, needs Python 3.5 or later"
+            port.set_exception(InfraError(needs))
+
+    async with aiohttp.ClientSession(
+        timeout=_UPSTREAM_TIMEOUT, read_bufsize=MAX_REQUEST_BYTES, trust_env=True
+    ) as session:
+        gateway = _Gateway(upstream, journal, session)
+        server = web.Server(gateway.handle, access_log=None, logger=_QUIET)
+        listener = _in_thread(listen)
+        while not leaving.is_set():
+            await asyncio.sleep(_POLL_SECONDS)
+        # Calls under way are paid for, so they get a moment to report their tokens.
+        if gateway.calls:
+            patience = 1 if journal.over.is_set() else min(_DRAIN_SECONDS, journal.seconds_left / 2)
+            await asyncio.wait(gateway.calls, timeout=patience)
+        stream.close()
+        while gateway.calls or server.connections or listener.is_alive():
+            for call in gateway.calls:
+                call.cancel()
+            for connection in server.connections:
+                if connection.transport:
+                    connection.transport.abort()
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+class _Gateway:
+    """Checks, meters and forwards each request of the box."""
+
     def __init__(self, upstream: Upstream, journal: Journal, session: aiohttp.ClientSession) -> None:
         self.calls: set[asyncio.Task[web.StreamResponse]] = set()
         self._upstream = upstream
@@ -88,7 +174,10 @@ class Gateway:
         metered = not route.endswith("count_tokens")
         async with self._slots:
             try:
-                (self._journal.step if metered else self._journal.check)()
+                if metered:
+                    self._journal.step()
+                else:
+                    self._journal.check()
             except TrialOver as error:
                 return self._refuse(400, str(error))
             began, reply = self._journal.seconds, Reply()
@@ -145,7 +234,7 @@ class Gateway:
     ) -> None:
         with suppress(ConnectionError):
             await stream.prepare(request)
-        events, passing_on, silence = Events(), True, ExitStack()
+        events, passing_on, silence = EventParser(), True, ExitStack()
         try:
             silence.enter_context(self._journal.waiting())
             while True:
@@ -179,6 +268,8 @@ class Gateway:
         # Only a call that was cancelled has not ended by now.
         reply.finish("the agent gave up on a call that was left unanswered")
         reply.log(self._journal)
+        if reply.failure and _is_outage(reply):
+            _log.debug("a model call met an outage: %s", redact(reply.failure.text)[:500])
         self._journal.call_ended(began, reply.failure)
         usage, price = reply.usage, self._upstream.price
         if usage or not reply.failure:
@@ -188,15 +279,23 @@ class Gateway:
         return _error(502, "api_error", redact(f"the model provider failed: {reason}"))
 
     def _without_key(self, data: bytes, reply: Reply) -> bytes:
-        """Some providers quote the key. What the model says stays, even a word that serves as a local server's key."""
+        """Blanks the key, which some providers quote. In the model's words, a key that is a plain word stays."""
         if reply.failure:
             return redact(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
         key = self._upstream.key.encode()
         return mask(data, lambda value: value != key) if key in data else data
 
     def _refuse(self, status: int, reason: str) -> web.Response:
-        self._journal.log("error", message := f"refused by the harness's gateway: {reason}")
+        message = f"refused by the harness's gateway: {reason}"
+        self._journal.log("error", message)
         return _error(status, "invalid_request_error", message)
+
+
+def _in_thread(work: Callable[[], None]) -> threading.Thread:
+    """Starts a thread whose log records still name the trial."""
+    thread = threading.Thread(target=copy_context().run, args=(work,), daemon=True)
+    thread.start()
+    return thread
 
 
 def _is_outage(reply: Reply) -> bool:
@@ -204,87 +303,5 @@ def _is_outage(reply: Reply) -> bool:
 
 
 def _error(status: int, kind: str, message: str) -> web.Response:
-    """In a shape that the clients of both APIs read."""
+    """An error in a shape that the clients of both APIs read."""
     return web.json_response({"type": "error", "error": {"type": kind, "message": message}}, status=status)
-
-
-# JOINED Joins a relay in the box to a gateway on the host. The host listens on no port.
-
-TOOLS = "/opt/harness/tools"
-_START_SECONDS = 60
-_DRAIN_SECONDS = 10
-_POLL_SECONDS = 0.02
-_UPSTREAM_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=900)
-# The link gives the process another name, so that an agent that ends its own Pythons by name spares this one.
-_START_RELAY = f"""
-for python in python3 python /opt/*conda*/bin/python /usr/bin/python3 {TOOLS}/bin/python3; do
-    found=$("$python" -I -S -c 'import socket, sys; assert sys.version_info >= (3, 5); print(sys.executable)') &&
-        ln -sf "$found" /opt/harness/relay && exec /opt/harness/relay -I -S /opt/harness/relay.py
-done
-"""
-# What a box sends must not fill the user's terminal with tracebacks.
-_QUIET = logging.Logger("gateway", logging.CRITICAL)
-
-
-def start_relay(sandbox: Sandbox) -> Stream:
-    sandbox.put({"/opt/harness/relay.py": Path(relay.__file__).read_bytes()})
-    return sandbox.stream(_START_RELAY, ping=relay.PING_FRAME)
-
-
-@contextmanager
-def open_gateway(stream: Stream, upstream: Upstream, journal: Journal) -> Iterator[str]:
-    """Serves the relay at the other end of `stream`, and gives the address at which that listens."""
-    port: Future[int] = Future()
-    leaving = threading.Event()
-    server = threading.Thread(target=asyncio.run, args=(_serve(stream, upstream, journal, port, leaving),), daemon=True)
-    server.start()
-    try:
-        if not wait([port], _START_SECONDS).done:
-            raise InfraError("the gateway's relay did not start in time")
-        yield f"http://127.0.0.1:{port.result()}"
-    finally:
-        leaving.set()
-        server.join(2 * _DRAIN_SECONDS)
-
-
-async def _serve(
-    stream: Stream, upstream: Upstream, journal: Journal, port: Future[int], leaving: threading.Event
-) -> None:
-    loop = asyncio.get_running_loop()
-    switch = relay.Switch(stream.write)
-
-    def on_frame(kind: int, number: int, data: bytes) -> None:
-        if kind == relay.READY and not port.done():
-            port.set_result(number)
-        elif kind == relay.OPEN:
-            ours, theirs = socket.socketpair()
-            switch.attach(number, ours)
-            asyncio.run_coroutine_threadsafe(loop.connect_accepted_socket(server, theirs), loop).result()
-
-    def listen() -> None:
-        switch.receive(iter(stream.read, b""), on_frame)
-        if not port.done():
-            needs = "the gateway's relay did not start: the image, or bin/ in `tools`, needs Python 3.5 or later"
-            port.set_exception(InfraError(needs))
-
-    async with aiohttp.ClientSession(
-        timeout=_UPSTREAM_TIMEOUT, read_bufsize=MAX_REQUEST_BYTES, trust_env=True
-    ) as session:
-        gateway = Gateway(upstream, journal, session)
-        server = web.Server(gateway.handle, access_log=None, logger=_QUIET)
-        listener = threading.Thread(target=listen, daemon=True)
-        listener.start()
-        while not leaving.is_set():
-            await asyncio.sleep(_POLL_SECONDS)
-        # Calls under way are paid for, so they get a moment to report their tokens.
-        if gateway.calls:
-            patience = 1 if journal.over.is_set() else min(_DRAIN_SECONDS, journal.seconds_left / 2)
-            await asyncio.wait(gateway.calls, timeout=patience)
-        stream.close()
-        while gateway.calls or server.connections or listener.is_alive():
-            for call in gateway.calls:
-                call.cancel()
-            for connection in server.connections:
-                if connection.transport:
-                    connection.transport.abort()
-            await asyncio.sleep(_POLL_SECONDS)

@@ -81,7 +81,7 @@ class Price(BaseModel):
 
 
 def read_usage(usage: object) -> Usage | None:
-    """From the `usage` of Chat Completions, Responses, Messages, Gemini or litellm. None if it tells nothing."""
+    """Reads the `usage` of Chat Completions, Responses, Messages, Gemini or litellm. None if it tells nothing."""
     if not isinstance(usage, dict):
         return None
     found = _with_iterations(_counts(usage), usage)
@@ -98,7 +98,7 @@ def read_usage(usage: object) -> Usage | None:
 
 
 def as_count(value: object) -> int | None:
-    """None for anything that cannot be a number of tokens."""
+    """The value as a number of tokens, or None if it cannot be one."""
     if isinstance(value, bool):
         return None
     try:
@@ -130,7 +130,7 @@ def _counts(usage: dict[str, Any]) -> Usage:
 
 
 def _lists_cache_apart(usage: dict[str, Any], cached: int, reasoning: int) -> bool:
-    """Anthropic leaves cached tokens out of its input count. Where a proxy does the same, only the total shows it."""
+    """Whether the input count lacks the cached tokens, as Anthropic's does. Of a proxy, only the total shows it."""
     if _first(usage, [*_READ_IN_PROMPT, *_WRITTEN_IN_PROMPT]):
         return False
     prompt = _first(usage, ["prompt_tokens"])
@@ -141,7 +141,7 @@ def _lists_cache_apart(usage: dict[str, Any], cached: int, reasoning: int) -> bo
 
 
 def _with_iterations(top: Usage, usage: dict[str, Any]) -> Usage:
-    """A call that compacts its context samples several times, and lists each under `iterations`."""
+    """Adds what is listed under `iterations`: a call that compacts its context samples several times."""
     listed = usage.get("iterations")
     entries = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
     messages = _sum(_counts(entry) for entry in entries if entry.get("type") in _MESSAGE_ITERATIONS)
