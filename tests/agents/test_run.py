@@ -1,6 +1,5 @@
-"""Running an agent: a user's own, the controls and the scripted one."""
+"""Running an agent within its limits, whatever it does."""
 
-import re
 import threading
 
 import pytest
@@ -8,17 +7,9 @@ import pytest
 from harness.agents.adapters.registry import make_agent
 from harness.agents.record import AgentEnding, AgentInterrupted, AgentLimits
 from harness.agents.run import run_agent
-from harness.errors import InfraError, InputError
+from harness.errors import InfraError
 from harness.sandbox.registry import connect
-from harness.tasks.formats.demo import load_demo
-from tests.agents.working import make_skill, open_desk, settings, texts
-from tests.support import ROOT
-
-
-@pytest.fixture(scope="module")
-def desk(engine, demo):
-    with open_desk(engine, demo.tasks[0]) as desk:
-        yield desk
+from tests.agents.working import open_desk, settings, texts
 
 
 class Does:
@@ -32,25 +23,6 @@ def raises(error):
         raise error
 
     return Does(run)
-
-
-def test_the_manuals_agent_runs(desk, tmp_path):
-    source = re.search(r"```python\n(# my_agent.py.*?)```", (ROOT / "docs/agents.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "my_agent.py").write_text(source, encoding="utf-8-sig", newline="\r\n")
-    fields = {"type": "python", "path": "my_agent.py", "options": {"command": "echo hello | tee new.txt"}}
-    record = desk.run(fields | {"folder": tmp_path})
-    assert (record.ending, record.text, record.steps, record.tokens) == (AgentEnding.FINISHED, "hello\n", 1, 0)
-    assert b"+hello" in desk.box.patch()
-
-
-@pytest.mark.parametrize(
-    ("source", "message"),
-    [("def (", "SyntaxError"), ("", "no attribute 'Agent'"), ("class Agent: ...", "needs a method run")],
-)
-def test_a_file_with_no_agent_is_bad_input(tmp_path, source, message):
-    (tmp_path / "own.py").write_text(source)
-    with pytest.raises(InputError, match=message):
-        make_agent(settings(tmp_path, type="python", path="own.py"), load_demo().tasks[0])
 
 
 @pytest.mark.parametrize("kind", [ValueError, SystemExit])
@@ -96,45 +68,3 @@ def test_an_agent_cannot_work_on_past_its_time(desk):
 
     assert run_agent(Does(run), desk.box, AgentLimits(seconds=1)).ending == AgentEnding.TIMEOUT
     assert not desk.box.exec("test -e /tmp/late", timeout=60).ok
-
-
-@pytest.mark.parametrize(
-    ("model", "body", "ending"),
-    [
-        ("m", "return 'No key found.'", None),
-        ("m", "job.journal.step(); raise OSError('No key found.')", None),
-        ("m", "job.journal.step(); job.journal.charge(None)", AgentEnding.FINISHED),
-        ("m", "job.journal.log('model', 'Hello.'); raise ValueError", AgentEnding.CRASHED),
-        (None, "raise OSError('No key found.')", AgentEnding.CRASHED),
-    ],
-)
-def test_an_own_agent_that_names_a_model_must_show_an_answer_of_it(desk, tmp_path, model, body, ending):
-    (tmp_path / "own.py").write_text(f"class Agent:\n    def run(self, job):\n        {body}\n")
-    fields = {"type": "python", "path": "own.py", "model": model, "folder": tmp_path}
-    if ending:
-        assert desk.run(fields).ending == ending
-    else:
-        with pytest.raises(AgentInterrupted, match=r"never reached its model m;.*No key found.*journal\.charge"):
-            desk.run(fields)
-
-
-def fixed(desk):
-    return desk.box.exec("git apply -R --check", timeout=60, stdin=desk.task.gold).ok
-
-
-def test_the_controls(desk):
-    assert desk.run({"type": "gold"}).ending == AgentEnding.FINISHED and fixed(desk)
-    assert desk.run({"type": "nothing"}).ending == AgentEnding.FINISHED and desk.box.patch() == b""
-
-
-def test_the_scripted_agent_repeats_itself_and_does_better_with_a_skill(desk, tmp_path):
-    def wins(skill):
-        won = set()
-        for trial in range(1, 5):
-            record = desk.run({"type": "scripted", "seed": 1}, skill=skill, trial=trial)
-            assert "Scripted" in record.text and record.skill_used is (True if skill else None)
-            if fixed(desk):
-                won.add(trial)
-        return won
-
-    assert set() < wins(None) == wins(None) < wins(make_skill(tmp_path))

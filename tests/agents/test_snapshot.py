@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from harness.agents.snapshot import BoxWrecked, take_snapshot
+from harness.agents.snapshot import BoxWrecked, Snapshot
 from harness.errors import InfraError
 from harness.sandbox.settings import Limits
 from harness.tasks.patch import touched_paths
@@ -32,7 +32,7 @@ def working(engine, base_image):
     def start(more="", **options):
         fresh = partial(project, engine, base_image, IMAGE + more)
         with fresh() as box:
-            yield box, take_snapshot(box, "/project", fresh, Limits(), [], **options)
+            yield box, Snapshot(box, "/project", fresh, Limits(), [], **options)
 
     return start
 
@@ -135,7 +135,7 @@ def test_a_file_that_fits_but_whose_diff_does_not_is_left_out(engine, base_image
     limits = Limits(output_mb=1)
     fresh = partial(engine.start, base_image, limits, lifetime=600)
     with fresh() as box:
-        snapshot = take_snapshot(box, "/srv", fresh, limits, [], is_repository=False)
+        snapshot = Snapshot(box, "/srv", fresh, limits, [], is_repository=False)
         sh(box, "cd /srv; echo 1 > answer; head -c 900000 /dev/urandom > noise")
         assert touched_paths(snapshot.patch(box)) == ["answer"]
 

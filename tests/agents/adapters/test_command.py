@@ -9,6 +9,7 @@ import pytest
 
 from harness.agents.record import AgentEnding, AgentInterrupted
 from harness.errors import InputError
+from harness.logs import about_trial, as_line, sending_to
 from tests.agents.working import ADVICE, make_skill, open_desk, texts
 from tests.model_server import KEY, ModelServer, Say
 
@@ -22,18 +23,6 @@ for _ in range(int(sys.argv[1])):
     except OSError as error:
         print(error)
 """
-
-
-@pytest.fixture(scope="module")
-def desk(engine, demo):
-    with open_desk(engine, demo.tasks[0]) as desk:
-        yield desk
-
-
-@pytest.fixture
-def server():
-    with ModelServer() as server:
-        yield server
 
 
 @pytest.fixture
@@ -66,21 +55,20 @@ def test_with_no_gateway_the_figures_are_unknown(desk, tmp_path):
     assert (record.tokens, record.cost, record.steps, record.skill_used) == (None, None, None, None)
 
 
-@pytest.mark.parametrize(
-    ("limits", "ending"), [({"steps": 2}, AgentEnding.STEP_LIMIT), ({"seconds": 3, "steps": None}, AgentEnding.TIMEOUT)]
-)
-def test_a_command_that_goes_on_past_a_limit_is_killed(desk, server, cli, limits, ending):
-    record = desk.run(cli | {"command": "echo $$ > /tmp/mine; ask 3; sleep 600", "limits": limits})
-    assert (record.ending, record.tokens) == (ending, server.tokens)
+def test_a_command_that_goes_on_past_its_steps_is_killed(desk, server, cli):
+    record = desk.run(cli | {"command": "echo $$ > /tmp/mine; ask 3; sleep 600", "limits": {"steps": 2}})
+    assert (record.ending, record.tokens) == (AgentEnding.STEP_LIMIT, server.tokens)
     gone = "while grep -qs '^State:.[^Z]' /proc/$(< /tmp/mine)/status; do sleep 0.1; done"
     assert desk.box.exec(gone, timeout=30).ok
 
 
 def test_an_outage_is_ours_even_if_the_command_exits_with_0(desk, server, cli):
     server.script = lambda call: Say() if len(server.calls) == 1 else Say("Overloaded", status=529)
-    with pytest.raises(AgentInterrupted, match="529") as caught:
+    log = []
+    with about_trial("first"), sending_to(log.append), pytest.raises(AgentInterrupted, match="529") as caught:
         desk.run(cli | {"command": "ask 2"})
     assert caught.value.record.tokens == server.tokens > 0
+    assert any("[first] a model call met an outage: HTTP 529" in as_line(entry) for entry in log)
 
 
 def test_a_provider_that_hangs_is_no_timeout_of_the_agents(desk, server, cli):

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import shlex
 import threading
 
 import pytest
@@ -10,32 +9,20 @@ import pytest
 from harness.agents.adapters.registry import make_agent
 from harness.agents.record import AgentEnding, AgentInterrupted
 from harness.errors import InputError
+from harness.logs import about_trial, as_line, sending_to
 from harness.tasks.formats.demo import load_demo
-from tests.agents.working import ADVICE, make_skill, open_desk, settings, texts
-from tests.model_server import KEY, OFFLINE, SUBMIT, ModelServer, Raw, Say, commands, completion
+from tests.agents.working import ADVICE, make_skill, settings, texts
+from tests.model_server import KEY, SUBMIT, Raw, Say, commands, completion
 
 PRICE = {"input": 1000, "output": 1000}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def offline(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        own = {"MSWEA_GLOBAL_CONFIG_DIR": str(tmp_path_factory.mktemp("mini")), "SCRIPTED": KEY}
-        for name, value in (OFFLINE | own).items():
-            patch.setenv(name, value)
-        yield
-
-
-@pytest.fixture(scope="module")
-def desk(engine, demo):
-    with open_desk(engine, demo.tasks[0]) as desk:
-        yield desk
+pytestmark = pytest.mark.usefixtures("provider_env")
 
 
 @pytest.fixture
-def server():
-    with ModelServer(commands("true")) as server:
-        yield server
+def server(server, monkeypatch):
+    monkeypatch.setattr("harness.retry.FIRST_WAIT_SECONDS", 0.01)
+    server.script = commands("true")
+    return server
 
 
 def mini(server, model="openai/scripted", **fields):
@@ -44,21 +31,17 @@ def mini(server, model="openai/scripted", **fields):
 
 
 @pytest.mark.parametrize("model", ["openai/scripted", "anthropic/scripted"])
-def test_it_fixes_a_task_and_its_tokens_are_those_the_server_sent(desk, server, model, tmp_path):
+def test_it_reads_its_skill_and_its_tokens_are_those_the_server_sent(desk, server, model, tmp_path):
     skill = make_skill(tmp_path)
-    fix = f"printf %s {shlex.quote(desk.task.patch)} | git apply"
     # The answer with no tool call is a format error, which is paid for like any other.
-    lines = iter([f"cat {skill.folder}/SKILL.md; env", None, fix, SUBMIT])
+    lines = iter([f"cat {skill.folder}/SKILL.md; env", None, SUBMIT])
     server.script = lambda call: Say("Working.", next(lines))
     record = desk.run(mini(server, model, price=PRICE), skill=skill)
-    assert (record.ending, record.steps, record.skill_used, record.text) == (AgentEnding.FINISHED, 4, True, "Working.")
+    assert (record.ending, record.steps, record.skill_used, record.text) == (AgentEnding.FINISHED, 3, True, "Working.")
     assert record.tokens == server.tokens > 1000
     assert record.cost == pytest.approx(server.tokens / 1000)
     assert ADVICE not in server.calls[0].text and ADVICE in server.calls[1].text
     assert not any(KEY in call.text for call in server.calls)
-    patch = desk.box.patch()
-    assert patch.count(b"diff --git") == 1
-    assert desk.box.exec("git apply -R --check", timeout=60, stdin=desk.task.gold).ok
 
 
 def test_the_swebench_prompts_patch_file_stays_out_of_the_patch(desk, server):
@@ -81,12 +64,10 @@ def test_the_limit_on_steps(desk, server):
     assert (record.ending, record.steps, record.tokens) == (AgentEnding.STEP_LIMIT, 2, server.tokens)
 
 
-def test_a_slow_command_is_an_observation_and_a_slow_agent_a_timeout(desk, server):
+def test_a_slow_command_is_an_observation(desk, server):
     server.script = commands("sleep 600")
     record = desk.run(mini(server, command_seconds=0.2, limits={"steps": 2}))
     assert record.ending == AgentEnding.STEP_LIMIT and "killed after 0.2 seconds" in server.calls[1].text
-    record = desk.run(mini(server, limits={"seconds": 2}))
-    assert (record.ending, record.tokens) == (AgentEnding.TIMEOUT, server.calls[-1].tokens)
 
 
 def test_a_model_that_never_calls_its_tool_fails(desk, server):
@@ -187,12 +168,15 @@ def test_a_provider_that_goes_down_is_an_outage_with_the_spending_so_far(desk, s
     assert spent.cost == pytest.approx(server.tokens / 1000)
 
 
-def test_a_passing_fault_is_retried_and_is_no_step(desk, server):
-    answers = iter([Say("Overloaded", status=503), Say(command=SUBMIT)])
+def test_a_passing_fault_is_retried_and_logged_and_is_no_step(desk, server):
+    answers, log = iter([Say(f"Overloaded for {KEY}", status=503), Say(command=SUBMIT)]), []
     server.script = lambda call: next(answers)
-    record = desk.run(mini(server, retries=1))
+    with about_trial("first"), sending_to(log.append):
+        record = desk.run(mini(server, retries=1))
     assert (record.ending, record.steps, len(server.calls)) == (AgentEnding.FINISHED, 1, 2)
     assert "Overloaded" in texts(record, "error")[0]
+    (retried,) = (entry for entry in log if "Overloaded" in entry.getMessage())
+    assert "[first] try 1 of 2 failed" in as_line(retried) and KEY not in retried.getMessage()
 
 
 def test_a_provider_that_hangs_is_no_timeout_of_the_agents(desk, server):

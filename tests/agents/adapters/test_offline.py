@@ -27,11 +27,11 @@ def test_mini_contacts_its_provider_and_nobody_else(tmp_path):
         common = {"type": "mini-swe-agent", "api_key_env": "SCRIPTED", "retries": 0}
         agents = [common | {"model": model, "base_url": url} for model, url in urls.items()]
         port = server.url.rpartition(":")[2]
-        command = [sys.executable, "-m", "tests.agents.watched_run", port, json.dumps(agents)]
+        command = [sys.executable, "-m", "tests.agents.adapters.watched_run", port, json.dumps(agents)]
         done = subprocess.run(command, env=env, cwd=Path(__file__).parents[3], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         assert select.select([trap], [], [], 0)[0] == []
-    report = json.loads(done.stdout.splitlines()[-1])
+    report = json.loads(done.stdout)  # so mini-swe-agent printed no banner
     assert report["tried"] == []
     *chats, template = report["endings"]
     assert [chat["text"] for chat in chats] == ["Done."] * len(MODELS)

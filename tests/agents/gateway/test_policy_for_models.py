@@ -1,3 +1,5 @@
+"""The policy as it applies to a model's name, and to mini-swe-agent's arguments for litellm."""
+
 import json
 
 import pytest
@@ -7,7 +9,6 @@ from harness.agents.gateway.policy import check_model_name
 from harness.errors import InputError
 from harness.tasks.formats.demo import load_demo
 from tests.agents.working import settings
-from tests.model_server import OFFLINE
 
 SEARCHING = """gpt-4o-search-preview openai/gpt-5-search-api-2025-10-14 azure/eu/o3-deep-research sonar kyma/Sonar-Pro
     gemini/deep-research-max-preview-04-2026 aihubmix/gemini-3-flash-preview-search perplexity/preset/fast
@@ -26,10 +27,7 @@ def task():
 
 
 @pytest.fixture
-def make_mini(task, tmp_path, monkeypatch):
-    for name, value in (OFFLINE | {"MSWEA_GLOBAL_CONFIG_DIR": str(tmp_path)}).items():
-        monkeypatch.setenv(name, value)
-
+def make_mini(task, tmp_path, provider_env):
     def make(kwargs, in_yaml):
         fields = {"model_kwargs": kwargs}
         if in_yaml:

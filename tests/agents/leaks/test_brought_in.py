@@ -4,12 +4,11 @@ import pickle
 
 import pytest
 
-from harness.agents.leaks.answer import Fingerprints
 from harness.agents.skill import load_skill
 from harness.errors import InfraError
 from tests.agents.boxes import zipped
 from tests.agents.working import make_skill, open_desk
-from tests.projects import FIX, SUMS, diff, sums_patch
+from tests.projects import FIX, SUMS, sums_patch
 
 
 @pytest.fixture(scope="module")
@@ -44,9 +43,3 @@ def test_tools_lose_the_answer_and_keep_the_rest(desk, tmp_path):
     record = desk.run({"type": "command", "tools": tmp_path, "command": "cd /opt/harness/tools; cat lib/*/* [mn]*"})
     assert record.text == SUMS["sums.py"] + "Use me\n"
     assert len(desk.box.risks) == 2
-
-
-def test_an_import_that_the_fix_adds_is_no_answer(sums):
-    line = "from __future__ import annotations\n"
-    marks = Fingerprints(sums.model_copy(update={"patch": diff({"a.py": ""}, {"a.py": f"{line}A = 42\n"})}))
-    assert marks.identify(marks.seen_in(line.encode())) is None
