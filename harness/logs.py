@@ -4,33 +4,23 @@ WARNING and INFO are for the user. DEBUG tells what each trial did: run.log alwa
 """
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from pathlib import Path
 
 from harness.files import printable, without_own_folders
 from harness.redaction import redact
 
 RUN_LOG = "run.log"
-_PACKAGE = logging.getLogger("harness")
-_trial: ContextVar[str] = ContextVar("trial", default="")
-
 Sink = Callable[[logging.LogRecord], None]
 
-
-class _Handler(logging.Handler):
-    def __init__(self, sink: Sink) -> None:
-        super().__init__()
-        self._sink = sink
-
-    def emit(self, record: logging.LogRecord) -> None:
-        record.__dict__.setdefault("trial", _trial.get())
-        # A full disk must not fail the trial that was only being described.
-        with suppress(OSError):
-            self._sink(record)
+_PACKAGE = logging.getLogger("harness")
+_log = logging.getLogger(__name__)
+_trial: ContextVar[str] = ContextVar("trial", default="")
+_run_log: ContextVar["_RunLog | None"] = ContextVar("run_log", default=None)
 
 
 @contextmanager
@@ -46,25 +36,40 @@ def about_trial(name: str) -> Iterator[None]:
 @contextmanager
 def sending_to(sink: Sink) -> Iterator[None]:
     """Gives `sink` each of the package's records, of every level and from every thread."""
-    _enable_every_level()
-    handler = _Handler(sink)
-    _PACKAGE.addHandler(handler)
+    _router.add(sink)
     try:
         yield
     finally:
-        _PACKAGE.removeHandler(handler)
+        _router.remove(sink)
+
+
+@contextmanager
+def keeping_for_run_log() -> Iterator["_RunLog"]:
+    """Keeps what is logged before a run's folder is open. A `run_log` within the block then begins with it."""
+    if log := _run_log.get():
+        yield log
+        return
+    log = _RunLog()
+    token = _run_log.set(log)
+    try:
+        with sending_to(log.write):
+            yield log
+    finally:
+        _run_log.reset(token)
 
 
 @contextmanager
 def run_log(folder: Path) -> Iterator[None]:
-    """Appends every record to the folder's run.log."""
-
-    def append(record: logging.LogRecord) -> None:
-        with (folder / RUN_LOG).open("a", encoding="utf-8") as file:
-            file.write(without_own_folders(as_line(record)) + "\n")
-
-    with sending_to(append):
-        yield
+    """Appends every record to the folder's run.log, and last the exception that ends the block, if any."""
+    with keeping_for_run_log() as log:
+        log.file = folder / RUN_LOG
+        try:
+            yield
+        except BaseException as error:
+            _log.debug("the run is stopped by %s", f"{type(error).__name__}: {error}".removesuffix(": "))
+            raise
+        finally:
+            log.file = None
 
 
 def message(record: logging.LogRecord) -> str:
@@ -75,20 +80,71 @@ def message(record: logging.LogRecord) -> str:
 def as_line(record: logging.LogRecord) -> str:
     """The record with its time, level and trial. It is one line, so a quoted log cannot pass for a record."""
     when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-    trial = getattr(record, "trial", "")
-    text = " | ".join(message(record).splitlines())
-    return f"{when} {record.levelname:<7} " + (f"[{printable(trial)}] {text}" if trial else text)
+    text = message(record)
+    if trial := getattr(record, "trial", ""):
+        text = f"[{printable(trial)}] {text}"
+    return f"{when} {record.levelname:<7} " + " | ".join(text.splitlines())
 
 
-@cache
-def _enable_every_level() -> None:
-    """A program that imports the package still gets only the levels that it asked for."""
-    root, asked = logging.getLogger(), _PACKAGE.level
+class _RunLog:
+    """Holds lines back until it has a file."""
 
-    def pass_on(record: logging.LogRecord) -> None:
-        if root.handlers and record.levelno >= (asked or root.level):
-            root.handle(record)
+    def __init__(self) -> None:
+        self.file: Path | None = None
+        self._waiting: list[str] = []
 
-    _PACKAGE.setLevel(logging.DEBUG)
-    _PACKAGE.propagate = False
-    _PACKAGE.addHandler(_Handler(pass_on))
+    def write(self, record: logging.LogRecord) -> None:
+        self._waiting.append(without_own_folders(as_line(record)) + "\n")
+        if file := self.file:
+            lines, self._waiting = self._waiting, []
+            with file.open("a", encoding="utf-8") as stream:
+                stream.writelines(lines)
+
+
+class _Router(logging.Handler):
+    """Hands records to the sinks.
+
+    They want every level, but a program that imports the package must get only the levels that it asked for. So while
+    there is a sink, that program's settings for the package's logger live on a stand-in.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sinks: list[Sink] = []
+        self._changing = threading.Lock()
+        self._stand_in = logging.Logger(_PACKAGE.name)
+        self._stand_in.parent = _PACKAGE.parent
+
+    def add(self, sink: Sink) -> None:
+        with self._changing:
+            if not self._sinks:
+                _configure(self._stand_in, _PACKAGE.level, _PACKAGE.handlers, _PACKAGE.propagate)
+                _configure(_PACKAGE, logging.DEBUG, [self], propagate=False)
+            self._sinks.append(sink)
+
+    def remove(self, sink: Sink) -> None:
+        with self._changing:
+            self._sinks.remove(sink)
+            if not self._sinks:
+                added = [handler for handler in _PACKAGE.handlers if handler is not self]
+                _configure(_PACKAGE, self._stand_in.level, self._stand_in.handlers + added, self._stand_in.propagate)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        record.__dict__.setdefault("trial", _trial.get())
+        for sink in list(self._sinks):
+            try:
+                sink(record)
+            except OSError:
+                pass  # a full disk must not fail the trial that was only being described
+            except Exception:  # noqa: BLE001 - nor may anything else
+                self.handleError(record)
+        if self._stand_in.hasHandlers() and record.levelno >= self._stand_in.getEffectiveLevel():
+            self._stand_in.handle(record)
+
+
+def _configure(logger: logging.Logger, level: int, handlers: list[logging.Handler], propagate: bool) -> None:
+    logger.handlers, logger.propagate = handlers, propagate
+    logger.setLevel(level)
+
+
+_router = _Router()

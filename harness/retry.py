@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from tenacity import RetryCallState, Retrying, stop_after_attempt, wait_exponential, wait_random
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_exponential, wait_random
 
 from harness.errors import InfraError, PermanentFault
 
@@ -32,27 +32,29 @@ def retry(
 
     `sleep` may raise, to give up early. With `announce`, the user is told of each wait in its words.
     """
-    wait = first_wait or FIRST_WAIT_SECONDS
-
-    def fault(state: RetryCallState) -> BaseException | None:
-        return state.outcome.exception() if state.outcome else None
-
-    def should_retry(state: RetryCallState) -> bool:
-        error = fault(state)
-        return error is not None and retry_if(error)
+    wait = FIRST_WAIT_SECONDS if first_wait is None else first_wait
 
     def log(state: RetryCallState) -> None:
-        error = fault(state)
-        _log.debug("try %d of %d failed, and is retried: %s", state.attempt_number, attempts, error)
-        if announce and error:
-            _log.info("%s; trying again in %.0f s", announce(error), state.upcoming_sleep)
+        sequel = "and is retried" if state.attempt_number < attempts else "and was the last"
+        _log.debug("try %d of %d failed, %s: %s", state.attempt_number, attempts, sequel, _error(state))
+
+    def tell_user(state: RetryCallState) -> None:
+        if announce:
+            _log.info("%s; trying again in %.0f s", announce(_error(state)), state.upcoming_sleep)
 
     retrying = Retrying(
-        retry=should_retry,
+        retry=retry_if_exception(retry_if),
         stop=stop_after_attempt(attempts),
         wait=wait_exponential(wait, LONGEST_WAIT_SECONDS) + wait_random(0, wait / 2),
         sleep=sleep,  # type: ignore[arg-type]
-        before_sleep=log,
+        after=log,
+        before_sleep=tell_user,
         reraise=True,
     )
     return retrying(work)
+
+
+def _error(state: RetryCallState) -> BaseException:
+    error = state.outcome.exception() if state.outcome else None
+    assert error is not None
+    return error
