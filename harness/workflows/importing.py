@@ -1,5 +1,6 @@
-"""`harness import`: published verdicts, as a run that can be reported, compared and gated."""
+"""`harness import`: other tools' verdicts, as a run that can be reported, compared and gated."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,15 +12,17 @@ from harness.errors import InputError
 from harness.files import shown_path
 from harness.grading.status import Status
 from harness.reports.blocks import one_line, terminal_table
-from harness.runs.formats.published import ABSENT, NOT_COVERED, PublishedResults, PublishedVerdict, read_attempts
+from harness.runs.formats.registry import read_results
+from harness.runs.formats.results import ABSENT, PublishedResults, PublishedTrial, by_arm, no_verdict
 from harness.runs.formats.skill_forge import LoadedRun
-from harness.runs.store.folder import open_run
-from harness.runs.store.records import PUBLISHED, Arm, Rule, RunInfo, SetInfo, TrialRecord
-from harness.runs.store.result import failures
+from harness.runs.store.folder import RUN_FILES, open_run
+from harness.runs.store.records import MAX_TRIALS, PUBLISHED, Arm, Rule, RunInfo, SetInfo
 from harness.runs.store.run import Run, load_run
-from harness.tasks.sets import load_set
+from harness.tasks.sets import load_any_set, load_set
 
-MAX_TRIALS = 2_000_000
+_log = logging.getLogger(__name__)
+
+_NOT_COVERED = no_verdict("the summary covers fewer tasks than the set")
 _NAMELESS = {"results", "summary", "report", "per_instance_details"}
 
 
@@ -37,27 +40,33 @@ def import_run(
     files: Sequence[Path], spec: str, out: Path, labels: Labels, systems: Sequence[str] = (), ids: Sequence[str] = ()
 ) -> Run:
     _check_paths(files, out)
-    arms = _arms(files, labels, systems)
-    tasks = load_set(spec, ids=ids or None)
-    set_info, known = SetInfo.of(tasks.name, tasks.tasks), set(tasks.by_id)
+    by_file = {file: read_results(file) for file in files}
+    rule, *other_rules = dict.fromkeys(results.rule for results in by_file.values())
+    if other_rules:
+        raise InputError(f"these files were graded by different rules ({rule}; {other_rules[0]}): import them apart")
+    arms = _arms(by_file, labels, systems)
+    load = load_set if rule == PUBLISHED else load_any_set  # the leaderboard's verdicts are of tasks with tests
+    tasks = load(spec, ids=ids or None)
+    known = set(tasks.by_id)
     if len(known) * sum(map(len, arms.values())) > MAX_TRIALS:
         raise InputError(f"these files make more than the limit of {MAX_TRIALS:,} trials")
-    for attempt in (attempt for attempts in arms.values() for attempt in attempts):
-        # Of a few chosen tasks, a list of successes may well name none.
-        if attempt.verdicts and known.isdisjoint(attempt.verdicts) and (attempt.unlisted is ABSENT or not ids):
-            example = next(iter(attempt.verdicts))[:200]
-            raise InputError(f"{attempt.source}: none of its ids, such as {example!r}, is in {tasks.name}")
-    arms = {name: [_within(attempt, known) for attempt in attempts] for name, attempts in arms.items()}
-    trials = [
-        _trial(name, number, task.instance_id, attempt.verdicts.get(task.instance_id, attempt.unlisted))
-        for name, attempts in arms.items()
-        for number, attempt in enumerate(attempts, 1)
-        for task in tasks.tasks
-    ]
-    described = [_arm(name, attempts, labels, known) for name, attempts in arms.items()]
-    info = RunInfo(kind="import", set=set_info, arms=described, rule=Rule(name=PUBLISHED))
+
+    described, rows = [], []
+    for name, given in arms.items():
+        for trial in given:
+            # Of a few chosen tasks, a list of successes may well name none.
+            if trial.verdicts and known.isdisjoint(trial.verdicts) and (trial.unlisted is ABSENT or not ids):
+                example = next(iter(trial.verdicts))[:200]
+                raise InputError(f"{trial.source}: none of its ids, such as {example!r}, is in {tasks.name}")
+        trials = [_within(trial, known) for trial in given]
+        for number, trial in enumerate(trials, 1):
+            rows += [trial.verdicts.get(task, trial.unlisted).row(task, name, number, rule) for task in tasks.by_id]
+        described.append(_arm(name, trials, labels, known))
+    info = RunInfo(kind="import", set=SetInfo.of(tasks.name, tasks.tasks), arms=described, rule=Rule(name=rule))
     with open_run(out, info) as folder:
-        folder.begin(trials)
+        for warning in (warning for results in by_file.values() for warning in results.warnings):
+            _log.warning(warning)
+        folder.begin(rows)
     return folder.run
 
 
@@ -85,7 +94,7 @@ def _check_paths(files: Sequence[Path], out: Path) -> None:
     sources = [file.resolve() for file in files]
     if len(set(sources)) < len(sources):
         raise InputError("a file is named twice, and would count as two trials")
-    taken = [out / name for name in ("run.json", "trials.jsonl", "summary.json") if (out / name).exists()]
+    taken = [out / name for name in RUN_FILES if (out / name).exists()]
     if any(file.resolve() in sources for file in taken):
         raise InputError(f"{out}: the import would overwrite the file that it reads; choose another --out")
     for file in files:
@@ -100,33 +109,33 @@ def _rules_differ(run: Run) -> bool:
     return any(row.leaderboard_resolved not in (None, row.resolved) for row in run.trials)
 
 
-def _within(attempt: PublishedResults, known: set[str]) -> PublishedResults:
-    """A summary of one shard, or of a few chosen tasks, says nothing of the others."""
-    if attempt.total is not None and attempt.total < len(known):
-        return replace(attempt, unlisted=NOT_COVERED) if attempt.unlisted is ABSENT else attempt
-    return attempt
+def _within(trial: PublishedTrial, known: set[str]) -> PublishedTrial:
+    """The trial as one over the set. A summary of one shard, or of a few tasks, says nothing of the others."""
+    if trial.unlisted is ABSENT and trial.total is not None and trial.total < len(known):
+        return replace(trial, unlisted=_NOT_COVERED)
+    return trial
 
 
-def _arms(files: Sequence[Path], labels: Labels, systems: Sequence[str]) -> dict[str, list[PublishedResults]]:
-    by_file = {file: read_attempts(file) for file in files}
-    attempts = [attempt for found in by_file.values() for attempt in found]
-    if sum(file.name == "report.json" for file in files) > 1 and _each_its_own_task(attempts):
+def _arms(
+    by_file: dict[Path, PublishedResults], labels: Labels, systems: Sequence[str]
+) -> dict[str, list[PublishedTrial]]:
+    files = list(by_file)
+    trials = [trial for results in by_file.values() for trial in results.trials]
+    if sum(file.name == "report.json" for file in files) > 1 and _each_its_own_task(trials):
         raise InputError("each report.json holds another task, and several files are trials: name their folder")
     if systems:
-        named = list(dict.fromkeys(attempt.system for attempt in attempts if attempt.system))
+        named = list(dict.fromkeys(trial.system for trial in trials if trial.system))
         chosen = {_system(wanted, named) for wanted in systems}
-        attempts = [attempt for attempt in attempts if attempt.system in chosen]
-    arms: dict[str, list[PublishedResults]] = {}
-    own_file = next((file for file in files if any(not one.system for one in by_file[file])), files[0])
-    for attempt in attempts:
-        arms.setdefault(attempt.system or _file_name(own_file), []).append(attempt)
+        trials = [trial for trial in trials if trial.system in chosen]
+    nameless = (file for file in files if any(not one.system for one in by_file[file].trials))
+    arms = by_arm(trials, _file_name(next(nameless, files[0])))
     if len(arms) > 1 and (labels.name or labels.model or labels.published_percent is not None):
         raise InputError("--name, --model and --published describe one system; pick it with --system")
     return {labels.name or name: found for name, found in arms.items()}
 
 
-def _each_its_own_task(attempts: Sequence[PublishedResults]) -> bool:
-    return all(len(one.verdicts) == 1 for one in attempts) and len({min(one.verdicts) for one in attempts}) > 1
+def _each_its_own_task(trials: Sequence[PublishedTrial]) -> bool:
+    return all(len(one.verdicts) == 1 for one in trials) and len({min(one.verdicts) for one in trials}) > 1
 
 
 def _system(wanted: str, named: Sequence[str]) -> str:
@@ -139,45 +148,35 @@ def _system(wanted: str, named: Sequence[str]) -> str:
 
 
 def _file_name(file: Path) -> str:
-    """The leaderboard keeps each system as SYSTEM/results/results.json."""
+    """An arm's name, from its path. The leaderboard keeps each system as SYSTEM/results/results.json."""
     path = file.resolve()
     names = [path.name if path.is_dir() else path.stem, *(parent.name for parent in path.parents)]
     return next((name for name in names if name and name not in _NAMELESS), "imported")
 
 
-def _arm(name: str, attempts: Sequence[PublishedResults], labels: Labels, known: set[str]) -> Arm:
-    warnings = [warning for attempt in attempts for warning in _mismatches(attempt, known)]
+def _arm(name: str, trials: Sequence[PublishedTrial], labels: Labels, known: set[str]) -> Arm:
+    warnings = [warning for trial in trials for warning in _mismatches(trial, known)]
     published = labels.published_percent
     # A figure published for more tasks, or for one trial of several, is not a figure for this run.
-    if published is None and len(attempts) == 1 and known.issuperset(attempts[0].verdicts):
-        published = attempts[0].published_percent
-    passes = sum(v.status is Status.RESOLVED for one in attempts for task, v in one.verdicts.items() if task in known)
-    found = 100 * passes / len(known) / len(attempts)
+    if published is None and len(trials) == 1 and known.issuperset(trials[0].verdicts):
+        published = trials[0].published_percent
+    passes = sum(v.status is Status.RESOLVED for one in trials for task, v in one.verdicts.items() if task in known)
+    found = 100 * passes / len(known) / len(trials)
     if published is not None and abs(found - published) > 0.05 + 1e-9:
         warnings.append(
             f"the verdicts give {found:.2f}% of {count(len(known), 'task')}, not the published {published}%"
         )
-    model = labels.model or attempts[0].system
+    model = labels.model or trials[0].model
     return Arm(
-        name=name, model=model, agent=labels.agent, trials=len(attempts), published_percent=published, warnings=warnings
+        name=name, model=model, agent=labels.agent, trials=len(trials), published_percent=published, warnings=warnings
     )
 
 
-def _mismatches(attempt: PublishedResults, known: set[str]) -> Iterator[str]:
-    source = shown_path(Path(attempt.source))
-    if outside := sorted(attempt.verdicts.keys() - known):
+def _mismatches(trial: PublishedTrial, known: set[str]) -> Iterator[str]:
+    source = shown_path(Path(trial.source))
+    if outside := sorted(trial.verdicts.keys() - known):
         yield f"left out {count(len(outside), 'id')} outside the set, such as {outside[0][:200]} ({source})"
-    elif attempt.total not in (None, len(known)):
-        yield f"the summary covers {attempt.total} tasks, and the set has {len(known)} ({source})"
-    if missing := sum(attempt.verdicts.get(task, attempt.unlisted).note == ABSENT.note for task in known):
+    elif trial.total not in (None, len(known)):
+        yield f"the summary covers {trial.total} tasks, and the set has {len(known)} ({source})"
+    if missing := sum(trial.verdicts.get(task, trial.unlisted).note == ABSENT.note for task in known):
         yield f"no verdict for {count(missing, 'task')}, counted as not resolved ({source})"
-
-
-def _trial(arm: str, number: int, instance_id: str, verdict: PublishedVerdict) -> TrialRecord:
-    resolved = verdict.status is Status.RESOLVED if verdict.status.policy.graded else None
-    fields = verdict._asdict() | {"resolved": resolved, "leaderboard_resolved": resolved}
-    if verdict.failed_tests:
-        fields |= failures(verdict.failed_tests)
-    if resolved:
-        fields |= {"proved": False, "no_proof": "its verdict was reached elsewhere"}
-    return TrialRecord(instance_id=instance_id, arm=arm, trial=number, **fields)

@@ -1,4 +1,7 @@
-"""What a comparison needs of a benchmark.json, be it ours or skill-forge's."""
+"""Reads and writes skill-forge's files: iteration-<N>/eval-<id>/<arm>[_<trial>]/{timing,grading}.json.
+
+Of a benchmark.json, ours or skill-forge's, it reads what a comparison needs.
+"""
 
 import re
 from collections.abc import Sequence
@@ -14,19 +17,21 @@ from harness.errors import InputError
 from harness.files import digest, write_json
 from harness.grading.status import Status
 from harness.grading.verifiers.protocol import AssertionResult
+from harness.runs.formats import official_logs
 from harness.runs.formats.official_logs import read_stored
+from harness.runs.formats.results import PublishedResults, PublishedTrial, PublishedVerdict, by_arm, no_verdict
 from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, TrialRecord
-from harness.runs.store.result import failures
 from harness.runs.store.run import Run, load_run
 from harness.tasks.outages import outage
 from harness.tasks.verification import Eval
 
-# JOINED skill-forge's workspace: iteration-<N>/eval-<id>/<arm>[_<trial>]/{timing,grading}.json.
-
+LISTS_ITS_TASKS = True
 WITH_SKILL, BASELINE = "with_skill", "baseline"
 ASSERTIONS = "assertions"
 """The name of the rule under which a trial scores its `credit`, the weighted share of assertions passed."""
 
+_MOST_TRIALS = 10_000
+_NO_SUCH_TRIAL = no_verdict("the iteration has no folder for this trial")
 _ERROR_FILE = "error.txt"
 _ITERATION = re.compile(r"iteration-(\d+)", re.IGNORECASE)
 _EVAL = re.compile(r"eval-(.+)", re.IGNORECASE)
@@ -34,6 +39,8 @@ _TRIAL = re.compile(rf"({WITH_SKILL}|{BASELINE})(?:_(\d+))?", re.IGNORECASE)
 
 
 class Timing(BaseModel):
+    """timing.json."""
+
     total_tokens: Amount | None = None
     duration_ms: Amount | None = None
     total_duration_seconds: Amount | None = None
@@ -43,6 +50,8 @@ class Timing(BaseModel):
 
 
 class Grading(BaseModel):
+    """grading.json."""
+
     eval_id: int | str | None = None
     run_type: str | None = None
     assertions: list[AssertionResult] = []
@@ -50,27 +59,35 @@ class Grading(BaseModel):
     skill_used: bool | None = None
 
 
-@dataclass(frozen=True)
-class LoadedRun:
-    """A run folder, or an iteration that skill-forge wrote, read as a run."""
-
-    run: Run
-    evals: dict[str, Eval] = field(default_factory=dict)
-    """By instance id, where there is an eval_metadata.json."""
-    requested: dict[tuple[str, str], int] = field(default_factory=dict)
-    """By arm and instance id. In a workspace, evals need not have the same number of trials."""
-    warnings: list[str] = field(default_factory=list)
+def recognises(path: Path) -> bool:
+    """An iteration. A night of ours has the same folders, but its run.json decides."""
+    folders = [folder for folder in path.glob("*/") if _EVAL.fullmatch(folder.name)]
+    if not folders or (path / "run.json").is_file():
+        return False
+    # A run of the official harness may be called eval-1 too.
+    has_trials = any(_TRIAL.fullmatch(inner.name) for folder in folders for inner in folder.glob("*/"))
+    return has_trials or not official_logs.recognises(path)
 
 
-def iteration_number(path: Path) -> int | None:
-    found = _ITERATION.fullmatch(path.resolve().name)
-    return int(found[1]) if found else None
+def read(path: Path) -> PublishedResults:
+    """An arm's n-th trial is made of the n-th folder of each eval that has so many."""
+    warnings: list[str] = []
+    evals = read_evals(path, warnings)
+    folders = {name: _trial_folders(folder, warnings) for name, folder in _eval_folders(path).items()}
+    trials = []
+    for arm in (WITH_SKILL, BASELINE):
+        by_number: dict[int, dict[str, PublishedVerdict]] = {0: {}} if arm == WITH_SKILL else {}
+        for name, own in folders.items():
+            for number, folder in enumerate(own[arm]):
+                by_number.setdefault(number, {})[name] = _verdict(folder, evals.get(name), warnings)
+        trials += [PublishedTrial(str(path), verdicts, _NO_SUCH_TRIAL, arm) for verdicts in by_number.values()]
+    return PublishedResults(trials, ASSERTIONS, tuple(folders), evals, warnings)
 
 
-def iterations(workspace: Path) -> dict[int, Path]:
-    """The workspace's iterations, oldest first."""
-    found = ((_ITERATION.fullmatch(path.name), path) for path in workspace.glob("*/"))
-    return dict(sorted((int(match[1]), path) for match, path in found if match))
+def read_evals(path: Path, warnings: list[str]) -> dict[str, Eval]:
+    """By instance id, each eval that has a sound eval_metadata.json."""
+    found = {name: _read(folder / "eval_metadata.json", Eval, warnings) for name, folder in _eval_folders(path).items()}
+    return {name: entry for name, entry in found.items() if entry}
 
 
 def write_eval(iteration: Path, entry: Eval) -> None:
@@ -85,7 +102,7 @@ def write_trial(
     *,
     timed_out: bool = False,
 ) -> None:
-    """timing.json and grading.json. With no assertions this is a SWE task, whose pass_rate is 0 or 1."""
+    """Writes timing.json and grading.json. With no assertions this is a SWE task, whose pass_rate is 0 or 1."""
     seconds, policy = trial.seconds.get("agent"), trial.status.policy
     timing = {
         "total_tokens": trial.tokens,
@@ -94,7 +111,11 @@ def write_trial(
         "timed_out": timed_out or trial.status is Status.TIMEOUT,
         "status": trial.status.value,
     }
-    share = (trial.credit or 0.0) if assertions and policy.completed else 0.0
+    share = 0.0
+    if trial.resolved:
+        share = 1.0
+    elif assertions and policy.completed:
+        share = trial.credit or 0.0
     if policy.graded and not assertions:
         evidence = ", ".join(trial.failed_tests) or trial.note or trial.status.value
         assertions = [AssertionResult(name="resolved", passed=bool(trial.resolved), evidence=evidence)]
@@ -102,45 +123,11 @@ def write_trial(
         eval_id=entry.eval_id,
         run_type=trial.arm,
         assertions=list(assertions),
-        pass_rate=(1.0 if trial.resolved else share) if policy.graded else None,
+        pass_rate=share if policy.graded else None,
         skill_used=trial.skill_used,
     )
     write_json(folder / "timing.json", timing)
     write_json(folder / "grading.json", grading.model_dump())
-
-
-def has_results(path: Path) -> bool:
-    return (path / "run.json").is_file() or bool(_eval_folders(path))
-
-
-def load_results(path: Path, trials_per_eval: int = 0) -> LoadedRun:
-    """run.json decides where there is one. Otherwise an eval is owed its folders, or `trials_per_eval` if more."""
-    if not has_results(path):
-        inner = [*iterations(path).values()]
-        hint = f"; give one iteration, such as {inner[-1]}" if inner else ""
-        raise InputError(f"{path} is neither a run nor an iteration: it has no run.json and no eval-* folder{hint}")
-    folders, warnings = _eval_folders(path), list[str]()
-    described = {name: _read(folder / "eval_metadata.json", Eval, warnings) for name, folder in folders.items()}
-    evals = {name: entry for name, entry in described.items() if entry}
-    if (path / "run.json").is_file():
-        return LoadedRun(load_run(path), evals, warnings=warnings)
-
-    found = {name: _trial_folders(folder, warnings) for name, folder in folders.items()}
-    arms, trials, requested = [], [], {}
-    for arm in (WITH_SKILL, BASELINE):
-        most = max(len(by_arm[arm]) for by_arm in found.values())
-        if not most and arm == BASELINE:
-            continue
-        arms.append(Arm(name=arm, trials=max(most, trials_per_eval, 1)))
-        for name, by_arm in found.items():
-            requested[arm, name] = max(len(by_arm[arm]), trials_per_eval) if by_arm[arm] else arms[-1].trials
-            for number, folder in enumerate(by_arm[arm], 1):
-                outcome = _outcome(folder, evals.get(name), warnings)
-                trials.append(TrialRecord.model_validate({"instance_id": name, "arm": arm, "trial": number, **outcome}))
-    tasks = [TaskInfo(instance_id=name) for name in folders]
-    task_set = SetInfo(name="evals", hash=digest(list(folders)), tasks=tasks)
-    info = RunInfo(kind="bench", set=task_set, arms=arms, rule=Rule(name=ASSERTIONS))
-    return LoadedRun(Run(path, info, trials), evals, requested, warnings)
 
 
 def _eval_folders(path: Path) -> dict[str, Path]:
@@ -161,7 +148,7 @@ def _trial_folders(folder: Path, warnings: list[str]) -> dict[str, list[Path]]:
 
 
 def _read(path: Path, model: type[Model], warnings: list[str]) -> Model | None:
-    """One broken file among hundreds costs its own figures, and not the report."""
+    """A file that is broken gives a warning and None: one among hundreds must not cost the report."""
     try:
         return read_document(path, model) if path.exists() else None
     except InputError as error:
@@ -169,32 +156,32 @@ def _read(path: Path, model: type[Model], warnings: list[str]) -> Model | None:
         return None
 
 
-def _outcome(folder: Path, entry: Eval | None, warnings: list[str]) -> dict[str, object]:
+def _verdict(folder: Path, entry: Eval | None, warnings: list[str]) -> PublishedVerdict:
     timing = _read(folder / "timing.json", Timing, warnings) or Timing()
     grading = _read(folder / "grading.json", Grading, warnings) or Grading()
     share = _share(grading, entry)
-    if None not in (share, grading.pass_rate) and abs((share or 0) - (grading.pass_rate or 0)) > 0.01:
+    if share is not None and grading.pass_rate is not None and abs(share - grading.pass_rate) > 0.01:
         warnings.append(f"{folder}: pass_rate is {grading.pass_rate:g}, but the eval's weights give {share:.4g}")
     status, note = _ending(folder, timing, share)
-    # skill-forge writes 0 for a figure that it does not know.
-    seconds = timing.total_duration_seconds or (timing.duration_ms or 0) / 1000
-    failed = [graded.name for graded in grading.assertions if not graded.passed]
-    return {
-        "status": status,
-        "resolved": status is Status.RESOLVED,
-        "credit": share if status.policy.completed else None,
-        **(failures(failed) if grading.assertions else {}),
-        "note": note,
-        "seconds": {"agent": seconds} if seconds else {},
-        "tokens": round(timing.total_tokens or 0) or None,
-        "skill_used": grading.skill_used,
-    }
+    failed = tuple(graded.name for graded in grading.assertions if not graded.passed)
+    return PublishedVerdict(
+        status,
+        note=note,
+        credit=share if status.policy.completed else None,
+        failed_tests=failed if grading.assertions else None,
+        # skill-forge writes 0 for a figure that it does not know.
+        agent_seconds=timing.total_duration_seconds or (timing.duration_ms or 0) / 1000 or None,
+        tokens=round(timing.total_tokens or 0) or None,
+        skill_used=grading.skill_used,
+    )
 
 
 def _share(grading: Grading, entry: Eval | None) -> float | None:
     passed = {graded.name: graded.passed for graded in grading.assertions}
-    if entry and len(passed) == len(grading.assertions) and (weighted := entry.weighted_share(passed)) is not None:
-        return weighted
+    if entry and len(passed) == len(grading.assertions):
+        weighted = entry.weighted_share(passed)
+        if weighted is not None:
+            return weighted
     if grading.pass_rate is None and grading.assertions:
         return fmean(graded.passed for graded in grading.assertions)
     return grading.pass_rate
@@ -204,7 +191,8 @@ def _ending(folder: Path, timing: Timing, share: float | None) -> tuple[Status, 
     stated = next((status for status in Status if status == (timing.status or "").lower()), None)
     if stated and stated not in (Status.RESOLVED, Status.UNRESOLVED):
         return stated, ""
-    if share != 1 and (cause := _outage(folder, timing)):
+    cause = "" if share == 1 else _outage(folder, timing)
+    if cause:
         return Status.INFRA_ERROR, cause
     if timing.timed_out:
         return Status.TIMEOUT, ""
@@ -222,10 +210,9 @@ def _outage(folder: Path, timing: Timing) -> str:
     return outage(error or stated, timing.status or "", left_work=True)
 
 
-_MOST_TRIALS = 10_000
-
-
 class Figures(BaseModel):
+    """One arm's, in a benchmark.json."""
+
     pass_rate: Share
     avg_tokens: Amount | None = None
     avg_duration_seconds: Amount | None = None
@@ -249,6 +236,8 @@ class PerEval(BaseModel):
 
 
 class BenchmarkFile(BaseModel):
+    """benchmark.json."""
+
     iteration: int | None = None
     stopped_early: bool = False
     rule: str | None = None
@@ -258,5 +247,64 @@ class BenchmarkFile(BaseModel):
 
 
 def load_benchmark(path: Path) -> BenchmarkFile:
-    """From the file, or from the folder that holds it."""
+    """Reads a benchmark.json, from the file or from the folder that holds it."""
     return read_document(path / "benchmark.json" if path.is_dir() else path, BenchmarkFile)
+
+
+def iteration_number(path: Path) -> int | None:
+    found = _ITERATION.fullmatch(path.resolve().name)
+    return int(found[1]) if found else None
+
+
+def iterations(workspace: Path) -> dict[int, Path]:
+    """The workspace's iterations, oldest first."""
+    found = ((_ITERATION.fullmatch(path.name), path) for path in workspace.glob("*/"))
+    return dict(sorted((int(match[1]), path) for match, path in found if match))
+
+
+@dataclass(frozen=True)
+class LoadedRun:
+    """A run folder, or another tool's results, read as a run."""
+
+    run: Run
+    evals: dict[str, Eval] = field(default_factory=dict)
+    """By instance id, where there is an eval_metadata.json."""
+    requested: dict[tuple[str, str], int] = field(default_factory=dict)
+    """By arm and instance id. In a workspace, evals need not have the same number of trials."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def has_results(path: Path) -> bool:
+    """Whether `load_results` can take it."""
+    from harness.runs.formats.registry import READERS
+
+    if (path / "run.json").is_file():
+        return True
+    return any(reader.LISTS_ITS_TASKS and reader.recognises(path) for reader in READERS.values())
+
+
+def load_results(path: Path, trials_per_eval: int = 0) -> LoadedRun:
+    """Reads a run, or results that list their tasks. There a task is owed its trials, or `trials_per_eval` if more."""
+    from harness.runs.formats.registry import read_results
+
+    if not has_results(path):
+        inner = [*iterations(path).values()]
+        hint = f"; give one iteration, such as {inner[-1]}" if inner else ""
+        raise InputError(f"{path} is neither a run nor an iteration: it has no run.json and no eval-* folder{hint}")
+    if (path / "run.json").is_file():
+        warnings: list[str] = []
+        evals = read_evals(path, warnings)
+        return LoadedRun(load_run(path), evals, warnings=warnings)
+
+    found = read_results(path)
+    arms, rows, requested = [], [], {}
+    for name, trials in by_arm(found.trials, path.resolve().name).items():
+        arm = Arm(name=name, model=trials[0].model, trials=max(len(trials), trials_per_eval))
+        arms.append(arm)
+        for task in found.tasks:
+            verdicts = [trial.verdicts[task] for trial in trials if task in trial.verdicts]
+            requested[name, task] = max(len(verdicts), trials_per_eval) if verdicts else arm.trials
+            rows += [verdict.row(task, name, number, found.rule) for number, verdict in enumerate(verdicts, 1)]
+    task_set = SetInfo(name="evals", hash=digest(found.tasks), tasks=[TaskInfo(instance_id=id_) for id_ in found.tasks])
+    info = RunInfo(kind="bench", set=task_set, arms=arms, rule=Rule(name=found.rule))
+    return LoadedRun(Run(path, info, rows), found.evals, requested, found.warnings)

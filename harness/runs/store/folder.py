@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 from harness.errors import InputError
 from harness.files import ID_PATTERN, digest, write_atomic, write_json
 from harness.grading.evidence import Facts
-from harness.logs import RUN_LOG, run_log
+from harness.logs import RUN_LOG, keeping_for_run_log, run_log
 from harness.redaction import known_secret_in, mask
 from harness.runs.identity import Difference, describe_differences
 from harness.runs.store.records import RunInfo, TrialRecord
@@ -25,7 +25,7 @@ from harness.runs.store.result import EVIDENCE_FILES, PATCH_FILE, REPORT_FILE, T
 from harness.runs.store.run import Run, load_info, trial_line
 
 _log = logging.getLogger(__name__)
-_RUN_FILES = ("run.json", "trials.jsonl", "summary.json")
+RUN_FILES = ("run.json", "trials.jsonl", "summary.json")
 _MADE_FROM_A_RUN = (
     "summary.json", "validation.json", "report.html", "gate.json", "gate.md", "benchmark.json", "benchmark.md",
     "standing.json",
@@ -46,20 +46,9 @@ def stored_trial(folder: Path) -> StoredTrial | None:
     return None
 
 
-def write_trial(folder: Path, result: TrialResult) -> None:
-    if folder.exists():
-        for name in (TRIAL_FILE, PATCH_FILE, REPORT_FILE, *EVIDENCE_FILES):
-            if name not in result.files:
-                (folder / name).unlink(missing_ok=True)
-        _remove_drafts(folder)
-    for name, content in result.files.items():
-        write_atomic(folder / name, content)
-    write_json(folder / TRIAL_FILE, StoredTrial(row=result.row, facts=result.facts).model_dump(mode="json"))
-
-
 def arm_folders(arms: Iterable[str]) -> dict[str, str]:
-    """The official spelling of a model's name where that is safe, also on a disk that ignores letter case."""
-    taken, folders = {*_RUN_FILES, RUN_LOG}, {}
+    """Each arm's folder: the official spelling of its name if that is safe, also on a disk that ignores case."""
+    taken, folders = {*RUN_FILES, RUN_LOG}, {}
     for arm in arms:
         name = arm.replace("/", "__")
         if name.lower() in taken or not re.fullmatch(r"\w[\w.+@=-]{0,99}", name, re.ASCII):
@@ -70,11 +59,13 @@ def arm_folders(arms: Iterable[str]) -> dict[str, str]:
 
 
 def trial_folder(arm_folder: str, instance_id: str, trial: int) -> str:
-    """First trials lie where scripts for the official harness look for them."""
+    """A trial's folder in its run. First trials lie where scripts for the official harness look for them."""
     return f"{arm_folder}/{instance_id}" + (f"/trial-{trial}" if trial > 1 else "")
 
 
 class RunFolder:
+    """A run that is open for writing. `open_run` makes one."""
+
     def __init__(self, path: Path, info: RunInfo, earlier: Path | None = None) -> None:
         self.run = Run(path, info, [])
         self.earlier = earlier
@@ -92,7 +83,7 @@ class RunFolder:
         return None
 
     def begin(self, kept: Iterable[TrialRecord]) -> None:
-        """Start from the rows that an earlier run finished."""
+        """Starts from the rows that an earlier run finished."""
         if not (self.run.path / "run.json").exists():
             write_atomic(self.run.path / "trials.jsonl", "")
             write_json(self.run.path / "run.json", self.run.info.model_dump(mode="json"))
@@ -102,7 +93,7 @@ class RunFolder:
 
     def add(self, result: TrialResult) -> None:
         if result.row.folder:
-            write_trial(self.run.path / result.row.folder, result)
+            _write_trial(self.run.path / result.row.folder, result)
         self.run.trials.append(result.row)
         with (self.run.path / "trials.jsonl").open("ab", buffering=0) as rows:
             end, line = rows.tell(), mask(trial_line(result.row).encode())
@@ -121,6 +112,9 @@ class RunFolder:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
+    """Makes the folder, and keeps other processes from writing there."""
+    if path.is_file():
+        raise InputError(f"{path}: is a file, where a folder is needed")
     path.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(path / ".lock").acquire(blocking=False)
@@ -132,28 +126,23 @@ def locked(path: Path) -> Iterator[None]:
 
 @contextmanager
 def open_run(
-    path: Path,
-    info: RunInfo,
-    *,
-    differing: Callable[[RunInfo], Sequence[Difference]] | None = None,
+    path: Path, info: RunInfo, *, differing: Callable[[RunInfo], Sequence[Difference]] | None = None
 ) -> Iterator[RunFolder]:
-    """Lock the folder. Call `begin` on it; whatever ends the block, the run's files are then brought up to date.
+    """Locks the folder. Call `begin` on it; whatever ends the block, the run's files are then brought up to date.
 
     A run that is there is resumed if `differing` finds nothing in it. Otherwise it is moved aside.
     """
     if secret := known_secret_in(info.model_dump_json().encode()):
         raise InputError(f"the name of the set, a task or an arm holds {secret}, and names are stored. Choose another")
-    with locked(path):
+    with locked(path), keeping_for_run_log():
         earlier, aside = _run_in(path, info), None
         found = differing(earlier) if earlier and differing else ()
         if earlier and differing and not found:
             info.created = earlier.created
         elif earlier:
             aside = _move_aside(path, earlier)
-            _log.info(
-                f"The run that was in {path} is now in {aside}"
-                + (f". It differs in: {describe_differences(found)}" if found else "")
-            )
+            why = f". It differs in: {describe_differences(found)}" if found else ""
+            _log.info(f"The run that was in {path} is now in {aside}{why}")
         _remove_drafts(path)
         folder = RunFolder(path, info, aside)
         try:
@@ -166,27 +155,39 @@ def open_run(
 
 
 def copy_trial(source: Path, target: Path) -> None:
-    """trial.json goes last."""
+    """Copies a trial's files, trial.json last."""
     files = (file for file in source.iterdir() if file.is_file() and not file.is_symlink())
     for file in sorted(files, key=lambda file: file.name == TRIAL_FILE):
         write_atomic(target / file.name, file.read_bytes())
 
 
+def _write_trial(folder: Path, result: TrialResult) -> None:
+    if folder.exists():
+        for name in (TRIAL_FILE, PATCH_FILE, REPORT_FILE, *EVIDENCE_FILES):
+            if name not in result.files:
+                (folder / name).unlink(missing_ok=True)
+        _remove_drafts(folder)
+    for name, content in result.files.items():
+        write_atomic(folder / name, content)
+    write_json(folder / TRIAL_FILE, StoredTrial(row=result.row, facts=result.facts).model_dump(mode="json"))
+
+
 def _run_in(path: Path, info: RunInfo) -> RunInfo | None:
     if not (path / "run.json").exists():
-        if any((path / name).exists() and (path / name).stat().st_size for name in _RUN_FILES):
+        if any((path / name).exists() and (path / name).stat().st_size for name in RUN_FILES):
             raise InputError(f"{path}: holds results, but no run.json. Give another --out")
         return None
     earlier = load_info(path)
-    if earlier.kind == "bench" != info.kind:
+    if earlier.kind == "bench" and info.kind != "bench":
         raise InputError(f"{path}: is a night of `harness bench`. Give another --out")
     return earlier
 
 
 def _move_aside(path: Path, earlier: RunInfo) -> Path:
-    """To RUN.1, RUN.2 and so on. Only the run's own files go, since the folder may hold the user's too."""
+    """Moves a run to RUN.1, RUN.2 and so on. Only its own files go, since the folder may hold the user's too."""
     here = path.resolve()
-    aside = next(place for number in count(1) if not (place := here.with_name(f"{here.name}.{number}")).exists())
+    places = (here.with_name(f"{here.name}.{number}") for number in count(1))
+    aside = next(place for place in places if not place.exists())
     ids = [task.instance_id for task in earlier.set.tasks if re.fullmatch(ID_PATTERN, task.instance_id)]
     arms = arm_folders(arm.name for arm in earlier.arms).values()
     trials = [*(f"{arm}/{name}" for arm in arms for name in ids), *(f"eval-{name}" for name in ids)]

@@ -14,6 +14,7 @@ from harness.sandbox.settings import Limits
 from harness.tasks.task import Task
 
 FORMAT_VERSION = 2
+MAX_TRIALS = 2_000_000
 MAX_FAILED_TESTS = 10
 PUBLISHED = "as published"
 """The name of an imported run's rule, which is taken to be the leaderboard's."""
@@ -86,18 +87,17 @@ class TrialRecord(BaseModel):
         """A strict run's row, with the official rule's verdict in place of its own."""
         if self.leaderboard_resolved == self.resolved:
             return self
-        status, note = Status.INFRA_ERROR, "its verdict by the leaderboard's rule is unknown"
-        if self.leaderboard_resolved is not None:
-            status, note = Status.RESOLVED if self.leaderboard_resolved else Status.UNRESOLVED, self.note
+        status, note = (Status.RESOLVED if self.leaderboard_resolved else Status.UNRESOLVED), self.note
+        if self.leaderboard_resolved is None:
+            status, note = Status.INFRA_ERROR, "its verdict by the leaderboard's rule is unknown"
         verdict = {"status": status, "resolved": self.leaderboard_resolved, "note": note}
         unknown: dict[str, object] = {"credit": None, "stage": None, "failed_tests": [], "absent_tests": []}
         return self.model_copy(update=verdict | unknown)
 
     @property
     def grading_seconds(self) -> float | None:
-        phases = dict(self.seconds)
-        phases.pop("agent", None)
-        return sum(phases.values()) if phases else None
+        phases = [seconds for phase, seconds in self.seconds.items() if phase != "agent"]
+        return sum(phases) if phases else None
 
 
 class TaskInfo(BaseModel):
@@ -144,6 +144,8 @@ class SetInfo(BaseModel):
 
 
 class Arm(BaseModel):
+    """One of the things that a run measures: a model's predictions, or a version of an agent."""
+
     name: str
     model: str | None = None
     agent: str | None = None
@@ -159,7 +161,7 @@ class Arm(BaseModel):
 
 
 class EnvironmentInfo(BaseModel):
-    """Empty where the trials ran elsewhere, as in an imported run."""
+    """What the trials ran in. Empty where they ran elsewhere, as in an imported run."""
 
     images: dict[str, str] = {}
     """Image digest by instance id."""
@@ -170,6 +172,8 @@ class EnvironmentInfo(BaseModel):
 
 
 class Rule(BaseModel):
+    """How evidence becomes a verdict."""
+
     name: str
     version: int | None = None
     fail_fast: bool | None = None
@@ -181,6 +185,8 @@ class Rule(BaseModel):
 
 
 class RunInfo(BaseModel):
+    """run.json: a run's plan and its identity."""
+
     format_version: int = FORMAT_VERSION
     harness_version: str = __version__
     created: str = Field(default_factory=utc_now)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from harness.runs.formats.registry import read_results
 from harness.runs.formats.skill_forge import load_results
 
 FAILED = json.dumps({"pass_rate": 0})
@@ -27,3 +28,11 @@ def test_a_trial_of_another_tool_fails_only_by_its_own_fault(files, status, tmp_
     for name, text in files.items():
         (folder / name).write_text(text)
     assert [trial.status for trial in load_results(tmp_path).run.trials] == [status]
+
+
+def test_official_logs_are_not_taken_for_an_iteration_by_their_name(tmp_path):
+    (folder := tmp_path / "eval-1/model/t0").mkdir(parents=True)
+    (folder / "report.json").write_text('{"t0": {"resolved": true}}')
+    assert list(read_results(tmp_path).trials[0].verdicts) == ["t0"]
+    (tmp_path / "eval-1/with_skill").mkdir()
+    assert read_results(tmp_path).tasks == ("1",)

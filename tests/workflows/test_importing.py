@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 
 from harness.errors import InputError
+from harness.runs.formats.skill_forge import load_results
 from harness.runs.store.run import load_run
-from harness.workflows.importing import Labels, import_run
+from harness.workflows.compare import choose_arm
+from harness.workflows.importing import Labels, describe_import, import_run
 from harness.workflows.report import build_report
 from tests.reports.made_up import make_run
 from tests.support import HARNESS, harness, shared
@@ -213,6 +215,21 @@ def test_a_folder_of_official_reports_is_one_trial(tmp_path, tiny):
     ]
     with pytest.raises(InputError, match="name their folder"):
         import_run(list(tmp_path.glob("logs/*/report.json")), tiny, tmp_path / "out", Labels())
+
+
+def test_an_iteration_of_skill_forge_imports_to_the_score_that_it_has_in_place(tmp_path, said):
+    evals = [{"eval_id": n, "prompt": "Do", "assertions": [{"name": "a", "check": "It is done"}]} for n in range(2)]
+    (tmp_path / "evals.json").write_text(json.dumps({"evals": evals}))
+    for name, rate in {"0/with_skill": 1, "1/with_skill": 0.5, "0/baseline": 0, "1/baseline": "lots"}.items():
+        (folder := tmp_path / f"iteration-1/eval-{name}").mkdir(parents=True)
+        (folder / "grading.json").write_text(json.dumps({"pass_rate": rate}))
+    run = import_run([tmp_path / "iteration-1"], str(tmp_path / "evals.json"), tmp_path / "out", Labels())
+    assert run.trials == load_results(tmp_path / "iteration-1").run.trials
+    assert (choose_arm(load_results(run.path), None, "--arm").low, run.ungraded) == (0.75, 1)
+    assert "eval-1/baseline/grading.json" in said[0] and "ungraded" in describe_import(run)
+    (tmp_path / "ids.json").write_text('["0"]')
+    with pytest.raises(InputError, match="different rules"):
+        import_run([tmp_path / "iteration-1", tmp_path / "ids.json"], "demo", tmp_path / "out", Labels())
 
 
 def test_one_system_of_many(imported):
