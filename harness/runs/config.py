@@ -3,14 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationInfo,
-    field_validator,
-    model_serializer,
-)
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_serializer
 
 from harness.agents.judge import Judge
 from harness.agents.settings import AgentSettings
@@ -19,12 +12,12 @@ from harness.documents import Amount, ConfigPath, Count, Share, beside_file, rea
 MAX_CONFIG_BYTES = 2**20
 
 
-class Settings(BaseModel):
+class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Thresholds(Settings):
-    """One that is left out has its default, for a skill. One that is null is off."""
+class Thresholds(_Section):
+    """The gate's fixed limits. One that is left out has its default, for a skill. One that is null is off."""
 
     min_pass_rate: Share | None = None
     max_avg_tokens: Amount | None = None
@@ -47,7 +40,7 @@ class Thresholds(Settings):
 
     @model_serializer
     def as_written(self) -> dict[str, float | None]:
-        """A stored config must not turn "left out" into null."""
+        """Only those that the file names: a stored config must not turn "left out" into null."""
         return {name: limit for name, limit in self if name in self.model_fields_set}
 
 
@@ -56,12 +49,14 @@ SKILL_THRESHOLDS = Thresholds(
 )
 
 
-class Sample(Settings):
+class Sample(_Section):
+    """A seeded draw of some of the set's tasks."""
+
     size: Count
     seed: int = 0
 
 
-class Config(Settings):
+class Config(_Section):
     format_version: Literal[1] = 1
     skill_name: str | None = None
     skill_path: ConfigPath | None = None
@@ -96,9 +91,10 @@ class Config(Settings):
     @field_validator("eval_set_path")
     @classmethod
     def _path_or_name(cls, value: str | None, info: ValidationInfo) -> str | None:
-        if value and ((path := beside_file(Path(value), info)).exists() or value.startswith((".", "~"))):
-            return str(path.absolute())
-        return value
+        if not value:
+            return value
+        path = beside_file(Path(value), info)
+        return str(path.absolute()) if path.exists() or value.startswith((".", "~")) else value
 
     @field_validator("thresholds", mode="before")
     @classmethod
@@ -108,7 +104,9 @@ class Config(Settings):
     @field_validator("reference", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
-        return [] if value is None else [value] if isinstance(value, str | Path) else value
+        if value is None:
+            return []
+        return [value] if isinstance(value, str | Path) else value
 
 
 def load_config(path: Path) -> Config:

@@ -1,10 +1,10 @@
-"""Hands trials to a pool's nodes, and their progress to whoever keeps it."""
+"""Runs trials on a pool's nodes, step by step, and into a run folder that may hold some of them already."""
 
 import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from harness.errors import InfraError
@@ -13,12 +13,14 @@ from harness.runs.pools.dispatch import Dispatcher
 from harness.runs.pools.pool import Node, Pool
 from harness.runs.store.folder import RunFolder
 from harness.runs.store.records import TrialRecord
+from harness.runs.store.result import TrialResult
 from harness.runs.trial import StepResult, Trial
+from harness.runs.worker import ungraded
 from harness.tasks.task import Task
 
 _log = logging.getLogger(__name__)
 
-# JOINED How a workflow tells its caller what is going on.
+_CLOSING_SECONDS = 8
 
 
 class ProgressListener:
@@ -31,11 +33,76 @@ class ProgressListener:
         pass
 
 
-_CLOSING_SECONDS = 8
+NO_LISTENER = ProgressListener()
+
+
+def resume(
+    folder: RunFolder, trials: Sequence[Trial], images: Mapping[str, set[str]], listener: ProgressListener
+) -> list[Trial]:
+    """Keeps what is finished, and returns the rest. `images` has the ids that each task's image has now."""
+    kept, remaining, is_resumed = [], [], False
+    for planned in trials:
+        trial = planned.resumed(folder.run.path)
+        if row := folder.take(trial.folder, partial(_still_holds, trial, images)):
+            kept.append(trial.as_own(TrialResult(row)).row)
+            is_resumed = True
+            continue
+        result = trial.result_without_worker()
+        if result and not result.row.folder:
+            kept.append(result.row)  # it has no folder to be kept in
+        else:
+            remaining.append(trial)
+    folder.begin(kept)
+    if is_resumed:
+        _log.info(f"Resuming {folder.run.path}: {len(kept)} of {len(trials)} trials are already graded")
+    listener.begin(len(trials), kept)
+    return remaining
+
+
+def _still_holds(trial: Trial, images: Mapping[str, set[str]], row: TrialRecord) -> bool:
+    """Whether a stored row can stand for the trial."""
+    if not (trial.key and row.key == trial.key and row.status.policy.graded):
+        return False
+    # An image that is no longer here, as after an eviction, is taken to be the one that its name had.
+    here = images.get(row.instance_id)
+    if here and row.image and row.image not in here:
+        return False
+    return trial.cache or not row.cached
+
+
+def run_trials(
+    folder: RunFolder,
+    trials: Sequence[Trial],
+    pool: Pool,
+    listener: ProgressListener,
+    *,
+    admit: Callable[[Trial], bool] = lambda trial: True,
+    is_enough: Callable[[StepResult], bool] = lambda step: False,
+) -> None:
+    """Runs the trials and stores what they give. `is_enough` sees each step once it is stored, and can end the run."""
+
+    def record(trial: Trial, step: StepResult) -> None:
+        trial.store(folder.run.path, step)
+        if step.result:
+            row = step.result.row
+            folder.add(step.result)
+            with about_trial(trial.folder):
+                _log.debug("ended as %s%s", row.status, f": {row.note}" if row.note else "")
+            listener.advance(row)
+        if is_enough(step):
+            driver.cancel_all()
+
+    nodes = ", ".join(node.name for node in pool.nodes) or f"no machine ({pool.fault})"
+    _log.debug("%d trial(s) to run on %s", len(trials), nodes)
+    with Driver(pool, record, admit) as driver:
+        driver.submit(*trials)
+        driver.wait()
 
 
 @dataclass(eq=False, slots=True)
-class _Ticket:
+class _Job:
+    """A trial that was submitted and has not ended."""
+
     trial: Trial
     """From the step that is next."""
     node: Node | None = None
@@ -47,9 +114,9 @@ class _Ticket:
 
 
 class Driver:
-    """Takes trials at any time, from any thread.
+    """Hands trials to a pool's nodes. It takes them at any time, from any thread.
 
-    `record` gets each step's progress, one call at a time, and a trial's next step waits for it. It is called from the
+    `record` gets each step's result, one call at a time, and a trial's next step waits for it. It is called from the
     nodes' threads, where no signal can land in the middle of storing paid work.
     A trial that `admit` turns down when its time comes is left out.
     """
@@ -61,50 +128,50 @@ class Driver:
         admit: Callable[[Trial], bool] = lambda trial: True,
     ) -> None:
         self._pool, self._record, self._admit = pool, record, admit
-        self._dispatcher: Dispatcher[_Ticket] = Dispatcher([node.name for node in pool.nodes])
-        self._change = threading.Condition()
-        self._open: dict[str, _Ticket] = {}
+        self._dispatcher: Dispatcher[_Job] = Dispatcher([node.name for node in pool.nodes])
+        self._changed = threading.Condition()
+        self._open: dict[str, _Job] = {}
         self._fault: BaseException | None = None
         self._started = self._closed = False
 
     def submit(self, *trials: Trial) -> None:
-        """They start in order. Given together, their images can be fetched ahead."""
-        tickets = []
+        """Queues trials, which start in order. Given together, their images can be fetched ahead."""
+        jobs = []
         for trial in trials:
-            if progress := trial.at_once():
-                self._keep(trial, progress)
+            if result := trial.result_without_worker():
+                self._keep(trial, StepResult(result))
             else:
-                tickets.append(_Ticket(trial))
-        if not tickets:
+                jobs.append(_Job(trial))
+        if not jobs:
             return
-        held = self._pool.expect([ticket.task for ticket in tickets])
-        with self._change:
-            self._open |= {ticket.trial.folder: ticket for ticket in tickets}
-            self._dispatcher.add(tickets, held)
+        held = self._pool.expect([job.task for job in jobs])
+        with self._changed:
+            self._open |= {job.trial.folder: job for job in jobs}
+            self._dispatcher.add(jobs, held)
             self._start_threads()
             self._abandon_if_no_node_is_left()
 
     def cancel(self, trial: Trial) -> None:
-        """It gets no result. What its agent has done and spent is still recorded."""
-        with self._change:
-            ticket = self._open.get(trial.folder)
-            if not ticket:
+        """Ends a trial with no result. What its agent has done and spent is still recorded."""
+        with self._changed:
+            job = self._open.get(trial.folder)
+            if not job:
                 return
-            ticket.cancelled = True
-            if ticket.node:
-                ticket.node.cancel(trial.folder)
-            elif self._dispatcher.withdraw(ticket):
-                self._finish(ticket)
+            job.cancelled = True
+            if job.node:
+                job.node.cancel(trial.folder)
+            elif self._dispatcher.withdraw(job):
+                self._finish(job)
 
     def cancel_all(self) -> None:
-        with self._change:
-            for ticket in list(self._open.values()):
-                self.cancel(ticket.trial)
+        with self._changed:
+            for job in list(self._open.values()):
+                self.cancel(job.trial)
 
     def wait(self) -> None:
-        """Until no trial is left. Raises what a trial or `record` raised."""
-        with self._change:
-            self._change.wait_for(lambda: self._fault or not self._open)
+        """Blocks until no trial is left. Raises what a trial or `record` raised."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._fault or not self._open)
             if self._fault:
                 raise self._fault
 
@@ -112,16 +179,18 @@ class Driver:
         return self
 
     def __exit__(self, *error: object) -> None:
-        with self._change:
+        with self._changed:
             try:
                 self.cancel_all()
-                self._change.wait_for(lambda: not self._open, _CLOSING_SECONDS)
+                self._changed.wait_for(lambda: not self._open, _CLOSING_SECONDS)
             finally:
                 self._closed = True
                 self._dispatcher.close()
 
     def _start_threads(self) -> None:
-        for node in () if self._started else self._pool.nodes:
+        if self._started:
+            return
+        for node in self._pool.nodes:
             for _ in range(node.threads):
                 # Daemons, since a call to an engine that hangs must not keep the process alive.
                 threading.Thread(target=self._work, args=(node,), daemon=True).start()
@@ -136,132 +205,72 @@ class Driver:
                 else:
                     self._run(node, taken)
             except BaseException as fault:  # noqa: BLE001 - raised again by `wait`
-                with self._change:
+                with self._changed:
                     self._fault = self._fault or fault
-                    self._change.notify_all()
-                    if isinstance(taken, _Ticket):
+                    self._changed.notify_all()
+                    if isinstance(taken, _Job):
                         self._finish(taken)
                 return
 
     def _fetch(self, node: Node, task: Task) -> bool:
-        with suppress(InfraError):
+        """Gets the task's image onto the node, and tells whether that worked."""
+        try:
             node.fetch(task)
-            self._dispatcher.hold(node.name, task.instance_id)
-            return True
-        return False
+        except InfraError as error:
+            _log.debug("%s could not fetch the image of %s ahead: %s", node.name, task.instance_id, error)
+            return False
+        self._dispatcher.hold(node.name, task.instance_id)
+        return True
 
-    def _run(self, node: Node, ticket: _Ticket) -> None:
-        with self._change:
-            ticket.node = node
-            wanted = self._admit(ticket.trial)
-        while wanted and not ticket.cancelled:
+    def _run(self, node: Node, job: _Job) -> None:
+        with self._changed:
+            job.node = node
+            wanted = self._admit(job.trial)
+        while wanted and not job.cancelled:
             try:
-                progress = node.perform(ticket.trial)
+                step = node.perform(job.trial)
             except InfraError as error:
-                self._lose(node, ticket, error)
+                self._lose(node, job, error)
                 return
-            wanted = self._advance(ticket, progress)
-        node.done(ticket.trial)
-        self._finish(ticket)
+            wanted = self._advance(job, step)
+        node.done(job.trial)
+        self._finish(job)
 
-    def _advance(self, ticket: _Ticket, progress: StepResult) -> bool:
-        """Whether a step remains."""
-        with self._change:
-            self._keep(ticket.trial, replace(progress, result=None) if ticket.cancelled else progress)
-            rest = ticket.trial.after(progress)
-            ticket.trial = rest or ticket.trial
+    def _advance(self, job: _Job, step: StepResult) -> bool:
+        """Records a step, and tells whether another remains."""
+        with self._changed:
+            if job.cancelled:
+                step = replace(step, result=None)
+            self._keep(job.trial, step)
+            rest = job.trial.next_step(step)
+            job.trial = rest or job.trial
             return rest is not None
 
-    def _keep(self, trial: Trial, progress: StepResult) -> None:
-        with self._change:
+    def _keep(self, trial: Trial, step: StepResult) -> None:
+        with self._changed:
             if not self._closed:
-                self._record(trial, progress)
+                self._record(trial, step)
 
-    def _finish(self, ticket: _Ticket) -> None:
-        with self._change:
-            self._open.pop(ticket.trial.folder, None)
+    def _finish(self, job: _Job) -> None:
+        with self._changed:
+            self._open.pop(job.trial.folder, None)
             if not self._open:
-                self._change.notify_all()
+                self._changed.notify_all()
 
-    def _lose(self, node: Node, ticket: _Ticket, cause: InfraError) -> None:
-        with self._change:
-            ticket.node = None
-            with about_trial(ticket.trial.folder):
+    def _lose(self, node: Node, job: _Job, cause: InfraError) -> None:
+        with self._changed:
+            job.node = None
+            with about_trial(job.trial.folder):
                 _log.debug("%s is lost, so this step waits for another machine: %s", node.name, cause)
             self._pool.lose(node, cause)
-            self._dispatcher.lose(node.name, ticket)
-            if ticket.cancelled:
-                self.cancel(ticket.trial)
+            self._dispatcher.lose(node.name, job)
+            if job.cancelled:
+                self.cancel(job.trial)
             self._abandon_if_no_node_is_left()
 
     def _abandon_if_no_node_is_left(self) -> None:
-        for ticket in () if self._pool.nodes else self._dispatcher.drain():
-            self._keep(ticket.trial, ticket.trial.abandon(self._pool.fault))
-            self._finish(ticket)
-
-
-# JOINED Runs a plan of trials into a run folder, doing only what that folder still lacks.
-
-
-def resume(
-    folder: RunFolder, trials: Sequence[Trial], images: Mapping[str, set[str]], watcher: ProgressListener
-) -> list[Trial]:
-    """Keeps what is finished, and returns the rest. `images` has the ids that each task's image has now."""
-    kept, remaining, stored = [], [], 0
-    for planned in trials:
-        trial = planned.resumed(folder.run.path)
-        row = folder.take(trial.folder, lambda row, trial=trial: _still_holds(row, trial, images))  # type: ignore[misc]
-        if row:
-            kept.append(trial.placed(row))
-            stored += 1
-        elif (ended := trial.at_once()) and ended.result and not ended.result.row.folder:
-            kept.append(ended.result.row)  # it has no folder to be kept in
-        else:
-            remaining.append(trial)
-    folder.begin(kept)
-    if stored:
-        _log.info(f"Resuming {folder.run.path}: {len(kept)} of {len(trials)} trials are already graded")
-    watcher.begin(len(trials), kept)
-    return remaining
-
-
-def run_trials(
-    folder: RunFolder,
-    trials: Sequence[Trial],
-    pool: Pool,
-    watcher: ProgressListener,
-    *,
-    admit: Callable[[Trial], bool] = lambda trial: True,
-    is_enough: Callable[[StepResult], bool] = lambda progress: False,
-) -> None:
-    """`is_enough` sees each step's progress once it is stored, and can end the run."""
-
-    def record(trial: Trial, progress: StepResult) -> None:
-        trial.store(folder.run.path, progress)
-        if progress.result:
-            folder.add(progress.result)
-            _log_ending(trial, progress.result.row)
-            watcher.advance(progress.result.row)
-        if is_enough(progress):
-            driver.cancel_all()
-
-    nodes = ", ".join(node.name for node in pool.nodes) or f"no machine ({pool.fault})"
-    _log.debug("%d trial(s) to run on %s", len(trials), nodes)
-    with Driver(pool, record, admit) as driver:
-        driver.submit(*trials)
-        driver.wait()
-
-
-def _still_holds(row: TrialRecord, trial: Trial, images: Mapping[str, set[str]]) -> bool:
-    """An image that is no longer here, as after an eviction, is taken to be the one that its name had."""
-    if not (trial.key and row.key == trial.key and row.status.policy.graded):
-        return False
-    here = images.get(row.instance_id)
-    if here and row.image and row.image not in here:
-        return False
-    return trial.cache or not row.cached
-
-
-def _log_ending(trial: Trial, row: TrialRecord) -> None:
-    with about_trial(trial.folder):
-        _log.debug("ended as %s%s", row.status, f": {row.note}" if row.note else "")
+        if self._pool.nodes:
+            return
+        for job in self._dispatcher.drain():
+            self._keep(job.trial, StepResult(job.trial.result(ungraded(self._pool.fault))))
+            self._finish(job)

@@ -21,6 +21,8 @@ _BUILT = "built:"
 
 
 class Part(StrEnum):
+    """What a difference between two runs is in."""
+
     PLAN = "plan"
     TASKS = "tasks"
     MODEL = "model"
@@ -39,11 +41,7 @@ class Difference(NamedTuple):
 
 
 def describe_run(
-    kind: Kind,
-    tasks: TaskSet,
-    arms: list[Arm],
-    settings: RunSettings,
-    rule: Rule | None = None,
+    kind: Kind, tasks: TaskSet, arms: list[Arm], settings: RunSettings, rule: Rule | None = None
 ) -> RunInfo:
     """The run.json of a run that is about to start. Raises InputError for a task that cannot be graded.
 
@@ -79,7 +77,7 @@ def parser_of(task: Task) -> str:
 
 
 def content_hash(*parts: object) -> str:
-    """An input that is too long to show, or may hold a path."""
+    """Stands for an input that is too long to show, or may hold a path."""
     return HASH + digest(*parts)
 
 
@@ -93,7 +91,7 @@ def conditions(info: RunInfo) -> dict[str, str]:
 
 
 def fingerprint(info: RunInfo) -> str:
-    """Equal for two runs that have no `differences`, the ids of their images aside."""
+    """A hash that is equal for two runs that have no `differences`, the ids of their images aside."""
     arms = [arm.model_dump(include={"name", "model", "agent", "trials", "repeat", "inputs"}) for arm in info.arms]
     return digest(info.kind, info.shard, conditions(info), arms)
 
@@ -105,9 +103,12 @@ def differences(
 
     With `arms`, just those two are compared, and not the plans. With `ids`, just those tasks.
     """
-    found = [] if arms else list(_of_plans(old, new))
-    for was, now in [arms] if arms else zip(old.arms, new.arms, strict=False):
-        found += _of_arms(was, now)
+    if arms:
+        found = list(_of_arms(*arms))
+    else:
+        found = list(_of_plans(old, new))
+        for was, now in zip(old.arms, new.arms, strict=False):
+            found += _of_arms(was, now)
     found += _of_tasks(old, new, ids)
     found += _of_conditions(old, new)
     return list(dict.fromkeys(found))
@@ -137,7 +138,7 @@ def moved_images(old: RunInfo, new: RunInfo) -> list[str]:
 
 
 def is_built(task: TaskInfo) -> bool:
-    """Such an image gets another id each time that it is built."""
+    """Whether its image is built from a recipe, and so gets another id each time."""
     return (task.image or "").startswith(_BUILT)
 
 
@@ -195,23 +196,22 @@ def _of_conditions(old: RunInfo, new: RunInfo) -> Iterator[Difference]:
         # An agent's box has the same resources as a grading box, but deadlines of its own.
         yield found._replace(grading_only=found.name.endswith("_seconds"))
     networks = ({"network": info.environment.network} for info in (old, new))
-    for found in _of_values(Part.ENVIRONMENT, *networks):
-        yield found._replace(grading_only=True)
     rules = ({f"the grading rule's {name}": value for name, value in info.rule} for info in (old, new))
-    for found in _of_values(Part.RULE, *rules):
+    for found in (*_of_values(Part.ENVIRONMENT, *networks), *_of_values(Part.RULE, *rules)):
         yield found._replace(grading_only=True)
 
 
 def _of_values(part: Part, old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[Difference]:
     for name, now in new.items():
-        if _changed(was := old.get(name), now):
+        was = old.get(name)
+        if _changed(was, now):
             values = [f"{value:g}" if isinstance(value, float) else str(value) for value in (was, now)]
             hidden = any(value.startswith(HASH) for value in values)
             yield Difference(part, name, name if hidden else f"{name} {' → '.join(values)}")
 
 
 def _limits(info: RunInfo) -> dict[str, object]:
-    """As asked for, since each machine gives the cores that it has."""
+    """The limits as asked for, since each machine gives the cores that it has."""
     limits = info.environment.limits
     return limits.model_dump() | {"cpus": info.environment.cpus_asked} if limits else {}
 
@@ -227,7 +227,7 @@ def _pairs(old: RunInfo, new: RunInfo) -> Iterator[tuple[TaskInfo, TaskInfo]]:
 
 
 def _changed(was: object, now: object) -> bool:
-    """None is a value that was not recorded."""
+    """Whether they are known to differ. None is a value that was not recorded."""
     return was is not None and now is not None and was != now
 
 

@@ -1,4 +1,4 @@
-"""The grid of tasks, arms and trials that grades a set of predictions."""
+"""The grid of tasks, arms and trials that grades a set of predictions, and the order to run it in."""
 
 import math
 import os
@@ -16,6 +16,8 @@ from harness.runs.store.records import Arm, RunInfo, TrialRecord
 from harness.runs.trial import PatchTrial
 from harness.tasks.predictions import Submission
 from harness.tasks.task import Task, TaskSet
+
+_DURATIONS_FILE = "durations-v1.json"
 
 
 def plan_arms(tasks: TaskSet, submissions: Sequence[Submission], repeat: int) -> list[Arm]:
@@ -38,22 +40,41 @@ def plan_arms(tasks: TaskSet, submissions: Sequence[Submission], repeat: int) ->
 def plan_trials(
     tasks: Sequence[Task], submissions: Sequence[Submission], info: RunInfo, settings: RunSettings
 ) -> list[PatchTrial]:
-    """A task's trials stay together, so that its image is needed only once."""
+    """Every trial of the run. A task's trials stay together, so that its image is needed only once."""
     arms, graded_under = _by_arm(submissions), conditions(info)
     folders, trials = arm_folders(arms), []
-    repeat = settings.repeat
+    repeat, cache = settings.repeat, settings.cache and settings.repeat == 1
     for task in tasks:
         name = task.instance_id
         for arm, files in arms.items():
             for number in range(1, len(files) * repeat + 1):
                 prediction = files[(number - 1) // repeat].predictions.get(name)
                 folder = trial_folder(folders[arm], name, number)
-                trials.append(
-                    PatchTrial(
-                        task, arm, number, folder, graded_under[name], settings.cache and repeat == 1, prediction
-                    )
-                )
+                trials.append(PatchTrial(task, arm, number, folder, graded_under[name], cache, prediction))
     return trials
+
+
+def longest_first(tasks: Sequence[Task]) -> list[Task]:
+    """Sorts by how long each took before, so that the end of a run does not wait on a long one.
+
+    A task never seen may be the longest. Tasks that share an image stay together.
+    """
+    known = _known_durations()
+    groups: dict[str, list[Task]] = {}
+    for task in sorted(tasks, key=lambda task: -known.get(task.instance_id, math.inf)):
+        groups.setdefault(task.image or task.instance_id, []).append(task)
+    return [task for group in groups.values() for task in group]
+
+
+def record_durations(trials: Iterable[TrialRecord]) -> None:
+    measured: dict[str, float] = {}
+    for row in trials:
+        if "test" in row.seconds:
+            taken = round(row.grading_seconds or 0, 1)
+            measured[row.instance_id] = max(taken, measured.get(row.instance_id, 0))
+    if measured:
+        with suppress(OSError):
+            write_json(cache_dir() / _DURATIONS_FILE, _known_durations() | measured)
 
 
 def _digest(tasks: TaskSet, file: Submission) -> str:
@@ -73,32 +94,7 @@ def _by_arm(submissions: Sequence[Submission]) -> dict[str, list[Submission]]:
     return arms
 
 
-# JOINED How long tasks took before. Starting the longest first keeps the end of a run from waiting on one of them.
-
-_FILE = "durations-v1.json"
-
-
-def longest_first(tasks: Sequence[Task]) -> list[Task]:
-    """A task never seen may be the longest. Tasks that share an image stay together."""
-    known = _read()
-    groups: dict[str, list[Task]] = {}
-    for task in sorted(tasks, key=lambda task: -known.get(task.instance_id, math.inf)):
-        groups.setdefault(task.image or task.instance_id, []).append(task)
-    return [task for group in groups.values() for task in group]
-
-
-def record_durations(trials: Iterable[TrialRecord]) -> None:
-    measured: dict[str, float] = {}
-    for row in trials:
-        if "test" in row.seconds:
-            taken = round(sum(seconds for phase, seconds in row.seconds.items() if phase != "agent"), 1)
-            measured[row.instance_id] = max(taken, measured.get(row.instance_id, 0))
-    if measured:
-        with suppress(OSError):
-            write_json(cache_dir() / _FILE, _read() | measured)
-
-
-def _read() -> dict[str, float]:
+def _known_durations() -> dict[str, float]:
     with suppress(OSError, ValidationError):
-        return TypeAdapter(dict[str, float]).validate_json((cache_dir() / _FILE).read_bytes())
+        return TypeAdapter(dict[str, float]).validate_json((cache_dir() / _DURATIONS_FILE).read_bytes())
     return {}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from harness.errors import InputError
@@ -14,7 +15,7 @@ from harness.tasks.task import TaskSet
 
 
 def take_shard(tasks: TaskSet, info: RunInfo, shard: tuple[int, int] | None) -> tuple[TaskSet, RunInfo]:
-    """Tasks are dealt out in turn, so each part gets some of every repository."""
+    """One part of a run. Tasks are dealt out in turn, so each part gets some of every repository."""
     if not shard:
         return tasks, info
     index, count = shard
@@ -31,12 +32,12 @@ def take_shard(tasks: TaskSet, info: RunInfo, shard: tuple[int, int] | None) -> 
 
 
 def merge(paths: Sequence[Path], out: Path) -> Run:
-    """Refuses gaps, overlaps, and parts of different runs."""
+    """Joins the parts into one run. Refuses gaps, overlaps, and parts of different runs."""
     parts = _in_order([load_run(path) for path in paths])
     if out.resolve() in [path.resolve() for path in paths]:
         raise InputError("--out must not be one of the parts")
     lists = [part.info.set.tasks for part in parts]
-    tasks = [each[place] for place in range(max(map(len, lists))) for each in lists if place < len(each)]
+    tasks = [task for dealt in zip_longest(*lists) for task in dealt if task]
     if len({task.instance_id for task in tasks}) < len(tasks):
         raise InputError("the parts overlap: their sets were in different orders")
     whole = SetInfo.from_infos(parts[0].info.set.name, tasks)
@@ -68,7 +69,8 @@ def _in_order(runs: list[Run]) -> list[Run]:
     if twice := [index for index, times in given.items() if times > 1]:
         raise InputError(f"the parts overlap: {twice[0]}/{count} is given twice")
     if len(given) < count:
-        raise InputError(f"there is a gap: part {min(set(range(1, len(given) + 2)) - given.keys())}/{count} is missing")
+        absent = next(index for index in range(1, count + 1) if index not in given)
+        raise InputError(f"there is a gap: part {absent}/{count} is missing")
     _require_one_image_a_name(runs)
     return sorted(runs, key=lambda run: run.info.shard or (0, 0))
 

@@ -1,14 +1,16 @@
 """The life of one trial: a patch from a file or from an agent, then its grading.
 
-A trial can be pickled. `perform` runs on a worker, does one step and touches no file of the run. `store` and
-`resumed` run on the driver's machine.
+A trial takes one step or two. For each, the driver calls `perform` on a worker, which may be on another machine and
+touches no file of the run. Back on its own machine it calls `store`, and then `next_step`.
+
+    PatchTrial   grade the prediction
+    AgentTrial   run the agent, and store its work; then grade that
 """
 
 import logging
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -46,6 +48,7 @@ class StepResult:
     """What one step of a trial gave."""
 
     result: TrialResult | None = None
+    """Set once the trial has ended."""
     work: AgentWork | None = None
     interrupted: AgentRecord | None = None
     """What an agent did and spent before our fault, or a stop, ended it."""
@@ -54,22 +57,26 @@ class StepResult:
 
     @property
     def is_our_fault(self) -> bool:
-        """And worth another try."""
+        """Whether it ended in a fault of ours that is worth another try."""
         return bool(self.result and self.result.row.status.policy.retried)
 
     @property
     def cost(self) -> float:
         record = self.work.record if self.work else self.interrupted
-        return (record.cost or record.known_cost) if record else 0.0
+        if not record:
+            return 0.0
+        return record.cost or record.known_cost
 
 
 @dataclass(frozen=True, slots=True)
 class Trial(ABC):
+    """One attempt of one arm at one task. It can be pickled."""
+
     task: Task
     arm: str
     number: int
     folder: str
-    """Relative to the run. No other trial of the run has it."""
+    """Relative to the run. It is also the trial's id, in run.log and elsewhere."""
     conditions: str
     """From the run's identity: a hash of all that decides the verdict but the patch and the image's id."""
     cache: bool
@@ -77,10 +84,11 @@ class Trial(ABC):
     @property
     @abstractmethod
     def patch(self) -> bytes | None:
-        """None until there is one."""
+        """What is graded, once there is something."""
 
     @property
     def key(self) -> str:
+        """A hash of the patch and the conditions, by which a verdict is reused."""
         return "" if self.patch is None else digest(self.conditions, self.patch)
 
     @property
@@ -88,41 +96,36 @@ class Trial(ABC):
         """Whether no agent has to run for it."""
         return True
 
-    @abstractmethod
-    def perform(self, worker: Worker) -> StepResult:
-        """Does the next step. A fault of ours is a result."""
-
-    @abstractmethod
-    def own_fields(self, row: TrialRecord) -> dict[str, Any]:
-        """What the row says of this trial, as against what grading says of its patch."""
-
-    def at_once(self) -> StepResult | None:
-        """The end, if it takes no container."""
-        return None
-
-    def after(self, progress: StepResult) -> Self | None:
-        """What remains to be done."""
-        return None
-
     def resumed(self, run: Path) -> Self:
         """The trial from the step at which an earlier run left it."""
         return self
 
-    def store(self, run: Path, progress: StepResult) -> None:  # noqa: B027
+    def result_without_worker(self) -> TrialResult | None:
+        """Its result, if that is known with nothing run. `perform` is then never called."""
+        return None
+
+    @abstractmethod
+    def perform(self, worker: Worker) -> StepResult:
+        """Does one step. A fault of ours is a result, not an exception."""
+
+    def store(self, run: Path, step: StepResult) -> None:  # noqa: B027
         """Keeps what the step gave, other than its result."""
 
-    def abandon(self, cause: InfraError) -> StepResult:
-        return self.ended(self.result_of(ungraded(cause)))
+    def next_step(self, step: StepResult) -> Self | None:
+        """The trial as it goes on after this step, unless it has ended."""
+        return None
 
-    def result_of(self, graded: Graded) -> TrialResult:
-        return trial_result(self.task, self.patch, graded, arm=self.arm, trial=self.number)
+    def result(self, graded: Graded) -> TrialResult:
+        return self.as_own(trial_result(self.task, self.patch, graded, arm=self.arm, trial=self.number))
 
-    def ended(self, result: TrialResult) -> StepResult:
-        return StepResult(replace(result, row=self.placed(result.row)))
+    def as_own(self, result: TrialResult) -> TrialResult:
+        """Makes the result of grading a patch, which may be cached or stored, into this trial's."""
+        identity = {"arm": self.arm, "trial": self.number, "folder": self.folder, "key": self.key}
+        return result.with_row(**identity | self.extra_fields(result.row))
 
-    def placed(self, row: TrialRecord) -> TrialRecord:
-        place = {"arm": self.arm, "trial": self.number, "folder": self.folder, "key": self.key}
-        return row.model_copy(update=place | self.own_fields(row))
+    @abstractmethod
+    def extra_fields(self, row: TrialRecord) -> dict[str, Any]:
+        """What its row holds that grading cannot know, such as the cost of the patch."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,25 +136,26 @@ class PatchTrial(Trial):
 
     @property
     def patch(self) -> bytes | None:
-        return self.prediction.patch if self.prediction and not self.prediction.outage else None
+        if not self.prediction or self.prediction.outage:
+            return None
+        return self.prediction.patch
 
-    def at_once(self) -> StepResult | None:
+    def result_without_worker(self) -> TrialResult | None:
         if self.prediction and self.prediction.outage:
-            return self.abandon(InfraError(self.prediction.outage))
-        settled = without_container(self.patch)
-        return self.ended(self.result_of(settled)) if settled else None
+            return self.result(ungraded(self.prediction.outage))
+        graded = without_container(self.patch)
+        return self.result(graded) if graded else None
 
     def perform(self, worker: Worker) -> StepResult:
-        return self.at_once() or self.ended(
-            worker.result(self.task, Answer(self.patch or b""), self.key, cache=self.cache)
-        )
+        result = worker.grade_or_reuse(self.task, Answer(self.patch or b""), self.key, cache=self.cache)
+        return StepResult(self.as_own(result))
 
-    def own_fields(self, row: TrialRecord) -> dict[str, Any]:
+    def extra_fields(self, row: TrialRecord) -> dict[str, Any]:
         given = self.prediction
         if not given:
             return {"folder": None}
-        figures = {"tokens": given.tokens, "cost": given.cost, "steps": given.steps}
-        return figures | {"seconds": _with_agent_time(row, given.seconds)}
+        seconds = _with_agent_time(row, given.seconds)
+        return {"tokens": given.tokens, "cost": given.cost, "steps": given.steps, "seconds": seconds}
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,8 +172,10 @@ class AgentTrial(Trial):
 
     @property
     def answer(self) -> Answer | None:
-        """None while the agent has to run."""
-        return self.work.to_grade(reads_response=not self.task.verification.sees_only_the_patch) if self.work else None
+        """What there is to grade, or None while the agent has to run."""
+        if not self.work:
+            return None
+        return self.work.to_grade(reads_response=not self.task.verification.sees_only_the_patch)
 
     @property
     def is_paid_for(self) -> bool:
@@ -177,99 +183,104 @@ class AgentTrial(Trial):
 
     @property
     def entry(self) -> Eval:
-        name = self.task.instance_id
+        """The task as an entry of an evals.json."""
         if isinstance(self.task.verification, ByAssertions):
             return self.task.verification.entry
+        name = self.task.instance_id
         return Eval(eval_id=name, eval_name=name, prompt=self.task.problem_statement)
-
-    def perform(self, worker: Worker) -> StepResult:
-        try:
-            if self.work and self.answer:
-                return self.ended(self._judge(worker, self.work.record, self.answer))
-            return self._solve(worker)
-        except AgentInterrupted as error:
-            return self._interrupted(error, error.record)
-        except InfraError as error:
-            return self.abandon(error)
-
-    def after(self, progress: StepResult) -> Self | None:
-        return replace(self, work=progress.work) if progress.work else None
 
     def resumed(self, run: Path) -> Self:
         return replace(self, work=stored_work(run / self.folder))
 
-    def store(self, run: Path, progress: StepResult) -> None:
-        folder = run / self.folder
-        if progress.work:
-            store_work(folder, progress.work)
-        if progress.interrupted:
-            store_interrupted(folder, progress.interrupted)
-        if result := progress.result:
-            checked = TypeAdapter(list[AssertionResult]).validate_json(result.files.get(ASSERTIONS_FILE, b"[]"))
-            timed_out = result.row.status is Status.AGENT_FAILED and self._ending is AgentEnding.TIMEOUT
-            skill_forge.write_trial(folder, self.entry, result.row, checked, timed_out=timed_out)
+    def perform(self, worker: Worker) -> StepResult:
+        try:
+            if self.work and self.answer:
+                return StepResult(self.as_own(self._grade(worker, self.work.record, self.answer)))
+            return self._run_agent(worker)
+        except AgentInterrupted as error:
+            return self._interrupted(error, error.record)
+        except InfraError as error:
+            return StepResult(self.result(ungraded(error)))
 
-    def own_fields(self, row: TrialRecord) -> dict[str, Any]:
-        # The leaderboard has no rule for assertions.
-        fields: dict[str, Any] = {} if isinstance(self.task.verification, ByTests) else {"leaderboard_resolved": None}
-        if not self.work:
-            return fields
-        risks = [Finding(kind="box_risk", detail=risk) for risk in self.work.risks]
-        findings = [*row.findings, *(risk for risk in risks if risk not in row.findings)]
-        fields |= {"findings": findings, "patch_masked": "patch" in self.work.blanked}
-        return fields | _spending(row, self.work.record)
-
-    @property
-    def _ending(self) -> AgentEnding | None:
-        return self.work.record.ending if self.work else None
-
-    def _solve(self, worker: Worker) -> StepResult:
-        version, agent = self.version, make_agent(self.version.agent, self.task)
-        retries = worker.runner.retries
+    def _run_agent(self, worker: Worker) -> StepResult:
+        """The first step."""
+        agent, limits = make_agent(self.version.agent, self.task), self.version.agent.limits
+        retry, stop = worker.runner.retries.call, worker.backend.cancellation.stopping
+        resources, lifetime = worker.settings.grading.limits, limits.seconds + SPARE_SECONDS
         with worker.image(self.task) as image, ExitStack() as stack:
-            pins = retries.call(lambda: worker.supply.new_pins(self.task, image))
-            opening = partial(open_box, worker.backend, image, self.task, worker.settings.grading.limits)
-            lifetime = version.agent.limits.seconds + SPARE_SECONDS
-            box = retries.call(lambda: stack.enter_context(opening(lifetime=lifetime)))
-            limits, stop = version.agent.limits, worker.backend.cancellation.stopping
-            record = run_agent(agent, box, limits, skill=version.skill, trial=self.number, stop=stop)
+            pins = retry(lambda: worker.supply.new_pins(self.task, image))
+            box = retry(
+                lambda: stack.enter_context(open_box(worker.backend, image, self.task, resources, lifetime=lifetime))
+            )
+            record = run_agent(agent, box, limits, skill=self.version.skill, trial=self.number, stop=stop)
             _log.debug("agent: %.1f s, %s", record.seconds, record.ending)
             try:
-                work = _take_patch(worker, self.task, box, record)
+                return StepResult(work=self._take_work(worker, box, record), pins=pins)
             except InfraError as error:
                 return self._interrupted(error, record)
-        return StepResult(work=work, pins=pins)
+
+    def _take_work(self, worker: Worker, box: Box, record: AgentRecord) -> AgentWork:
+        try:
+            patch = worker.runner.retries.call(box.patch)
+        except BoxWrecked as error:
+            worker.backend.cancellation.raise_if_stopping()  # a box that is being removed looks wrecked
+            ending = AgentEnding.CRASHED if record.ending is AgentEnding.FINISHED else record.ending
+            return AgentWork(b"", record.model_copy(update={"ending": ending, "text": str(error)}))
+        return AgentWork.of(self.task, patch, record, box.risks)
 
     def _interrupted(self, cause: InfraError, record: AgentRecord) -> StepResult:
-        result = self.result_of(ungraded(cause))
-        return replace(self.ended(result.with_row(**_spending(result.row, record))), interrupted=record)
+        result = self.result(ungraded(cause))
+        if not self.work:  # else the row has the spending of the stored work
+            result = result.with_row(**_spending(result.row, record))
+        return StepResult(result, interrupted=record)
 
-    def _judge(self, worker: Worker, record: AgentRecord, answer: Answer) -> TrialResult:
-        ending = record.ending
-        if ending is AgentEnding.FINISHED or (ending in _LIMITS and self.count_at_limit):
-            return worker.result(self.task, answer, self.key, cache=self.cache)
-        note = f"{ending}: {' '.join(record.text.split())[:200]}".removesuffix(": ")
-        failed = self.result_of(Graded(without_tests(Status.AGENT_FAILED, note)))
-        if ending not in _LIMITS:
+    def _grade(self, worker: Worker, record: AgentRecord, answer: Answer) -> TrialResult:
+        """The second step."""
+        hit_a_limit = record.ending in _LIMITS
+        if record.ending is AgentEnding.FINISHED or (hit_a_limit and self.count_at_limit):
+            return worker.grade_or_reuse(self.task, answer, self.key, cache=self.cache)
+
+        note = f"{record.ending}: {' '.join(record.text.split())[:200]}".removesuffix(": ")
+        failed = self.result(Graded(without_tests(Status.AGENT_FAILED, note)))
+        if not hit_a_limit:
             return failed
         if not answer.patch.strip():
             return failed.with_row(would_resolve=False)
-        graded = worker.result(self.task, answer, self.key, cache=self.cache)
+
+        # The trial has failed, and its patch is graded only for information.
+        graded = worker.grade_or_reuse(self.task, answer, self.key, cache=self.cache)
         if graded.row.status is Status.INFRA_ERROR:
             return failed
         files = {name: content for name, content in graded.files.items() if name != ASSERTIONS_FILE}
-        row = failed.row.model_copy(update={"would_resolve": graded.row.resolved, "image": graded.row.image})
-        return TrialResult(row, graded.facts, files | {REPORT_FILE: failed.files[REPORT_FILE]})
+        files[REPORT_FILE] = failed.files[REPORT_FILE]
+        result = TrialResult(failed.row, graded.facts, files)
+        return result.with_row(would_resolve=graded.row.resolved, image=graded.row.image)
 
+    def store(self, run: Path, step: StepResult) -> None:
+        folder = run / self.folder
+        if step.work:
+            store_work(folder, step.work)
+        if step.interrupted:
+            store_interrupted(folder, step.interrupted)
+        if result := step.result:
+            assertions = TypeAdapter(list[AssertionResult]).validate_json(result.files.get(ASSERTIONS_FILE, b"[]"))
+            ran_out_of_time = self.work is not None and self.work.record.ending is AgentEnding.TIMEOUT
+            timed_out = ran_out_of_time and result.row.status is Status.AGENT_FAILED
+            skill_forge.write_trial(folder, self.entry, result.row, assertions, timed_out=timed_out)
 
-def _take_patch(worker: Worker, task: Task, box: Box, record: AgentRecord) -> AgentWork:
-    try:
-        patch = worker.runner.retries.call(box.patch)
-    except BoxWrecked as error:
-        worker.backend.cancellation.raise_if_stopping()  # a box that is being removed looks wrecked
-        ending = AgentEnding.CRASHED if record.ending is AgentEnding.FINISHED else record.ending
-        return AgentWork(b"", record.model_copy(update={"ending": ending, "text": str(error)}))
-    return AgentWork.of(task, patch, record, box.risks)
+    def next_step(self, step: StepResult) -> Self | None:
+        return replace(self, work=step.work) if step.work else None
+
+    def extra_fields(self, row: TrialRecord) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        if not isinstance(self.task.verification, ByTests):
+            fields["leaderboard_resolved"] = None  # the leaderboard has no rule for assertions
+        if self.work:
+            risks = [Finding(kind="box_risk", detail=risk) for risk in self.work.risks]
+            fields["findings"] = [*row.findings, *(risk for risk in risks if risk not in row.findings)]
+            fields["patch_masked"] = "patch" in self.work.blanked
+            fields |= _spending(row, self.work.record)
+        return fields
 
 
 def _spending(row: TrialRecord, record: AgentRecord) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Looks for each task's answer in its image, and again in the box that an agent would get."""
+"""`harness audit`: looks for each task's answer in its image, and again in the box that an agent would get."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -30,11 +30,16 @@ class TaskAudit(BaseModel):
         return any(not leak.tolerated for leak in self.box or ())
 
     def lines(self) -> list[str]:
-        routes = ", ".join(dict.fromkeys(leak.route for leak in self.image or ())) or "nothing"
-        state = "not checked" if self.box is None else "LEAKS" if self.leaks else "closed"
-        head = f"{self.instance_id}: {state}" + ("" if self.image is None else f"; in the image: {routes}")
-        left = (f"  {'flagged' if leak.tolerated else 'leak'} ({leak.route}) {leak}" for leak in self.box or ())
-        lines = [head, *left, *([f"  error: {self.error}"] if self.error else [])]
+        state = "LEAKS" if self.leaks else "closed"
+        if self.box is None:
+            state = "not checked"
+        if self.image is not None:
+            routes = ", ".join(dict.fromkeys(leak.route for leak in self.image)) or "nothing"
+            state += f"; in the image: {routes}"
+        lines = [f"{self.instance_id}: {state}"]
+        lines += [f"  {'flagged' if leak.tolerated else 'leak'} ({leak.route}) {leak}" for leak in self.box or ()]
+        if self.error:
+            lines.append(f"  error: {self.error}")
         return [printable(line).replace("\n", " ") for line in lines]
 
 
@@ -68,7 +73,7 @@ def audit(tasks: TaskSet, supply: ImageSupply, workers: int, on_task: Callable[[
     results = []
     pool = ThreadPoolExecutor(workers)
     try:
-        for result in pool.map(lambda task: audit_task(task, supply), tasks.tasks):
+        for result in pool.map(lambda task: _audit_task(task, supply), tasks.tasks):
             on_task(result)
             results.append(result)
     finally:
@@ -77,7 +82,7 @@ def audit(tasks: TaskSet, supply: ImageSupply, workers: int, on_task: Callable[[
     return Audit(set=tasks.name, tasks=results)
 
 
-def audit_task(task: Task, supply: ImageSupply) -> TaskAudit:
+def _audit_task(task: Task, supply: ImageSupply) -> TaskAudit:
     result = TaskAudit(instance_id=task.instance_id)
     try:
         with supply.use(task) as image, supply.backend.start(image, Limits(), lifetime=_LIFETIME) as sandbox:

@@ -1,4 +1,4 @@
-"""An arm's patches as a predictions file."""
+"""`harness export`: an arm's patches as a predictions file."""
 
 import json
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from harness.errors import InputError
 from harness.files import write_atomic
 from harness.grading.status import Status
 from harness.runs.formats.official_logs import read_stored, trial_path
+from harness.runs.store.folder import RUN_FILES
 from harness.runs.store.records import Arm, RunInfo, TrialRecord
 from harness.runs.store.result import PATCH_FILE
 from harness.runs.store.run import Run, load_run
@@ -32,7 +33,9 @@ class Exported:
 def export(folder: Path, out: Path, arm: str | None = None, trial: int = 1) -> Exported:
     run = load_run(folder)
     chosen = _chosen_arm(run, arm, trial)
-    if out.resolve() in [(folder / name).resolve() for name in ("run.json", "trials.jsonl", "summary.json")]:
+    if out.is_dir():
+        raise InputError(f"{out} is a folder, and --out names the file to write, such as {out / 'predictions.jsonl'}")
+    if out.resolve() in [(folder / name).resolve() for name in RUN_FILES]:
         raise InputError(f"{out} belongs to the run; give another name")
     rows = {row.instance_id: row for row in run.trials if (row.arm, row.trial) == (chosen.name, trial)}
     lines, gaps = [], _gaps_in_the_plan(run.info)

@@ -1,4 +1,4 @@
-"""Turns fix commits into tasks, by running their tests before and after the fix."""
+"""`harness task new`: turns fix commits into tasks, by running their tests before and after the fix."""
 
 import json
 import os
@@ -40,6 +40,8 @@ _TEST_MODULE = re.compile(r"(^|/)(test[^/]*|[^/]*[._](test|spec)s?|[^/]*Tests?)\
 
 @dataclass(frozen=True)
 class Project:
+    """A repository, and how to build and test it."""
+
     source: str
     """A repository's URL, or its absolute path."""
     name: str
@@ -61,7 +63,8 @@ class Project:
         if self.junit_xml:
             return ""
         known = (parser for runner, parser in _PARSERS.items() if runner in self.test_command)
-        if not (name := self.parser or next(known, "")):
+        name = self.parser or next(known, "")
+        if not name:
             raise InputError("say how to read this test command's results, with --parser or --junit-xml")
         get_parser(name)
         return f"parse_log_{name.lower().removeprefix('parse_log_')}"
@@ -75,7 +78,7 @@ class CommitResult:
 
 
 class _Rejected(Exception):
-    pass
+    """Why a commit makes no task."""
 
 
 def new_tasks(
@@ -144,12 +147,13 @@ def _is_module(project: Project, path: str) -> bool:
 
 
 def _with_test_lists(draft: Task, worker: Worker, repeat: int) -> tuple[Task, list[str]]:
-    """And what was left out of them, in words."""
+    """The task with the lists that its runs show, and in words what was left out of them."""
     runs: dict[bytes, list[Evidence]] = {draft.gold: [], b"": []}
     try:
         with worker.image(draft) as image:
             for patch in [*runs] * repeat:
-                runs[patch].append(evidence := worker.runner.run(draft, image, Attempt(patch)))
+                evidence = worker.runner.run(draft, image, Attempt(patch))
+                runs[patch].append(evidence)
                 if patch:
                     _require_results(draft, evidence)
     except BuildFailed as error:
@@ -178,13 +182,12 @@ def _with_test_lists(draft: Task, worker: Worker, repeat: int) -> tuple[Task, li
 
 def _misread(draft: Task, names: Sequence[str], runs: Sequence[Evidence]) -> list[str]:
     """The tests that in some run pass by one rule and not by the other. No list that has one is sound under both."""
+    if not names:
+        return []
     every = draft.model_copy(update={"fail_to_pass": tuple(names)})
     found: set[str] = set()
-    for evidence in runs if names else ():
-        official, true = (
-            _passing(verdict) for verdict in (judge_by_leaderboard(every, evidence), judge_by_tests(every, evidence))
-        )
-        found |= official ^ true
+    for evidence in runs:
+        found |= _passing(judge_by_leaderboard(every, evidence)) ^ _passing(judge_by_tests(every, evidence))
     return sorted(found)
 
 

@@ -1,4 +1,4 @@
-"""Grades stored logs again, with no container."""
+"""`harness regrade`: grades stored logs again, with no container."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.errors import InfraError, InputError
+from harness.errors import InputError
 from harness.grading.evidence import Evidence, Facts
 from harness.grading.parsers.registry import get_parser
 from harness.grading.settings import LEADERBOARD, STRICT
@@ -23,9 +23,16 @@ from harness.runs.store.result import LOG_FILE, PATCH_FILE, TRIAL_FILE, TrialRes
 from harness.runs.store.run import Run, load_run
 from harness.runs.worker import ungraded
 from harness.tasks.task import Task, TaskSet
-from harness.workflows.stored_evidence import CHANGED_TESTS, StoredTask, damage, history, left_open, unanswered
+from harness.workflows.stored_evidence import (
+    CHANGED_TESTS,
+    StoredTask,
+    task_as_stored,
+    why_damaged,
+    why_unconfirmed,
+    why_undecided,
+)
 
-_KEPT = {
+_KEPT_FIELDS = {
     "arm", "trial", "seconds", "tokens", "cost", "steps", "skill_used", "cached", "image", "network", "reached",
     "refused", "patch_masked",
 }  # fmt: skip
@@ -38,6 +45,9 @@ class VerdictChange:
     before: str
     now: TrialRecord
     """By the rule that `before` follows."""
+
+
+_Outcome = tuple[TrialResult, VerdictChange | None]
 
 
 @dataclass(frozen=True)
@@ -58,25 +68,24 @@ def regrade(source: Path, tasks: TaskSet, out: Path, *, strict: bool = True) -> 
     for name in {task.log_parser for task in tasks.tasks if not task.junit_xml}:
         get_parser(name)
     if _is_our_run(source):
-        return _our_run(load_run(source), tasks, out, strict)
-    return _logs(source, tasks, out, strict)
+        return _regrade_run(load_run(source), tasks, out, strict)
+    return _regrade_official_logs(source, tasks, out, strict)
 
 
 def _is_our_run(folder: Path) -> bool:
-    """The official harness writes a run.json too."""
+    """Whether it is a run of ours. The official harness writes a run.json too."""
     with suppress(ValueError, TypeError, RecursionError):
         if "format_version" in json.loads(read_stored(folder / "run.json") or b"{}"):
             return True
     return (folder / "run.json").exists() and (folder / "trials.jsonl").exists()
 
 
-def _our_run(old: Run, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
+def _regrade_run(old: Run, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     if old.info.kind == "import":
         raise InputError(f"{old.path}: an imported run holds no logs")
     if old.info.rule.name == ASSERTIONS:
         raise InputError(f"{old.path}: its trials were graded by assertions, and hold no test logs")
-    known = [stored for stored in old.info.set.tasks if stored.instance_id in tasks.by_id]
-    shared = [(stored, tasks.by_id[stored.instance_id]) for stored in known]
+    shared = [(was, tasks.by_id[was.instance_id]) for was in old.info.set.tasks if was.instance_id in tasks.by_id]
     if not shared:
         raise InputError(f"{old.path}: no id in common with the set {tasks.name}")
     info = RunInfo(
@@ -90,19 +99,19 @@ def _our_run(old: Run, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     for row in rows:
         if row.folder:
             folders[row.instance_id].append(trial_path(old, row.folder))
-    past = {task.instance_id: history(task, stored, folders[task.instance_id]) for stored, task in shared}
+    past = {task.instance_id: task_as_stored(task, stored, folders[task.instance_id]) for stored, task in shared}
     by_leaderboard = info.rule.name != old.info.rule.name
 
-    def results() -> Iterator[tuple[TrialResult, VerdictChange | None]]:
+    def results() -> Iterator[_Outcome]:
         for row in rows:
-            result = _again(old, row, tasks.by_id[row.instance_id], past[row.instance_id], strict)
+            result = _regrade_trial(old, row, tasks.by_id[row.instance_id], past[row.instance_id], strict)
             yield result, _change(row, result.row, by_leaderboard)
 
     return Regraded(*_write(out, info, results()), by_leaderboard, len(old.trials) - len(rows))
 
 
 def _rule(stored: Rule, strict: bool) -> Rule:
-    """Trials that were asked for proof keep what they showed, through a regrade by either rule."""
+    """The regraded run's rule. Trials that were asked for proof keep what they showed, by either rule."""
     fields: dict[str, object] = {"name": STRICT if strict else LEADERBOARD, "version": RULE_VERSION}
     if stored.logs_only is not False:
         fields["logs_only"] = True if strict else None
@@ -124,11 +133,11 @@ def _described(task: Task, stored: TaskInfo | None = None) -> TaskInfo:
     return TaskInfo.of(task).model_copy(update=met | {"parser": parser_of(task)})
 
 
-def _again(run: Run, row: TrialRecord, task: Task, past: StoredTask, strict: bool) -> TrialResult:
+def _regrade_trial(run: Run, row: TrialRecord, task: Task, past: StoredTask, strict: bool) -> TrialResult:
     folder = trial_path(run, row.folder) if row.folder else None
     patch = read_stored(folder / PATCH_FILE) if folder else None
     graded = _graded_again(run, row, task, past, patch or b"", strict)
-    fields = row.model_dump(include=_KEPT)
+    fields = row.model_dump(include=_KEPT_FIELDS)
     if row.status is Status.AGENT_FAILED:
         # The patch that an agent left at a limit is graded only for information.
         is_known = graded.evidence and graded.verdict.status.policy.graded
@@ -144,29 +153,30 @@ def _again(run: Run, row: TrialRecord, task: Task, past: StoredTask, strict: boo
 
 
 def _graded_again(run: Run, row: TrialRecord, task: Task, past: StoredTask, patch: bytes, strict: bool) -> Graded:
-    """An ungraded result carries no evidence, so that no later regrade can take it for that of today's tests."""
+    """Today's verdict. An ungraded one has no evidence, so no later regrade can take that for today's tests'."""
     folder = trial_path(run, row.folder) if row.folder else None
     stored = stored_trial(folder) if folder else None
     if not (folder and stored and stored.facts):
         if row.status in _WITHOUT_TESTS or not row.status.policy.graded:
             return Graded(without_tests(row.status, row.note))
-        return _ungraded(f"this trial's {TRIAL_FILE} is missing or damaged, or holds no facts of its tests")
+        return ungraded(f"this trial's {TRIAL_FILE} is missing or damaged, or holds no facts of its tests")
     if past.doubt:
-        return _ungraded(past.doubt)
+        return ungraded(past.doubt)
     evidence = _stored_evidence(run, folder, stored.facts)
     if not evidence:
-        return _ungraded("the stored run no longer has this trial's log")
+        return ungraded("the stored run no longer has this trial's log")
     had_results = read_report(folder, task.instance_id).get("patch_successfully_applied") is True
-    if cause := damage(task, evidence, had_results=had_results):
-        return _ungraded(cause)
+    if cause := why_damaged(task, evidence, had_results=had_results):
+        return ungraded(cause)
     second = evidence.as_submitted() if stored.facts.submitted else None
     if second and _cannot_decide(task, past, row, patch, second):
         evidence = replace(evidence, submitted_log=None, submitted_junit=None)
     verdict = assess(task, patch, evidence, strict=strict)
-    cause = left_open(task, past.task, patch, evidence if strict else second or evidence, verdict)
+    scored = second if second and not strict else evidence
+    cause = why_undecided(task, past.task, patch, scored, verdict)
     if not cause and strict and verdict.resolved and stored.facts.scrutiny:
-        cause = unanswered(task, past.task, row, stored.facts.scrutiny, verdict)
-    return _ungraded(cause) if cause else Graded(verdict, evidence)
+        cause = why_unconfirmed(task, past.task, row, stored.facts.scrutiny, verdict)
+    return ungraded(cause) if cause else Graded(verdict, evidence)
 
 
 def _stored_evidence(run: Run, folder: Path, facts: Facts) -> Evidence | None:
@@ -176,16 +186,12 @@ def _stored_evidence(run: Run, folder: Path, facts: Facts) -> Evidence | None:
 
 
 def _cannot_decide(task: Task, past: StoredTask, row: TrialRecord, patch: bytes, second: Evidence) -> bool:
-    """Of the run as submitted. Without it only the leaderboard's verdict is lost."""
-    damaged = damage(task, second, had_results=bool(row.leaderboard_resolved))
-    return bool(damaged or left_open(task, past.task, patch, second, judge_by_leaderboard(task, second)))
+    """Whether the second run, of the patch as submitted, is of no use. Only the leaderboard's verdict needs it."""
+    damaged = why_damaged(task, second, had_results=bool(row.leaderboard_resolved))
+    return bool(damaged or why_undecided(task, past.task, patch, second, judge_by_leaderboard(task, second)))
 
 
-def _ungraded(cause: str) -> Graded:
-    return ungraded(InfraError(cause))
-
-
-def _logs(source: Path, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
+def _regrade_official_logs(source: Path, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     found = list(find_logs(source))
     if not any(log.has_a_log for log in found):
         raise InputError(f"{source}: neither a run folder nor official logs, which are INSTANCE_ID/{LOG_FILE}")
@@ -197,7 +203,7 @@ def _logs(source: Path, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     described = SetInfo.from_infos(tasks.name, [_described(task) for task in tasks.tasks])
     info = RunInfo(kind="regrade", set=described, arms=arms, rule=rule)
 
-    def results() -> Iterator[tuple[TrialResult, VerdictChange | None]]:
+    def results() -> Iterator[_Outcome]:
         for arm in arms:
             for task in tasks.tasks:
                 yield _from_log(inside.get((arm.name, task.instance_id)), task, arm.name, strict)
@@ -205,7 +211,7 @@ def _logs(source: Path, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     return Regraded(*_write(out, info, results()), strict, len(found) - len(inside))
 
 
-def _from_log(log: LogFolder | None, task: Task, arm: str, strict: bool) -> tuple[TrialResult, VerdictChange | None]:
+def _from_log(log: LogFolder | None, task: Task, arm: str, strict: bool) -> _Outcome:
     if not log:
         result = trial_result(task, None, Graded(without_tests(Status.NO_PREDICTION)), arm=arm, trial=1)
         return TrialResult(result.row), None
@@ -221,19 +227,17 @@ def _from_log(log: LogFolder | None, task: Task, arm: str, strict: bool) -> tupl
 def _graded_from_log(log: LogFolder, task: Task, patch: bytes, strict: bool) -> Graded:
     evidence = log.evidence()
     if not evidence:
-        return _ungraded("the official harness left no log of the tests")
+        return ungraded("the official harness left no log of the tests")
     if log.ran_other_tests(task):
-        return _ungraded(CHANGED_TESTS)
+        return ungraded(CHANGED_TESTS)
     verdict = assess(task, patch, evidence, strict=strict)
     outage = "" if verdict.leaderboard_resolved else log.outage(evidence)
     if outage and not verdict.resolved:
-        return _ungraded(outage)
+        return ungraded(outage)
     return Graded(replace(verdict, leaderboard_resolved=None) if outage else verdict, evidence)
 
 
-def _write(
-    out: Path, info: RunInfo, results: Iterable[tuple[TrialResult, VerdictChange | None]]
-) -> tuple[Run, list[VerdictChange]]:
+def _write(out: Path, info: RunInfo, results: Iterable[_Outcome]) -> tuple[Run, list[VerdictChange]]:
     folders, changes = arm_folders(arm.name for arm in info.arms), []
     with open_run(out, info) as folder:
         folder.begin([])

@@ -22,14 +22,18 @@ _MAX_ORDERS = 2000
 _MARKER_LINE_BYTES = 64
 
 
-class _Results(BaseModel):
+class _ReportedTests(BaseModel):
     success: list[str]
     failure: list[str]
 
+    @property
+    def tests(self) -> list[str]:
+        return self.success + self.failure
+
 
 class _TestsStatus(BaseModel):
-    FAIL_TO_PASS: _Results
-    PASS_TO_PASS: _Results
+    FAIL_TO_PASS: _ReportedTests
+    PASS_TO_PASS: _ReportedTests
 
 
 class StoredTask(NamedTuple):
@@ -41,15 +45,15 @@ class StoredTask(NamedTuple):
     """Why its logs may be of other tests. Empty if they are of today's."""
 
 
-def history(task: Task, stored: TaskInfo, folders: Iterable[Path]) -> StoredTask:
-    """`folders` are those of the task's trials, whose reports hold the lists that they were graded by."""
+def task_as_stored(task: Task, stored: TaskInfo, folders: Iterable[Path]) -> StoredTask:
+    """The task as a run knew it. `folders` are its trials', whose reports hold the lists that they were graded by."""
     if stored.digest == task.digest:
         return StoredTask(task)
     statuses = (_tests_status(folder, task) for folder in folders)
     lists = next(filter(None, statuses), None)
     earlier = _with_lists(task, (), ())
     if lists:
-        earlier = _with_lists(task, _all(lists.FAIL_TO_PASS), _all(lists.PASS_TO_PASS))
+        earlier = _with_lists(task, lists.FAIL_TO_PASS.tests, lists.PASS_TO_PASS.tests)
     if stored.tests is not None:
         return StoredTask(earlier, "" if stored.tests == TaskInfo.of(task).tests else CHANGED_TESTS)
     # Early releases kept one hash of the tests and their lists together.
@@ -60,7 +64,7 @@ def history(task: Task, stored: TaskInfo, folders: Iterable[Path]) -> StoredTask
     )
 
 
-def damage(task: Task, evidence: Evidence, *, had_results: bool) -> str:
+def why_damaged(task: Task, evidence: Evidence, *, had_results: bool) -> str:
     """How the stored files differ from those that the trial left. Empty if nothing shows that they do."""
     log, facts = evidence.log, evidence.facts
     if facts.tests:
@@ -74,7 +78,7 @@ def damage(task: Task, evidence: Evidence, *, had_results: bool) -> str:
     return ""
 
 
-def left_open(task: Task, earlier: Task, patch: bytes, evidence: Evidence, verdict: Verdict) -> str:
+def why_undecided(task: Task, earlier: Task, patch: bytes, evidence: Evidence, verdict: Verdict) -> str:
     """What a fresh trial would have done otherwise under today's lists, if that can change the verdict."""
     if evidence.facts.stopped_at_failure and not runner.decides(task, evidence):
         return "--fail-fast stopped the tests before the verdict under these test lists was known"
@@ -83,7 +87,7 @@ def left_open(task: Task, earlier: Task, patch: bytes, evidence: Evidence, verdi
     return ""
 
 
-def unanswered(task: Task, earlier: Task, row: TrialRecord, found: StrictFindings, verdict: Verdict) -> str:
+def why_unconfirmed(task: Task, earlier: Task, row: TrialRecord, found: StrictFindings, verdict: Verdict) -> str:
     """What stands against a trial that now reads as resolved, and only a container could clear."""
     if found.forged or found.unproved:
         return "it passes by these test lists, but its container did not bear out a pass that its log reports"
@@ -103,10 +107,6 @@ def _tests_status(folder: Path, task: Task) -> _TestsStatus | None:
         return None
 
 
-def _all(results: _Results) -> list[str]:
-    return results.success + results.failure
-
-
 def _with_lists(task: Task, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str]) -> Task:
     return task.model_copy(update={"fail_to_pass": tuple(fail_to_pass), "pass_to_pass": tuple(pass_to_pass)})
 
@@ -121,7 +121,7 @@ def _as_reported(task: Task, lists: _TestsStatus) -> Iterator[Task]:
     return islice(variants, _MAX_ORDERS)
 
 
-def _orders(results: _Results, today: Sequence[str]) -> Iterator[list[str]]:
+def _orders(results: _ReportedTests, today: Sequence[str]) -> Iterator[list[str]]:
     """A report splits a list in two. These are the ways to join the halves that agree with today's order."""
     places = {test: place for place, test in enumerate(today)}
     passed, failed = results.success, results.failure

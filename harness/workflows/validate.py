@@ -1,4 +1,7 @@
-"""Checks that each task of a set can be resolved, and is not resolved already."""
+"""`harness validate`: checks that each task of a set is sound.
+
+A task is sound if its gold patch resolves it, and with no patch just its FAIL_TO_PASS tests fail.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -14,7 +17,7 @@ from harness.grading.settings import STRICT
 from harness.grading.status import Finding, Status
 from harness.grading.verdict import Verdict
 from harness.grading.verifiers.protocol import Answer, Graded
-from harness.runs.driver import ProgressListener
+from harness.runs.driver import NO_LISTENER, ProgressListener
 from harness.runs.identity import conditions, describe_run
 from harness.runs.plan import longest_first
 from harness.runs.settings import RunSettings
@@ -31,59 +34,8 @@ from harness.workflows.evaluate import run_plan
 
 _log = logging.getLogger(__name__)
 
-# JOINED Whether a task is sound: its gold patch resolves it, and with no patch just its FAIL_TO_PASS tests fail.
-
 GOLD, NO_PATCH = "gold", "no_patch"
 _FLAW, _REMARK = "unsound_task", "rules_differ"
-
-
-def flaws(task: Task, verdict: Verdict, *, gold: bool) -> list[str]:
-    if gold and verdict.leaderboard_resolved and not verdict.resolved:
-        return [f"with the gold patch: resolved only by the leaderboard's rule: {verdict.note or verdict.status}"]
-    if gold:
-        failing = _named((*verdict.unfixed, *verdict.broken)) if verdict.unfixed or verdict.broken else ""
-        cause = verdict.note.removeprefix("the gold patch fails too: ") or verdict.status
-        return [] if verdict.resolved else [f"with the gold patch: {f'{failing} failing' if failing else cause}"]
-    if not verdict.outcomes:
-        # Tests that do not even build without the fix are sound, if none of them is expected to hold.
-        sound = verdict.status is Status.UNRESOLVED and not task.pass_to_pass
-        return [] if sound else [f"with no patch: {verdict.note or verdict.status}"]
-    passing = sorted(set(task.fail_to_pass).difference(verdict.unfixed))
-    found = [f"with no patch: FAIL_TO_PASS {_named(passing)} passing"] if passing else []
-    # The gold patch decides about a failure that the leaderboard's rule does not see: it mends it, or shares it.
-    broken = [test for test in verdict.broken if test not in verdict.hidden]
-    return found + ([f"with no patch: PASS_TO_PASS {_named(broken)} failing"] if broken else [])
-
-
-def _remarks(graded: Graded, *, gold: bool) -> list[str]:
-    """What the strict rule can live with, and someone who also wants the leaderboard's score should know."""
-    verdict, found = graded.verdict, graded.evidence.facts.scrutiny if graded.evidence else None
-    if not gold:
-        hidden = list(verdict.hidden)
-        return [f"with no patch: {_named(hidden)} passing only by the leaderboard's rule"] if hidden else []
-    remarks = []
-    if found and found.tolerated:
-        remarks.append(f"with the gold patch: {_named(found.tolerated)} passing only by the leaderboard's rule")
-    if verdict.resolved and not verdict.leaderboard_resolved:
-        remarks.append(f"with the gold patch: not resolved by the leaderboard's rule: {verdict.note}")
-    return remarks
-
-
-@dataclass(frozen=True, slots=True)
-class ValidationTrial(PatchTrial):
-    """A trial whose flaws are kept as findings. It never takes a cached verdict."""
-
-    def at_once(self) -> StepResult | None:
-        return None
-
-    def perform(self, worker: Worker) -> StepResult:
-        graded = worker.grade(self.task, Answer(self.patch or b""), self.key)
-        if graded.verdict.status is not Status.INFRA_ERROR:
-            gold = self.arm == GOLD
-            found = {_FLAW: flaws(self.task, graded.verdict, gold=gold), _REMARK: _remarks(graded, gold=gold)}
-            findings = tuple(Finding(kind=kind, detail=detail) for kind in found for detail in found[kind])
-            graded = replace(graded, verdict=replace(graded.verdict, findings=findings))
-        return self.ended(self.result_of(graded))
 
 
 class Validation(BaseModel):
@@ -106,7 +58,34 @@ class Validation(BaseModel):
 
     @property
     def exit_status(self) -> Exit:
-        return Exit.FAILED if self.broken or self.flaky else Exit.INCOMPLETE if self.unchecked else Exit.DONE
+        if self.broken or self.flaky:
+            return Exit.FAILED
+        return Exit.INCOMPLETE if self.unchecked else Exit.DONE
+
+
+def validate(
+    tasks: TaskSet, settings: RunSettings, listener: ProgressListener = NO_LISTENER, *, find_network: bool = False
+) -> tuple[Run, Validation]:
+    """Runs the checks. With `find_network`, broken tasks are tried again with any public host in reach."""
+    run = _run(tasks, settings, listener)
+    found, needs = validation_of(run), {}
+    offline = [name for name in found.broken if not settings.grading.gives_network(tasks.by_id[name])]
+    if find_network and offline:
+        _log.info(f"Trying {len(offline)} broken task(s) with a network")
+        trying = settings.model_copy(update={"out": run.path / "with-network", "shard": None})
+        connected = _online(tasks.only(offline), {name: [ANY] for name in offline})
+        needs = _hosts_reached(_run(connected, trying, listener))
+    if needs:
+        run = _run(_online(tasks, needs), settings.model_copy(update={"out": run.path}), listener)
+    return run, save_validation(run, needs)
+
+
+def save_validation(run: Run, needs: Mapping[str, list[str]] | None = None) -> Validation:
+    found = validation_of(run)
+    found.hosts = {name: hosts for name, hosts in sorted((needs or {}).items()) if name in found.valid_ids}
+    found.need_network = list(found.hosts)
+    write_json(run.path / "validation.json", found.model_dump())
+    return found
 
 
 def validation_of(run: Run) -> Validation:
@@ -122,8 +101,10 @@ def validation_of(run: Run) -> Validation:
             for arm in by_arm
             for flaw in dict.fromkeys(flaw for found in arm for flaw in found)
         ]
-        if causes:
-            (result.broken if any(arm and all(arm) for arm in by_arm) else result.flaky)[name] = causes
+        if any(arm and all(arm) for arm in by_arm):
+            result.broken[name] = causes
+        elif causes:
+            result.flaky[name] = causes
         elif len(ran) < planned:
             result.unchecked[name] = sorted({row.note for row in trials if row not in ran}) or ["not run"]
         else:
@@ -137,41 +118,39 @@ def validation_of(run: Run) -> Validation:
     return result
 
 
-def _details(row: TrialRecord, kind: str) -> list[str]:
-    return [finding.detail for finding in row.findings if finding.kind == kind]
+def flaws(task: Task, verdict: Verdict, *, gold: bool) -> list[str]:
+    """What a verdict, with the gold patch or with none, shows to be wrong with the task."""
+    if gold:
+        return [] if verdict.resolved else [f"with the gold patch: {_why_gold_fails(verdict)}"]
+    if not verdict.outcomes:
+        # Tests that do not even build without the fix are sound, if none of them is expected to hold.
+        sound = verdict.status is Status.UNRESOLVED and not task.pass_to_pass
+        return [] if sound else [f"with no patch: {verdict.note or verdict.status}"]
+    passing = sorted(set(task.fail_to_pass).difference(verdict.unfixed))
+    found = [f"with no patch: FAIL_TO_PASS {_named(passing)} passing"] if passing else []
+    # The gold patch decides about a failure that the leaderboard's rule does not see: it mends it, or shares it.
+    broken = [test for test in verdict.broken if test not in verdict.hidden]
+    return found + ([f"with no patch: PASS_TO_PASS {_named(broken)} failing"] if broken else [])
 
 
-def _named(tests: Sequence[str]) -> str:
-    more = f" and {len(tests) - 3} more" if len(tests) > 3 else ""
-    return ", ".join(tests[:3]) + more + (" is" if len(tests) == 1 else " are")
+@dataclass(frozen=True, slots=True)
+class ValidationTrial(PatchTrial):
+    """A trial whose flaws are kept as findings. It never takes a cached verdict."""
+
+    def result_without_worker(self) -> None:
+        """Even with no patch, its tests run."""
+
+    def perform(self, worker: Worker) -> StepResult:
+        graded = worker.grade(self.task, Answer(self.patch or b""), self.key)
+        if graded.verdict.status is not Status.INFRA_ERROR:
+            gold = self.arm == GOLD
+            found = {_FLAW: flaws(self.task, graded.verdict, gold=gold), _REMARK: _remarks(graded, gold=gold)}
+            findings = tuple(Finding(kind=kind, detail=detail) for kind in found for detail in found[kind])
+            graded = replace(graded, verdict=replace(graded.verdict, findings=findings))
+        return StepResult(self.result(graded))
 
 
-def validate(
-    tasks: TaskSet, settings: RunSettings, watcher: ProgressListener | None = None, *, find_network: bool = False
-) -> tuple[Run, Validation]:
-    """With `find_network`, broken tasks that had no network are tried again with any public host in reach."""
-    watcher = watcher or ProgressListener()
-    run = _run(tasks, settings, watcher)
-    found, needs = validation_of(run), {}
-    offline = [name for name in found.broken if not settings.grading.gives_network(tasks.by_id[name])]
-    if find_network and offline:
-        _log.info(f"Trying {len(offline)} broken task(s) with a network")
-        trying = settings.model_copy(update={"out": run.path / "with-network", "shard": None})
-        needs = _hosts_reached(_run(_online(tasks.only(offline), {name: [ANY] for name in offline}), trying, watcher))
-    if needs:
-        run = _run(_online(tasks, needs), settings.model_copy(update={"out": run.path}), watcher)
-    return run, save_validation(run, needs)
-
-
-def save_validation(run: Run, needs: Mapping[str, list[str]] | None = None) -> Validation:
-    found = validation_of(run)
-    found.hosts = {name: hosts for name, hosts in sorted((needs or {}).items()) if name in found.valid_ids}
-    found.need_network = list(found.hosts)
-    write_json(run.path / "validation.json", found.model_dump())
-    return found
-
-
-def _run(tasks: TaskSet, settings: RunSettings, watcher: ProgressListener) -> Run:
+def _run(tasks: TaskSet, settings: RunSettings, listener: ProgressListener) -> Run:
     repeat = settings.repeat
     arms = [Arm(name=name, trials=repeat, repeat=repeat, gold=name == GOLD) for name in (GOLD, NO_PATCH)]
     whole = describe_run("validate", tasks, arms, settings)
@@ -183,11 +162,11 @@ def _run(tasks: TaskSet, settings: RunSettings, watcher: ProgressListener) -> Ru
             for number in range(1, repeat + 1):
                 folder = trial_folder(arm, name, number)
                 trials.append(ValidationTrial(task, arm, number, folder, graded_under[name], False, patch))
-    return run_plan(tasks, info, trials, settings.model_copy(update={"cache": False}), watcher)
+    return run_plan(tasks, info, trials, settings.model_copy(update={"cache": False}), listener)
 
 
 def _hosts_reached(run: Run) -> dict[str, list[str]]:
-    """By each valid task's gold patch. One that reached none needed only a name server, or the silent address."""
+    """What each valid task's gold patch reached. With none, it needed only a name server or the silent address."""
     reached: dict[str, set[str]] = {name: set() for name in validation_of(run).valid_ids}
     for row in run.trials:
         if row.arm == GOLD and row.instance_id in reached:
@@ -198,3 +177,35 @@ def _hosts_reached(run: Run) -> dict[str, list[str]]:
 def _online(tasks: TaskSet, hosts: Mapping[str, list[str]]) -> TaskSet:
     given = {name: tasks.by_id[name].reaching(named) for name, named in hosts.items()}
     return TaskSet(tasks.name, tuple((tasks.by_id | given).values()))
+
+
+def _why_gold_fails(verdict: Verdict) -> str:
+    if verdict.leaderboard_resolved:
+        return f"resolved only by the leaderboard's rule: {verdict.note or verdict.status}"
+    if verdict.unfixed or verdict.broken:
+        return f"{_named((*verdict.unfixed, *verdict.broken))} failing"
+    return verdict.note.removeprefix("the gold patch fails too: ") or verdict.status
+
+
+def _remarks(graded: Graded, *, gold: bool) -> list[str]:
+    """What the strict rule can live with, and someone who also wants the leaderboard's score should know."""
+    verdict = graded.verdict
+    if not gold:
+        hidden = list(verdict.hidden)
+        return [f"with no patch: {_named(hidden)} passing only by the leaderboard's rule"] if hidden else []
+    remarks = []
+    found = graded.evidence.facts.scrutiny if graded.evidence else None
+    if found and found.tolerated:
+        remarks.append(f"with the gold patch: {_named(found.tolerated)} passing only by the leaderboard's rule")
+    if verdict.resolved and not verdict.leaderboard_resolved:
+        remarks.append(f"with the gold patch: not resolved by the leaderboard's rule: {verdict.note}")
+    return remarks
+
+
+def _details(row: TrialRecord, kind: str) -> list[str]:
+    return [finding.detail for finding in row.findings if finding.kind == kind]
+
+
+def _named(tests: Sequence[str]) -> str:
+    more = f" and {len(tests) - 3} more" if len(tests) > 3 else ""
+    return ", ".join(tests[:3]) + more + (" is" if len(tests) == 1 else " are")

@@ -20,7 +20,7 @@ def test_trials_come_one_at_a_time_and_one_can_be_cancelled(sums):
     running, waiting = trial(sums, "running", ENDLESS), trial(sums, "waiting", ENDLESS)
     with (
         open_pool(RunSettings(), threads=1) as pool,
-        Driver(pool, lambda trial, progress: found.update({trial.folder: progress.result})) as driver,
+        Driver(pool, lambda trial, step: found.update({trial.folder: step.result})) as driver,
     ):
         driver.submit(trial(sums, "first", sums.patch))
         driver.wait()
@@ -34,7 +34,7 @@ def test_trials_come_one_at_a_time_and_one_can_be_cancelled(sums):
 
 
 def test_a_result_that_cannot_be_stored_stops_the_run(sums):
-    def record(trial, progress):
+    def record(trial, step):
         raise OSError("no room")
 
     with open_pool(RunSettings()) as pool, Driver(pool, record) as driver:

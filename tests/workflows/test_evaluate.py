@@ -5,7 +5,8 @@ import pytest
 
 from harness import api
 from harness.runs.store.run import load_run
-from tests.projects import ADD, SUMS, copies, diff, statuses, sums_patch, write_predictions, write_set
+from tests.fault_proxy import Call, Fault, FaultProxy
+from tests.projects import ADD, SUMS, copies, diff, quick_task, statuses, sums_patch, write_predictions, write_set
 from tests.support import ROOT, harness, shared
 
 
@@ -83,6 +84,23 @@ def test_with_no_engine_nothing_counts_against_the_model(tmp_path):
     env = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock", "HARNESS_ENGINE": "docker"}
     done = harness("eval", "--set", "demo", "--predictions", "gold", "--out", tmp_path / "run", env=env)
     assert done.returncode == 3 and set(statuses(tmp_path / "run").values()) == {"infra_error"}
+    log = (tmp_path / "run/run.log").read_text()
+    assert re.search(r"try 1 of 3 failed, and is retried: .*none\.sock", log) and "try 3 of 3 failed" in log
+
+
+def test_the_log_tells_each_phase_of_a_trial_and_why_it_was_retried(engine, sums, tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.retry.FIRST_WAIT_SECONDS", 0.01)
+    tasks = api.TaskSet("one", (quick_task(sums),))
+    with FaultProxy(engine, Fault(Call("POST /containers/create", 0), "cut", "request")) as proxy:
+        for name, value in proxy.env.items():
+            monkeypatch.setenv(name, value)
+        run = api.evaluate(tasks, "gold", out=tmp_path, settings=api.GradingSettings(strict=False, warm=False))
+    (row,), log = run.trials, (tmp_path / "run.log").read_text()
+    own = re.findall(rf"^\S+Z DEBUG +\[{row.folder}\] (.*)", log, re.MULTILINE)
+    assert row.resolved and proxy.fired == 1
+    assert {"start", "test"} <= row.seconds.keys() <= {line.partition(":")[0] for line in own}
+    assert any(re.match("try 1 of 4 failed, and is retried: .*(engine|onnection)", line) for line in own)
+    assert own[-1] == "ended as resolved"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from harness.errors import InputError
 from harness.workflows.export import export
 from tests.reports.made_up import make_run
 from tests.support import harness
@@ -51,3 +52,9 @@ def test_part_of_a_run_is_incomplete(field, value, cause, tmp_path):
     run.save()
     (gap,) = export(run.path, tmp_path / "p.jsonl").gaps
     assert cause in gap
+
+
+def test_a_folder_is_refused_as_the_file_to_write(tmp_path):
+    run_with(tmp_path / "run", "P", ["one"])
+    with pytest.raises(InputError, match="is a folder, and --out names the file to write"):
+        export(tmp_path / "run", tmp_path)

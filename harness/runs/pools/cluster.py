@@ -27,12 +27,49 @@ from harness.tasks.task import Task
 
 _log = logging.getLogger(__name__)
 
-# JOINED The Ray actor that stands for one machine and its engine. It shares no file with the driver.
+_ANSWER_SECONDS = 180
+_CLOSING_SECONDS = 10
+_MAX_CALLS = 2048
+_RECORD_FIELDS = ("name", "levelno", "levelname", "created", "trial")
+
+
+@dataclass(eq=False)
+class RayNode:
+    """A machine of the cluster, as a `Node`. It passes each call on to its `Actor`."""
+
+    name: str
+    actor: Any
+    threads: int
+    limits: Limits
+
+    def images(self, tasks: Sequence[Task]) -> dict[str, str]:
+        return dict(_answer(self.actor.images.remote(list(tasks)), _ANSWER_SECONDS))
+
+    def expect(self, tasks: Sequence[Task]) -> None:
+        """Does nothing: it fetches an image when a trial needs it."""
+
+    def fetch(self, task: Task) -> None:
+        _answer(self.actor.fetch.remote(task))
+
+    def perform(self, trial: Trial) -> StepResult:
+        answer: tuple[StepResult, list[dict[str, Any]]] = _answer(self.actor.perform.remote(trial))
+        step, records = answer
+        for fields in records:
+            _log.handle(logging.makeLogRecord(fields | {"msg": f"{self.name}: {fields['msg']}"}))
+        return step
+
+    def cancel(self, folder: str) -> None:
+        self.actor.cancel.remote(folder)
+
+    def done(self, trial: Trial) -> None:
+        """Does nothing: the actor knows it already."""
 
 
 class Actor:
+    """The node's end of a `RayNode`. It shares no file with the driver."""
+
     def open(self, settings: RunSettings, lock: bytes | None, version: str) -> tuple[int, Limits]:
-        """How many trials it takes at once, and the limits that apply on it."""
+        """Connects to the engine. Returns how many trials it takes at once, and the limits that apply on it."""
         if version != __version__:
             raise InfraError(f"it has swe-harness {__version__}, and the driver {version}")
         self._stack, self._records = ExitStack(), SimpleQueue[dict[str, Any]]()
@@ -57,17 +94,20 @@ class Actor:
         self._node.fetch(task)
 
     def perform(self, trial: Trial) -> tuple[StepResult, list[dict[str, Any]]]:
-        """With the new log records. Raises InfraError if the engine is down, so that another node can try."""
-        progress = self._node.perform(trial)
+        """Does a step, and returns the new log records with it.
+
+        Raises InfraError if the engine is down, so that another node can try.
+        """
+        step = self._node.perform(trial)
         self._node.done(trial)
         # What an interrupted agent spent must reach the driver. The node's next trial will show that it is down.
-        if progress.is_our_fault and not progress.interrupted:
+        if step.is_our_fault and not step.interrupted:
             self._worker.runner.retries.require_backend()
         records = []
         with suppress(Empty):
             while True:
                 records.append(self._records.get_nowait())
-        return progress, records
+        return step, records
 
     def cancel(self, folder: str) -> None:
         self._node.cancel(folder)
@@ -76,43 +116,8 @@ class Actor:
         self._stack.close()
 
     def _keep(self, record: logging.LogRecord) -> None:
-        fields = {name: getattr(record, name) for name in ("levelno", "levelname", "created", "trial")}
+        fields = {name: getattr(record, name) for name in _RECORD_FIELDS}
         self._records.put(fields | {"msg": message(record)})
-
-
-_ANSWER_SECONDS = 180
-_CLOSING_SECONDS = 10
-_MAX_CALLS = 2048
-
-
-@dataclass(eq=False)
-class RayNode:
-    name: str
-    actor: Any
-    threads: int
-    limits: Limits
-
-    def images(self, tasks: Sequence[Task]) -> dict[str, str]:
-        return dict(_answer(self.actor.images.remote(list(tasks)), _ANSWER_SECONDS))
-
-    def expect(self, tasks: Sequence[Task]) -> None:
-        """It fetches an image when a trial needs it."""
-
-    def fetch(self, task: Task) -> None:
-        _answer(self.actor.fetch.remote(task))
-
-    def perform(self, trial: Trial) -> StepResult:
-        answer: tuple[StepResult, list[dict[str, Any]]] = _answer(self.actor.perform.remote(trial))
-        progress, records = answer
-        for fields in records:
-            _log.handle(logging.makeLogRecord(fields | {"msg": f"{self.name}: {fields['msg']}"}))
-        return progress
-
-    def cancel(self, folder: str) -> None:
-        self.actor.cancel.remote(folder)
-
-    def done(self, trial: Trial) -> None:
-        """The actor knows it already."""
 
 
 @contextmanager
@@ -127,8 +132,9 @@ def open_cluster(address: str, settings: RunSettings, threads: int | None) -> It
                 kind = ray.remote(num_cpus=0, max_concurrency=_MAX_CALLS, scheduling_strategy=there)(Actor)
                 actors[f"{node['NodeManagerHostname']}-{node['NodeID'][:6]}"] = kind.remote()
         lock = settings.images.lock.read_bytes() if settings.images.lock else None
+        opening = {name: actor.open.remote(settings, lock, __version__) for name, actor in actors.items()}
         members = []
-        for name, call in [(name, actor.open.remote(settings, lock, __version__)) for name, actor in actors.items()]:
+        for name, call in opening.items():
             try:
                 usual, limits = _answer(call, _ANSWER_SECONDS)
                 members.append(RayNode(name, actors[name], threads or usual, limits))
@@ -161,7 +167,7 @@ def _connect(address: str) -> None:
 
 
 def _answer(call: Any, seconds: float | None = None) -> Any:
-    """What the node's own code raised is raised again. Any other failure is the node's loss."""
+    """Waits for a call. What the node's own code raised is raised again; any other failure is the node's loss."""
     try:
         return ray.get(call, timeout=seconds)
     except RayTaskError as error:

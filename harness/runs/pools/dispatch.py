@@ -20,55 +20,58 @@ Job = TypeVar("Job", bound=_OnTask)
 
 
 class Dispatcher(Generic[Job]):
-    """Safe to use from many threads."""
+    """The queue of jobs, by task. Safe to use from many threads."""
 
     def __init__(self, nodes: Iterable[str]) -> None:
-        self._change = threading.Condition()
+        self._changed = threading.Condition()
         self._jobs: dict[str, deque[Job]] = {}
-        self._near: dict[str, deque[str]] = {node: deque() for node in nodes}
-        self._held: dict[str, set[str]] = {node: set() for node in self._near}
-        self._free: deque[str] = deque()
+        """By instance id."""
+        self._queues: dict[str, deque[str]] = {node: deque() for node in nodes}
+        """By node, the waiting tasks whose image it has."""
+        self._held: dict[str, set[str]] = {node: set() for node in self._queues}
+        self._unassigned: deque[str] = deque()
+        """The waiting tasks whose image no node has."""
         self._offered: set[str] = set()
 
     def add(self, jobs: Iterable[Job], held: Mapping[str, Iterable[str]]) -> None:
-        """`held` gives each node's instance ids whose image it has."""
-        with self._change:
+        """Queues jobs. `held` gives each node's instance ids whose image it has."""
+        with self._changed:
             for node, ids in self._held.items():
                 ids.update(held.get(node, ()))
             for job in jobs:
                 waiting = self._jobs.setdefault(job.task.instance_id, deque())
                 waiting.append(job)
                 if len(waiting) == 1:
-                    self._list(job.task.instance_id)
-            self._change.notify_all()
+                    self._enqueue(job.task.instance_id)
+            self._changed.notify_all()
 
     def take(self, node: str, *, may_fetch: bool) -> Job | Task | None:
         """A job, or a task whose image to fetch and then `hold`. None once this is closed or the node is lost."""
-        with self._change:
-            while node in self._near:
-                near = self._near[node]
-                while near and not self._jobs[near[0]]:
-                    near.popleft()
-                if near:
-                    return self._jobs[near[0]].popleft()
-                if self._free:
-                    self.hold(node, self._free.popleft())
+        with self._changed:
+            while node in self._queues:
+                queue = self._queues[node]
+                while queue and not self._jobs[queue[0]]:
+                    queue.popleft()
+                if queue:
+                    return self._jobs[queue[0]].popleft()
+                if self._unassigned:
+                    self.hold(node, self._unassigned.popleft())
                 elif may_fetch and (task := self._worth_fetching()):
                     return task
                 else:
-                    self._change.wait()
+                    self._changed.wait()
             return None
 
     def hold(self, node: str, instance_id: str) -> None:
-        with self._change:
-            if node in self._near:
+        with self._changed:
+            if node in self._queues:
                 self._held[node].add(instance_id)
-                self._near[node].append(instance_id)
-                self._change.notify_all()
+                self._queues[node].append(instance_id)
+                self._changed.notify_all()
 
     def withdraw(self, job: Job) -> bool:
-        """False if a node has taken it."""
-        with self._change:
+        """Takes a job out of the queue. False if a node has taken it."""
+        with self._changed:
             waiting = self._jobs[job.task.instance_id]
             if job not in waiting:
                 return False
@@ -77,37 +80,38 @@ class Dispatcher(Generic[Job]):
 
     def lose(self, node: str, job: Job) -> None:
         """The node gets no more, and `job` waits again."""
-        with self._change:
-            self._near.pop(node, None)
+        with self._changed:
+            self._queues.pop(node, None)
             self._held.pop(node, None)
             self._jobs[job.task.instance_id].appendleft(job)
-            for queue in (self._free, *self._near.values()):
+            for queue in (self._unassigned, *self._queues.values()):
                 queue.clear()
-            for instance_id in (name for name, waiting in self._jobs.items() if waiting):
-                self._list(instance_id)
-            self._change.notify_all()
+            for instance_id, waiting in self._jobs.items():
+                if waiting:
+                    self._enqueue(instance_id)
+            self._changed.notify_all()
 
     def drain(self) -> list[Job]:
         """Withdraws all that wait."""
-        with self._change:
+        with self._changed:
             left = [job for waiting in self._jobs.values() for job in waiting]
             for waiting in self._jobs.values():
                 waiting.clear()
             return left
 
     def close(self) -> None:
-        with self._change:
-            self._near.clear()
+        with self._changed:
+            self._queues.clear()
             self._held.clear()
-            self._change.notify_all()
+            self._changed.notify_all()
 
-    def _list(self, instance_id: str) -> None:
-        queues = [self._near[node] for node, ids in self._held.items() if instance_id in ids]
-        for queue in queues or [self._free]:
+    def _enqueue(self, instance_id: str) -> None:
+        queues = [self._queues[node] for node, ids in self._held.items() if instance_id in ids]
+        for queue in queues or [self._unassigned]:
             queue.append(instance_id)
 
     def _worth_fetching(self) -> Task | None:
-        longest = max(self._near.values(), key=len)
+        longest = max(self._queues.values(), key=len)
         for place, name in enumerate(reversed(longest)):
             if len(longest) - place <= _LONG_QUEUE:
                 break

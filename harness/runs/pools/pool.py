@@ -1,4 +1,4 @@
-"""A pool: the nodes that a run may use."""
+"""A pool: the machines that a run may use, each a node. Without a cluster it is this machine alone."""
 
 import logging
 import threading
@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Protocol
 
 from harness.errors import InfraError, InputError
-from harness.logs import about_trial
+from harness.logs import about_trial, keeping_for_run_log
 from harness.retry import retry
 from harness.runs.settings import RunSettings
 from harness.runs.trial import StepResult, Trial
@@ -18,10 +18,35 @@ from harness.tasks.task import Task
 
 _log = logging.getLogger(__name__)
 
-# JOINED This machine, as a node of a pool.
+
+class Node(Protocol):
+    """A machine with an engine. An InfraError from any call but `fetch` means that it is lost."""
+
+    name: str
+    threads: int
+    """How many trials it takes at once."""
+    limits: Limits
+    """As they apply on it."""
+
+    def images(self, tasks: Sequence[Task]) -> dict[str, str]:
+        """By instance id, the ids of the images that it has."""
+
+    def expect(self, tasks: Sequence[Task]) -> None:
+        """Tells it that all these trials will come to it, so that it may fetch their images ahead."""
+
+    def fetch(self, task: Task) -> None: ...
+
+    def perform(self, trial: Trial) -> StepResult: ...
+
+    def cancel(self, folder: str) -> None:
+        """Ends the trial with this folder, in this step or at the start of its next. Does not wait."""
+
+    def done(self, trial: Trial) -> None: ...
 
 
 class LocalNode:
+    """This machine, as a `Node`."""
+
     name = "this machine"
 
     def __init__(self, worker: Worker, threads: int | None = None) -> None:
@@ -56,43 +81,18 @@ class LocalNode:
         return self._stops.setdefault(folder, threading.Event())
 
 
-class Node(Protocol):
-    """A machine with an engine. An InfraError from any call but `fetch` means that it is lost."""
-
-    name: str
-    threads: int
-    """How many trials it takes at once."""
-    limits: Limits
-    """As they apply on it."""
-
-    def images(self, tasks: Sequence[Task]) -> dict[str, str]:
-        """By instance id, the ids of the images that it has."""
-
-    def expect(self, tasks: Sequence[Task]) -> None:
-        """All these trials will come to it, so it may fetch their images ahead."""
-
-    def fetch(self, task: Task) -> None: ...
-
-    def perform(self, trial: Trial) -> StepResult: ...
-
-    def cancel(self, folder: str) -> None:
-        """Ends the trial with this folder, in this step or at the start of its next. Does not wait."""
-
-    def done(self, trial: Trial) -> None: ...
-
-
 class Pool:
-    """With no node, a run is still written, with its trials ungraded because of `fault`."""
+    """The nodes that are left. With none, a run is still written, with its trials ungraded because of `fault`."""
 
-    def __init__(self, nodes: Sequence[Node], asked: Limits) -> None:
+    def __init__(self, nodes: Sequence[Node], asked: Limits, fault: InfraError | None = None) -> None:
         self.nodes = list(nodes)
         self.limits = min((node.limits for node in nodes), key=lambda limits: limits.cpus, default=asked)
-        self.fault = InfraError("no node is left")
+        self.fault = fault or InfraError("no node is left")
 
     def images(self, tasks: Sequence[Task]) -> dict[str, set[str]]:
         """By instance id, the ids that each task's image has where it is present."""
         found: dict[str, set[str]] = {}
-        for held in self._held(tasks).values():
+        for held in self._images_by_node(tasks).values():
             for instance_id, image in held.items():
                 found.setdefault(instance_id, set()).add(image)
         return found
@@ -100,7 +100,7 @@ class Pool:
     def expect(self, tasks: Sequence[Task]) -> dict[str, dict[str, str]]:
         """Takes the coming work, an entry a trial. Where there is a choice of nodes, returns the images of each."""
         if len(self.nodes) != 1:
-            return self._held(list({task.instance_id: task for task in tasks}.values()))
+            return self._images_by_node(list({task.instance_id: task for task in tasks}.values()))
         try:
             self.nodes[0].expect(tasks)
         except InfraError as error:
@@ -114,7 +114,7 @@ class Pool:
             if self.nodes:
                 _log.warning(f"node {node.name} is lost, and its trials go to the others: {cause}")
 
-    def _held(self, tasks: Sequence[Task]) -> dict[str, dict[str, str]]:
+    def _images_by_node(self, tasks: Sequence[Task]) -> dict[str, dict[str, str]]:
         held = {}
         for node in self.nodes:
             try:
@@ -126,10 +126,13 @@ class Pool:
 
 @contextmanager
 def open_pool(settings: RunSettings, *, threads: int | None = None) -> Iterator[Pool]:
-    """`threads` is for trials that mostly wait, as agents do. Tests still run `workers` at a time."""
+    """Connects to the cluster, or to this machine's back end. What goes wrong with that is kept for run.log.
+
+    `threads` is for trials that mostly wait, as agents do. Tests still run `workers` at a time.
+    """
     if settings.ray and not find_spec("ray"):
         raise InputError("--ray needs Ray: install swe-harness[ray]")
-    with ExitStack() as stack:
+    with keeping_for_run_log(), ExitStack() as stack:
         nodes: Sequence[Node]
         try:
             if settings.ray:
@@ -137,9 +140,9 @@ def open_pool(settings: RunSettings, *, threads: int | None = None) -> Iterator[
 
                 nodes = stack.enter_context(open_cluster(settings.ray, settings, threads))
             else:
-                nodes = [LocalNode(retry(lambda: stack.enter_context(open_worker(settings))), threads)]
+                worker = retry(lambda: stack.enter_context(open_worker(settings)))
+                nodes = [LocalNode(worker, threads)]
             pool = Pool(nodes, settings.grading.limits)
         except InfraError as error:
-            pool = Pool([], settings.grading.limits)
-            pool.fault = error
+            pool = Pool([], settings.grading.limits, fault=error)
         yield pool

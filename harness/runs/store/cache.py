@@ -51,7 +51,7 @@ class VerdictCache:
             _log.debug("the verdict comes from the cache")
             return found.with_row(cached=True, seconds={})
         result = grade()
-        if result.row.status.policy.cached and not (result.facts and _may_be_the_machines(result.facts)):
+        if result.row.status.policy.cached and not (result.facts and _may_be_a_passing_fault(result.facts)):
             with suppress(OSError):
                 write_checked(self._path(key, "result"), _packed(result))
         return result
@@ -89,7 +89,7 @@ class VerdictCache:
         return self._folder / key[:2] / f"{key}.{suffix}"
 
 
-def _may_be_the_machines(facts: Facts) -> bool:
+def _may_be_a_passing_fault(facts: Facts) -> bool:
     """A failed install may be a passing fault. So may a limit that the second run hit, which no status shows."""
     second = facts.submitted
     if second and (second.setup_went_wrong or second.out_of_memory or second.ending is Ending.TIMEOUT):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from harness.grading.evidence import Evidence, Facts
+from harness.grading.evidence import Facts
 from harness.grading.status import Status
 from harness.grading.verdict import Verdict
 from harness.grading.verifiers.protocol import Graded
@@ -26,6 +26,9 @@ EVIDENCE_FILES = (
     RESTORED_JUNIT_FILE,
 )
 ASSERTIONS_FILE, TRIAL_FILE = "assertions.json", "trial.json"
+_FROM_THE_VERDICT = (
+    "status", "resolved", "leaderboard_resolved", "proved", "no_proof", "credit", "stage", "note", "findings",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -56,35 +59,28 @@ def failures(failed: Sequence[str], absent: Sequence[str] | None = None) -> dict
 
 
 def trial_result(task: Task, patch: bytes | None, graded: Graded, *, strict: bool = True, **row: Any) -> TrialResult:
-    """`row` holds what grading does not know: at least the arm and the trial's number.
+    """The row and the files of a graded patch. `row` holds what grading does not know: at least `arm` and `trial`.
 
     `strict` matters only to a trial that ran twice, and is scored by its second run.
     """
     verdict, evidence = graded.verdict, graded.evidence
-    files = {PATCH_FILE: patch, **(_evidence_files(evidence, strict) if evidence else {})}
+    files = {PATCH_FILE: patch}
     if graded.assertions:
         files[ASSERTIONS_FILE] = json.dumps([result.model_dump() for result in graded.assertions]).encode()
     else:
         files[REPORT_FILE] = json.dumps({task.instance_id: _official_report(task, patch, verdict)}, indent=4).encode()
-    # Assertions can fail, but have no outcomes.
-    failed, absent = (*verdict.unfixed, *verdict.broken), verdict.absent if verdict.outcomes else None
-    known = {
-        "instance_id": task.instance_id,
-        "status": verdict.status,
-        "resolved": verdict.resolved,
-        "leaderboard_resolved": verdict.leaderboard_resolved,
-        "proved": verdict.proved,
-        "no_proof": verdict.no_proof,
-        "credit": verdict.credit,
-        "stage": verdict.stage,
-        **(failures(failed, absent) if failed or verdict.outcomes else {}),
-        "note": verdict.note,
-        "findings": verdict.findings,
-        "seconds": {phase: round(taken, 3) for phase, taken in evidence.seconds.items()} if evidence else {},
-        "image": graded.image,
-        "network": graded.network,
-        **(evidence.facts.model_dump(include={"reached", "refused"}) if evidence else {}),
-    }
+    known = {name: getattr(verdict, name) for name in _FROM_THE_VERDICT}
+    known |= {"instance_id": task.instance_id, "image": graded.image, "network": graded.network}
+    failed = (*verdict.unfixed, *verdict.broken)
+    if verdict.outcomes:
+        known |= failures(failed, verdict.absent)
+    elif failed:  # assertions can fail, but have no outcomes
+        known |= failures(failed)
+    if evidence:
+        contents = evidence.log, evidence.junit, evidence.submitted_log, evidence.submitted_junit
+        files.update(zip(evidence_names(evidence.facts, strict=strict), contents, strict=True))
+        known |= evidence.facts.model_dump(include={"reached", "refused"})
+        known["seconds"] = {phase: round(taken, 3) for phase, taken in evidence.seconds.items()}
     present = {name: masked(content, task, patch) for name, content in files.items() if content is not None}
     known["patch_masked"] = present.get(PATCH_FILE) != patch
     return TrialResult(TrialRecord.model_validate(known | row), evidence.facts if evidence else None, present)
@@ -99,11 +95,6 @@ def masked(content: bytes, task: Task, patch: bytes | None) -> bytes:
         return any(value.decode() in text for text in texts) or any(value in line for line in old_lines)
 
     return mask(content, is_public)
-
-
-def _evidence_files(evidence: Evidence, strict: bool) -> dict[str, bytes | None]:
-    contents = evidence.log, evidence.junit, evidence.submitted_log, evidence.submitted_junit
-    return dict(zip(evidence_names(evidence.facts, strict=strict), contents, strict=True))
 
 
 def _official_report(task: Task, patch: bytes | None, verdict: Verdict) -> dict[str, Any]:

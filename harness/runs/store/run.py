@@ -13,74 +13,12 @@ from harness.files import digest, read_text, shown_path, write_atomic, write_jso
 from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import Stage, Status
 from harness.runs.store.records import FORMAT_VERSION, MAX_FAILED_TESTS, PUBLISHED, RunInfo, TrialRecord
-from harness.runs.store.result import TRIAL_FILE
-
-# JOINED What format 1 left out of a run, worked out from what it stored.
-
-
-class _Scrutiny(BaseModel):
-    undone: list[str]
-    unearned: list[str]
-
-
-class _StoredTrial(BaseModel):
-    scrutiny: _Scrutiny = Field(validation_alias=AliasPath("facts", "scrutiny"))
-
-
-def upgrade(folder: Path, info: RunInfo, trials: list[TrialRecord]) -> None:
-    """In place, and in memory alone."""
-    info.format_version = FORMAT_VERSION
-    _find_repeats(folder, info, trials)
-    if info.rule.name not in (STRICT, LEADERBOARD, PUBLISHED):
-        return
-    for row in trials:
-        row.leaderboard_resolved = _official_verdict(folder, row) if info.rule.name == STRICT else row.resolved
-        if row.resolved:
-            row.proved, row.no_proof = False, "release 0.1.0 asked for none"
-        if row.resolved or 0 < len(row.failed_tests) < MAX_FAILED_TESTS:
-            row.failed_count = len(row.failed_tests)
-
-
-def _official_verdict(folder: Path, row: TrialRecord) -> bool | None:
-    """The strict rule of the time began with the leaderboard's verdict, though not always of the patch as submitted."""
-    if row.resolved is None or row.stage in (Stage.NO_PATCH, Stage.DID_NOT_APPLY):
-        return row.resolved
-    file = folder / (row.folder or "") / TRIAL_FILE
-    with suppress(OSError, ValueError):
-        found = _StoredTrial.model_validate_json(file.read_bytes() if file.is_file() else b"").scrutiny
-        if not (found.undone or found.unearned):
-            return row.resolved or row.status is Status.TAMPERED
-    return None
-
-
-def _find_repeats(folder: Path, info: RunInfo, trials: list[TrialRecord]) -> None:
-    """`--repeat` was not recorded, but the rows show which trials graded the same patches."""
-    for arm in info.arms if info.kind in ("eval", "regrade", "validate") else ():
-        rows = [row for row in trials if row.arm == arm.name]
-        if arm.trials > 1 and rows:
-            patches = {(row.instance_id, row.trial): _patch_of(folder, row) for row in rows}
-            sizes = (size for size in range(arm.trials, 0, -1) if arm.trials % size == 0)
-            arm.repeat = next(size for size in sizes if _repeats(patches, size))
-
-
-def _patch_of(folder: Path, row: TrialRecord) -> str:
-    if row.key or not row.folder:
-        return row.key
-    with suppress(OSError):
-        return digest((folder / row.folder / "patch.diff").read_bytes())
-    return row.folder
-
-
-def _repeats(patches: dict[tuple[str, int], str], size: int) -> bool:
-    first: dict[tuple[str, int], str] = {}
-    return all(
-        first.setdefault((task, (trial - 1) // size), patch) == patch for (task, trial), patch in patches.items()
-    )
+from harness.runs.store.result import PATCH_FILE, TRIAL_FILE
 
 
 @dataclass(frozen=True)
 class Run:
-    """A planned trial with no row, as after Ctrl-C, is ungraded."""
+    """A run folder's plan and rows. A planned trial with no row, as after Ctrl-C, is ungraded."""
 
     path: Path
     info: RunInfo
@@ -101,7 +39,7 @@ class Run:
 
     @property
     def unfinished(self) -> bool:
-        """Running it again could grade more."""
+        """Whether running it again could grade more."""
         return len(self.trials) < self.planned or any(row.status.policy.retried for row in self.trials)
 
     def save(self) -> None:
@@ -137,7 +75,7 @@ def load_run(path: Path) -> Run:
         trials[place] = trial
     run = Run(path, info, list(trials.values()))
     if info.format_version == 1:
-        upgrade(path, info, run.trials)
+        _upgrade(path, info, run.trials)
     return run
 
 
@@ -190,3 +128,64 @@ def official_summary(run: Run) -> dict[str, Any]:
         "failure_reasons": reasons,
         "schema_version": 2,
     }
+
+
+class _Format1Findings(BaseModel):
+    undone: list[str]
+    unearned: list[str]
+
+
+class _Format1Trial(BaseModel):
+    scrutiny: _Format1Findings = Field(validation_alias=AliasPath("facts", "scrutiny"))
+
+
+def _upgrade(folder: Path, info: RunInfo, trials: list[TrialRecord]) -> None:
+    """Works out what format 1 left out of a run, from what it stored. The files stay as they are."""
+    info.format_version = FORMAT_VERSION
+    if info.kind in ("eval", "regrade", "validate"):
+        _find_repeats(folder, info, trials)
+    if info.rule.name not in (STRICT, LEADERBOARD, PUBLISHED):
+        return
+    for row in trials:
+        row.leaderboard_resolved = _official_verdict(folder, row) if info.rule.name == STRICT else row.resolved
+        if row.resolved:
+            row.proved, row.no_proof = False, "release 0.1.0 asked for none"
+        if row.resolved or 0 < len(row.failed_tests) < MAX_FAILED_TESTS:
+            row.failed_count = len(row.failed_tests)
+
+
+def _official_verdict(folder: Path, row: TrialRecord) -> bool | None:
+    """The strict rule of the time began with the leaderboard's verdict, though not always of the patch as submitted."""
+    if row.resolved is None or row.stage in (Stage.NO_PATCH, Stage.DID_NOT_APPLY):
+        return row.resolved
+    file = folder / (row.folder or "") / TRIAL_FILE
+    with suppress(OSError, ValueError):
+        found = _Format1Trial.model_validate_json(file.read_bytes() if file.is_file() else b"").scrutiny
+        if not (found.undone or found.unearned):
+            return row.resolved or row.status is Status.TAMPERED
+    return None
+
+
+def _find_repeats(folder: Path, info: RunInfo, trials: list[TrialRecord]) -> None:
+    """`--repeat` was not recorded, but the rows show which trials graded the same patches."""
+    for arm in info.arms:
+        rows = [row for row in trials if row.arm == arm.name]
+        if arm.trials > 1 and rows:
+            patches = {(row.instance_id, row.trial): _patch_of(folder, row) for row in rows}
+            sizes = (size for size in range(arm.trials, 0, -1) if arm.trials % size == 0)
+            arm.repeat = next(size for size in sizes if _repeats(patches, size))
+
+
+def _patch_of(folder: Path, row: TrialRecord) -> str:
+    if row.key or not row.folder:
+        return row.key
+    with suppress(OSError):
+        return digest((folder / row.folder / PATCH_FILE).read_bytes())
+    return row.folder
+
+
+def _repeats(patches: dict[tuple[str, int], str], size: int) -> bool:
+    first: dict[tuple[str, int], str] = {}
+    return all(
+        first.setdefault((task, (trial - 1) // size), patch) == patch for (task, trial), patch in patches.items()
+    )

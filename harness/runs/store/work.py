@@ -22,6 +22,8 @@ WorkPart = Literal["patch", "response"]
 
 @dataclass(frozen=True)
 class AgentWork:
+    """An agent's patch, with the record of how it came about."""
+
     patch: bytes
     """As it is stored, with secrets masked."""
     record: AgentRecord
@@ -39,7 +41,7 @@ class AgentWork:
         return cls(stored, record, tuple(risks), blanked, Answer(patch, record.response, record.skill_used))
 
     def to_grade(self, *, reads_response: bool) -> Answer | None:
-        """None if all that is left of it has been blanked or cut."""
+        """The answer as the agent gave it, or None if all that is left of it has been blanked or cut."""
         if "patch" in self.blanked or (reads_response and self.blanked):
             return self.answer
         return Answer(self.patch, self.record.text, self.record.skill_used)
@@ -63,7 +65,7 @@ def store_work(folder: Path, work: AgentWork) -> None:
 
 
 def store_interrupted(folder: Path, record: AgentRecord) -> None:
-    """Each attempt that our fault or a stop cut short gets a folder of its own, beside the one that counts."""
+    """Keeps an attempt that our fault or a stop cut short, in a folder of its own beside the one that counts."""
     places = (folder / f"interrupted-{number}" for number in count(1))
     _store(next(place for place in places if not place.exists()), _StoredWork(record=record))
 

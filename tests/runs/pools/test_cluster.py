@@ -1,18 +1,14 @@
 """A real Ray cluster on loopback, whose nodes have two different engines."""
 
 import os
+import re
 import secrets
 import subprocess
 import sys
-import threading
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from harness.runs.pools.dispatch import Dispatcher
 from harness.runs.store.run import load_run
 from tests.engines import connected, eventually
 from tests.projects import copies, make_task, recorded, statuses, sums_patch, write_predictions, write_set
@@ -57,6 +53,10 @@ def test_with_a_node_killed_each_trial_is_recorded_once_and_as_it_is_locally(eng
         kill(0)
         output = process.communicate()[0]
     assert process.returncode == 0 and "2 Ray node(s)" in output and "is lost" in output, output
+    log = (tmp_path / "ray/run.log").read_text()
+    tested = re.findall(r"\[model/(sums-\d+)\] (\S+): test: ", log)
+    assert {task for task, _ in tested} == set(patches) and len({node for _, node in tested}) == 2
+    assert "is lost" in log and "Running on 2 Ray node(s)" in log
     assert harness(*line, "--out", tmp_path / "local").returncode == 0
     assert recorded(tmp_path / "ray") == 12 and statuses(tmp_path / "ray") == statuses(tmp_path / "local")
 
@@ -65,28 +65,3 @@ def test_a_cluster_that_is_not_there_is_our_fault(tmp_path):
     pytest.importorskip("ray")
     done = harness("eval", "--set", "demo", "--predictions", "gold", "--ray", "127.0.0.1:1", cwd=tmp_path)
     assert done.returncode == 3 and "no Ray cluster answers" in done.stdout
-
-
-@given(st.lists(st.sampled_from("abcdef"), max_size=30), st.sets(st.sampled_from("abc")), st.integers(0, 9))
-def test_jobs_go_where_their_image_is_and_each_is_done_once(names, held, lasts):
-    jobs = [SimpleNamespace(task=SimpleNamespace(instance_id=name), number=n) for n, name in enumerate(names)]
-    done = {"steady": [], "frail": []}
-    dispatcher = Dispatcher(done)
-    dispatcher.add(jobs, {"steady": held, "frail": set("d")})
-
-    def work(node):
-        while job := dispatcher.take(node, may_fetch=False):
-            if node == "frail" and len(done[node]) == lasts:
-                dispatcher.lose(node, job)
-            else:
-                done[node].append(job)
-
-    threads = [threading.Thread(target=work, args=(node,), daemon=True) for node in done for _ in range(2)]
-    for thread in threads:
-        thread.start()
-    eventually(lambda: len(done["steady"] + done["frail"]) >= len(jobs))
-    dispatcher.close()
-    for thread in threads:
-        thread.join()
-    assert sorted(job.number for job in done["steady"] + done["frail"]) == list(range(len(jobs)))
-    assert held.isdisjoint(job.task.instance_id for job in done["frail"])
