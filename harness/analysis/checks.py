@@ -1,4 +1,10 @@
-"""The gate's checks: the four thresholds, and no significant regression."""
+"""The gate's checks: the four thresholds, and no significant regression.
+
+A check is a function from scores to a `Check`. To add one, write it here and call it in `judge`, in bench/gate.py.
+A new threshold is a field of `Thresholds`, in runs/config.py, and a line in `threshold_checks`.
+`regression_check` reads its p value from `Comparison.p_value`: the test itself is `scores_p`, in statistics/paired.py.
+analysis/gate.py turns the checks into a verdict, and reports/gate.py shows it.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,14 +15,13 @@ from typing import NamedTuple
 
 from harness.analysis.comparison import Comparison
 from harness.analysis.scores import ArmScores
-from harness.analysis.statistics.paired import at_least, settled
+from harness.analysis.statistics.rates import at_least, settled
 from harness.analysis.wording import count, number, percent, points, rate_range
 from harness.runs.config import Config
 from harness.runs.formats.skill_forge import WITH_SKILL
 
 NO_REGRESSION = "no_regression"
 GRADE_THE_REST = "Grade the trials that are missing, by running the same command again, then gate again."
-MERGE_THE_PARTS = "Join the parts with `harness merge`, and use the whole run."
 
 
 class CheckOutcome(StrEnum):
@@ -31,7 +36,9 @@ class CheckOutcome(StrEnum):
 _OUTCOMES = {True: CheckOutcome.MET, False: CheckOutcome.MISSED, None: CheckOutcome.UNDECIDED}
 
 
-class Responsible(NamedTuple):
+class ResponsibleTask(NamedTuple):
+    """A task that keeps a check from being met."""
+
     instance_id: str
     figure: str
     note: str
@@ -39,15 +46,17 @@ class Responsible(NamedTuple):
 
 @dataclass(frozen=True)
 class Check:
+    """What one of the gate's checks found."""
+
     name: str
     outcome: CheckOutcome
     value: float | None
     threshold: float | None
     detail: str
-    responsible: list[Responsible] = field(default_factory=list)
+    responsible: list[ResponsibleTask] = field(default_factory=list)
     """Worst first. Empty for a check that is met."""
     stated: bool = True
-    """By the user, and not a default."""
+    """The user asked for it, and it is not just a default."""
     next_step: str | None = None
 
     @property
@@ -56,7 +65,7 @@ class Check:
 
     @property
     def is_open(self) -> bool:
-        """It could not be made, and the gate cannot pass without it."""
+        """Whether it could not be made, though the gate cannot pass without it."""
         return self.outcome is CheckOutcome.UNDECIDED or (self.outcome is CheckOutcome.NOT_MEASURED and self.stated)
 
 
@@ -72,7 +81,7 @@ def is_skill_benchmark(candidate: ArmScores, config: Config) -> bool:
 def threshold_checks(candidate: ArmScores, baseline: ArmScores | None, config: Config) -> list[Check]:
     stated = config.thresholds.stated
     limits = config.thresholds.for_a_skill if is_skill_benchmark(candidate, config) else stated
-    judges: dict[str, Callable[[str, float], Check]] = {
+    check_for: dict[str, Callable[[str, float], Check]] = {
         "min_pass_rate": lambda name, limit: _pass_rate(name, limit, candidate),
         "max_avg_tokens": lambda name, limit: _ceiling(name, limit, candidate, "tokens"),
         "max_avg_duration_seconds": lambda name, limit: _ceiling(name, limit, candidate, "agent_seconds"),
@@ -80,25 +89,26 @@ def threshold_checks(candidate: ArmScores, baseline: ArmScores | None, config: C
     }
     checks = []
     for name, limit in limits.items():
-        check = _only_a_shard(name, candidate) if candidate.shard else judges[name](name, limit)
+        check = _only_a_shard(name, candidate) if candidate.shard else check_for[name](name, limit)
         checks.append(replace(check, threshold=limit, stated=name in stated))
     return checks
 
 
 def regression_check(comparison: Comparison) -> Check:
+    """Missed if the suite got significantly worse, and met only if the runs could have shown that."""
     for side in (comparison.new, *comparison.old):
         if side.shard:
             return _only_a_shard(NO_REGRESSION, side)
     if any(side.source == comparison.new.source for side in comparison.old):
         return open_check(NO_REGRESSION, "the run is its own reference", "Compare it with an earlier run.")
-    detail = _movement(comparison)
+    detail = _describe_change(comparison)
     check = Check(NO_REGRESSION, CheckOutcome.UNDECIDED, comparison.p_value, comparison.alpha, detail)
     if comparison.regressed:
         return replace(check, outcome=CheckOutcome.MISSED, responsible=_lost(comparison))
     if comparison.bounded_p(0) <= comparison.alpha:
         sides = (side.only(comparison.ids) for side in (comparison.new, *comparison.old))
-        return replace(check, responsible=_ungraded(*sides), next_step=GRADE_THE_REST)
-    if comparison.is_held_to_less:
+        return _awaiting_trials(check, *sides)
+    if comparison.lacks_proof:
         why = f"the run was regraded from logs alone, and the reference was asked for proof: {detail}"
         return replace(check, detail=why, next_step="Grade its patches with `harness eval`, and gate that run.")
     if _shares_too_little(comparison):
@@ -109,18 +119,17 @@ def regression_check(comparison: Comparison) -> Check:
         why = f"too small to test, as no fall would be found reliably against this reference: {detail}"
         step = GRADE_THE_REST if comparison.ungraded else "Add tasks or trials, or pool more runs as the reference."
         return replace(check, detail=why, responsible=_lost(comparison), next_step=step)
-    return replace(
-        check, outcome=CheckOutcome.MET, detail=f"no regression found: {detail}. {comparison.detectable_line}"
-    )
+    detail = f"no regression found: {detail}. {comparison.detectable_line}"
+    return replace(check, outcome=CheckOutcome.MET, detail=detail)
 
 
 def _only_a_shard(name: str, side: ArmScores) -> Check:
     index, parts = side.shard or (1, 1)
-    why = f"{side.results.run.shown} is only shard {index} of {parts}, and a part decides nothing"
-    return open_check(name, why, MERGE_THE_PARTS)
+    why = f"{side.run.shown} is only shard {index} of {parts}, and a part decides nothing"
+    return open_check(name, why, "Join the parts with `harness merge`, and use the whole run.")
 
 
-def _movement(comparison: Comparison) -> str:
+def _describe_change(comparison: Comparison) -> str:
     words = f"{rate_range(*comparison.old_rates)} → {rate_range(*comparison.new_rates)}"
     if comparison.by_leaderboard:
         words += " by the leaderboard's rule"
@@ -134,22 +143,22 @@ def _movement(comparison: Comparison) -> str:
 
 
 def _shares_too_little(comparison: Comparison) -> bool:
-    """`--shared-tasks` left under half of the run, or too few to show any regression."""
+    """Whether `--shared-tasks` left under half of the run, or too few tasks to show any regression."""
     if not (comparison.shared_tasks and comparison.left_out):
         return False
     return 2 * len(comparison.ids) < len(comparison.new.tasks) or not comparison.testable
 
 
-def _lost(comparison: Comparison) -> list[Responsible]:
+def _lost(comparison: Comparison) -> list[ResponsibleTask]:
     return [
-        Responsible(lost.instance_id, f"{lost.old_rate:.1%} → {lost.new_rate:.1%} ({lost.evidence})", lost.note)
+        ResponsibleTask(lost.instance_id, f"{lost.old_rate:.1%} → {lost.new_rate:.1%} ({lost.evidence})", lost.note)
         for lost in comparison.lost
     ]
 
 
 def _pass_rate(name: str, limit: float, candidate: ArmScores) -> Check:
     outcome = _OUTCOMES[settled(candidate.low, candidate.high, limit)]
-    value, needed = _apart(candidate.low * 100, limit * 100, 1)
+    value, needed = _distinguishable(candidate.low * 100, limit * 100, 1)
     detail = f"pass rate {value}%, at least {needed}% needed"
     if candidate.ungraded:
         detail += f"; with {count(candidate.ungraded, 'ungraded trial')} it can reach {percent(candidate.high)}"
@@ -157,9 +166,9 @@ def _pass_rate(name: str, limit: float, candidate: ArmScores) -> Check:
     if outcome is CheckOutcome.MET:
         return check
     if outcome is CheckOutcome.UNDECIDED:
-        return replace(check, responsible=_ungraded(candidate), next_step=GRADE_THE_REST)
+        return _awaiting_trials(check, candidate)
     below = [
-        Responsible(task_id, rate_range(task.low, task.high), task.why)
+        ResponsibleTask(task_id, rate_range(task.low, task.high), task.why)
         for task_id, task in sorted(candidate.tasks.items(), key=lambda item: item[1].high)
         if not at_least(task.high, limit)
     ]
@@ -167,13 +176,13 @@ def _pass_rate(name: str, limit: float, candidate: ArmScores) -> Check:
 
 
 def _ceiling(name: str, limit: float, candidate: ArmScores, figure: str) -> Check:
-    """A trial whose figure is unknown may have spent anything, so only a miss can be shown without it."""
+    """Checks a mean against its maximum. While a trial's figure is unknown, only a miss can be shown."""
     unit, digits = ("tokens", 0) if figure == "tokens" else ("seconds", 1)
     mean = candidate.mean(figure)
     known = sum(len(task.spent(figure)) for task in candidate.tasks.values())
     detail = f"no graded trial recorded the agent's {unit}"
     if mean is not None:
-        value, allowed = _apart(mean, limit, digits)
+        value, allowed = _distinguishable(mean, limit, digits)
         detail = f"{value} {unit} on average, at most {allowed} allowed"
         if known < candidate.requested:
             detail += f"; known for {known:,} of {count(candidate.requested, 'trial')}"
@@ -182,13 +191,11 @@ def _ceiling(name: str, limit: float, candidate: ArmScores, figure: str) -> Chec
     least = fmean(math.fsum(task.spent(figure)) / task.requested for task in candidate.tasks.values())
     if not at_least(limit, least):
         spent = sorted(((task.mean(figure) or 0, task_id) for task_id, task in candidate.tasks.items()), reverse=True)
-        over = [Responsible(task_id, f"{number(own, digits)} {unit}", "") for own, task_id in spent if own > limit]
+        over = [ResponsibleTask(task_id, f"{number(own, digits)} {unit}", "") for own, task_id in spent if own > limit]
         return replace(check, outcome=CheckOutcome.MISSED, responsible=over)
     # If no trial has completed, a rerun may still bring the figure.
     if candidate.ungraded and (known == candidate.graded or not candidate.completed):
-        return replace(
-            check, outcome=CheckOutcome.UNDECIDED, responsible=_ungraded(candidate), next_step=GRADE_THE_REST
-        )
+        return _awaiting_trials(check, candidate)
     if known < candidate.graded:
         # Even a default holds the gate when the trials that did record the figure are over it.
         outcome = CheckOutcome.NOT_MEASURED if at_least(limit, mean or 0) else CheckOutcome.UNDECIDED
@@ -207,7 +214,7 @@ def _improvement(name: str, limit: float, candidate: ArmScores, baseline: ArmSco
     if ratio is None:
         detail = f"{rates}: there is no ratio, so the two rates are compared"
     else:
-        value, needed = _apart(ratio, limit, 2)
+        value, needed = _distinguishable(ratio, limit, 2)
         detail = f"{rates} is a ratio of {value}, at least {needed} needed"
     if ungraded := candidate.ungraded + baseline.ungraded:
         detail += f"; {count(ungraded, 'ungraded trial')}"
@@ -215,10 +222,10 @@ def _improvement(name: str, limit: float, candidate: ArmScores, baseline: ArmSco
     if outcome is CheckOutcome.MET:
         return check
     if outcome is CheckOutcome.UNDECIDED:
-        return replace(check, responsible=_ungraded(candidate, baseline), next_step=GRADE_THE_REST)
+        return _awaiting_trials(check, candidate, baseline)
     pairs = [(task_id, task, baseline.tasks[task_id]) for task_id, task in candidate.tasks.items()]
     behind = [
-        Responsible(task_id, f"{percent(task.low)} against {percent(other.low)}", task.why)
+        ResponsibleTask(task_id, f"{percent(task.low)} against {percent(other.low)}", task.why)
         for task_id, task, other in sorted(pairs, key=lambda pair: pair[1].high - pair[2].low)
         if not at_least(_ratio(task.high, other.low), limit)
     ]
@@ -226,23 +233,25 @@ def _improvement(name: str, limit: float, candidate: ArmScores, baseline: ArmSco
 
 
 def _ratio(rate: float, baseline: float) -> float:
-    """Against a baseline of 0, any pass is an improvement and none is a tie."""
+    """The improvement ratio. Against a baseline of 0, any pass is an improvement and none is a tie."""
     if baseline:
         return rate / baseline
     return math.inf if rate else 1.0
 
 
-def _ungraded(*sides: ArmScores) -> list[Responsible]:
-    return [
-        Responsible(name, f"{task.ungraded} ungraded in {side.arm.name}", task.why_ungraded)
+def _awaiting_trials(check: Check, *sides: ArmScores) -> Check:
+    """The check, left undecided until these sides' ungraded trials are graded."""
+    ungraded = [
+        ResponsibleTask(name, f"{task.ungraded} ungraded in {side.arm.name}", task.why_ungraded)
         for side in sides
         for name, task in side.tasks.items()
         if task.ungraded
     ]
+    return replace(check, outcome=CheckOutcome.UNDECIDED, responsible=ungraded, next_step=GRADE_THE_REST)
 
 
-def _apart(value: float, limit: float, digits: int) -> tuple[str, str]:
-    """With enough digits that a near miss does not read as "80.0%, at least 80.0% needed"."""
+def _distinguishable(value: float, limit: float, digits: int) -> tuple[str, str]:
+    """Both figures, with enough digits that a near miss does not read as "80.0%, at least 80.0% needed"."""
     while number(value, digits) == number(limit, digits) and not math.isclose(value, limit, rel_tol=1e-12):
         digits += 1
     return number(value, digits), number(limit, digits)

@@ -1,4 +1,4 @@
-"""The one comparison: two versions, paired by task."""
+"""Two versions paired by task: whether the suite got worse, on which tasks, and what differs between the runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from harness.analysis.statistics.paired import (
     EARLY_ALPHA,
     PairedDifference,
     Scores,
-    at_least,
     confirmed_worse,
     difference_interval,
     is_suspect,
@@ -21,54 +20,21 @@ from harness.analysis.statistics.paired import (
     sign_flip_p,
 )
 from harness.analysis.statistics.power import detectable_drop
+from harness.analysis.statistics.rates import at_least
 from harness.errors import InputError
-from harness.grading.settings import STRICT
-from harness.runs import identity
-from harness.runs.identity import same_tasks
+from harness.runs.identity import Difference, Part, describe_differences, differences, same_tasks
 
-# JOINED Which of a score's four parts differ between two runs: model, agent, environment, grading rule.
+FORMAT_VERSION = 1
+STOPPED_EARLY = "was stopped early, so it is partial and cannot serve as a reference"
 
 
 class PartComparison(NamedTuple):
+    """Whether the runs differ in one part of a score: model, agent, environment or grading rule."""
+
     name: str
     differs: bool | None
     """None if a side did not record it."""
     detail: str
-
-
-def differing_parts(old: Sequence[ArmScores], new: ArmScores, ids: Sequence[str]) -> list[PartComparison]:
-    """The four parts, and then the tasks if what the agent was told differs."""
-    found: dict[identity.Difference, None] = {}
-    for side in old:
-        infos = side.results.run.info, new.results.run.info
-        shared = [name for name in ids if name in side.tasks]
-        found |= dict.fromkeys(identity.differences(*infos, (side.arm, new.arm), shared))
-    parts = []
-    for part, same in _if_nothing_differs([*old, new]).items():
-        if own := [difference for difference in found if difference.part is part]:
-            parts.append(PartComparison(part.value, True, identity.describe_differences(own)))
-        elif part is not identity.Part.TASKS:
-            parts.append(PartComparison(part.value, None if same is None else False, same or ""))
-    return parts
-
-
-def _if_nothing_differs(sides: Sequence[ArmScores]) -> dict[identity.Part, str | None]:
-    """What each part then is. None unless every side recorded it, since only that shows it to be the same."""
-    arms, infos = [side.arm for side in sides], [side.results.run.info for side in sides]
-    rule = infos[-1].rule
-    only_named = all(arm.agent and not arm.inputs for arm in arms)
-    agent_known = only_named or all(arm.inputs for arm in arms)
-    environment_known = all(info.environment.images or info.environment.limits for info in infos)
-    return {
-        identity.Part.MODEL: arms[-1].model if all(arm.model for arm in arms) else None,
-        identity.Part.AGENT: (arms[-1].agent or "") if agent_known else None,
-        identity.Part.ENVIRONMENT: "" if environment_known else None,
-        identity.Part.RULE: rule.name if rule.version is None else f"{rule.name} v{rule.version}",
-        identity.Part.TASKS: None,
-    }
-
-
-FORMAT_VERSION = 1
 
 
 class TaskChange(NamedTuple):
@@ -92,7 +58,10 @@ class TaskChange(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """Figures rest on graded trials. `regressed`, `lost` and `gained` hold however the ungraded ones end."""
+    """A new run against one or more old ones, on the tasks `ids`.
+
+    Figures rest on graded trials. `regressed`, `lost` and `gained` hold however the ungraded ones end.
+    """
 
     old: Sequence[ArmScores]
     """Pooled: each task, over the sides that have it."""
@@ -104,41 +73,46 @@ class Comparison:
 
     def __post_init__(self) -> None:
         # Here, so that no way of making a comparison can set one rule's verdicts against another's.
-        *old, new = by_one_rule([*self.old, self.new])
+        *old, new = by_one_rule(self.sides)
         object.__setattr__(self, "old", old)
         object.__setattr__(self, "new", new)
 
     @property
+    def sides(self) -> list[ArmScores]:
+        return [*self.old, self.new]
+
+    @property
     def by_leaderboard(self) -> bool:
-        """A strict run is compared on its `leaderboard_resolved`."""
-        return any(side.rescored for side in (*self.old, self.new))
+        """Whether a strict run is compared on its `leaderboard_resolved`."""
+        return any(side.rescored for side in self.sides)
 
     @property
     def rule_notes(self) -> list[str]:
         """Which verdicts are compared, where that is not plain."""
         if self.by_leaderboard:
             return [BY_LEADERBOARD]
-        runs = (side.results.run for side in (*self.old, self.new) if side.rule == STRICT)
+        runs = (side.run for side in self.sides if side.is_strict)
         return list(dict.fromkeys(f"{run.shown} was {LOGS_ONLY}." for run in runs if run.info.rule.logs_only))
 
     @property
-    def is_held_to_less(self) -> bool:
-        """The new side's verdicts rest on logs alone, and the reference was asked for proof."""
-        was_asked = any(side.results.run.info.rule.logs_only is False for side in self.old)
-        return self.new.rule == STRICT and bool(self.new.results.run.info.rule.logs_only) and was_asked
+    def lacks_proof(self) -> bool:
+        """Whether the new side's verdicts rest on logs alone, while the reference was asked for proof."""
+        was_asked = any(side.info.rule.logs_only is False for side in self.old)
+        return self.new.is_strict and bool(self.new.info.rule.logs_only) and was_asked
 
     @cached_property
     def tasks(self) -> dict[str, tuple[TaskScore, TaskScore]]:
-        """Old and new."""
+        """Each task's old and new results."""
         return {name: (pool(self.old, name), self.new.tasks[name]) for name in self.ids}
 
     @cached_property
     def paired(self) -> dict[str, Scores]:
+        """The scores of the tasks that have graded attempts on both sides."""
         return {name: (old.scores, new.scores) for name, (old, new) in self.tasks.items() if old.scores and new.scores}
 
     @cached_property
     def p_value(self) -> float:
-        """For "the new one is worse on this suite"."""
+        """The p value for "the new one is worse on this suite". This is the test that the gate uses."""
         return scores_p(list(self.paired.values()))
 
     @cached_property
@@ -148,23 +122,23 @@ class Comparison:
 
     @cached_property
     def p_better(self) -> float:
-        """For "the new one is better on tasks like these"."""
+        """The p value for "the new one is better on tasks like these"."""
         return sign_flip_p([-change for change in self._changes.values()])
 
     @cached_property
     def regressed(self) -> bool:
-        if self.new.results.run.info.stopped_early and self.p_value <= EARLY_ALPHA:
+        if self.new.info.stopped_early and self.p_value <= EARLY_ALPHA:
             return True  # the trials after the look that stopped it were never owed
         return self.bounded_p(1) <= self.alpha
 
     @property
     def fell(self) -> bool:
-        """The rate is below the old one, or ungraded trials can leave it there."""
+        """Whether the rate is below the old one, or ungraded trials can leave it there."""
         return not at_least(self.new_rates[0], self.old_rates[1])
 
     @cached_property
     def testable(self) -> bool:
-        """It would be a regression if every new trial failed, and some drop would be found four times in five."""
+        """Whether failing every new trial would be a regression, and some drop would be found four times in five."""
         worst = [(old.if_ungraded_score(0), [0.0] * len(new.attempts)) for old, new in self.tasks.values()]
         lowest = [(old.if_ungraded_score(1), new.if_ungraded_score(0)) for old, new in self.tasks.values()]
         return scores_p(worst) <= self.alpha and detectable_drop(lowest, self.alpha) is not None
@@ -193,7 +167,18 @@ class Comparison:
 
     @cached_property
     def parts(self) -> list[PartComparison]:
-        return differing_parts(self.old, self.new, self.ids)
+        """The four parts of a score, and then the tasks if what the agent was told differs."""
+        found: dict[Difference, None] = {}
+        for side in self.old:
+            shared = [name for name in self.ids if name in side.tasks]
+            found |= dict.fromkeys(differences(side.info, self.new.info, (side.arm, self.new.arm), shared))
+        parts = []
+        for part, same in _if_nothing_differs(self.sides).items():
+            if own := [difference for difference in found if difference.part is part]:
+                parts.append(PartComparison(part.value, True, describe_differences(own)))
+            elif part is not Part.TASKS:
+                parts.append(PartComparison(part.value, None if same is None else False, same or ""))
+        return parts
 
     @cached_property
     def ungraded(self) -> int:
@@ -201,7 +186,7 @@ class Comparison:
 
     @property
     def left_out(self) -> int:
-        return len({name for side in (*self.old, self.new) for name in side.tasks}) - len(self.ids)
+        return len({name for side in self.sides for name in side.tasks}) - len(self.ids)
 
     @property
     def old_rates(self) -> tuple[float, float]:
@@ -213,7 +198,7 @@ class Comparison:
         return _rates([new for _, new in self.tasks.values()])
 
     def rates(self, sides: Sequence[ArmScores]) -> tuple[float, float]:
-        """The same for any runs, pooled."""
+        """The lowest and highest rate of these runs, pooled."""
         return _rates([pool(sides, name) for name in self.ids])
 
     def bounded_p(self, new_score: float) -> float:
@@ -226,7 +211,7 @@ class Comparison:
     def as_json(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
-            "set": self.new.results.run.info.set.name,
+            "set": self.new.info.set.name,
             "compared_on": "leaderboard_resolved" if self.by_leaderboard else "resolved",
             "old": _side(self.old, *self.old_rates),
             "new": _side([self.new], *self.new_rates),
@@ -252,7 +237,7 @@ class Comparison:
         return {name: round(fmean(new) - fmean(old), 12) for name, (old, new) in self.paired.items()}
 
     def _moved(self, worse: bool) -> list[TaskChange]:
-        """Every task is tested, and not only those that moved, or picking them would pass for evidence."""
+        """The tasks that got worse, or better. All are tested, or picking some would pass for evidence."""
         found = confirmed_worse((old, new) if worse else (new, old) for old, new in self.paired.values())
         changes = []
         for (name, (old, new)), confirmed in zip(self.paired.items(), found, strict=True):
@@ -266,12 +251,12 @@ class Comparison:
 
 
 def pair_up(old: Sequence[ArmScores], new: ArmScores, shared_tasks: bool = False, alpha: float = ALPHA) -> Comparison:
-    """Refuses different sets, unless told to use the tasks that they share."""
+    """Compares a run with its references. Refuses different sets, unless told to use the tasks that they share."""
     if len({side.source for side in old}) < len(old):
         raise InputError("the same run is given twice as the reference, which would count its trials twice")
-    for run in (side.results.run for side in old):
-        if run.info.stopped_early and run.path != new.results.run.path:
-            raise InputError(f"{run.shown} was stopped early, so it is partial and cannot serve as a reference")
+    for side in old:
+        if side.info.stopped_early and side.run.path != new.run.path:
+            raise InputError(f"{side.run.shown} {STOPPED_EARLY}")
     shared = [shared_ids(side, new) for side in old]
     ids = [name for name in new.tasks if any(name in same for same in shared)]
     sides = []
@@ -286,17 +271,33 @@ def pair_up(old: Sequence[ArmScores], new: ArmScores, shared_tasks: bool = False
 
 
 def shared_ids(one: ArmScores, other: ArmScores) -> set[str]:
-    return same_tasks(one.results.run.info, other.results.run.info).intersection(one.tasks, other.tasks)
+    return same_tasks(one.info, other.info).intersection(one.tasks, other.tasks)
+
+
+def _if_nothing_differs(sides: Sequence[ArmScores]) -> dict[Part, str | None]:
+    """What each part is if the sides agree in it. None unless every side recorded it."""
+    arms, infos = [side.arm for side in sides], [side.info for side in sides]
+    rule = infos[-1].rule
+    only_named = all(arm.agent and not arm.inputs for arm in arms)
+    agent_known = only_named or all(arm.inputs for arm in arms)
+    environment_known = all(info.environment.images or info.environment.limits for info in infos)
+    return {
+        Part.MODEL: arms[-1].model if all(arm.model for arm in arms) else None,
+        Part.AGENT: (arms[-1].agent or "") if agent_known else None,
+        Part.ENVIRONMENT: "" if environment_known else None,
+        Part.RULE: rule.name if rule.version is None else f"{rule.name} v{rule.version}",
+        Part.TASKS: None,
+    }
 
 
 def _different_sets(old: ArmScores, new: ArmScores, same: set[str]) -> str:
-    changed = len(old.tasks.keys() & new.tasks.keys()) - len(same)
-    return (
-        f"{old.results.run.shown} and {new.results.run.shown} ran different sets: of {len(old.tasks):,} and "
-        f"{len(new.tasks):,} tasks they share {len(same):,}"
-        + (f", and {changed:,} more have the same id but other content" if changed else "")
-        + (". Add --shared-tasks to use the tasks they share" if same else "")
-    )
+    message = f"{old.run.shown} and {new.run.shown} ran different sets: "
+    message += f"of {len(old.tasks):,} and {len(new.tasks):,} tasks they share {len(same):,}"
+    if changed := len(old.tasks.keys() & new.tasks.keys()) - len(same):
+        message += f", and {changed:,} more have the same id but other content"
+    if same:
+        message += ". Add --shared-tasks to use the tasks they share"
+    return message
 
 
 def _rates(tasks: Sequence[TaskScore]) -> tuple[float, float]:
@@ -307,5 +308,5 @@ def _side(sides: Sequence[ArmScores], low: float, high: float) -> dict[str, Any]
     runs = []
     for side in sides:
         rules = both_rules(side)
-        runs.append({"path": side.results.run.shown, "arm": side.arm.name, "rules": rules and rules.model_dump()})
+        runs.append({"path": side.run.shown, "arm": side.arm.name, "rules": rules and rules.model_dump()})
     return {"runs": runs, "rate": low, "highest_rate": high}

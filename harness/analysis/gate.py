@@ -1,4 +1,8 @@
-"""A gate's decision. A pass needs evidence: a completed trial, a check that is met, and none missed or open."""
+"""The gate's verdict, from its checks. A pass needs a completed trial, a check that is met, and none missed or open.
+
+The checks, and the way to the statistical test, are in analysis/checks.py. bench/gate.py finds the reference and
+makes the checks on a stored run, and reports/gate.py shows the verdict.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,24 +11,27 @@ from harness.analysis.checks import GRADE_THE_REST, NO_REGRESSION, Check, CheckO
 from harness.analysis.comparison import Comparison
 from harness.analysis.rules import LOGS_ONLY
 from harness.analysis.scores import ArmScores
-from harness.analysis.wording import count
+from harness.analysis.wording import GOLD_NOTE, count
 from harness.errors import Exit
 
 EVOLVE = "/skill-forge evolve"
 PASS, FAIL, INCOMPLETE, MEASURED = "PASS", "FAIL", "INCOMPLETE", "MEASURED"
 _EXITS = {PASS: Exit.DONE, FAIL: Exit.FAILED, INCOMPLETE: Exit.INCOMPLETE, MEASURED: Exit.DONE}
+_EVOLVE_THE_SKILL = f"Run {EVOLVE}, with the failures in gate.json as its targets, then benchmark again."
+_FIX_THE_CAUSE = "Read the patches and logs of the tasks responsible (harness report), fix the cause and run again."
 
 
 @dataclass(frozen=True)
 class Gate:
+    """An arm's checks, and the verdict and advice that follow from them."""
+
     candidate: ArmScores
     checks: Sequence[Check]
     skill: bool
+    """It benchmarks a skill, which changes the advice."""
     comparison: Comparison | None = None
     only_measures: bool = False
     """Nobody asked for a decision, so a whole run with no checks ends well, though it does not pass."""
-    notes: Sequence[str] = ()
-    """Further lines to show."""
     level_nights: Sequence[int] = ()
     """The iterations of its workspace that set the level which it was held to."""
 
@@ -44,7 +51,7 @@ class Gate:
 
     @property
     def approved(self) -> bool:
-        """To publish."""
+        """Whether it may be published."""
         return self.verdict == PASS
 
     @property
@@ -64,11 +71,7 @@ class Gate:
     def next_steps(self) -> list[str]:
         steps = []
         if self.verdict == FAIL:
-            steps.append(
-                f"Run {EVOLVE}, with the failures in gate.json as its targets, then benchmark again."
-                if self.skill
-                else "Read the patches and logs of the tasks responsible (harness report), fix the cause and run again."
-            )
+            steps.append(_EVOLVE_THE_SKILL if self.skill else _FIX_THE_CAUSE)
         steps += [check.next_step for check in self.checks if check.next_step and (check.fails or check.is_open)]
         if self.verdict == INCOMPLETE and not any(check.is_open for check in self.checks):
             if self.candidate.ungraded:
@@ -81,9 +84,9 @@ class Gate:
     def warnings(self) -> list[str]:
         """What a reader must know before believing the verdict."""
         candidate = self.candidate
-        lines = [*self.notes, *candidate.results.warnings]
+        lines = list(candidate.results.warnings)
         if candidate.arm.gold:
-            lines.append("The rate of the gold patches is a check of the environment, not a score.")
+            lines.append(GOLD_NOTE)
         if not candidate.graded:
             lines.append("No trial was graded, so nothing was measured.")
         elif not candidate.completed:
@@ -92,7 +95,7 @@ class Gate:
             lines.append(f"It passes even if {count(candidate.ungraded, 'ungraded trial')} should fail.")
         if candidate.at_limit:
             lines.append(str(candidate.at_limit))
-        if not self.comparison and candidate.results.run.info.rule.logs_only:
+        if not self.comparison and candidate.info.rule.logs_only:
             lines.append(f"This run was {LOGS_ONLY}.")
         if found := self.comparison:
             lines += found.rule_notes

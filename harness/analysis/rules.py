@@ -1,4 +1,4 @@
-"""A strict score with what stands beside it: how much of it is proved, and the leaderboard's."""
+"""A strict score beside the leaderboard's: how much of it is proved, and where the two rules differ."""
 
 from collections import Counter
 
@@ -6,7 +6,6 @@ from pydantic import BaseModel
 
 from harness.analysis.scores import ArmScores
 from harness.analysis.wording import count, rate_range
-from harness.grading.settings import STRICT
 from harness.runs.store.records import TrialRecord
 
 BY_LEADERBOARD = (
@@ -16,7 +15,7 @@ BY_LEADERBOARD = (
 LOGS_ONLY = "regraded from logs alone, so nothing in it is proved and a forged result can count as resolved"
 
 
-class Differing(BaseModel):
+class DifferingTrial(BaseModel):
     """A trial on which the two rules disagree."""
 
     instance_id: str
@@ -31,6 +30,8 @@ class Differing(BaseModel):
 
 
 class Tally(BaseModel):
+    """An arm's score by one rule."""
+
     resolved: int
     rate: float
     highest: float
@@ -38,6 +39,8 @@ class Tally(BaseModel):
 
 
 class BothRules(BaseModel):
+    """An arm's score by the strict rule and by the leaderboard's."""
+
     arm: str
     tasks: int
     trials: int
@@ -46,33 +49,33 @@ class BothRules(BaseModel):
     proved: int
     no_proof: dict[str, int]
     """The other resolved trials by their cause, the commonest first."""
-    differing: list[Differing]
+    differing: list[DifferingTrial]
 
-    def told(self, tally: Tally) -> str:
+    def describe(self, tally: Tally) -> str:
         return f"{tally.resolved:,} of {self.trials:,} resolved ({rate_range(tally.rate, tally.highest)})"
 
-    def label(self, trial: Differing) -> str:
+    def label(self, trial: DifferingTrial) -> str:
         return trial.instance_id if self.trials == self.tasks else f"{trial.instance_id} trial {trial.trial}"
 
     @property
     def disagreement(self) -> str:
-        return f"{self.told(self.leaderboard)}; the rules differ on {count(len(self.differing), 'trial')}"
+        return f"{self.describe(self.leaderboard)}; the rules differ on {count(len(self.differing), 'trial')}"
 
     def __str__(self) -> str:
-        line = f"{self.arm}: {self.told(self.strict)}, of which proved: {self.proved:,}."
+        line = f"{self.arm}: {self.describe(self.strict)}, of which proved: {self.proved:,}."
         return f"{line} By the leaderboard's rule: {self.disagreement}." if self.differing else line
 
 
 def both_rules(scores: ArmScores) -> BothRules | None:
-    """None unless the arm's run was scored by the strict rule."""
+    """An arm's two scores, or None unless its run was scored by the strict rule."""
     if scores.rescored:
         scores = ArmScores(scores.results, scores.arm).only(scores.tasks)
-    if scores.rule != STRICT:
+    if not scores.is_strict:
         return None
     rows = list(scores.trials)
     unproved = Counter(row.no_proof or "no cause was recorded" for row in rows if row.resolved and not row.proved)
     differing = [
-        Differing(
+        DifferingTrial(
             instance_id=row.instance_id,
             trial=row.trial,
             status=row.status,

@@ -15,7 +15,8 @@ from harness.analysis.wording import count
 from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import POLICY, Status
 from harness.runs.formats.skill_forge import ASSERTIONS, LoadedRun
-from harness.runs.store.records import NOT_RUN, PUBLISHED, Arm, TrialRecord
+from harness.runs.store.records import NOT_RUN, PUBLISHED, Arm, RunInfo, TrialRecord
+from harness.runs.store.run import Run
 from harness.tasks.verification import Eval
 
 Attempt = tuple[float | None, ...]
@@ -36,7 +37,7 @@ class TaskScore:
     def __init__(self, attempts: Sequence[Attempt], trials: Sequence[TrialRecord]) -> None:
         self.attempts = attempts
         self.trials = trials
-        """Those that have a row."""
+        """The trials that have a record."""
         self.graded_trials = [trial for trial in trials if POLICY[trial.status].graded]
         self.completed = sum(POLICY[trial.status].completed for trial in trials)
         self.resolved = [trial.resolved for trial in trials].count(True)
@@ -57,6 +58,7 @@ class TaskScore:
         return tuple(fmean(score if own is None else own for own in attempt) for attempt in self.attempts)
 
     def without_gaps(self) -> "TaskScore":
+        """The same task, as if only its graded trials had been planned."""
         if not self.ungraded:
             return self
         numbered = [trial.model_copy(update={"trial": place}) for place, trial in enumerate(self.graded_trials, 1)]
@@ -68,11 +70,11 @@ class TaskScore:
         if self.trials and all(trial.leaderboard_resolved == trial.resolved for trial in self.trials):
             return self
         trials = [trial.by_leaderboard() for trial in self.trials]
-        return _reduce(trials, [len(attempt) for attempt in self.attempts], weighted=False)
+        return _reduce(trials, [len(attempt) for attempt in self.attempts], partial_credit=False)
 
     @cached_property
     def completed_scores(self) -> dict[int, float]:
-        """By the attempt's place, counting only the trials that reached their end."""
+        """Each attempt's score by its place, counting only the trials that reached their end."""
         if self.completed == self.requested:
             return dict(enumerate(self.scores))
         repeat, found = len(self.attempts[0]), defaultdict(list)
@@ -84,11 +86,11 @@ class TaskScore:
 
     @property
     def std(self) -> float | None:
-        """The population figure, over completed attempts."""
+        """The population standard deviation of its completed attempts."""
         return standard_deviation(list(self.completed_scores.values()))
 
     def spent(self, figure: str) -> list[float]:
-        """Of the graded trials that recorded it. What a trial spent before our own fault ended it is not the arm's."""
+        """One of USAGE, for each graded trial that recorded it. What an ungraded one spent is not the arm's."""
         return [value for value in map(USAGE[figure], self.graded_trials) if value is not None]
 
     def mean(self, figure: str) -> float | None:
@@ -137,22 +139,31 @@ class GraderNoise(NamedTuple):
 
 @dataclass(frozen=True)
 class ArmScores:
+    """One arm's results in one run. Its rate is `low`, and can reach `high` if trials are ungraded."""
+
     results: LoadedRun
     arm: Arm
     chosen: Mapping[str, TaskScore] | None = field(default=None, repr=False)
-    """Set by `only`."""
+    """The tasks' scores, where they are not simply the run's: see `only`."""
     rescored: bool = False
     """Set by `by_leaderboard`: the run's own score follows another rule."""
     stated_rule: str | None = None
-    """Of `chosen` figures that come from a file, and not from the run."""
+    """The rule of `chosen` figures that come from a file, and not from the run."""
+
+    @property
+    def run(self) -> Run:
+        return self.results.run
+
+    @property
+    def info(self) -> RunInfo:
+        return self.run.info
 
     @cached_property
     def tasks(self) -> Mapping[str, TaskScore]:
         if self.chosen is not None:
             return self.chosen
-        run = self.results.run
-        rows: dict[str, list[TrialRecord]] = {task.instance_id: [] for task in run.info.set.tasks}
-        for trial in run.trials:
+        rows: dict[str, list[TrialRecord]] = {task.instance_id: [] for task in self.info.set.tasks}
+        for trial in self.run.trials:
             if trial.arm == self.arm.name:
                 rows[trial.instance_id].append(trial)
         return {name: self._task(name, trials) for name, trials in rows.items()}
@@ -168,30 +179,38 @@ class ArmScores:
 
     def by_leaderboard(self) -> "ArmScores":
         """The same arm by the official rule, if its own is the strict one."""
-        if self.rule != STRICT:
+        if not self.is_strict:
             return self
         return replace(self, chosen={name: task.by_leaderboard() for name, task in self.tasks.items()}, rescored=True)
 
     @property
     def rule(self) -> str:
         """The name of the rule that these figures follow."""
-        name = self.stated_rule or self.results.run.info.rule.name
+        name = self.stated_rule or self.info.rule.name
         return LEADERBOARD if self.rescored or name == PUBLISHED else name
+
+    @property
+    def is_strict(self) -> bool:
+        return self.rule == STRICT
+
+    @property
+    def is_leaderboard(self) -> bool:
+        return self.rule == LEADERBOARD
 
     @property
     def source(self) -> tuple[Path, str]:
         """The folder and the arm that these trials come from."""
-        return self.results.run.path.resolve(), self.arm.name
+        return self.run.path.resolve(), self.arm.name
 
     @property
-    def weighted(self) -> bool:
-        """A trial scores its weighted share of assertions, and not just 0 or 1."""
-        return self.results.run.info.rule.name == ASSERTIONS
+    def counts_partial_credit(self) -> bool:
+        """Whether a trial scores its weighted share of assertions, and not just 0 or 1."""
+        return self.info.rule.name == ASSERTIONS
 
     @property
     def shard(self) -> tuple[int, int] | None:
         """(I, N), if these results are one part of several."""
-        shard = self.results.run.info.shard
+        shard = self.info.shard
         return shard if shard and shard[1] > 1 else None
 
     @property
@@ -208,7 +227,7 @@ class ArmScores:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """95%, on tasks like these: from the lowest rate's lower end to the highest's upper end."""
+        """The 95% interval on tasks like these: from the lowest rate's lower end to the highest's upper end."""
         attempts = [len(task.attempts) for task in self.tasks.values()]
         worst = rate_interval([task.low for task in self.tasks.values()], attempts)
         if not self.ungraded:
@@ -254,7 +273,7 @@ class ArmScores:
         return GraderNoise(len(regraded), sum(len(scores) > 1 for scores in regraded)) if regraded else None
 
     def mean(self, figure: str) -> float | None:
-        """Of one of USAGE, within a task first."""
+        """The mean of one of USAGE, taken within a task first."""
         return _known_mean(task.mean(figure) for task in self.tasks.values())
 
     @property
@@ -268,13 +287,15 @@ class ArmScores:
         return standard_deviation(list(off_mean.values()))
 
     def describe(self, instance_id: str) -> Eval:
+        """A task's id and name as an eval, which is how benchmark.json and gate.json list it."""
         if entry := self.results.evals.get(instance_id):
-            return entry if entry.eval_name else entry.model_copy(update={"eval_name": f"eval-{instance_id}"})
+            return entry.model_copy(update={"eval_name": entry.eval_name or f"eval-{instance_id}"})
         if instance_id.isdecimal() and str(int(instance_id)) == instance_id:
             return Eval(eval_id=int(instance_id), eval_name=f"eval-{instance_id}")
         return Eval(eval_id=instance_id, eval_name=instance_id)
 
     def label(self, instance_id: str) -> str:
+        """A task's name in a table."""
         name, folder = self.describe(instance_id).eval_name, f"eval-{instance_id}"
         return name if name in (instance_id, folder) and name else f"{folder} {name}"
 
@@ -282,18 +303,19 @@ class ArmScores:
         planned = self.results.requested.get((self.arm.name, name), self.arm.trials)
         trials.sort(key=attrgetter("trial"))
         repeat = self.arm.repeat
-        return _reduce(trials, [min(repeat, planned - start) for start in range(0, planned, repeat)], self.weighted)
+        gradings = [min(repeat, planned - start) for start in range(0, planned, repeat)]
+        return _reduce(trials, gradings, self.counts_partial_credit)
 
 
 def by_one_rule(sides: Sequence[ArmScores]) -> list[ArmScores]:
-    """Fit to be compared: if one side has only the leaderboard's verdicts, the others give theirs."""
-    if any(side.rule == LEADERBOARD for side in sides):
+    """Makes sides comparable: if one has only the leaderboard's verdicts, the others give theirs."""
+    if any(side.is_leaderboard for side in sides):
         return [side.by_leaderboard() for side in sides]
     return list(sides)
 
 
 def pool(sides: Sequence[ArmScores], name: str) -> TaskScore:
-    """A task, over those of the runs that have it. Runs of the same predictions repeat the same attempts."""
+    """A task's score over all the runs that have it. Runs of the same predictions repeat the same attempts."""
     having = [side for side in sides if name in side.tasks]
     if len(having) == 1:
         return having[0].tasks[name]
@@ -308,16 +330,16 @@ def arm_scores(results: LoadedRun) -> list[ArmScores]:
     return [ArmScores(results, arm) for arm in results.run.info.arms]
 
 
-def _reduce(trials: Sequence[TrialRecord], gradings: Sequence[int], weighted: bool) -> TaskScore:
-    """`gradings` has the number of trials planned for each attempt."""
+def _reduce(trials: Sequence[TrialRecord], gradings: Sequence[int], partial_credit: bool) -> TaskScore:
+    """Groups a task's trials into attempts. `gradings` has the number of trials planned for each attempt."""
     scores: list[float | None] = [None] * sum(gradings)
     for trial in trials:
-        scores[trial.trial - 1] = _score(trial, weighted)
+        scores[trial.trial - 1] = _score(trial, partial_credit)
     in_order = iter(scores)
     return TaskScore([tuple(islice(in_order, size)) for size in gradings], trials)
 
 
-def _score(trial: TrialRecord, weighted: bool) -> float | None:
+def _score(trial: TrialRecord, partial_credit: bool) -> float | None:
     policy = POLICY[trial.status]
     if not policy.graded:
         return None
@@ -325,7 +347,7 @@ def _score(trial: TrialRecord, weighted: bool) -> float | None:
         return 0.0
     if trial.resolved:
         return 1.0
-    return (trial.credit or 0.0) if weighted else 0.0
+    return (trial.credit or 0.0) if partial_credit else 0.0
 
 
 def _known_mean(values: Iterable[float | None]) -> float | None:
@@ -338,7 +360,8 @@ def _why(trial: TrialRecord) -> str:
     tests = ""
     if failed:
         tests = f"{failed[0]} {'is absent' if failed[0] in trial.absent_tests else 'fails'}"
-        tests += ", among others" if len(failed) > 1 else ""
+    if len(failed) > 1:
+        tests += ", among others"
     # Where the leaderboard's rule resolves the trial, only the note says why this one does not.
     if tests and trial.status is Status.UNRESOLVED and not trial.leaderboard_resolved:
         return tests

@@ -1,6 +1,10 @@
-"""Figures, as they read in a sentence or a table."""
+"""Figures and stock phrases, as they read in a sentence or a table."""
+
+from collections.abc import Sequence
 
 UNKNOWN = "n/a"
+GOLD = "a check of the environment, not a score"
+GOLD_NOTE = f"The rate of the gold patches is {GOLD}."
 
 
 def percent(share: float | None) -> str:
@@ -21,3 +25,8 @@ def number(value: float | None, digits: int = 0) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def first_few(names: Sequence[str], most: int = 10) -> str:
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

@@ -1,18 +1,18 @@
 """The level that a workspace's nights are held to. It rises with the agent, and falls only when a person says so."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.analysis.checks import CheckOutcome, regression_check
 from harness.analysis.comparison import Comparison
 from harness.analysis.scores import ArmScores
-from harness.analysis.statistics.paired import ALPHA, at_least
-from harness.bench.night import load_standing
+from harness.analysis.statistics.paired import ALPHA
+from harness.analysis.statistics.rates import at_least
+from harness.bench.night import load_outcome
 from harness.bench.workspace import Acceptance, created, load_workspace
 from harness.errors import InputError
-from harness.grading.settings import LEADERBOARD, STRICT
 from harness.runs.formats.skill_forge import LoadedRun, has_results, iteration_number, iterations, load_results
 from harness.runs.identity import graded_alike
 from harness.runs.store.run import load_run
@@ -41,33 +41,34 @@ class NightHistory:
 
     @property
     def level_nights(self) -> list[int]:
-        numbers = {iteration_number(side.results.run.path) or 0 for side in self.level}
+        numbers = {iteration_number(side.run.path) or 0 for side in self.level}
         return sorted(numbers.union(self.missing))
 
     def compare(self, night: ArmScores, alpha: float = ALPHA) -> Comparison | None:
-        """With the reference, on the tasks that both graded alike."""
+        """Compares a night with the reference, on the tasks that both graded alike."""
         return _compare(_alike(self.pool, night), night, alpha)
 
     def compare_by_id(self, night: ArmScores) -> Comparison | None:
-        """The same, with what else is known of the tasks that the reference lacks. None if that is nothing."""
+        """Like `compare`, with what else is known of the tasks that the reference lacks. None if nothing is."""
         reference = _alike(self.pool, night)
         others = _only(self.seen, night.tasks.keys() - _ids(reference))
         return _compare([*reference, *others], night) if others else None
 
     def add(self, night: ArmScores, *, passed: bool) -> None:
+        """Takes in the next night, which may raise the level or join the pool."""
         night = night.without_gaps()
         # One night by the leaderboard's rule must not have every strict night after it compared by that rule.
-        if not night.tasks or (night.rule == LEADERBOARD and any(side.rule == STRICT for side in self.level)):
+        if not night.tasks or (night.is_leaderboard and any(side.is_strict for side in self.level)):
             return
         if not passed:
             self._remember_if_higher(night)
             return
         held, by_id = self.compare(night), self.compare_by_id(night)
-        # Likewise the first strict night that keeps up with such a level takes its place.
-        if held and (_has_risen(held) or (held.new.rescored and night.rule == STRICT and not has_fallen(held))):
+        # The first strict night that keeps up with a level by the leaderboard's rule takes its place.
+        if held and (_has_risen(held) or (held.new.rescored and night.is_strict and not has_fallen(held))):
             self._set_level(night.only(held.ids))
         elif held:
-            self._pool_if_level(night.only(held.ids))
+            self._pool_if_it_keeps_up(night.only(held.ids))
         new = night.tasks.keys() - (held.ids if held else ())
         if new and not (by_id and has_fallen(by_id)):
             self._set_level(night.only(new))
@@ -78,7 +79,7 @@ class NightHistory:
 
         self.level, self.pool, self.seen = replaced(self.level), replaced(self.pool), replaced(self.seen)
 
-    def _pool_if_level(self, night: ArmScores) -> None:
+    def _pool_if_it_keeps_up(self, night: ArmScores) -> None:
         nights = Counter(name for side in self.pool for name in side.tasks)
         thin = [name for name in night.tasks if nights[name] < POOLED_NIGHTS]
         against = _compare(_only(self.level, night.tasks), night) if thin else None
@@ -94,8 +95,8 @@ class NightHistory:
 
 
 def load_history(candidate: ArmScores, arm: str | None = None) -> NightHistory:
-    """From the iterations before the candidate's, back to the last that was accepted."""
-    path = candidate.results.run.path.resolve()
+    """Replays the iterations before the candidate's, from the last that was accepted."""
+    path = candidate.run.path.resolve()
     own = iteration_number(path) or 0
     earlier = {number: folder for number, folder in iterations(path.parent).items() if number < own}
     history, start, needed = NightHistory(), -1, list[int]()
@@ -103,7 +104,7 @@ def load_history(candidate: ArmScores, arm: str | None = None) -> NightHistory:
     def scores(folder: Path) -> ArmScores:
         results = LoadedRun(load_run(folder)) if (folder / "run.json").exists() else load_results(folder)
         night = choose_arm(results, arm, "--against-arm", usual=candidate.arm.name)
-        return night.by_leaderboard() if candidate.rule == LEADERBOARD else night
+        return night.by_leaderboard() if candidate.is_leaderboard else night
 
     if own and (accepted := _last_acceptance(path.parent, earlier, own)):
         start, needed = accepted.latest, [accepted.night]
@@ -112,17 +113,17 @@ def load_history(candidate: ArmScores, arm: str | None = None) -> NightHistory:
     for number, folder in earlier.items():
         if number <= start or not has_results(folder):
             continue
-        standing = load_standing(folder)
+        outcome = load_outcome(folder)
         try:
             night = scores(folder)
         except InputError as error:
-            if not standing.may_be_reference:
+            if not outcome.may_be_reference:
                 continue
             raise InputError(f"{error}. It may be the reference: mend it, or `harness accept` a later night") from error
-        run = night.results.run
-        sound = standing.may_be_reference and not (run.info.stopped_early or run.info.shard)
+        run = night.run
+        sound = outcome.may_be_reference and not (run.info.stopped_early or run.info.shard)
         history.add(night, passed=sound)
-        needed = standing.reference or needed
+        needed = outcome.reference or needed
         if sound and not run.trials and not history.level:
             history.missing.append(number)
     history.missing += [number for number in needed if number not in earlier or not has_results(earlier[number])]
@@ -156,17 +157,14 @@ def _compare(sides: Sequence[ArmScores], night: ArmScores, alpha: float = ALPHA)
 
 
 def _alike(sides: Sequence[ArmScores], night: ArmScores) -> list[ArmScores]:
-    info = night.results.run.info
-    return _narrowed(sides, lambda side: graded_alike(side.results.run.info, info) & night.tasks.keys())
+    """The sides, on the night's tasks that they graded as it did."""
+    return [kept for side in sides for kept in _only([side], graded_alike(side.info, night.info) & night.tasks.keys())]
 
 
 def _only(sides: Sequence[ArmScores], ids: Collection[str]) -> list[ArmScores]:
-    return _narrowed(sides, lambda side: ids)
-
-
-def _narrowed(sides: Sequence[ArmScores], wanted: Callable[[ArmScores], Collection[str]]) -> list[ArmScores]:
-    kept = [(side, side.tasks.keys() & wanted(side)) for side in sides]
-    return [side if len(ids) == len(side.tasks) else side.only(sorted(ids)) for side, ids in kept if ids]
+    """The sides that have any of these tasks, on those tasks alone."""
+    kept = [(side, side.tasks.keys() & ids) for side in sides]
+    return [side if len(own) == len(side.tasks) else side.only(sorted(own)) for side, own in kept if own]
 
 
 def _ids(sides: Sequence[ArmScores]) -> set[str]:

@@ -24,10 +24,11 @@ _log = logging.getLogger(__name__)
 
 
 def choose_night(workspace: Path, plan: NightPlan, info: RunInfo, *, insist: bool) -> tuple[Path, Night]:
-    """With `insist`, the latest night or an InputError."""
+    """The folder and the record of the night to run. With `insist`, the latest night or an InputError."""
     nights = iterations(workspace)
     latest = max(nights, default=0)
-    path, night = nights.get(latest), load_night(nights[latest]) if latest else None
+    path = nights.get(latest)
+    night = load_night(nights[latest]) if latest else None
     following = workspace / f"iteration-{latest + 1}", Night()
     if not (path and night and (path / "run.json").exists()):
         if insist:
@@ -68,7 +69,7 @@ def drawn_before(workspace: Path, sample: Sample) -> list[str]:
 
 
 def _recorded(path: Path, plan: NightPlan) -> RunInfo:
-    """Version 1 kept only a hash of its plan, but its folder shows what the agents were given."""
+    """What a night ran. Version 1 kept only a hash of its plan, but its folder shows what the agents were given."""
     info = load_info(path)
     if info.format_version > 1:
         return info
@@ -84,7 +85,7 @@ def _recorded(path: Path, plan: NightPlan) -> RunInfo:
 
 
 def _inputs_of_version_1(folder: Path, now: AgentVersion | None, began: str) -> dict[str, str]:
-    """It kept only the agent's main file. The others are today's if none is newer than the night."""
+    """An arm's inputs, where only the main file was kept. The others are today's if none is newer than the night."""
     stored, since = load_version(folder), datetime.fromisoformat(began).timestamp() + 1
     agent, others = stored.agent, list[Path]()
     if now and isinstance(agent, CommandSettings) and isinstance(now.agent, CommandSettings) and now.agent.tools:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
@@ -21,9 +22,12 @@ from harness.runs.store.work import TRAJECTORY_FILE
 
 WORKSPACE_FILE, PINS_FILE = "workspace.json", "images.lock.json"
 DEMO = "demo"
+_TRIAL_FOLDERS = ("eval-*/*", "eval-*/*/interrupted-*", "confirm*/eval-*/*", "confirm*/eval-*/*/interrupted-*")
 
 
 class Acceptance(BaseModel):
+    """One use of `harness accept`."""
+
     night: int
     created: str | None = None
     """When that night began, which tells it from a later one of the same number."""
@@ -48,7 +52,7 @@ def load_workspace(folder: Path) -> Workspace:
 
 
 def default_workspace(file: Path, config: Config) -> Path:
-    """Two configs can have one name, and must not then share a history."""
+    """The workspace named after a config. Two configs can have one name, and must not then share a history."""
     folder = Path("runs", re.sub(r"[^\w-]+", "-", config.skill_name or file.stem))
     owner = load_workspace(folder).config
     if owner not in (None, _name_from(folder, file)):
@@ -61,6 +65,7 @@ def default_workspace(file: Path, config: Config) -> Path:
 
 
 def claim(folder: Path, file: Path) -> None:
+    """Records which config the workspace's nights come from."""
     workspace = load_workspace(folder)
     workspace.config = _name_from(folder, file)
     workspace.save(folder)
@@ -68,8 +73,9 @@ def claim(folder: Path, file: Path) -> None:
 
 def accept(path: Path) -> Path:
     """Makes a night, or a workspace's latest, the reference of those to come. Returns its folder."""
-    if iteration_number(path) is None and iterations(path):
-        path = iterations(path)[max(iterations(path))]
+    inner = iterations(path)
+    if iteration_number(path) is None and inner:
+        path = inner[max(inner)]
     number, folder = iteration_number(path), path.resolve().parent
     if number is None:
         raise InputError(f"{path} is neither a workspace nor one of its iterations")
@@ -91,6 +97,7 @@ def accept(path: Path) -> Path:
 
 
 def created(night: Path) -> str | None:
+    """When a night began, if it has a run.json."""
     return load_info(night).created if (night / "run.json").exists() else None
 
 
@@ -105,13 +112,13 @@ def add_pins(folder: Path, pins: dict[str, Pin]) -> None:
 
 
 def drop_old_logs(folder: Path, keep: int) -> None:
-    """Verdicts, figures and patches stay. So does all of an iteration that another tool wrote."""
+    """Deletes the logs of all but the last `keep` nights. An iteration that another tool wrote is left whole."""
     for night in list(iterations(folder).values())[:-keep]:
-        trials = ("eval-*/*", "eval-*/*/interrupted-*") if (night / NIGHT_FILE).exists() else ()
-        for place in (*trials, *(f"confirm*/{trial}" for trial in trials)):
-            for name in (LOG_FILE, SUBMITTED_LOG_FILE, TRAJECTORY_FILE):
-                for log in night.glob(f"{place}/{name}"):
-                    log.unlink()
+        if not (night / NIGHT_FILE).exists():
+            continue
+        for trials, name in product(_TRIAL_FOLDERS, (LOG_FILE, SUBMITTED_LOG_FILE, TRAJECTORY_FILE)):
+            for log in night.glob(f"{trials}/{name}"):
+                log.unlink()
 
 
 def _name_from(folder: Path, file: Path) -> str:

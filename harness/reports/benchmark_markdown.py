@@ -7,13 +7,12 @@ from harness.analysis.checks import Check, CheckOutcome
 from harness.analysis.gate import EVOLVE, Gate
 from harness.analysis.rules import BY_LEADERBOARD, BothRules
 from harness.analysis.statistics.paired import ALPHA
-from harness.analysis.wording import UNKNOWN, count, number, percent, points, rate_range
+from harness.analysis.wording import UNKNOWN, count, first_few, number, percent, points, rate_range
 from harness.reports.blocks import Block, Bullets, Heading, Table
-from harness.reports.gate import status
+from harness.reports.gate import check_status
 from harness.reports.rules import differing_blocks
 
 Json = dict[str, Any]
-_NAMED = 10
 _RELIABILITY = {"high": "high", "low": "low, investigate", "unreliable": "unreliable"}
 
 
@@ -31,7 +30,7 @@ def benchmark_blocks(benchmark: Json, gate: Gate) -> list[Block]:
 
 def overview_blocks(benchmark: Json, checks: Sequence[Check], *, with_score: bool = True) -> list[Block]:
     """The report's first half, which also fits a terminal."""
-    comparison = benchmark.get("comparison")
+    comparison = benchmark.get("comparison", {})
     rules = [BothRules.model_validate(arm) for arm in benchmark["rules"]] if with_score else []
     title, minute = f"Iteration {benchmark['iteration']}", benchmark["timestamp"][:16].replace("T", " ")
     if comparison:
@@ -48,7 +47,7 @@ def overview_blocks(benchmark: Json, checks: Sequence[Check], *, with_score: boo
     for kind in ("regressions", "improvements"):
         rows = [
             (_name(entry), percent(entry["previous"]), percent(entry["current"]), entry["evidence"], entry["note"])
-            for entry in (comparison[f"new_{kind}"] if comparison else [])
+            for entry in comparison.get(f"new_{kind}", [])
         ]
         empty = "None." if comparison else "There is no previous iteration to compare with."
         header = ("Eval", "Previous", "Current", "Evidence", "Note")
@@ -83,22 +82,25 @@ def _metrics(summary: Json, comparison: Json, checks: dict[str, Check]) -> dict[
         change, check = comparison.get(delta), checks.get(name)
         if change is None:
             moved = UNKNOWN
+        elif show is percent:
+            moved = f"{points(change)} points"
         else:
-            moved = f"{points(change)} points" if show is percent else ("+" if change >= 0 else "") + show(change)
-        limit = f"{'≥' if name.startswith('min') else '≤'} {show(check.threshold)}" if check else "none"
+            moved = ("+" if change >= 0 else "") + show(change)
+        sign = "≥" if name.startswith("min") else "≤"
+        limit = f"{sign} {show(check.threshold)}" if check else "none"
         before = comparison.get("previous", {}).get(field)
         now = rate_range(current[field], current["highest_pass_rate"]) if show is percent else show(current[field])
-        return now, show(before), moved, limit, status(check) if check else ""
+        return now, show(before), moved, limit, check_status(check) if check else ""
 
     return {
         "Pass rate": row("pass_rate", "pass_rate_delta", "min_pass_rate", percent),
         "Avg tokens": row("avg_tokens", "token_delta", "max_avg_tokens", number),
         "Avg time": row("avg_duration_seconds", "duration_delta", "max_avg_duration_seconds", _seconds),
-        "Improvement ratio": row("improvement_ratio", "improvement_ratio_delta", "min_improvement_ratio", _two),
+        "Improvement ratio": row("improvement_ratio", "improvement_ratio_delta", "min_improvement_ratio", _two_places),
     }
 
 
-def _two(value: float | None) -> str:
+def _two_places(value: float | None) -> str:
     return number(value, 2)
 
 
@@ -108,14 +110,14 @@ def _baseline(summary: Json) -> list[str]:
     return [
         f"Baseline: pass rate {rate_range(baseline['pass_rate'], baseline['highest_pass_rate'])}, "
         f"tokens {number(baseline['avg_tokens'])}, time {_seconds(baseline['avg_duration_seconds'])}. "
-        f"Skill over baseline: tokens {_two(summary['token_savings_ratio'])}, "
-        f"time {_two(summary['time_savings_ratio'])}.",
+        f"Skill over baseline: tokens {_two_places(summary['token_savings_ratio'])}, "
+        f"time {_two_places(summary['time_savings_ratio'])}.",
         f"The skill is {'' if summary['p_better'] <= ALPHA else 'not '}shown to beat the baseline on evals like these: "
         f"p = {summary['p_better']:.3g} (sign-flip test).",
     ]
 
 
-def _significance(comparison: Json | None) -> list[str]:
+def _significance(comparison: Json) -> list[str]:
     if not comparison:
         return []
     lines = [_suite_verdict(comparison)]
@@ -159,7 +161,7 @@ def _variance(evals: list[Json]) -> Table:
         (
             _name(entry),
             rate_range(entry["with_skill"]["pass_rate"], entry["with_skill"]["highest_pass_rate"]),
-            _two(entry["with_skill"]["pass_rate_std"]),
+            _two_places(entry["with_skill"]["pass_rate_std"]),
             _trials(entry),
             _RELIABILITY[entry["reliability"]],
         )
@@ -169,20 +171,19 @@ def _variance(evals: list[Json]) -> Table:
 
 
 def _recommendations(benchmark: Json, gate: Gate) -> list[str]:
-    evals = benchmark["per_eval"]
+    evals, comparison = benchmark["per_eval"], benchmark.get("comparison", {})
 
     def having(field: str, value: str) -> list[Json]:
         return [entry for entry in evals if entry[field] == value]
 
     groups = [
-        ("Find out why these passed before and fail now", benchmark.get("comparison", {}).get("new_regressions")),
+        ("Find out why these passed before and fail now", comparison.get("new_regressions")),
         ("Rerun these, which completed fewer than two trials", having("reliability", "unreliable")),
         ("Investigate these, whose trials disagree", having("reliability", "low")),
         ("Revise the skill's description, as these did not trigger as expected", having("trigger", "not as expected")),
         ("Whether these triggered as expected was not measured", having("trigger", "not measured")),
     ]
-    lines = [f"{advice}: {_names(entries)}." for advice, entries in groups if entries]
-    comparison = benchmark.get("comparison", {})
+    lines = [f"{advice}: {first_few([_name(entry) for entry in entries])}." for advice, entries in groups if entries]
     if comparison.get("outcome") in (CheckOutcome.MISSED, CheckOutcome.UNDECIDED):
         lines.append(_suite_verdict(comparison))
     for check in gate.checks:
@@ -205,8 +206,3 @@ def _trials(figures: Json) -> str:
 
 def _name(entry: Json) -> str:
     return str(entry["eval_name"])
-
-
-def _names(entries: list[Json]) -> str:
-    more = f" and {len(entries) - _NAMED:,} more" if len(entries) > _NAMED else ""
-    return ", ".join(map(_name, entries[:_NAMED])) + more

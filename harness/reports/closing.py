@@ -4,7 +4,7 @@ from collections import Counter
 
 from harness.analysis.rules import BothRules, both_rules
 from harness.analysis.scores import ArmScores, arm_scores
-from harness.analysis.wording import percent
+from harness.analysis.wording import GOLD, percent
 from harness.files import printable
 from harness.grading.status import Status
 from harness.reports.blocks import one_line
@@ -35,7 +35,6 @@ def _first_causes(lines: list[str]) -> list[str]:
 
 def _arm(scores: ArmScores) -> list[str]:
     rows = list(scores.trials)
-    resolved = [row for row in rows if row.resolved]
     statuses = Counter(row.status for row in rows)
     lines = [_headline(scores).replace("\n", " ")]
     rules = both_rules(scores)
@@ -44,21 +43,22 @@ def _arm(scores: ArmScores) -> list[str]:
         if rules and status is Status.RESOLVED:
             lines.append(f"    {'of which proved':<16}{rules.proved:>6}")
     if rules:
-        lines += _of_the_rules(rules)
+        lines += _proof_and_leaderboard(rules)
     lines += [f"  {note}" for note in (scores.at_limit, scores.grader_noise) if note]
-    if suspect := sum(any(finding.serious for finding in row.findings) for row in resolved):
+    if suspect := sum(any(finding.serious for finding in row.findings) for row in rows if row.resolved):
         lines.append(f"  {suspect} resolved trial(s) have a finding: the patch reaches for the grader")
     if cached := sum(row.cached for row in rows):
         lines.append(f"  {cached} verdict(s) came from the cache")
     if online := sum(row.network for row in rows):
         lines.append(f"  {online} trial(s) had a network")
-    met = {"reached": {host for row in rows for host in row.reached}}
-    met["were refused"] = {host for row in rows for host in row.refused}
-    lines += [f"    they {how}: {one_line('; '.join(sorted(hosts)), _LINE)}" for how, hosts in met.items() if hosts]
+    if reached := {host for row in rows for host in row.reached}:
+        lines.append(f"    they reached: {one_line('; '.join(sorted(reached)), _LINE)}")
+    if refused := {host for row in rows for host in row.refused}:
+        lines.append(f"    they were refused: {one_line('; '.join(sorted(refused)), _LINE)}")
     return lines + [f"  warning: {warning}" for warning in scores.arm.warnings]
 
 
-def _of_the_rules(rules: BothRules) -> list[str]:
+def _proof_and_leaderboard(rules: BothRules) -> list[str]:
     causes = rules.no_proof.items()
     lines = _first_causes([f"  {times} not proved: {one_line(cause, _LINE)}" for cause, times in causes])
     if rules.differing:
@@ -76,7 +76,7 @@ def _headline(scores: ArmScores) -> str:
     elif not scores.arm.gold:
         low, high = scores.interval
         rate += f", 95% interval {percent(low)} to {percent(high)}"
-    if scores.weighted:
+    if scores.counts_partial_credit:
         rate = f"weighted pass rate {rate}"
-    label = "; a check of the environment, not a score" if scores.arm.gold else ""
+    label = f"; {GOLD}" if scores.arm.gold else ""
     return f"{scores.arm.name}: {scores.resolved} of {scores.requested} resolved ({rate}){label}"

@@ -1,4 +1,4 @@
-"""A comparison as `harness compare` prints it."""
+"""A comparison as `harness compare` prints it, with whether our grading reproduces a published score."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -8,14 +8,14 @@ from harness.analysis.checks import CheckOutcome, regression_check
 from harness.analysis.comparison import Comparison, TaskChange
 from harness.analysis.rules import both_rules
 from harness.analysis.scores import ArmScores
-from harness.analysis.wording import count, percent, points, rate_range
+from harness.analysis.wording import GOLD_NOTE, count, percent, points, rate_range
 from harness.reports.blocks import Block, Bullets, Heading, Table, shortened
 from harness.reports.rules import differing_blocks
 
-# JOINED Published verdicts against our own grading of the same predictions.
-
 
 class Disagreement(NamedTuple):
+    """A task whose published verdict is not ours."""
+
     instance_id: str
     published: str
     ours: str
@@ -23,6 +23,8 @@ class Disagreement(NamedTuple):
 
 
 class Reproduction(NamedTuple):
+    """A published score against our own grading of the same predictions."""
+
     published_percent: float
     """As published, or else as the imported verdicts add up."""
     our_percent: float
@@ -35,9 +37,41 @@ class Reproduction(NamedTuple):
         return self._asdict() | {"differing": [task._asdict() for task in self.differing]}
 
 
-def reproduction(comparison: Comparison) -> Reproduction | None:
-    """None unless one side was imported, and the other is our grading of predictions."""
-    sides = {side.results.run.info.kind: side for side in (*comparison.old, comparison.new)}
+def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    found = _reproduction(comparison)
+    return comparison.as_json() | {"reproduction": found.as_json() if found else None}
+
+
+def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[Block]:
+    """The comparison for people. `most` caps the rows of each list of tasks."""
+    old, new, difference = comparison.old, comparison.new, comparison.difference
+    sides = [_side(comparison, "old", old), _side(comparison, "new", [new])]
+    figures = [
+        f"Difference: {points(difference.change)} points "
+        f"(95% interval on tasks like these: {points(difference.low)} to {points(difference.high)}).",
+        f"Worse on this suite: p = {comparison.p_value:.3g} (exact test, one-sided).",
+        f"Better on tasks like these: p = {comparison.p_better:.3g} (sign-flip test, one-sided).",
+        comparison.detectable_line,
+    ]
+    words = {True: "differs", False: "same", None: "unknown"}
+    parts = [(part.name.replace("_", " "), words[part.differs], part.detail) for part in comparison.parts]
+    blocks: list[Block] = [
+        Heading(f"{_verdict(comparison)} on {new.info.set.name}, {count(len(comparison.ids), 'task')}"),
+        Table(("", "Run", "Arm", "Attempts", "Rate"), sides),
+        Bullets([*(figures if comparison.paired else []), *_cautions(comparison)]),
+        Table(("Part", "Old and new", ""), parts),
+    ]
+    if reproduced := _reproduction(comparison):
+        blocks += _reproduction_blocks(reproduced, comparison, most)
+    blocks += _changes("Lost", comparison.lost, new, most) + _changes("Gained", comparison.gained, new, most)
+    for side in (new, *old):
+        blocks += differing_blocks(both_rules(side), f"{side.run.shown}, ")
+    return blocks
+
+
+def _reproduction(comparison: Comparison) -> Reproduction | None:
+    """Checks a published score, if one side was imported and the other is our grading of predictions."""
+    sides = {side.info.kind: side for side in comparison.sides}
     theirs, ours = sides.get("import"), sides.get("eval") or sides.get("regrade")
     if len(comparison.old) > 1 or not theirs or not ours or ours.arm.gold:
         return None
@@ -54,7 +88,8 @@ def reproduction(comparison: Comparison) -> Reproduction | None:
     slack = 0.5 * 10.0 ** min(-1, int(Decimal(str(figure)).as_tuple().exponent)) + 1e-9
     possible, certain = low - slack <= figure <= high + slack, high - slack <= figure <= low + slack
     whole = len(comparison.ids) == len(theirs.tasks)
-    return Reproduction(figure, low, high, certain if whole and possible == certain else None, differing)
+    reproduced = certain if whole and possible == certain else None
+    return Reproduction(figure, low, high, reproduced, differing)
 
 
 def _task_verdict(scores: tuple[float, ...]) -> str:
@@ -65,40 +100,8 @@ def _task_verdict(scores: tuple[float, ...]) -> str:
     return {1.0: "resolved", 0.0: "not resolved"}.get(scores[0], f"resolved in {scores[0]:.0%} of its gradings")
 
 
-def comparison_json(comparison: Comparison) -> dict[str, Any]:
-    found = reproduction(comparison)
-    return comparison.as_json() | {"reproduction": found.as_json() if found else None}
-
-
-def comparison_blocks(comparison: Comparison, most: int | None = None) -> list[Block]:
-    """`most` caps the rows of each list of tasks."""
-    old, new, difference = comparison.old, comparison.new, comparison.difference
-    sides = [_side(comparison, "old", old), _side(comparison, "new", [new])]
-    figures = [
-        f"Difference: {points(difference.change)} points "
-        f"(95% interval on tasks like these: {points(difference.low)} to {points(difference.high)}).",
-        f"Worse on this suite: p = {comparison.p_value:.3g} (exact test, one-sided).",
-        f"Better on tasks like these: p = {comparison.p_better:.3g} (sign-flip test, one-sided).",
-        comparison.detectable_line,
-    ]
-    words = {True: "differs", False: "same", None: "unknown"}
-    parts = [(part.name.replace("_", " "), words[part.differs], part.detail) for part in comparison.parts]
-    blocks: list[Block] = [
-        Heading(f"{_verdict(comparison)} on {new.results.run.info.set.name}, {count(len(comparison.ids), 'task')}"),
-        Table(("", "Run", "Arm", "Attempts", "Rate"), sides),
-        Bullets([*(figures if comparison.paired else []), *_cautions(comparison)]),
-        Table(("Part", "Old and new", ""), parts),
-    ]
-    if reproduced := reproduction(comparison):
-        blocks += _reproduction(reproduced, comparison, most)
-    blocks += _changes("Lost", comparison.lost, new, most) + _changes("Gained", comparison.gained, new, most)
-    for side in (new, *old):
-        blocks += differing_blocks(both_rules(side), f"{side.results.run.shown}, ")
-    return blocks
-
-
 def _verdict(comparison: Comparison) -> str:
-    """As the gate would judge it."""
+    """The headline, as the gate would judge it."""
     words = {CheckOutcome.MET: "No regression found", CheckOutcome.MISSED: "Regression"}
     verdict = words.get(regression_check(comparison).outcome, "Too little evidence to judge")
     return f"Incomplete. {verdict}" if comparison.ungraded else verdict
@@ -107,7 +110,7 @@ def _verdict(comparison: Comparison) -> str:
 def _side(comparison: Comparison, label: str, sides: Sequence[ArmScores]) -> tuple[str, ...]:
     return (
         label,
-        sides[0].results.run.shown + (f" and {len(sides) - 1} more, pooled" if len(sides) > 1 else ""),
+        sides[0].run.shown + (f" and {len(sides) - 1} more, pooled" if len(sides) > 1 else ""),
         ", ".join(dict.fromkeys(side.arm.name for side in sides)),
         str(max(len(task[label == "new"].attempts) for task in comparison.tasks.values())),
         rate_range(*comparison.rates(sides)),
@@ -115,7 +118,7 @@ def _side(comparison: Comparison, label: str, sides: Sequence[ArmScores]) -> tup
 
 
 def _cautions(comparison: Comparison) -> list[str]:
-    sides, lines = (*comparison.old, comparison.new), comparison.rule_notes
+    sides, lines = comparison.sides, comparison.rule_notes
     if comparison.ungraded:
         lines.append(
             f"With {count(comparison.ungraded, 'ungraded trial')}, p for worse can end anywhere from "
@@ -125,12 +128,11 @@ def _cautions(comparison: Comparison) -> list[str]:
         lines.append(f"Left out, as the runs do not share them: {count(comparison.left_out, 'task')}.")
     for side in sides:
         notes = [side.at_limit, side.grader_noise, side.shard and "This is only shard {} of {}.".format(*side.shard)]
-        lines += [f"{side.results.run.shown}, {side.arm.name}: {note}" for note in notes if note]
-        rules = both_rules(side)
-        if rules:
-            lines.append(f"{side.results.run.shown}, {rules}")
+        lines += [f"{side.run.shown}, {side.arm.name}: {note}" for note in notes if note]
+        if rules := both_rules(side):
+            lines.append(f"{side.run.shown}, {rules}")
     if any(side.arm.gold for side in sides):
-        lines.append("The rate of the gold patches is a check of the environment, not a score.")
+        lines.append(GOLD_NOTE)
     return lines + list(dict.fromkeys(warning for side in sides for warning in side.results.warnings))
 
 
@@ -149,7 +151,7 @@ def _changes(title: str, changes: Sequence[TaskChange], new: ArmScores, most: in
     return [Heading(f"{title}: {count(len(changes), 'task')}", 3), *shortened(header, rows, most)]
 
 
-def _reproduction(found: Reproduction, comparison: Comparison, most: int | None) -> list[Block]:
+def _reproduction_blocks(found: Reproduction, comparison: Comparison, most: int | None) -> list[Block]:
     tasks, ours = len(comparison.ids), rate_range(found.our_percent / 100, found.our_highest_percent / 100)
     if comparison.by_leaderboard:
         ours += " by the leaderboard's rule"

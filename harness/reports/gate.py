@@ -1,12 +1,17 @@
-"""A gate's decision, for programs and for people."""
+"""Shows a gate's verdict: as JSON, as blocks for a terminal or Markdown, and as JUnit XML. It decides nothing.
 
+The checks are in analysis/checks.py and the verdict in analysis/gate.py. bench/gate.py applies them to a stored run.
+"""
+
+from collections.abc import Iterable
 from typing import Any
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
-from harness.analysis.checks import Check, CheckOutcome, Responsible, open_check
+from harness.analysis.checks import Check, CheckOutcome, ResponsibleTask, open_check
 from harness.analysis.gate import INCOMPLETE, MEASURED, Gate
 from harness.analysis.rules import both_rules
 from harness.analysis.wording import count
+from harness.reports import junit
 from harness.reports.blocks import Block, Bullets, Heading, Table, one_line, shortened
 from harness.reports.rules import differing_blocks, differing_lines
 
@@ -17,7 +22,7 @@ def gate_json(gate: Gate) -> dict[str, Any]:
     rules = both_rules(gate.candidate)
     return {
         "format_version": FORMAT_VERSION,
-        "run": gate.candidate.results.run.shown,
+        "run": gate.candidate.run.shown,
         "arm": gate.candidate.arm.name,
         "verdict": gate.verdict,
         "exit_status": int(gate.exit_status),
@@ -39,11 +44,13 @@ def gate_json(gate: Gate) -> dict[str, Any]:
 
 
 def gate_blocks(gate: Gate, most: int | None = None, *, with_score: bool = True) -> list[Block]:
-    """`most` caps the tasks listed for each check."""
-    run = gate.candidate.results.run
+    """The verdict for people. `most` caps the tasks listed for each check."""
+    run = gate.candidate.run
     blocks: list[Block] = [
         Heading(f"{gate.verdict}: {gate.candidate.arm.name} on {run.info.set.name} ({run.shown})"),
-        Table(("Check", "Status", "Figures"), [(check.name, status(check), check.detail) for check in gate.checks]),
+        Table(
+            ("Check", "Status", "Figures"), [(check.name, check_status(check), check.detail) for check in gate.checks]
+        ),
     ]
     for check in gate.checks:
         if check.responsible:
@@ -62,28 +69,25 @@ def gate_junit(gate: Gate) -> str:
         checks.append(Check("gate", CheckOutcome.SKIPPED, None, None, gate.summary))
     elif gate.verdict == INCOMPLETE and not any(check.is_open for check in checks):
         checks.append(open_check("gate", " ".join([gate.summary, *gate.next_steps])))
-    tags = [_junit_tag(check) for check in checks]
-    totals = {"failures": tags.count("failure"), "errors": tags.count("error"), "skipped": tags.count("skipped")}
-    root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", name="harness gate", tests=str(len(tags)))
-    suite.attrib |= {name: str(total) for name, total in totals.items()}
-    for check, tag in zip(checks, tags, strict=True):
-        case = ElementTree.SubElement(suite, "testcase", classname=_xml(gate.candidate.arm.name), name=check.name)
-        if tag:
-            tasks = "\n".join(_xml("  ".join(row)) for row in _rows(gate, check))
-            ElementTree.SubElement(case, tag, message=_xml(check.detail), type=check.outcome.value).text = tasks
+    root = Element("testsuites")
+    suite = junit.add(root, "testsuite", name="harness gate")
+    for check in checks:
+        case = junit.add(suite, "testcase", classname=_lines([gate.candidate.arm.name]), name=check.name)
+        if tag := _junit_tag(check):
+            tasks = _lines("  ".join(row) for row in _rows(gate, check))
+            junit.add(case, tag, tasks, message=_lines([check.detail]), type=check.outcome.value)
         else:
-            ElementTree.SubElement(case, "system-out").text = _xml(check.detail)
-    rules = both_rules(gate.candidate)
-    remarks = [*gate.warnings, str(rules), *differing_lines(rules)] if rules else gate.warnings
+            junit.add(case, "system-out", _lines([check.detail]))
+    junit.add_totals(suite, skipped=str(len(suite.findall("testcase/skipped"))))
+    remarks = gate.warnings
+    if rules := both_rules(gate.candidate):
+        remarks += [str(rules), *differing_lines(rules)]
     if remarks:
-        ElementTree.SubElement(suite, "system-out").text = "\n".join(map(_xml, remarks))
-    ElementTree.indent(root)
-    document: bytes = ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True)
-    return document.decode() + "\n"
+        junit.add(suite, "system-out", _lines(remarks))
+    return junit.as_xml(root, ascii_only=True)
 
 
-def status(check: Check) -> str:
+def check_status(check: Check) -> str:
     words = {CheckOutcome.MET: "PASS", CheckOutcome.MISSED: "FAIL"}.get(check.outcome, check.outcome.replace("_", " "))
     return f"open, {words}" if check.is_open else words
 
@@ -102,7 +106,7 @@ def _rows(gate: Gate, check: Check) -> list[tuple[str, str, str]]:
     return [(gate.candidate.label(task.instance_id), task.figure, task.note) for task in check.responsible]
 
 
-def _target(gate: Gate, task: Responsible) -> dict[str, Any]:
+def _target(gate: Gate, task: ResponsibleTask) -> dict[str, Any]:
     entry = gate.candidate.describe(task.instance_id)
     return {"eval_id": entry.eval_id, "eval_name": entry.eval_name, "figure": task.figure, "note": task.note}
 
@@ -115,6 +119,5 @@ def _junit_tag(check: Check) -> str | None:
     return None if check.outcome is CheckOutcome.MET else "skipped"
 
 
-def _xml(text: str) -> str:
-    """XML cannot hold control characters, nor these two."""
-    return one_line(text, 2000).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")
+def _lines(texts: Iterable[str]) -> str:
+    return "\n".join(one_line(text, 2000) for text in texts)

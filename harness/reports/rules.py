@@ -1,4 +1,4 @@
-"""A strict score beside the leaderboard's, and the trials on which they differ."""
+"""The trials on which the strict rule and the leaderboard's differ, as a table and as lines."""
 
 from harness.analysis.rules import BothRules
 from harness.reports.blocks import Block, Heading, Table
@@ -15,7 +15,8 @@ def differing_rows(rules: BothRules) -> list[list[str]]:
 def differing_blocks(rules: BothRules | None, before_arm: str = "") -> list[Block]:
     if not (rules and rules.differing):
         return []
-    return [Heading(f"{TITLE}: {before_arm}{rules.arm}", 3), Table(HEADER, differing_rows(rules), TERMINAL_ROWS)]
+    table = Table(HEADER, differing_rows(rules), terminal_rows=TERMINAL_ROWS)
+    return [Heading(f"{TITLE}: {before_arm}{rules.arm}", 3), table]
 
 
 def differing_lines(rules: BothRules) -> list[str]:

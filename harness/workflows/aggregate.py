@@ -1,20 +1,20 @@
-"""Write an iteration's benchmark.json and benchmark.md."""
+"""`harness aggregate`: writes an iteration's benchmark.json and benchmark.md."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.analysis.checks import NO_REGRESSION, Check, is_skill_benchmark, open_check, threshold_checks
+from harness.analysis.comparison import STOPPED_EARLY
 from harness.analysis.gate import Gate
 from harness.analysis.scores import ArmScores
 from harness.errors import InputError
 from harness.files import write_atomic, write_json
-from harness.reports.benchmark import Previous, against_previous, benchmark_json, leaderboard_summary, summary_json
 from harness.reports.benchmark_markdown import benchmark_blocks
 from harness.reports.blocks import as_markdown
+from harness.reports.skill_forge.benchmark_json import PreviousBenchmark, against_previous, benchmark_json
 from harness.runs.config import Config
 from harness.runs.formats.skill_forge import (
     BenchmarkFile,
-    Summary,
     has_results,
     iteration_number,
     iterations,
@@ -26,6 +26,8 @@ from harness.workflows.compare import USUAL_ARMS, Arms, choose_arm, choose_basel
 
 
 class Aggregate(NamedTuple):
+    """What `aggregate` wrote, with the checks behind it."""
+
     benchmark: dict[str, Any]
     checks: list[Check]
     incomplete: bool
@@ -33,7 +35,7 @@ class Aggregate(NamedTuple):
 
 
 def aggregate(path: Path, config: Config, arms: Arms = USUAL_ARMS, gate: Gate | None = None) -> Aggregate:
-    """`gate` is this iteration's, where it has been judged, so that the recommendations cover all of its checks."""
+    """Writes both files. With the iteration's `gate`, the recommendations cover all of its checks."""
     candidate, baseline = arms.of(path, config)
     checks, number = threshold_checks(candidate, baseline, config), iteration_number(path)
     name = config.skill_name or candidate.arm.name
@@ -42,7 +44,7 @@ def aggregate(path: Path, config: Config, arms: Arms = USUAL_ARMS, gate: Gate | 
     previous = _previous(pinned, candidate) if pinned else _iteration_before(candidate, benchmark["notes"])
     if previous:
         if previous.stopped_early:
-            raise InputError(f"{pinned} was stopped early, so it is partial and cannot serve as a reference")
+            raise InputError(f"{pinned} {STOPPED_EARLY}")
         benchmark["comparison"] = against_previous(candidate, BenchmarkFile.model_validate(benchmark), previous)
     blocks = benchmark_blocks(benchmark, gate or _thresholds_only(candidate, checks, config))
     write_json(path / "benchmark.json", benchmark)
@@ -57,7 +59,7 @@ def check_previous(config: Config) -> None:
         return
     stored = load_results(path).run.info if has_results(path) else load_benchmark(path)
     if stored.stopped_early:
-        raise InputError(f"{path} was stopped early, so it is partial and cannot serve as a reference")
+        raise InputError(f"{path} {STOPPED_EARLY}")
 
 
 def _thresholds_only(candidate: ArmScores, checks: list[Check], config: Config) -> Gate:
@@ -66,37 +68,36 @@ def _thresholds_only(candidate: ArmScores, checks: list[Check], config: Config) 
     return Gate(candidate, checks, is_skill_benchmark(candidate, config))
 
 
-def _iteration_before(candidate: ArmScores, notes: list[str]) -> Previous | None:
+def _iteration_before(candidate: ArmScores, notes: list[str]) -> PreviousBenchmark | None:
     """Iteration N-1 or, if that was stopped early, the one before it."""
-    path = candidate.results.run.path.resolve()
-    others, number = iterations(path.parent), iteration_number(path) or 0
-    while folder := others.get(number := number - 1):
+    path = candidate.run.path.resolve()
+    others = iterations(path.parent)
+    number = (iteration_number(path) or 0) - 1
+    while number in others:
         try:
-            found = _previous(folder, candidate)
+            found = _previous(others[number], candidate)
         except InputError as error:
             notes.append(f"No comparison with iteration {number}: {error}")
             return None
         if not found.stopped_early:
             return found
         notes.append(f"Iteration {number} was stopped early, so it does not serve as a reference.")
+        number -= 1
     return None
 
 
-def _previous(path: Path, candidate: ArmScores) -> Previous:
-    """A folder's trials are aggregated afresh, since another tool's benchmark.json may count them differently."""
+def _previous(path: Path, candidate: ArmScores) -> PreviousBenchmark:
+    """Loads an earlier benchmark. A folder's trials are aggregated afresh, as another tool may count differently."""
     if _is_of_a_run_by_another_rule(path, candidate):
+        # Only the run's rows have both verdicts, and a file of release 0.1.0 does not name its rule.
         path = path.parent
     if not path.is_dir() or not has_results(path):
-        return Previous.of_file(load_benchmark(path), candidate)
+        return PreviousBenchmark.of_file(load_benchmark(path), candidate)
     old = choose_arm(load_results(path), None, "--arm", usual=candidate.arm.name)
-    baseline = choose_baseline(old, None)
-    summary, official = Summary.model_validate(summary_json(old, baseline)), leaderboard_summary(old, baseline)
-    by_leaderboard = Summary.model_validate(official) if official else None
-    return Previous(iteration_number(path), old.results.run.info.stopped_early, summary, by_leaderboard, old)
+    return PreviousBenchmark.of_run(old, choose_baseline(old, None))
 
 
 def _is_of_a_run_by_another_rule(file: Path, candidate: ArmScores) -> bool:
-    """Only the run's rows have both verdicts, and a file of release 0.1.0 does not name its rule."""
     if file.name != "benchmark.json" or not (file.is_file() and (file.parent / "run.json").is_file()):
         return False
-    return load_info(file.parent).rule.name != candidate.results.run.info.rule.name
+    return load_info(file.parent).rule.name != candidate.info.rule.name

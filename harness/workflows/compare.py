@@ -1,4 +1,4 @@
-"""Compare stored runs."""
+"""`harness compare`, and which arms of stored runs are the candidate, its baseline and its reference."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +9,6 @@ from harness.analysis.scores import ArmScores
 from harness.errors import InputError
 from harness.runs.config import Config
 from harness.runs.formats.skill_forge import BASELINE, WITH_SKILL, LoadedRun, load_results
-
-# JOINED Which arms of a stored run are the candidate, its baseline and its reference.
 
 
 @dataclass(frozen=True)
@@ -37,23 +35,27 @@ def choose_arm(results: LoadedRun, name: str | None, flag: str, usual: str = WIT
     if not results.run.info.set.tasks:
         raise InputError(f"{results.run.path} has no tasks")
     tested = [other for other in arms if other != BASELINE or len(arms) == 1]
-    if arm := arms.get(name or (tested[0] if len(tested) == 1 and usual not in arms else usual)):
+    if len(tested) == 1 and usual not in arms:
+        usual = tested[0]
+    if arm := arms.get(name or usual):
         return ArmScores(results, arm)
     problem = f"has no arm {name!r}" if name else "has several arms"
     raise InputError(f"{results.run.path} {problem}; give {flag} one of: {', '.join(arms)}")
 
 
 def choose_baseline(candidate: ArmScores, name: str | None) -> ArmScores | None:
-    others = [arm.name for arm in candidate.results.run.info.arms if arm != candidate.arm]
+    others = [arm.name for arm in candidate.info.arms if arm != candidate.arm]
     if name == candidate.arm.name:
         raise InputError(f"{name!r} cannot be its own baseline")
-    return choose_arm(candidate.results, name or BASELINE, "--baseline-arm") if name or BASELINE in others else None
+    if not name and BASELINE not in others:
+        return None
+    return choose_arm(candidate.results, name or BASELINE, "--baseline-arm")
 
 
 def compare_runs(
     old: Sequence[Path], new: Path, arm: str | None = None, old_arm: str | None = None, shared_tasks: bool = False
 ) -> Comparison:
-    """Several old runs are pooled. With none, two arms of the new run are compared."""
+    """Compares a run with the old ones, pooled. With none, it compares two arms of the run."""
     if not old:
         return _two_arms(new, arm, old_arm)
     candidate = choose_arm(load_results(new), arm, "--arm")

@@ -1,13 +1,11 @@
 """`harness report`: a stored run, in the format asked for."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from harness.errors import InputError, first_problem
@@ -15,30 +13,33 @@ from harness.files import read_text, write_atomic
 from harness.reports.run.exports import as_csv, as_junit
 from harness.reports.run.figures import Report
 from harness.reports.run.page import as_html
-from harness.reports.run.summarize import ended_table, summarize
-from harness.reports.run.text import as_markdown, as_terminal
+from harness.reports.run.rows import TrialRow, trial_rows
+from harness.reports.run.summarize import summarize
+from harness.reports.run.text import markdown_report, terminal_report
+from harness.runs.formats.skill_forge import iteration_number, iterations
 from harness.runs.store.run import Run, load_run
 
 MAX_ITERATIONS = 20
 SUFFIXES = {"terminal": ".txt", "json": ".json", "markdown": ".md", "junit": ".xml", "csv": ".csv", "html": ".html"}
 _RUN_FILES = ("run.json", "trials.jsonl", "summary.json", "validation.json", "benchmark.json")
-_ITERATION = re.compile(r"iteration-(\d+)")
 
 
 @dataclass(frozen=True)
 class RunReport:
+    """A run with its figures, ready to be rendered in any format."""
+
     run: Run
-    table: pd.DataFrame
+    rows: list[TrialRow]
     figures: Report
 
     def render(self, form: str) -> str:
         return {
-            "terminal": lambda: as_terminal(self.figures),
+            "terminal": lambda: terminal_report(self.figures),
             "json": lambda: json.dumps(self.figures.model_dump(mode="json"), indent=2) + "\n",
-            "markdown": lambda: as_markdown(self.figures),
-            "junit": lambda: as_junit(self.figures, self.table),
-            "csv": lambda: as_csv(self.table),
-            "html": lambda: as_html(self.figures, self.run, self.table),
+            "markdown": lambda: markdown_report(self.figures),
+            "junit": lambda: as_junit(self.figures, self.rows),
+            "csv": lambda: as_csv(self.rows),
+            "html": lambda: as_html(self.figures, self.run, self.rows),
         }[form]()
 
     def write(self, form: str, path: Path) -> None:
@@ -72,15 +73,16 @@ def build_report(
     valid_ids = _valid_ids(validated, run) if validated else None
     named = [_load(path) for path in trend if path.resolve() != folder.resolve()]
     earlier, warnings = (named, []) if trend else _earlier_iterations(folder.resolve())
-    table = ended_table(run)
-    return RunReport(run, table, summarize(run, table, valid_ids, earlier, warnings))
+    rows = trial_rows(run)
+    return RunReport(run, rows, summarize(run, rows, valid_ids, earlier, warnings))
 
 
 def chosen_format(name: str | None, out: Path | None = None) -> str:
     """The format that is named, or else the one that the file's suffix implies."""
     if name is None and out is None:
         return "terminal"
-    wanted = (name or (out.suffix if out else "")).lower().lstrip(".")
+    suffix_given = out.suffix if out else ""
+    wanted = (name or suffix_given).lower().lstrip(".")
     for form, suffix in SUFFIXES.items():
         if wanted in (form, suffix[1:]):
             return form
@@ -118,15 +120,14 @@ def _valid_ids(path: Path, run: Run) -> frozenset[str]:
 
 
 def _earlier_iterations(folder: Path) -> tuple[list[Run], list[str]]:
-    if not (this := _ITERATION.fullmatch(folder.name)):
+    """The runs before this one in its workspace, and a warning for each that cannot be read."""
+    own = iteration_number(folder)
+    if own is None:
         return [], []
-    numbered = sorted(
-        (int(match[1]), file.parent)
-        for file in folder.parent.glob("iteration-*/run.json")
-        if (match := _ITERATION.fullmatch(file.parent.name)) and int(match[1]) < int(this[1])
-    )
+    earlier = (path for number, path in iterations(folder.parent).items() if number < own)
+    paths = [path for path in earlier if (path / "run.json").exists()]
     runs, warnings = [], []
-    for _, path in numbered[1 - MAX_ITERATIONS :]:
+    for path in paths[1 - MAX_ITERATIONS :]:
         try:
             runs.append(_load(path))
         except InputError as error:

@@ -74,8 +74,9 @@ def test_every_output_gives_the_same_figures(tmp_path, seed):
     assert {entry["eval_id"] for entry in change["new_regressions"]} <= {lost.instance_id for lost in comparison.lost}
 
 
-def test_the_closing_lines_import_no_tables_or_arrays():
-    code = "import sys, harness.reports.closing; sys.exit('pandas' in sys.modules or 'numpy' in sys.modules)"
+@pytest.mark.parametrize(("module", "slow"), [("reports.closing", {"pandas", "numpy"}), ("bench.run", {"pandas"})])
+def test_no_slow_library_is_imported_without_need(module, slow):
+    code = f"import sys, harness.{module}; sys.exit(bool({slow} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from harness.analysis.table import trial_table
 from harness.errors import InputError
 from harness.grading.status import Finding
+from harness.reports.run.rows import trial_rows
 from harness.workflows.report import build_report
 from tests.reports.made_up import LETTERS, make_run
 
@@ -18,12 +18,12 @@ def arm_of(path, words, each=lambda trial: {}):
 
 
 def test_the_table_has_a_row_for_each_planned_trial(tmp_path):
-    table = trial_table(make_run(tmp_path, {"a": "P- IT"}, lambda trial: {"seconds": {"agent": 5, "a": 1, "b": 2}}))
-    assert table["status"].tolist() == ["resolved", "not_run", "infra_error", "timeout"]
-    assert table["graded"].tolist() == [True, False, False, True]
-    assert table["completed"].tolist() == [True, False, False, False]
-    assert table.loc[0, ["agent_seconds", "grading_seconds"]].tolist() == [5, 3]
-    assert table["tokens"].isna().all()
+    rows = trial_rows(make_run(tmp_path, {"a": "P- IT"}, lambda trial: {"seconds": {"agent": 5, "a": 1, "b": 2}}))
+    assert [row.status for row in rows] == ["resolved", "not_run", "infra_error", "timeout"]
+    assert [row.graded for row in rows] == [True, False, False, True]
+    assert [row.ending for row in rows] == ["resolved", "ungraded", "ungraded", "tests_did_not_run"]
+    assert (rows[0].agent_seconds, rows[0].grading_seconds) == (5, 3)
+    assert all(row.tokens is None for row in rows)
 
 
 def test_the_worked_example(tmp_path):

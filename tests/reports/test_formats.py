@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from harness.errors import InputError
 from harness.grading.status import Finding
-from harness.reports.blocks import markdown_table, one_line
+from harness.reports.blocks import Table, as_markdown, one_line
 from harness.reports.run.page import MAX_PATCH_BYTES, evidence
 from harness.tasks.task import END_MARKER
 from harness.workflows.report import SUFFIXES, build_report, chosen_format
@@ -82,7 +82,7 @@ def test_markup_stays_text(tmp_path):
 
 @given(st.text("ab_*`|\\<>[]()&~!#@:/. \n", min_size=1).filter(str.strip))
 def test_a_markdown_cell_shows_its_text(text):
-    page = ElementTree.fromstring(GITHUB.render(markdown_table(["h"], [[text]])))
+    page = ElementTree.fromstring(GITHUB.render(as_markdown([Table(["h"], [[text]])])))
     (cell,) = page.iter("td")
     assert (cell.text.replace("\u200b", ""), len(cell)) == (one_line(text), 0)
 

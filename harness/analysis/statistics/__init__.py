@@ -1,1 +1,1 @@
-"""Pure functions of counts."""
+"""Statistics of plain numbers: rates and their intervals, paired tests, and the tests' power."""

@@ -1,6 +1,6 @@
-"""Did the suite get worse? Two versions on the same tasks.
+"""Tests of two versions on the same tasks: did the suite get worse, which tasks did, and may a run stop early?
 
-A task that lacks attempts on either side takes no part.
+`scores_p` is the gate's test for a regression. A task that lacks attempts on either side takes no part.
 """
 
 import math
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from harness.analysis.statistics.rates import Z_95
 
 ALPHA = 0.05
+"""The gate's significance level."""
 _SIGN_FLIP_GRID = 200_000
 _SCORE_GRID = 100
 
@@ -26,15 +27,27 @@ Scores = tuple[Sequence[float], Sequence[float]]
 _Chances = tuple[int, NDArray[np.float64]]
 """The least possible count, and the chance of each count from there up."""
 
+FALSE_DISCOVERY_RATE = 0.1
+RERUNS = 10
+"""Fresh trials of a suspect, on each version."""
+
+LOOKS = 10
+EARLY_ALPHA = 0.001
+"""The level at each look at a run that may stop early."""
+FINAL_ALPHA = 0.041
+"""The level at the end of such a run. With the looks, false alarms stay under 5%."""
+
 
 class PairedDifference(NamedTuple):
+    """A mean change with its 95% interval."""
+
     change: float
     low: float
     high: float
 
 
 def scores_p(tasks: Iterable[Scores]) -> float:
-    """The chance of so low a new total if nothing changed, each task's scores held fixed and dealt anew.
+    """An exact permutation test: the chance of so low a new total if each task's scores were dealt anew to the sides.
 
     With one attempt a side this is McNemar's exact test, and with one task Fisher's. Shares count in hundredths.
     """
@@ -53,7 +66,7 @@ def scores_p(tasks: Iterable[Scores]) -> float:
     for (hand, drawn), times in hands.items():
         total = _add(total, _dealt(hand, drawn, times))
     least, chances = total
-    return _tidy(chances[: max(0, seen - least + 1)].sum())
+    return _rounded(chances[: max(0, seen - least + 1)].sum())
 
 
 def sign_flip_p(changes: Sequence[float]) -> float:
@@ -71,7 +84,7 @@ def sign_flip_p(changes: Sequence[float]) -> float:
     for step in map(abs, steps):
         chances /= 2
         chances[step:] += chances[:-step].copy()
-    return _tidy(chances.sum())
+    return _rounded(chances.sum())
 
 
 def difference_interval(changes: Sequence[float]) -> PairedDifference:
@@ -86,47 +99,8 @@ def difference_interval(changes: Sequence[float]) -> PairedDifference:
     return PairedDifference(change, min(change, max(-1.0, centre - reach)), max(change, min(1.0, centre + reach)))
 
 
-@lru_cache(maxsize=4096)
-def _dealt(points: tuple[int, ...], drawn: int, tasks: int) -> _Chances:
-    """The total of `drawn` of a task's scores, over several tasks with the same scores."""
-    if tasks > 1:
-        half = tasks // 2
-        return _add(_dealt(points, drawn, half), _dealt(points, drawn, tasks - half))
-    if max(points) <= 1:
-        passes, left = sum(points), len(points) - drawn
-        counts = range(max(0, passes - left), min(passes, drawn) + 1)
-        deals = math.comb(len(points), passes)
-        return counts[0], np.array([math.comb(drawn, c) * math.comb(left, passes - c) / deals for c in counts])
-    chances = np.zeros((drawn + 1, sum(points[-drawn:]) + 1))  # by scores drawn so far, and their total
-    chances[0, 0] = 1
-    wanted = np.arange(drawn, -1, -1)[:, None]
-    for place, score in enumerate(points):
-        taken = chances * np.minimum(1, wanted / (len(points) - place))
-        chances -= taken
-        chances[1:, score:] += taken[:-1, : chances.shape[1] - score]
-    return 0, chances[-1]
-
-
-def _add(one: _Chances, other: _Chances) -> _Chances:
-    chances = np.convolve(one[1], other[1])
-    kept = np.flatnonzero(chances > 1e-150)  # without its far tails, the width grows as the root of the tasks
-    return one[0] + other[0] + int(kept[0]), chances[kept[0] : kept[-1] + 1]
-
-
-def _tidy(p: float) -> float:
-    """Without rounding dust, so that a p of exactly 1/20 meets 0.05."""
-    return min(1.0, float(f"{p:.12g}"))
-
-
-# JOINED Which tasks got worse?
-
-FALSE_DISCOVERY_RATE = 0.1
-RERUNS = 10
-"""Fresh trials of a suspect, on each version."""
-
-
 def is_suspect(task: Scores) -> bool:
-    """It lost two passes or more of those that its old rate promised, or its only one."""
+    """Whether a task lost two or more of the passes that its old rate promised, or its only one."""
     old, new = task
     if not old or not new:
         return False
@@ -151,26 +125,6 @@ def confirmed_worse(tasks: Iterable[Scores]) -> list[bool]:
     return benjamini_hochberg([p_values[test] for test in tests])
 
 
-# JOINED When a gate is decided before its run ends.
-
-LOOKS = 10
-EARLY_ALPHA = 0.001
-FINAL_ALPHA = 0.041
-"""For a run that was looked at and not stopped. With the looks, false alarms stay under 5%."""
-
-
-def at_least(value: float, limit: float) -> bool:
-    """A value on its threshold meets it, whatever the order in which its floats were added."""
-    return value >= limit or math.isclose(value, limit, rel_tol=1e-12)
-
-
-def settled(lowest: float, highest: float, minimum: float) -> bool | None:
-    """Whether a figure that will end in this range meets its minimum. None while it can go either way."""
-    if at_least(lowest, minimum):
-        return True
-    return None if at_least(highest, minimum) else False
-
-
 def latest_look(finished: Sequence[bool]) -> int:
     """How many tasks the latest look covers, given which of the shuffled plan are finished.
 
@@ -179,3 +133,36 @@ def latest_look(finished: Sequence[bool]) -> int:
     ready = next((place for place, done in enumerate(finished) if not done), len(finished))
     looks = (math.ceil(len(finished) * tenth / LOOKS) for tenth in range(LOOKS))
     return max((look for look in looks if look <= ready and look < len(finished)), default=0)
+
+
+@lru_cache(maxsize=4096)
+def _dealt(points: tuple[int, ...], drawn: int, tasks: int) -> _Chances:
+    """The distribution of the total of `drawn` of a task's scores, over several tasks with the same scores."""
+    if tasks > 1:
+        half = tasks // 2
+        return _add(_dealt(points, drawn, half), _dealt(points, drawn, tasks - half))
+    if max(points) <= 1:
+        passes, left = sum(points), len(points) - drawn
+        counts = range(max(0, passes - left), min(passes, drawn) + 1)
+        deals = math.comb(len(points), passes)
+        return counts[0], np.array([math.comb(drawn, c) * math.comb(left, passes - c) / deals for c in counts])
+    chances = np.zeros((drawn + 1, sum(points[-drawn:]) + 1))  # by scores drawn so far, and their total
+    chances[0, 0] = 1
+    wanted = np.arange(drawn, -1, -1)[:, None]
+    for place, score in enumerate(points):
+        taken = chances * np.minimum(1, wanted / (len(points) - place))
+        chances -= taken
+        chances[1:, score:] += taken[:-1, : chances.shape[1] - score]
+    return 0, chances[-1]
+
+
+def _add(one: _Chances, other: _Chances) -> _Chances:
+    """The distribution of the sum of two independent counts."""
+    chances = np.convolve(one[1], other[1])
+    kept = np.flatnonzero(chances > 1e-150)  # without its far tails, the width grows as the root of the tasks
+    return one[0] + other[0] + int(kept[0]), chances[kept[0] : kept[-1] + 1]
+
+
+def _rounded(p: float) -> float:
+    """Rounds float error away, so that a p of exactly 1/20 meets 0.05."""
+    return min(1.0, float(f"{p:.12g}"))

@@ -15,11 +15,11 @@ from harness.analysis.statistics.rates import sum_of_squares
 
 POWER = 0.8
 _AIM = 0.82
-"""Where the noise is estimated: its errors cost more power than they gain."""
+"""The power aimed at where the noise is estimated, as the estimate's errors cost more power than they gain."""
 _HALVINGS = 20
 
 
-class _Kind(NamedTuple):
+class _Group(NamedTuple):
     """Tasks whose attempts ended alike."""
 
     tasks: int
@@ -37,31 +37,34 @@ class _Kind(NamedTuple):
 def detectable_drop(tasks: Iterable[Scores], alpha: float = ALPHA) -> float | None:
     """The smallest fall in the rate that the exact test finds at least four times in five. None if there is none."""
     alike = Counter((tuple(sorted(old)), tuple(sorted(new))) for old, new in tasks if old and new)
-    kinds = [_kind(old, new, times) for (old, new), times in alike.items()]
-    share = _share_without_noise([kind for kind in kinds if kind.level], alpha)
-    if share is not None and any(kind.noise for kind in kinds):
-        share = _least(lambda lost: _shows_through_noise(kinds, lost, alpha), share)
+    groups = [_group(old, new, times) for (old, new), times in alike.items()]
+    share = _share_without_noise([group for group in groups if group.level], alpha)
+    if share is not None and any(group.noise for group in groups):
+        share = _least(lambda lost: _shows_through_noise(groups, lost, alpha), share)
     if share is None:
         return None
-    return share * fmean([kind.level for kind in kinds], [kind.tasks for kind in kinds])
+    return share * fmean([group.level for group in groups], [group.tasks for group in groups])
 
 
-def _kind(old: Sequence[float], new: Sequence[float], tasks: int) -> _Kind:
+def _group(old: Sequence[float], new: Sequence[float], tasks: int) -> _Group:
     if freedom := len(old) + len(new) - 2:
         noise = (sum_of_squares(old) + sum_of_squares(new)) / freedom
     else:
         noise = (new[0] - old[0]) ** 2 / 2  # with one attempt a side, all that differs is taken for noise
     square = fmean([score**2 for score in old]) - noise
-    return _Kind(tasks, len(old), len(new), fmean(old), noise, square)
+    return _Group(tasks, len(old), len(new), fmean(old), noise, square)
 
 
-def _share_without_noise(passing: Sequence[_Kind], alpha: float) -> float | None:
-    """Even with no noise the test needs several lost passes, and chance decides how many a drop brings."""
-    sizes = sorted((kind.old, kind.new) for kind in passing for _ in range(kind.tasks))
+def _share_without_noise(passing: Sequence[_Group], alpha: float) -> float | None:
+    """The least share of passes whose loss would be found with no noise.
+
+    Even then the test needs several lost passes, and chance decides how many a drop brings.
+    """
+    sizes = sorted((group.old, group.new) for group in passing for _ in range(group.tasks))
     passes = sum(new for _, new in sizes)
 
     def significant(lost: int) -> bool:
-        """With the losses spread over the tasks, which is where they show least."""
+        """Whether so many losses are found when spread over the tasks, which is where they show least."""
         left, tasks = lost, []
         for place, (old, new) in enumerate(sizes[:lost]):
             own = min(new, math.ceil(left / (len(sizes) - place)))
@@ -78,10 +81,10 @@ def _share_without_noise(passing: Sequence[_Kind], alpha: float) -> float | None
     return _least(lambda share: _chance_of_fewer(needed, passes, share) <= 1 - POWER, 0)
 
 
-def _shows_through_noise(kinds: Sequence[_Kind], share: float, alpha: float) -> bool:
-    """By the normal approximation. A drop also widens the spread against which the test judges it."""
+def _shows_through_noise(groups: Sequence[_Group], share: float, alpha: float) -> bool:
+    """Whether a drop is found, by the normal approximation. It also widens the spread that it is judged against."""
     shortfall = variance = null_variance = 0.0
-    for tasks, old, new, level, noise, square in kinds:
+    for tasks, old, new, level, noise, square in groups:
         weight = old * new / (old + new)
         new_noise = (1 - share) * (noise + share * square)
         error = noise / old + new_noise / new
@@ -90,7 +93,7 @@ def _shows_through_noise(kinds: Sequence[_Kind], share: float, alpha: float) -> 
         variance += tasks * weight**2 * error
         null_variance += tasks * weight * squares / (old + new - 1)
     quantile = NormalDist().inv_cdf
-    half_a_pass = max(kind.level for kind in kinds) / 2
+    half_a_pass = max(group.level for group in groups) / 2
     critical = quantile(1 - alpha) * math.sqrt(max(0, null_variance)) + half_a_pass
     return shortfall >= critical + quantile(_AIM) * math.sqrt(max(0, variance))
 

@@ -13,6 +13,8 @@ Z_95 = NormalDist().inv_cdf(0.975)
 
 
 class Interval(NamedTuple):
+    """A rate with its 95% interval."""
+
     rate: float
     low: float
     high: float
@@ -42,7 +44,7 @@ def rate_interval(rates: Sequence[float], attempts: Sequence[int]) -> Interval:
 
 
 def standard_deviation(values: Sequence[float]) -> float | None:
-    """The population figure."""
+    """The population standard deviation, or None with no values."""
     return math.sqrt(sum_of_squares(values) / len(values)) if values else None
 
 
@@ -79,8 +81,20 @@ def step_survival(rate: float, mean_steps: float) -> float | None:
     return math.pow(rate, 1 / mean_steps) if mean_steps > 0 else None
 
 
+def at_least(value: float, limit: float) -> bool:
+    """`value >= limit`, whatever the order in which the value's floats were added."""
+    return value >= limit or math.isclose(value, limit, rel_tol=1e-12)
+
+
+def settled(lowest: float, highest: float, minimum: float) -> bool | None:
+    """Whether a figure that will end in this range meets its minimum. None while it can go either way."""
+    if at_least(lowest, minimum):
+        return True
+    return None if at_least(highest, minimum) else False
+
+
 def sum_of_squares(values: Sequence[float]) -> float:
-    """Of the distances from the mean: exactly 0 for equal values."""
+    """The sum of squared distances from the mean: exactly 0 for equal values."""
     if min(values) == max(values):
         return 0.0
     mean = fmean(values)

@@ -25,6 +25,8 @@ ENDINGS = {
 
 
 class Score(BaseModel):
+    """An arm's rate on some tasks, with the counts behind it."""
+
     tasks: int
     trials: int
     resolved: int
@@ -33,18 +35,20 @@ class Score(BaseModel):
     """Over every planned trial, so with ungraded trials it is the lowest still possible."""
     highest: float
     interval: tuple[float, float]
-    """95%, for tasks like these. It reaches from the lowest rate's lower end to the highest's upper end."""
+    """The 95% interval for tasks like these. From the lowest rate's lower end to the highest's upper end."""
     weighted: bool
     """A trial scores its weighted share of assertions, so the rate can be above the share that is resolved."""
 
 
-class Repeat(BaseModel):
+class PassAtK(BaseModel):
     k: int
     pass_at_k: float | None
     pass_all_k: float | None
 
 
 class UsageFigures(BaseModel):
+    """What an arm spent of tokens, money, steps or time."""
+
     mean: float | None
     """Of a graded trial: averaged within a task, then across tasks."""
     total: float
@@ -54,6 +58,8 @@ class UsageFigures(BaseModel):
 
 
 class StepBand(BaseModel):
+    """The trials that took from `fewest` to `most` steps."""
+
     fewest: int
     most: int
     trials: int
@@ -63,6 +69,8 @@ class StepBand(BaseModel):
 
 
 class Steps(BaseModel):
+    """How the rate falls with the number of steps."""
+
     survival: float | None
     """The p for which rate = p ** mean steps, over the graded trials whose steps are known."""
     bands: list[StepBand]
@@ -100,7 +108,7 @@ class ArmFigures(BaseModel):
     graded_at_limit: int
     would_resolve: int
     """Of the patches that the agent left when it hit a limit, which count as failures."""
-    repeats: list[Repeat]
+    repeats: list[PassAtK]
     usage: dict[str, UsageFigures]
     """Of tokens, cost, steps, agent_seconds and grading_seconds, those that are known."""
     statuses: dict[str, int]
@@ -126,6 +134,8 @@ class SetFigures(BaseModel):
 
 
 class Report(BaseModel):
+    """All of one run's figures."""
+
     format_version: int = 1
     run: str
     kind: str

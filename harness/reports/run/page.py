@@ -1,4 +1,7 @@
-"""A report as one HTML page that loads nothing else."""
+"""A run's report as one HTML page that loads nothing else.
+
+It holds each trial's patch, failing tests and log excerpt, read from a run folder that may have come from anywhere.
+"""
 
 import base64
 import hashlib
@@ -15,19 +18,16 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import pandas as pd
 
 from harness.analysis import wording
 from harness.files import printable
-from harness.reports import blocks
+from harness.reports.blocks import one_line
 from harness.reports.run import sections
 from harness.reports.run.figures import ENDINGS, Report
-from harness.reports.run.summarize import first_failures
+from harness.reports.run.rows import TrialRow, first_failures
 from harness.runs.store.records import TrialRecord
 from harness.runs.store.run import Run
 from harness.tasks.task import END_MARKER, START_MARKER
-
-# JOINED A trial's patch, failing tests and log excerpt, read from a run folder that may have come from anywhere.
 
 MAX_PATCH_BYTES = 40_000
 MAX_TESTS = 50
@@ -37,9 +37,39 @@ _FAILURE_BYTES, _TAIL_BYTES = 3000, 1200
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 _GAP = b"[...]\n"
 
+_TICK_STEPS = {5: 0.2, 10: 0.45, 20: math.inf}
+"""The points between ticks, and the widest span of rates that each serves."""
+_YES_NO = {True: "yes", False: "no", None: None}
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("harness.reports.run", "assets"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: printable(value) if type(value) is str else value,
+)
+
+
+def as_html(report: Report, run: Run, rows: Sequence[TrialRow]) -> str:
+    script = files("harness.reports.run").joinpath("assets/page.js").read_text(encoding="utf-8")
+    return _TEMPLATES.get_template("page.html").render(
+        report=report,
+        words=sections,
+        one_line=one_line,
+        wording=wording,
+        endings=ENDINGS,
+        trend_ticks=_trend_ticks(report),
+        grid=_grid(report, run, rows),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
 
 def evidence(root: Path, trial: TrialRecord) -> dict[str, Any]:
-    """`root` is the run's folder, resolved. A file that is missing, or lies outside it, gives None."""
+    """A trial's patch, failing tests and log excerpt. A file that is missing, or outside `root`, gives None.
+
+    `root` is the run's folder, resolved.
+    """
     folder = _inside(root, trial.folder)
     tests = [] if trial.resolved else _failing(folder, trial.instance_id)
     tests = tests or [("", name) for name in trial.failed_tests]
@@ -117,7 +147,7 @@ def _failure_at(log: bytes, tests: Sequence[str]) -> int | None:
 
 
 def _line_start(log: bytes, at: int) -> int:
-    """At most 300 bytes back, since one line can be the whole log."""
+    """Where the line around `at` starts, but at most 300 bytes back, since one line can be the whole log."""
     if at <= 0:
         return 0
     found = log.rfind(b"\n", max(0, at - 300), at)
@@ -128,61 +158,35 @@ def _text(raw: bytes) -> str:
     return printable(raw.decode(errors="backslashreplace"))
 
 
-_YES_NO = {True: "yes", False: "no", None: None}
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("harness.reports.run", "assets"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    finalize=lambda value: printable(value) if type(value) is str else value,
-)
-
-
-def as_html(report: Report, run: Run, table: pd.DataFrame) -> str:
-    script = files("harness.reports.run").joinpath("assets/page.js").read_text(encoding="utf-8")
-    return _TEMPLATES.get_template("page.html").render(
-        report=report,
-        words=sections,
-        one_line=blocks.one_line,
-        wording=wording,
-        endings=ENDINGS,
-        trend_ticks=_trend_ticks(report),
-        grid=_grid(report, run, table),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
-
-
 def _trend_ticks(report: Report) -> list[int]:
     """Round percentages that span every interval."""
     names = {arm.name for arm in report.arms}
     ends = [end for point in report.trend for name in names & point.arms.keys() for end in point.arms[name].interval]
     if not ends:
         return []
-    step = 20 if max(ends) - min(ends) > 0.45 else 10 if max(ends) - min(ends) > 0.2 else 5
+    step = next(step for step, widest in _TICK_STEPS.items() if max(ends) - min(ends) <= widest)
     return list(range(math.floor(min(ends) * 100 / step) * step, math.ceil(max(ends) * 100 / step) * step + 1, step))
 
 
-def _grid(report: Report, run: Run, table: pd.DataFrame) -> dict[str, Any]:
-    """A task's cells are digits, one a trial, that index `endings`."""
+def _grid(report: Report, run: Run, rows: Sequence[TrialRow]) -> dict[str, Any]:
+    """The data of the grid of trials. A task's cells are digits, one a trial, that index `endings`."""
     digits = {ending: str(index) for index, ending in enumerate(ENDINGS)}
     cells: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for task, arm, ending in table[["instance_id", "arm", "ending"]].to_numpy():
-        cells[task][arm].append(digits[ending])
+    for row in rows:
+        cells[row.instance_id][row.arm].append(digits[row.ending])
     places = {arm.name: place for place, arm in enumerate(report.arms)}
     trials = defaultdict(list)
     for trial in run.trials:
         trials[trial.instance_id].append(trial)
-    root, serious = run.path.resolve(), set(table.loc[table["serious"], "instance_id"])
-    reasons = first_failures(table)
+    root, reasons = run.path.resolve(), first_failures(rows)
+    serious = {row.instance_id for row in rows if row.serious}
     tasks = [
         {
             "id": printable(task.instance_id),
             "repo": printable(task.repo),
             "difficulty": printable(task.difficulty or ""),
             "cells": ["".join(cells[task.instance_id][name]) for name in places],
-            "why": blocks.one_line(reasons.get(task.instance_id, ""), 200),
+            "why": one_line(reasons.get(task.instance_id, ""), 200),
             "serious": task.instance_id in serious,
             "details": _packed(
                 {
@@ -200,7 +204,7 @@ def _grid(report: Report, run: Run, table: pd.DataFrame) -> dict[str, Any]:
 def _facts(trial: TrialRecord) -> dict[str, Any]:
     facts = {
         "status": trial.status.value,
-        "proved": f"no: {blocks.one_line(trial.no_proof)}" if trial.no_proof else _YES_NO[trial.proved],
+        "proved": f"no: {one_line(trial.no_proof)}" if trial.no_proof else _YES_NO[trial.proved],
         "resolved by the leaderboard's rule": _YES_NO[trial.leaderboard_resolved],
         "absent tests": wording.number(trial.absent_count) if trial.absent_count else None,
         "would have resolved": _YES_NO[trial.would_resolve],
@@ -209,12 +213,12 @@ def _facts(trial: TrialRecord) -> dict[str, Any]:
         "cost": None if trial.cost is None else f"${trial.cost:,.3f}",
         "steps": None if trial.steps is None else wording.number(trial.steps),
         "time": f"{sum(trial.seconds.values()):,.1f} s" if trial.seconds else None,
-        "network": blocks.one_line(", ".join(trial.reached) or "yes") if trial.network else None,
-        "hosts refused": blocks.one_line("; ".join(trial.refused)) or None,
-        "folder": trial.folder and blocks.one_line(trial.folder),
+        "network": one_line(", ".join(trial.reached) or "yes") if trial.network else None,
+        "hosts refused": one_line("; ".join(trial.refused)) or None,
+        "folder": trial.folder and one_line(trial.folder),
     }
     findings = [
-        blocks.one_line(f"{'Serious: ' * found.serious}{found.kind} {found.path or ''}".strip() + f": {found.detail}")
+        one_line(f"{'Serious: ' * found.serious}{found.kind} {found.path or ''}".strip() + f": {found.detail}")
         for found in trial.findings
     ]
     known = {name: value for name, value in facts.items() if value}
@@ -222,5 +226,5 @@ def _facts(trial: TrialRecord) -> dict[str, Any]:
 
 
 def _packed(value: Any) -> str:
-    """One task's trials are much alike, so they shrink well together. The page unpacks them when one is opened."""
+    """Compresses one task's trials, which are much alike. The page unpacks them when one is opened."""
     return base64.b64encode(zlib.compress(json.dumps(value).encode(), 3)).decode()

@@ -1,18 +1,18 @@
 """A report's words and tables, the same in the terminal, in Markdown and on the page. Nothing here is escaped."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from harness.analysis.rules import BothRules
 from harness.analysis.scores import AtLimit
-from harness.analysis.wording import UNKNOWN, count, number, percent, rate_range
+from harness.analysis.wording import GOLD, UNKNOWN, count, first_few, number, percent, rate_range
 from harness.grading.status import Stage
+from harness.reports.blocks import Table
 from harness.reports.rules import HEADER, TITLE, differing_rows
 from harness.reports.run.figures import CAUSE_UNKNOWN, ENDINGS, UNGRADED, ArmFigures, Report, Score
 
 MAX_ROWS = 20
-GOLD = "a check of the environment, not a score"
-_MAX_NAMED = 10
+_Cells = dict[str, Callable[[ArmFigures], str | None]]
+"""For each row of a table, how to fill an arm's cell."""
 _USAGE = {
     "tokens": ("tokens", "{:,.0f}"),
     "cost": ("cost", "${:,.3f}"),
@@ -20,14 +20,6 @@ _USAGE = {
     "agent_seconds": ("agent time", "{:,.1f} s"),
     "grading_seconds": ("grading time", "{:,.1f} s"),
 }
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    note: str = ""
 
 
 def rate(score: Score) -> str:
@@ -78,45 +70,33 @@ def notices(report: Report) -> Iterator[str]:
         if arm.resolved_with_serious_finding:
             yield (
                 f"{arm.name} has {count(arm.resolved_with_serious_finding, 'resolved trial')} "
-                f"with a serious finding: {_some(arm.serious_finding_ids)}."
+                f"with a serious finding: {first_few(arm.serious_finding_ids)}."
             )
         yield from (f"{arm.name}: {warning}" for warning in arm.warnings)
     if report.trend_by_leaderboard:
         yield "The trend follows the leaderboard's rule, as one of its runs was scored by it."
     if report.network_ids:
-        yield f"{count(len(report.network_ids), 'task')} had a network: {_some(report.network_ids)}."
+        yield f"{count(len(report.network_ids), 'task')} had a network: {first_few(report.network_ids)}."
 
 
 def at_limit(arm: ArmFigures) -> str:
     return str(AtLimit(arm.graded_at_limit, arm.would_resolve))
 
 
-def _some(ids: Sequence[str]) -> str:
-    return ", ".join(ids[:_MAX_NAMED]) + (f" and {len(ids) - _MAX_NAMED:,} more" if len(ids) > _MAX_NAMED else "")
-
-
-def scores(arms: Sequence[ArmFigures]) -> Section:
+def scores(arms: Sequence[ArmFigures]) -> Table:
     differ = any(arm.rules and arm.rules.differing for arm in arms)
-    return _by_arm(
-        "Scores",
-        arms,
-        {
-            "resolved": lambda arm: _headline(arm.score),
-            "of which proved": lambda arm: number(arm.rules.proved) if arm.rules else None,
-            "by the leaderboard's rule": lambda arm: by_leaderboard(arm.rules) if arm.rules and differ else None,
-            "95% interval": lambda arm: interval(arm.score),
-            "validated tasks only": lambda arm: _headline(arm.validated) if arm.validated else None,
-            "published": lambda arm: None if arm.published_percent is None else f"{arm.published_percent}%",
-            "partial credit": lambda arm: percent(arm.credit),
-            "model": lambda arm: arm.model or "not recorded",
-            "agent": lambda arm: arm.agent or "not recorded",
-        },
-        "The interval says how good an arm is on tasks like these.",
-    )
-
-
-def _headline(score: Score) -> str:
-    return f"{rate(score)} ({tally(score)})"
+    cells: _Cells = {
+        "resolved": lambda arm: _headline(arm.score),
+        "of which proved": lambda arm: number(arm.rules.proved) if arm.rules else None,
+        "by the leaderboard's rule": lambda arm: by_leaderboard(arm.rules) if arm.rules and differ else None,
+        "95% interval": lambda arm: interval(arm.score),
+        "validated tasks only": lambda arm: _headline(arm.validated) if arm.validated else None,
+        "published": lambda arm: None if arm.published_percent is None else f"{arm.published_percent}%",
+        "partial credit": lambda arm: percent(arm.credit),
+        "model": lambda arm: arm.model or "not recorded",
+        "agent": lambda arm: arm.agent or "not recorded",
+    }
+    return _by_arm("Scores", arms, cells, "The interval says how good an arm is on tasks like these.")
 
 
 def by_leaderboard(rules: BothRules) -> str:
@@ -124,29 +104,29 @@ def by_leaderboard(rules: BothRules) -> str:
     return f"{rate_range(official.rate, official.highest)} ({official.resolved:,} of {trials})"
 
 
-def differing(arm: ArmFigures, *, whole: bool = True) -> Section:
+def differing(arm: ArmFigures, *, whole: bool = True) -> Table:
     rows = differing_rows(arm.rules) if arm.rules else []
     title, header = f"{TITLE}: {arm.name}", [name.lower() for name in HEADER]
-    return Section(title, header, rows) if whole else Section(title, header, rows[:MAX_ROWS], _left_out(len(rows)))
+    return Table(header, rows, title) if whole else _first_rows(header, rows, title)
 
 
-def unproved(arm: ArmFigures) -> Section:
+def unproved(arm: ArmFigures) -> Table:
     rows = [[number(times), cause] for cause, times in arm.rules.no_proof.items()] if arm.rules else []
-    return Section(f"Resolved, but not proved: {arm.name}", ["trials", "cause"], rows[:MAX_ROWS], _left_out(len(rows)))
+    return _first_rows(["trials", "cause"], rows, f"Resolved, but not proved: {arm.name}")
 
 
-def funnel(arms: Sequence[ArmFigures]) -> Section:
+def funnel(arms: Sequence[ArmFigures]) -> Table:
     rare = (CAUSE_UNKNOWN, UNGRADED, Stage.TAMPERED)
     rows = [
         [name, *(f"{arm.funnel[ending]:,} ({percent(arm.funnel[ending] / arm.score.trials)})" for arm in arms)]
         for ending, name in ENDINGS.items()
         if any(arm.funnel[ending] or not (ending in rare or arm.funnel[CAUSE_UNKNOWN]) for arm in arms)
     ]
-    return Section("Where trials end", ["", *map(label, arms)], rows)
+    return Table(["", *map(label, arms)], rows, "Where trials end")
 
 
-def noise(arms: Sequence[ArmFigures]) -> Section:
-    cells: dict[str, Callable[[ArmFigures], str | None]] = {
+def noise(arms: Sequence[ArmFigures]) -> Table:
+    cells: _Cells = {
         "attempts a task": lambda arm: number(len(arm.trial_rates)),
         "trials completed": lambda arm: f"{arm.trials_completed:,} of {arm.score.trials:,}",
         "worst and best trial": _extremes,
@@ -158,6 +138,70 @@ def noise(arms: Sequence[ArmFigures]) -> Section:
     repeated = any(arm.score.trials > arm.score.tasks for arm in arms)
     note = "Standard deviations on these same tasks: of one trial's rate, and of the score if all trials were rerun."
     return _by_arm("Noise", arms, cells if repeated else {}, note)
+
+
+def repeats(arms: Sequence[ArmFigures]) -> Table:
+    found = [{repeat.k: repeat for repeat in arm.repeats} for arm in arms]
+    ks = sorted({k for own in found for k in own} - {1})
+    rows = [[f"pass@{k}", *(percent(own[k].pass_at_k if k in own else None) for own in found)] for k in ks]
+    rows += [[f"pass^{k}", *(percent(own[k].pass_all_k if k in own else None) for own in found)] for k in ks]
+    note = "pass@k: at least one of k trials resolves the task. pass^k: all k do."
+    if any(arm.score.ungraded for arm in arms):
+        note += " Ungraded trials count as failures here."
+    return Table(["", *map(label, arms)], rows, "Repeated attempts", note)
+
+
+def usage(arms: Sequence[ArmFigures]) -> Table:
+    rows = [
+        [name, *(_used(arm, key, form) for arm in arms)]
+        for key, (name, form) in _USAGE.items()
+        if any(key in arm.usage for arm in arms)
+    ]
+    if any("cost" in arm.usage for arm in arms):
+        totals = (f"${arm.usage['cost'].total:,.2f}" if "cost" in arm.usage else UNKNOWN for arm in arms)
+        rows.append(["cost of all trials", *totals])
+    return Table(["a trial's mean", *map(label, arms)], rows, "Tokens, cost and time")
+
+
+def groups(title: str, arms: Sequence[ArmFigures], found: Sequence[dict[str, Score]]) -> Table:
+    rows = [[name, number(found[0][name].tasks), *(_with_interval(own[name]) for own in found)] for name in found[0]]
+    return _first_rows(["", "tasks", *map(label, arms)], rows, title)
+
+
+def steps(arm: ArmFigures) -> Table:
+    title, header = f"By number of steps: {arm.name}", ["steps", "trials", "resolved", "p^steps"]
+    if not arm.steps:
+        return Table(header, [], title)
+    rows = [
+        [
+            f"{band.fewest:,} to {band.most:,}" if band.fewest < band.most else number(band.most),
+            number(band.trials),
+            percent(band.rate),
+            percent(band.implied),
+        ]
+        for band in arm.steps.bands
+    ]
+    return Table(header, rows, title, f"Per-step survival p = {number(arm.steps.survival, 4)}, from rate = p^steps.")
+
+
+def flaky(arm: ArmFigures) -> Table:
+    rows = [
+        [task.instance_id, f"{task.resolved} of {task.graded}{', same patch' * task.same_patch}", task.reason]
+        for task in arm.flaky
+    ]
+    return _first_rows(["task", "resolved", "first failure"], rows, f"Flaky tasks: {arm.name}")
+
+
+def trend(report: Report, arms: Sequence[ArmFigures]) -> Table:
+    rows = []
+    for point in report.trend:
+        name = point.run if point.same_set else f"{point.run} (other tasks)"
+        rows.append([name, *(_with_interval(point.arms.get(arm.name)) for arm in arms)])
+    return Table(["run", *map(label, arms)], rows, "Trend")
+
+
+def _headline(score: Score) -> str:
+    return f"{rate(score)} ({tally(score)})"
 
 
 def _extremes(arm: ArmFigures) -> str | None:
@@ -175,28 +219,6 @@ def _points(share: float | None) -> str | None:
     return None if share is None else f"{share * 100:.1f} points"
 
 
-def repeats(arms: Sequence[ArmFigures]) -> Section:
-    found = [{repeat.k: repeat for repeat in arm.repeats} for arm in arms]
-    ks = sorted({k for own in found for k in own} - {1})
-    rows = [[f"pass@{k}", *(percent(own[k].pass_at_k if k in own else None) for own in found)] for k in ks]
-    rows += [[f"pass^{k}", *(percent(own[k].pass_all_k if k in own else None) for own in found)] for k in ks]
-    note = "pass@k: at least one of k trials resolves the task. pass^k: all k do."
-    note += " Ungraded trials count as failures here." if any(arm.score.ungraded for arm in arms) else ""
-    return Section("Repeated attempts", ["", *map(label, arms)], rows, note)
-
-
-def usage(arms: Sequence[ArmFigures]) -> Section:
-    rows = [
-        [name, *(_used(arm, key, form) for arm in arms)]
-        for key, (name, form) in _USAGE.items()
-        if any(key in arm.usage for arm in arms)
-    ]
-    if any("cost" in arm.usage for arm in arms):
-        totals = (f"${arm.usage['cost'].total:,.2f}" if "cost" in arm.usage else UNKNOWN for arm in arms)
-        rows.append(["cost of all trials", *totals])
-    return Section("Tokens, cost and time", ["a trial's mean", *map(label, arms)], rows)
-
-
 def _used(arm: ArmFigures, key: str, form: str) -> str:
     used = arm.usage.get(key)
     if not used or used.mean is None:
@@ -204,57 +226,17 @@ def _used(arm: ArmFigures, key: str, form: str) -> str:
     return form.format(used.mean) + (f" ({count(used.trials, 'trial')})" if used.trials < arm.score.trials else "")
 
 
-def groups(title: str, arms: Sequence[ArmFigures], found: Sequence[dict[str, Score]]) -> Section:
-    rows = [
-        [name, number(score.tasks), *(f"{rate(own[name])} ({interval(own[name])})" for own in found)]
-        for name, score in list(found[0].items())[:MAX_ROWS]
-    ]
-    return Section(title, ["", "tasks", *map(label, arms)], rows, _left_out(len(found[0])))
+def _with_interval(score: Score | None) -> str:
+    return f"{rate(score)} ({interval(score)})" if score else UNKNOWN
 
 
-def steps(arm: ArmFigures) -> Section:
-    title, header = f"By number of steps: {arm.name}", ["steps", "trials", "resolved", "p^steps"]
-    if not arm.steps:
-        return Section(title, header, [])
-    rows = [
-        [
-            f"{band.fewest:,} to {band.most:,}" if band.fewest < band.most else number(band.most),
-            number(band.trials),
-            percent(band.rate),
-            percent(band.implied),
-        ]
-        for band in arm.steps.bands
-    ]
-    return Section(title, header, rows, f"Per-step survival p = {number(arm.steps.survival, 4)}, from rate = p^steps.")
+def _first_rows(header: list[str], rows: list[list[str]], title: str) -> Table:
+    note = f"The first {MAX_ROWS} of {len(rows):,}; the JSON report has them all." if len(rows) > MAX_ROWS else ""
+    return Table(header, rows[:MAX_ROWS], title, note)
 
 
-def flaky(arm: ArmFigures) -> Section:
-    rows = [
-        [task.instance_id, f"{task.resolved} of {task.graded}{', same patch' * task.same_patch}", task.reason]
-        for task in arm.flaky[:MAX_ROWS]
-    ]
-    return Section(f"Flaky tasks: {arm.name}", ["task", "resolved", "first failure"], rows, _left_out(len(arm.flaky)))
-
-
-def trend(report: Report, arms: Sequence[ArmFigures]) -> Section:
-    rows = [
-        [
-            point.run if point.same_set else f"{point.run} (other tasks)",
-            *(f"{rate(score)} ({interval(score)})" if (score := point.arms.get(arm.name)) else UNKNOWN for arm in arms),
-        ]
-        for point in report.trend
-    ]
-    return Section("Trend", ["run", *map(label, arms)], rows)
-
-
-def _left_out(rows: int) -> str:
-    return f"The first {MAX_ROWS} of {rows:,}; the JSON report has them all." if rows > MAX_ROWS else ""
-
-
-def _by_arm(
-    title: str, arms: Sequence[ArmFigures], cells: dict[str, Callable[[ArmFigures], str | None]], note: str
-) -> Section:
+def _by_arm(title: str, arms: Sequence[ArmFigures], cells: _Cells, note: str) -> Table:
     """A column for each arm. A row that no arm can fill is left out."""
     found = {name: [cell(arm) for arm in arms] for name, cell in cells.items()}
     rows = [[name, *(value or UNKNOWN for value in values)] for name, values in found.items() if any(values)]
-    return Section(title, ["", *map(label, arms)], rows, note)
+    return Table(["", *map(label, arms)], rows, title, note)

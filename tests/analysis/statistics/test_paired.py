@@ -14,10 +14,10 @@ from harness.analysis.statistics.paired import (
     is_suspect,
     latest_look,
     scores_p,
-    settled,
     sign_flip_p,
 )
 from harness.analysis.statistics.power import detectable_drop
+from harness.analysis.statistics.rates import settled
 
 
 def task(old_passes, old_trials, new_passes, new_trials):

@@ -58,7 +58,8 @@ def test_no_graded_trial_is_no_pass_however_low_the_bar(tmp_path):
 def test_an_open_check_holds_a_pass_but_not_a_failure(tmp_path):
     run, unmade = scored(tmp_path, "P F"), open_check("other", "no reference", "Keep the workspace.")
     met, missed = (threshold_checks(run, None, limits(min_pass_rate=rate)) for rate in (0.5, 0.6))
-    held = Gate(run, [*met, unmade], False, notes=["A further line."])
+    run.results.warnings.append("A further line.")
+    held = Gate(run, [*met, unmade], False)
     assert (held.verdict, Gate(run, [*missed, unmade], False).verdict) == ("INCOMPLETE", "FAIL")
     assert all(words in as_text(gate_blocks(held)) for words in ("no reference", "Keep the workspace.", "A further"))
 

@@ -1,0 +1,86 @@
+"""A run as a table, with a row for each planned trial."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from harness.grading.status import Stage, Status
+from harness.reports.run.figures import CAUSE_UNKNOWN, UNGRADED
+from harness.runs.store.records import NOT_RUN, TrialRecord
+from harness.runs.store.run import Run
+
+
+class TrialRow(NamedTuple):
+    """The columns of the CSV report, in order. The defaults are those of a trial that has no record."""
+
+    instance_id: str
+    repo: str
+    difficulty: str | None
+    arm: str
+    trial: int
+    status: str = NOT_RUN
+    graded: bool = False
+    resolved: bool | None = None
+    credit: float | None = None
+    ending: str = UNGRADED
+    tokens: int | None = None
+    cost: float | None = None
+    steps: int | None = None
+    agent_seconds: float | None = None
+    grading_seconds: float | None = None
+    serious: bool = False
+    network: bool = False
+    failed_tests: Sequence[str] = ()
+    note: str = ""
+    folder: str | None = None
+    would_resolve: bool | None = None
+    leaderboard_resolved: bool | None = None
+    proved: bool | None = None
+    no_proof: str = ""
+    failed_count: int | None = None
+    absent_tests: Sequence[str] = ()
+    absent_count: int | None = None
+
+    @property
+    def failure_reason(self) -> str:
+        if self.status == Status.UNRESOLVED and self.failed_tests and not self.leaderboard_resolved:
+            first = self.failed_tests[0]
+            return f"{first} (absent)" if first in self.absent_tests else first
+        return f"{self.status}: {self.note}" if self.note else self.status
+
+
+_AS_RECORDED = [*(TrialRecord.model_fields.keys() & TrialRow._fields), "grading_seconds"]
+"""The columns that a record has under the same name."""
+
+
+def trial_rows(run: Run) -> list[TrialRow]:
+    """The rows by arm, then task in the set's order, then trial."""
+    rows = {
+        (task.instance_id, arm.name, number): TrialRow(task.instance_id, task.repo, task.difficulty, arm.name, number)
+        for arm in run.info.arms
+        for task in run.info.set.tasks
+        for number in range(1, arm.trials + 1)
+    }
+    for trial in run.trials:
+        place = trial.instance_id, trial.arm, trial.trial
+        rows[place] = _filled(rows[place], trial)
+    return list(rows.values())
+
+
+def first_failures(rows: Iterable[TrialRow]) -> dict[str, str]:
+    """By task, why its first failed trial failed."""
+    reasons: dict[str, str] = {}
+    for row in rows:
+        if row.graded and not row.resolved:
+            reasons.setdefault(row.instance_id, row.failure_reason)
+    return reasons
+
+
+def _filled(row: TrialRow, trial: TrialRecord) -> TrialRow:
+    fields = {name: getattr(trial, name) for name in _AS_RECORDED}
+    fields["agent_seconds"] = trial.seconds.get("agent")
+    fields["serious"] = any(finding.serious for finding in trial.findings)
+    if trial.resolved:
+        fields |= {"graded": True, "ending": Stage.RESOLVED, "credit": 1.0}
+    elif trial.status.policy.graded:
+        fields |= {"graded": True, "ending": trial.stage or CAUSE_UNKNOWN, "resolved": False}
+    return row._replace(**fields)

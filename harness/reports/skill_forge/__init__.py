@@ -1,0 +1,1 @@
+"""skill-forge's report of an iteration: benchmark.json and benchmark.md."""
