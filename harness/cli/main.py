@@ -1,76 +1,67 @@
-"""The `harness` command."""
+"""The `harness` command: the table of its commands, and the exit status of each kind of error."""
 
-import logging
 import sys
-import threading
 import traceback
-from typing import Annotated
+from collections.abc import Callable
 
 import typer
 
-from harness.cli import bench, evaluate, machine, results, task
-from harness.cli.options import flags_as
-from harness.cli.process import outlive_the_reader, stop_cleanly_on_signals
+from harness.cli import bench, evaluate, machine, results, tasks
+from harness.cli.options import as_command
+from harness.cli.process import guard_output, say_aside, stop_cleanly_on_signals
 from harness.errors import Exit, HarnessError
-from harness.files import printable
-from harness.logs import as_line, message, sending_to
 
-_verbose = threading.Event()
+_WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
-def _set_verbosity(
-    *, verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also print what run.log gets.")] = False
-) -> None:
-    if verbose:
-        _verbose.set()
+def _group(summary: str, commands: dict[str, Callable[..., int]]) -> typer.Typer:
+    group = typer.Typer(
+        help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    for name, function in commands.items():
+        group.command(name)(as_command(function))
+    return group
 
 
-def add_verbose_flag(group: typer.Typer) -> None:
-    for command in group.registered_commands:
-        assert command.callback
-        command.callback = flags_as(None, _set_verbosity)(command.callback)
-    for inner in group.registered_groups:
-        assert inner.typer_instance
-        add_verbose_flag(inner.typer_instance)
-
-
-app = typer.Typer(
-    help="Grade coding agents the SWE-bench way.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+# The help lists them in this order, which is the order in which a new user needs them.
+_COMMANDS: dict[str, Callable[..., int]] = {
+    "eval": evaluate.eval_,
+    "doctor": machine.doctor,
+    "report": results.report,
+    "compare": results.compare,
+    "gate": results.gate,
+    "bench": bench.bench,
+    "accept": bench.accept,
+    "aggregate": bench.aggregate,
+    "validate": evaluate.validate,
+    "audit": tasks.audit,
+    "regrade": evaluate.regrade,
+    "merge": evaluate.merge,
+    "import": results.import_,
+    "export": results.export,
+}
+app = _group("Grade coding agents the SWE-bench way.\n\nTry: harness eval --set demo --predictions demo", _COMMANDS)
+app.add_typer(_group("Make tasks from your own repository.", {"new": tasks.new}), name="task")
+app.add_typer(
+    _group(
+        "Build, pull, pin and remove images.",
+        {"pull": machine.pull, "build": machine.build, "lock": machine.lock, "prune": machine.prune},
+    ),
+    name="images",
 )
-for module in (evaluate, bench, results, machine, task):
-    add_verbose_flag(module.app)
-    app.add_typer(module.app)
-
-
-def show(record: logging.LogRecord) -> None:
-    """Prints a log record, above the progress bar if there is one."""
-    if record.levelno < logging.INFO and not _verbose.is_set():
-        return
-    from harness.cli.console import err
-
-    if _verbose.is_set():
-        err.print(as_line(record))
-    else:
-        err.print(f"warning: {message(record)}" if record.levelno >= logging.WARNING else message(record))
 
 
 def main() -> None:
-    outlive_the_reader()
+    guard_output()
     stop_cleanly_on_signals()
     try:
-        with sending_to(show):
-            app(prog_name="harness")
+        app(prog_name="harness")
     except HarnessError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        say_aside(f"error: {error}")
         sys.exit(error.exit_status)
     except OSError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
-        wrong_path = FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError | PermissionError
-        sys.exit(Exit.BAD_INPUT if isinstance(error, wrong_path) else Exit.INCOMPLETE)
+        say_aside(f"error: {error}")
+        sys.exit(Exit.BAD_INPUT if isinstance(error, _WRONG_PATH) else Exit.INCOMPLETE)
     except Exception:  # noqa: BLE001 - Python's own status would be 1, which says that a gate failed
         traceback.print_exc()
         sys.exit(Exit.INCOMPLETE)

@@ -1,17 +1,78 @@
-"""Keeps a closed terminal or pipe from changing what a command stores, or how it ends, and secrets off both."""
+"""The command's process: what it prints, and how it takes signals and a closed terminal or pipe."""
 
 import errno
 import io
+import logging
 import signal
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any, TextIO
 
+from harness.files import printable
+from harness.logs import as_line, message
 from harness.redaction import mask
 
 _CLEANING_SECONDS = 10
+_printing = threading.RLock()
+
+
+def say(*lines: str) -> None:
+    """Prints a result on standard output, with its control characters spelled out."""
+    _write(sys.stdout, lines)
+
+
+def say_aside(*lines: str) -> None:
+    """Prints progress, a warning or an error on standard error, above the progress bar if there is one."""
+    _write(sys.stderr, lines)
+
+
+def show_record(record: logging.LogRecord, *, verbose: bool) -> None:
+    if verbose:
+        say_aside(as_line(record))
+    elif record.levelno >= logging.WARNING:
+        say_aside(f"warning: {message(record)}")
+    elif record.levelno >= logging.INFO:
+        say_aside(message(record))
+
+
+def guard_output() -> None:
+    """Masks secrets in all that is printed, and lets the command go on when nobody reads it.
+
+    A result that a full disk refuses is still an error. A lost line of progress never is.
+    """
+    sys.stdout = _tolerant(sys.stdout, lambda error: error.errno in (errno.EPIPE, errno.EIO, errno.ECONNRESET))
+    sys.stderr = _tolerant(sys.stderr, lambda error: True)
+
+
+def stop_cleanly_on_signals() -> None:
+    """Makes SIGTERM and SIGHUP act as Ctrl-C. Under nohup, SIGHUP stays ignored."""
+    deaf_until = 0.0
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        nonlocal deaf_until
+        # Terminals and wrappers often send two, and the second must not cut the clean-up short.
+        if time.monotonic() >= deaf_until:
+            deaf_until = time.monotonic() + _CLEANING_SECONDS
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, stop)
+
+
+def _write(stream: TextIO, lines: Iterable[str]) -> None:
+    with _printing:
+        stream.write("".join(printable(line) + "\n" for line in lines))
+
+
+def _tolerant(stream: TextIO | None, may_drop: Callable[[OSError], bool]) -> TextIO:
+    if stream is None:  # it was closed before we started
+        return io.TextIOWrapper(io.FileIO("/dev/null", "w"))
+    output = _Masking(_Output(stream.fileno(), may_drop))
+    return io.TextIOWrapper(output, stream.encoding, "backslashreplace", line_buffering=True)
 
 
 class _Output(io.FileIO):
@@ -33,36 +94,7 @@ class _Output(io.FileIO):
 
 
 class _Masking(io.BufferedWriter):
-    """Sees each piece of text whole, where the file below it may get a secret in two halves."""
+    """Masks secrets. It sees each text whole, where the file below it may get a secret in two halves."""
 
     def write(self, data: Any, /) -> int:
         return super().write(mask(bytes(data)))
-
-
-def outlive_the_reader() -> None:
-    """A result that a full disk refuses is an error. One that nobody reads is not, nor is a line of progress."""
-    sys.stdout = _tolerant(sys.stdout, lambda error: error.errno in (errno.EPIPE, errno.EIO, errno.ECONNRESET))
-    sys.stderr = _tolerant(sys.stderr, lambda error: True)
-
-
-def stop_cleanly_on_signals() -> None:
-    """A scheduler's SIGTERM and a closed terminal's SIGHUP act as Ctrl-C. Under nohup, SIGHUP stays ignored."""
-    deaf_until = 0.0
-
-    def stop(number: int, frame: FrameType | None) -> None:
-        nonlocal deaf_until
-        # Terminals and wrappers often send two, and the second must not cut the clean-up short.
-        if time.monotonic() >= deaf_until:
-            deaf_until = time.monotonic() + _CLEANING_SECONDS
-            raise KeyboardInterrupt
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, stop)
-
-
-def _tolerant(stream: TextIO | None, may_drop: Callable[[OSError], bool]) -> TextIO:
-    if stream is None:  # it was closed before we started
-        return io.TextIOWrapper(io.FileIO("/dev/null", "w"))
-    output = _Masking(_Output(stream.fileno(), may_drop))
-    return io.TextIOWrapper(output, stream.encoding, "backslashreplace", line_buffering=True)

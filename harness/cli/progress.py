@@ -1,5 +1,6 @@
 """Shows a run's progress: a bar on a terminal, and a line now and then in a log."""
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,9 +8,10 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 import typer
+from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from harness.cli.console import err
+from harness.cli.process import say_aside
 from harness.errors import Exit
 from harness.runs.driver import ProgressListener
 from harness.runs.store.records import TrialRecord
@@ -44,21 +46,32 @@ class ProgressBar(ProgressListener):
             left = (now - self._begun) / self._tested * (self._planned - done)
             parts.append(f"{timedelta(seconds=round(left))} left")
         self._display.update(self._bar, completed=done, description=", ".join(parts))
-        if not err.is_terminal and now - self._last_line > _SECONDS_BETWEEN_LINES:
+        if self._display.disable and now - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = now
-            err.print(", ".join(parts))
+            say_aside(", ".join(parts))
 
 
 def _kind(row: TrialRecord) -> str:
-    return "resolved" if row.resolved else "not resolved" if row.status.policy.graded else "ungraded"
+    if not row.status.policy.graded:
+        return "ungraded"
+    return "resolved" if row.resolved else "not resolved"
 
 
 @contextmanager
 def progress() -> Iterator[ProgressListener]:
+    """Shows progress within the block, and turns Ctrl-C into a message and an exit status."""
+    console = Console(stderr=True, soft_wrap=True)
     columns = TimeElapsedColumn(), BarColumn(), TextColumn("{task.description}", markup=False)
     try:
-        with Progress(*columns, console=err, transient=True, disable=not err.is_terminal, refresh_per_second=2) as bar:
-            yield ProgressBar(bar)
+        with Progress(
+            *columns,
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+            refresh_per_second=2,
+            redirect_stdout=sys.stdout.isatty(),  # or results that are sent to a file would land on the terminal
+        ) as display:
+            yield ProgressBar(display)
     except KeyboardInterrupt:
-        err.print("Stopped. The finished trials are kept, and the same command takes up the rest.")
+        say_aside("Stopped. The finished trials are kept, and the same command takes up the rest.")
         raise typer.Exit(Exit.INTERRUPTED) from None

@@ -1,4 +1,4 @@
-"""`harness report`."""
+"""The commands that read stored results: `report`, `compare`, `gate`, `import` and `export`."""
 
 import json
 import sys
@@ -6,78 +6,97 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from harness.cli.options import Ids, Set, id_list
-from harness.errors import Exit, InputError
-from harness.files import printable
+from harness.cli import options
+from harness.cli.options import exit_status, id_list
+from harness.cli.process import say, say_aside
+from harness.errors import InputError
 
-# JOINED harness compare
-
-app = typer.Typer()
-MARKDOWN_ROWS = 50
-
-
-class CompareFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    MARKDOWN = "markdown"
+_MARKDOWN_ROWS = 50
+_FORMAT = Option("--format", case_sensitive=False, help="How to print the result.")
+_Json = Annotated[bool, Option("--json", help="Short for --format json.")]
+_SharedTasks = Annotated[bool, Option("--shared-tasks", help="Use the tasks that the runs share.")]
+CompareFormat = StrEnum("CompareFormat", ["text", "json", "markdown"])
+GateFormat = StrEnum("GateFormat", ["text", "json", "markdown", "junit"])
 
 
-@app.command()
+def report(
+    run: options.StoredRun,
+    form: Annotated[
+        str | None,
+        Option("--format", metavar="NAME", help="terminal (the default), json, markdown, junit, csv or html."),
+    ] = None,
+    as_json: _Json = False,
+    out: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Write this file, in the format of its suffix. May be repeated.")
+    ] = None,
+    validated: Annotated[
+        Path | None, Option(metavar="RUN", help="A folder from `harness validate`: also score its valid tasks alone.")
+    ] = None,
+    trend: Annotated[
+        list[Path] | None, Option(metavar="RUN", help="An earlier run for the trend, oldest first. May be repeated.")
+    ] = None,
+    arm: Annotated[list[str] | None, Option(metavar="NAME", help="Show only this arm. May be repeated.")] = None,
+) -> int:
+    """Show a run's scores, their noise, and where its trials ended."""
+    from harness.workflows.report import build_report, chosen_format
+
+    if as_json:
+        if form and chosen_format(form) != "json":
+            raise InputError(f"--json and --format {form} ask for different formats")
+        form = "json"
+    files = {path: chosen_format(form, path) for path in out or ()}
+    shown = chosen_format(form)
+    built = build_report(run, validated, trend or (), arm or ())
+    for path, kind in files.items():
+        built.write(kind, path)
+        say_aside(f"Wrote {path}")
+    if not files:  # the bytes of the file, whatever the terminal's encoding
+        sys.stdout.buffer.write(built.render(shown).encode(errors="backslashreplace"))
+    return exit_status(incomplete=not built.figures.complete)
+
+
 def compare(
     runs: Annotated[
-        list[Path],
-        typer.Argument(metavar="OLD_RUN... NEW_RUN", help="Several old runs are pooled. One run: two of its arms."),
+        list[Path], Argument(metavar="RUN", help="The old runs, pooled, then the new one. One alone: two of its arms.")
     ],
-    arm: Annotated[str | None, typer.Option(help="The new run's arm, if it has several.")] = None,
-    old_arm: Annotated[str | None, typer.Option(help="The old runs' arm, if it has another name.")] = None,
-    shared_tasks: Annotated[bool, typer.Option("--shared-tasks", help="Use the tasks that the runs share.")] = False,
-    form: Annotated[CompareFormat, typer.Option("--format", case_sensitive=False)] = CompareFormat.TEXT,
-    as_json: Annotated[bool, typer.Option("--json", help="Short for --format json.")] = False,
-) -> None:
-    """Say whether a run is worse than another, on which tasks, and whether it is noise."""
+    arm: Annotated[str | None, Option(metavar="NAME", help="The new run's arm, if it has several.")] = None,
+    old_arm: Annotated[str | None, Option(metavar="NAME", help="The old runs' arm, if it has another name.")] = None,
+    shared_tasks: _SharedTasks = False,
+    form: Annotated[CompareFormat, _FORMAT] = CompareFormat.text,
+    as_json: _Json = False,
+) -> int:
+    """Say whether a run is worse than another, beyond noise. Names the tasks that were lost and gained."""
     from harness.reports.blocks import as_markdown, as_text
     from harness.reports.comparison import comparison_blocks, comparison_json
     from harness.workflows.compare import compare_runs
 
     comparison = compare_runs(runs[:-1], runs[-1], arm, old_arm, shared_tasks)
-    if as_json or form is CompareFormat.JSON:
-        typer.echo(json.dumps(comparison_json(comparison), indent=2))
-    elif form is CompareFormat.MARKDOWN:
-        typer.echo(as_markdown(comparison_blocks(comparison, MARKDOWN_ROWS)), nl=False)
+    if as_json or form is CompareFormat.json:
+        text = json.dumps(comparison_json(comparison), indent=2)
+    elif form is CompareFormat.markdown:
+        text = as_markdown(comparison_blocks(comparison, _MARKDOWN_ROWS))
     else:
-        typer.echo(as_text(comparison_blocks(comparison)), nl=False)
-    raise typer.Exit(Exit.INCOMPLETE if comparison.ungraded else Exit.DONE)
+        text = as_text(comparison_blocks(comparison))
+    say(text.rstrip())
+    return exit_status(incomplete=comparison.ungraded)
 
 
-# JOINED harness gate
-
-
-class GateFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    MARKDOWN = "markdown"
-    JUNIT = "junit"
-
-
-@app.command()
 def gate(
-    run: Annotated[Path, typer.Argument(help="A run folder, or a workspace's iteration.")],
-    config: Annotated[
-        Path | None, typer.Option(help="JSON, YAML or TOML, with the thresholds. Default: a night's own.")
-    ] = None,
+    run: options.StoredRun,
+    config: options.ConfigFile = None,
     against: Annotated[
-        list[Path] | None, typer.Option(help="Fail on a significant regression against this run. Repeat it to pool.")
+        list[Path] | None, Option(metavar="RUN", help="Fail on a significant regression against it. Repeat it to pool.")
     ] = None,
-    arm: Annotated[str | None, typer.Option(help="The arm to judge, if the run has several.")] = None,
-    baseline_arm: Annotated[str | None, typer.Option(help="The arm that the improvement ratio is against.")] = None,
-    against_arm: Annotated[str | None, typer.Option(help="The reference's arm, if it has another name.")] = None,
-    shared_tasks: Annotated[bool, typer.Option("--shared-tasks", help="Use the tasks that the runs share.")] = False,
-    form: Annotated[GateFormat, typer.Option("--format", case_sensitive=False)] = GateFormat.TEXT,
-    as_json: Annotated[bool, typer.Option("--json", help="Short for --format json.")] = False,
-    out: Annotated[Path | None, typer.Option(help="The folder for gate.json and gate.md. [default: RUN]")] = None,
-) -> None:
+    arm: Annotated[str | None, Option(metavar="NAME", help="The arm to judge, if the run has several.")] = None,
+    baseline_arm: Annotated[str | None, Option(metavar="NAME", help="The improvement ratio is against it.")] = None,
+    against_arm: Annotated[str | None, Option(metavar="NAME", help="The reference's arm, if named otherwise.")] = None,
+    shared_tasks: _SharedTasks = False,
+    form: Annotated[GateFormat, _FORMAT] = GateFormat.text,
+    as_json: _Json = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="For gate.json and gate.md. Default: RUN.")] = None,
+) -> int:
     """Pass or fail a run on its thresholds, and on regression. Exits 0, 1 for a failure, or 3 if incomplete."""
     from harness.bench.gate import SUMMARY_ROWS, gate_run, save_gate
     from harness.reports.blocks import as_markdown, as_text
@@ -87,119 +106,58 @@ def gate(
 
     settings = load_config(config) if config else None
     decision = gate_run(run, settings, against or (), Arms(arm, baseline_arm, against_arm), shared_tasks)
-    shown = {
-        GateFormat.TEXT: lambda: as_text(gate_blocks(decision)),
-        GateFormat.JSON: lambda: json.dumps(gate_json(decision), indent=2) + "\n",
-        GateFormat.MARKDOWN: lambda: as_markdown(gate_blocks(decision, SUMMARY_ROWS)),
-        GateFormat.JUNIT: lambda: gate_junit(decision),
-    }
     try:
         save_gate(decision, out or run)
     except OSError as error:  # a read-only run can still be judged
-        typer.echo(printable(f"warning: gate.json was not written ({error}); give --out another folder"), err=True)
-    typer.echo(shown[GateFormat.JSON if as_json else form](), nl=False)
-    raise typer.Exit(decision.exit_status)
+        say_aside(f"warning: gate.json was not written ({error}); give --out another folder")
+    if as_json or form is GateFormat.json:
+        text = json.dumps(gate_json(decision), indent=2)
+    elif form is GateFormat.markdown:
+        text = as_markdown(gate_blocks(decision, SUMMARY_ROWS))
+    elif form is GateFormat.junit:
+        text = gate_junit(decision)
+    else:
+        text = as_text(gate_blocks(decision))
+    say(text.rstrip())
+    return decision.exit_status
 
 
-# JOINED harness aggregate
-
-
-@app.command()
-def aggregate(
-    iteration: Annotated[Path, typer.Argument(help="WORKSPACE/iteration-N, or any run folder.")],
-    skill_name: Annotated[str | None, typer.Option(help="The skill under test. [default: the config's]")] = None,
-    config: Annotated[Path | None, typer.Option(help="JSON, YAML or TOML, with the thresholds.")] = None,
-    previous: Annotated[
-        Path | None,
-        typer.Option("--previous", "-p", help="A benchmark.json or an iteration. [default: iteration N-1]"),
-    ] = None,
-    arm: Annotated[str | None, typer.Option(help="The arm to report as with_skill.")] = None,
-    baseline_arm: Annotated[str | None, typer.Option(help="The arm to report as the baseline.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print benchmark.json.")] = False,
-) -> None:
-    """Write an iteration's benchmark.json and benchmark.md, compared with the previous iteration."""
-    from harness.bench.night import load_night
-    from harness.reports.benchmark_markdown import overview_blocks
-    from harness.reports.blocks import as_text
-    from harness.runs.config import Config, load_config
-    from harness.workflows import aggregate as workflow
-    from harness.workflows.compare import Arms
-
-    flags = {"skill_name": skill_name, "previous_benchmark": previous}
-    night = load_night(iteration)
-    own = night.config(iteration) if night else Config()
-    given = {name: value for name, value in flags.items() if value}
-    settings = (load_config(config) if config else own).model_copy(update=given)
-    benchmark, checks, incomplete = workflow.aggregate(iteration, settings, Arms(arm, baseline_arm))
-    written = f"Wrote benchmark.json and benchmark.md in {iteration}"
-    text = as_text([*overview_blocks(benchmark, checks), written])
-    typer.echo(json.dumps(benchmark, indent=2) if as_json else text.rstrip())
-    raise typer.Exit(Exit.INCOMPLETE if incomplete else Exit.DONE)
-
-
-# JOINED `harness import`.
-
-
-@app.command("import")
 def import_(
     files: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="FILE...", help="Official summaries, leaderboard results or verdicts by task. Each is one trial."
-        ),
+        list[Path], Argument(metavar="FILE", help="Official summaries, leaderboard results or verdicts: one a trial.")
     ],
-    spec: Set,
-    out: Annotated[Path, typer.Option(help="The run folder to write.")],
+    spec: options.Set,
+    out: options.NewRun,
     system: Annotated[
-        list[str] | None, typer.Option(help="Of a file with many systems, take this one. May be repeated.")
+        list[str] | None, Option(metavar="NAME", help="Of a file with many systems, take this one. May be repeated.")
     ] = None,
-    ids: Ids = None,
-    name: Annotated[str | None, typer.Option(help="The arm's name. By default, the system's or the file's.")] = None,
-    model: Annotated[str | None, typer.Option(help="The model that wrote the patches.")] = None,
-    agent: Annotated[str | None, typer.Option(help="The agent that ran it.")] = None,
-    published: Annotated[float | None, typer.Option(help="The published score, in percent.")] = None,
-) -> None:
+    ids: options.Ids = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The arm's name. Default: the system's or the file's.")
+    ] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="The model that wrote the patches.")] = None,
+    agent: Annotated[str | None, Option(metavar="NAME", help="The agent that ran it.")] = None,
+    published: Annotated[float | None, Option(metavar="PERCENT", help="The published score.")] = None,
+) -> int:
     """Make a run from verdicts that were reached elsewhere."""
     from harness.workflows.importing import Labels, describe_import, import_run
 
     if published is not None and not 0 <= published <= 100:
         raise InputError("--published is a percentage, from 0 to 100")
-    labels = Labels(name, model, agent, published)
-    run = import_run(files, spec, out, labels, system or (), id_list(ids) or ())
-    print(describe_import(run))
-    raise typer.Exit(Exit.INCOMPLETE if run.ungraded else Exit.DONE)
+    run = import_run(files, spec, out, Labels(name, model, agent, published), system or (), id_list(ids) or ())
+    say(describe_import(run))
+    return exit_status(incomplete=run.ungraded)
 
 
-@app.command()
-def report(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
-    form: Annotated[
-        str | None, typer.Option("--format", help="terminal (the default), json, markdown, junit, csv or html.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Short for --format json.")] = False,
-    out: Annotated[
-        list[Path] | None, typer.Option(help="Write this file, in the format of its suffix. May be repeated.")
-    ] = None,
-    validated: Annotated[
-        Path | None, typer.Option(help="A folder from `harness validate`: also score its valid tasks alone.")
-    ] = None,
-    trend: Annotated[
-        list[Path] | None, typer.Option(help="An earlier run for the trend, oldest first. May be repeated.")
-    ] = None,
-    arm: Annotated[list[str] | None, typer.Option(help="Show only this arm. May be repeated.")] = None,
-) -> None:
-    """Show a run's scores, their noise, and where its trials ended."""
-    from harness.workflows.report import build_report, chosen_format
+def export(
+    run: options.StoredRun,
+    out: Annotated[Path, Option(metavar="FILE", help="The .jsonl file to write.")],
+    arm: Annotated[str | None, Option(metavar="NAME", help="The arm to export. Default: the first.")] = None,
+    trial: Annotated[int, Option(metavar="N", min=1, help="Which of each task's trials.")] = 1,
+) -> int:
+    """Write an arm's patches as a predictions file. The official harness reads it."""
+    from harness.workflows import export as workflow
 
-    if as_json and form and chosen_format(form) != "json":
-        raise InputError(f"--json and --format {form} ask for different formats")
-    form = "json" if as_json else form
-    files = {path: chosen_format(form, path) for path in out or ()}
-    shown = chosen_format(form)
-    built = build_report(run, validated, trend or (), arm or ())
-    for path, kind in files.items():
-        built.write(kind, path)
-        print(f"Wrote {printable(str(path))}", file=sys.stderr)
-    if not files:
-        sys.stdout.buffer.write(built.render(shown).encode(errors="backslashreplace"))
-    raise typer.Exit(Exit.DONE if built.figures.complete else Exit.INCOMPLETE)
+    exported = workflow.export(run, out, arm, trial)
+    say(*exported.lines)
+    return exit_status(incomplete=exported.gaps)
