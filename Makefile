@@ -7,7 +7,7 @@ UV := $(shell command -v uv 2>/dev/null || echo $(BIN)/uv)
 # uv compiles nothing, and many CI images set this: every command would then compile pandas and the rest again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: nightly perf eval test test-all test-wheel lint lock engine
+.PHONY: eval nightly perf test test-all test-wheel lint docs lock engine
 
 eval: .venv/.run engine
 	@$(BIN)/harness eval --set '$(SET)' $(foreach file,$(PREDICTIONS),--predictions '$(file)') --repeat '$(TRIALS)' \
@@ -35,6 +35,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/deptry --no-ansi harness
+
+docs: .venv/.run
+	$(BIN)/python scripts/make_docs.py
 
 lock: $(BIN)/python
 	$(UV) pip compile -q pyproject.toml --all-extras --group dev --universal --python-version 3.11 \

@@ -28,11 +28,14 @@ __all__ = [
 ]  # fmt: skip
 
 PathName = str | PathLike[str]
-_USUAL = GradingSettings()
+DEFAULTS = GradingSettings()
 
 
-def grade(task: Task, patch: str | bytes, settings: GradingSettings = _USUAL) -> Verdict:
-    """In a fresh container. Raises InfraError if there is no engine; a later fault is the status `infra_error`."""
+def grade(task: Task, patch: str | bytes, settings: GradingSettings = DEFAULTS) -> Verdict:
+    """Grades one patch in a fresh container, with no cache.
+
+    Raises InfraError if there is no engine. A later fault gives the status `infra_error`.
+    """
     data = patch.encode(errors="surrogateescape") if isinstance(patch, str) else patch
     if settled := without_container(data):
         return settled.verdict
@@ -45,24 +48,25 @@ def evaluate(
     predictions: PathName | Sequence[PathName],
     *,
     out: PathName | None = None,
-    settings: GradingSettings = _USUAL,
+    settings: GradingSettings = DEFAULTS,
     workers: int | None = None,
     repeat: int = 1,
     cache: bool = True,
 ) -> Run:
-    """As `harness eval`."""
+    """Grades predictions into a run folder, as `harness eval` does."""
     sources = [predictions] if isinstance(predictions, str | PathLike) else predictions
     plan = RunSettings(grading=settings, workers=workers, repeat=repeat, cache=cache, out=Path(out) if out else None)
     return workflow.evaluate(tasks, load_predictions(list(map(str, sources)), tasks), plan)
 
 
 def load_run(path: PathName) -> Run:
+    """Opens a stored run folder."""
     return stored.load_run(Path(path))
 
 
 def compare(
     old: Run | PathName, new: Run | PathName, *, arm: str | None = None, shared_tasks: bool = False
 ) -> Comparison:
-    """As `harness compare`."""
+    """Pairs two runs by task and tests whether the new one is worse, as `harness compare` does."""
     before, after = (run.path if isinstance(run, Run) else Path(run) for run in (old, new))
     return compare_runs([before], after, arm, shared_tasks=shared_tasks)
