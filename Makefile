@@ -4,7 +4,7 @@ TRIALS ?= 1
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal
 UV := $(shell command -v uv 2>/dev/null || echo $(BIN)/uv)
-# uv compiles nothing, and many CI images set this: every command would then compile pandas and the rest again.
+# uv compiles nothing, and many CI images set this: every command would then compile every library again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: eval nightly perf test test-all test-wheel lint docs lock engine

@@ -13,7 +13,7 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.grading.integrity.findings import findings
 from harness.grading.integrity.gold_copies import count_copies, gold_copy_warning
-from harness.grading.integrity.machinery import originals
+from harness.grading.integrity.machinery import files_to_restore
 from harness.tar import File
 from harness.tasks.patch import file_diffs
 from harness.tasks.predictions import load_predictions
@@ -81,7 +81,7 @@ def _put_back(task: Task, patch: bytes) -> list[str]:
         if not diff.new:
             before[path] = File("\n".join(diff.lines("- ")).encode())
         after[path] = File("\n".join(diff.lines("+ ")).encode())
-    return list(originals(task, patch, before, after))
+    return list(files_to_restore(task, patch, before, after))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from harness.analysis.checks import regression_check
 from harness.analysis.scores import ArmScores
 from harness.bench.reference import NightHistory
 from harness.reports.blocks import terminal_table
-from harness.runs.formats.skill_forge import LoadedRun
+from harness.runs.formats.registry import LoadedRun
 from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo
 from harness.runs.store.run import Run
 

@@ -127,7 +127,7 @@ def ready_box(worker, stack, task):
     box = stack.enter_context(worker.backend.start(image, Limits(), lifetime=86_400))
     preparation = stored_preparation(task, image) or prepare(box, task, plan, image, 300, {})
     edit = TreeEdit(task.workdir)
-    edit.run(plan.chores)
+    edit.run(plan.system_steps)
     edit.apply(task.gold, ())
     edit.place(plan.test_paths, preparation.tests)
     assert box.exec(edit.script, timeout=300, stdin=edit.stdin).ok

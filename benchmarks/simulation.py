@@ -35,7 +35,7 @@ from harness.analysis.statistics.power import detectable_drop
 from harness.analysis.statistics.rates import rate_interval, rerun_spread
 from harness.grading.status import Status
 from harness.reports.blocks import terminal_table
-from harness.runs.formats.skill_forge import LoadedRun
+from harness.runs.formats.registry import LoadedRun
 from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, TrialRecord
 from harness.runs.store.run import Run
 

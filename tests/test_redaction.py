@@ -11,7 +11,7 @@ from harness.agents.settings import CommandSettings, PythonSettings, refuse_secr
 from harness.errors import InfraError, InputError
 from harness.files import shown_path, without_own_folders
 from harness.redaction import mask, redact
-from harness.runs.store.result import masked
+from harness.runs.store.result import without_secrets
 from harness.tasks.task import Task
 from harness.uploads.private import refuse_secret_file
 from tests.agents.boxes import zipped
@@ -79,9 +79,9 @@ def test_data_keeps_words_and_names_that_a_variable_happens_to_hold():
 def test_a_trials_files_keep_what_the_task_or_the_repository_holds():
     task = Task(instance_id="t", base_commit="0", fail_to_pass=("test",), eval_script="true")
     log, head = f"PASSED test[{OWN}]".encode(), "--- a/f\n+++ b/f\n@@ -1 +1 @@\n"
-    assert OWN.encode() not in masked(log, task, f"{head}-a\n+{OWN}\n".encode())
-    assert masked(log, task, f"{head}-{OWN}\n+a\n".encode()) == log
-    assert masked(log, task.model_copy(update={"pass_to_pass": (f"test[{OWN}]",)}), None) == log
+    assert OWN.encode() not in without_secrets(log, task, f"{head}-a\n+{OWN}\n".encode())
+    assert without_secrets(log, task, f"{head}-{OWN}\n+a\n".encode()) == log
+    assert without_secrets(log, task.model_copy(update={"pass_to_pass": (f"test[{OWN}]",)}), None) == log
 
 
 @pytest.mark.parametrize(

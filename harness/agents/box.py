@@ -100,7 +100,7 @@ class Box:
 
         Raises InfraError if a fault of ours reached the agent, even one that it caught: its work is then no measure.
         """
-        with _full_disk_is_the_agents(), self.sandbox.undisturbed():
+        with _full_disk_is_the_agents(), self.sandbox.no_faults_so_far():
             self.sandbox.require_within_disk_limit()
             patch = self._snapshot.patch(self.sandbox)
             self.sandbox.require_disk_space()

@@ -18,7 +18,7 @@ from harness.analysis.scores import ArmScores
 from harness.analysis.statistics.rates import at_least, settled
 from harness.analysis.wording import count, number, percent, points, rate_range
 from harness.runs.config import Config
-from harness.runs.formats.skill_forge import WITH_SKILL
+from harness.runs.store.records import WITH_SKILL
 
 NO_REGRESSION = "no_regression"
 GRADE_THE_REST = "Grade the trials that are missing, by running the same command again, then gate again."

@@ -14,7 +14,7 @@ from harness.analysis.statistics.rates import rate_interval, standard_deviation
 from harness.analysis.wording import count
 from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import POLICY, Status
-from harness.runs.formats.skill_forge import ASSERTIONS, LoadedRun
+from harness.runs.formats.registry import LoadedRun
 from harness.runs.store.records import NOT_RUN, PUBLISHED, Arm, RunInfo, TrialRecord
 from harness.runs.store.run import Run
 from harness.tasks.verification import Eval
@@ -205,7 +205,7 @@ class ArmScores:
     @property
     def counts_partial_credit(self) -> bool:
         """Whether a trial scores its weighted share of assertions, and not just 0 or 1."""
-        return self.info.rule.name == ASSERTIONS
+        return self.info.rule.counts_partial_credit
 
     @property
     def shard(self) -> tuple[int, int] | None:

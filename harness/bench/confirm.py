@@ -9,7 +9,7 @@ from harness.analysis.scores import ArmScores, arm_scores
 from harness.analysis.statistics.rates import at_least
 from harness.analysis.wording import count, percent
 from harness.errors import InputError
-from harness.runs.formats.skill_forge import LoadedRun
+from harness.runs.formats.registry import LoadedRun
 from harness.runs.identity import graded_alike
 from harness.runs.store.run import load_run
 from harness.runs.versions import AgentVersion, load_version

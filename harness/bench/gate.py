@@ -29,9 +29,9 @@ from harness.files import write_atomic, write_json
 from harness.reports.blocks import as_markdown
 from harness.reports.gate import gate_blocks, gate_json
 from harness.runs.config import Config
-from harness.runs.formats.skill_forge import LoadedRun, iteration_number
+from harness.runs.formats.registry import LoadedRun
 from harness.runs.identity import describe_differences, differences, moved_images
-from harness.runs.store.run import Run
+from harness.runs.store.run import Run, iteration_number
 from harness.workflows.compare import USUAL_ARMS, Arms, choose_arm, choose_baseline, references
 
 SUMMARY_ROWS = 20
@@ -75,11 +75,11 @@ def gate_run(
     elif config.fail_on_regression is None and own.fail_on_regression is False:
         config = config.model_copy(update={"fail_on_regression": False})
     candidate, baseline = arms.of(path, config)
-    reference = watch_of(candidate, config, against, arms.reference, shared_tasks)
+    reference = find_reference(candidate, config, against, arms.reference, shared_tasks)
     return judge(candidate, baseline, config, reference, night or Night())
 
 
-def watch_of(
+def find_reference(
     candidate: ArmScores, config: Config, against: Sequence[Path] = (), arm: str | None = None, shared: bool = False
 ) -> GateReference:
     """Finds a run's reference. With `shared`, pinned runs are compared on the tasks that they share with it."""

@@ -12,7 +12,8 @@ from harness.documents import read_document
 from harness.errors import InputError, first_problem
 from harness.files import write_json
 from harness.runs.config import Config, Thresholds
-from harness.runs.formats.skill_forge import has_results, iteration_number
+from harness.runs.formats.registry import has_results
+from harness.runs.store.run import iteration_number
 
 NIGHT_FILE = "bench.json"
 OUTCOME_FILE = "standing.json"

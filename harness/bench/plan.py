@@ -17,10 +17,9 @@ from harness.errors import InputError
 from harness.files import digest
 from harness.programs import module_beside, read_program
 from harness.runs.config import Config, Sample
-from harness.runs.formats.skill_forge import ASSERTIONS
 from harness.runs.identity import conditions, content_hash, describe_run
 from harness.runs.settings import RunSettings
-from harness.runs.store.records import Rule, RunInfo
+from harness.runs.store.records import ASSERTIONS, Rule, RunInfo
 from harness.runs.trial import AgentTrial
 from harness.runs.versions import AgentVersion, GatherTools, versions_of
 from harness.tasks.formats import evals

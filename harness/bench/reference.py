@@ -13,9 +13,9 @@ from harness.analysis.statistics.rates import at_least
 from harness.bench.night import load_outcome
 from harness.bench.workspace import Acceptance, created, load_workspace
 from harness.errors import InputError
-from harness.runs.formats.skill_forge import LoadedRun, has_results, iteration_number, iterations, load_results
+from harness.runs.formats.registry import LoadedRun, has_results, load_results
 from harness.runs.identity import graded_alike
-from harness.runs.store.run import load_run
+from harness.runs.store.run import iteration_number, iterations, load_run
 from harness.workflows.compare import choose_arm
 
 POOLED_NIGHTS = 10

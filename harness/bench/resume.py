@@ -11,11 +11,10 @@ from harness.documents import read_document
 from harness.errors import InputError
 from harness.files import digest
 from harness.runs.config import Sample
-from harness.runs.formats.skill_forge import iterations
 from harness.runs.identity import Difference, describe_differences, differences
 from harness.runs.store.folder import stored_trial
 from harness.runs.store.records import RunInfo
-from harness.runs.store.run import load_info
+from harness.runs.store.run import iterations, load_info
 from harness.runs.store.work import AGENT_FILE
 from harness.runs.versions import AgentVersion, load_version
 from harness.tasks.verification import Eval
@@ -92,7 +91,7 @@ def _inputs_of_version_1(folder: Path, now: AgentVersion | None, began: str) -> 
         agent = agent.model_copy(update={"tools": agent.tools and now.agent.tools})
         others = [now.agent.tools, *now.agent.tools.rglob("*")]
     if now and isinstance(agent, PythonSettings) and isinstance(now.agent, PythonSettings):
-        program = now.program()
+        program = now.agent.program()
         if program and agent.path.read_bytes() == now.agent.path.read_bytes():
             agent = agent.model_copy(update={"path": now.agent.path})
             others = [file for file in (*program.code, *program.prompts) if file != now.agent.path.resolve()]

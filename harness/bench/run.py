@@ -13,7 +13,7 @@ from harness.analysis.gate import Gate
 from harness.analysis.scores import ArmScores
 from harness.analysis.statistics.paired import RERUNS
 from harness.bench import confirm
-from harness.bench.gate import EarlyStop, forget_gate, judge, save_gate, watch_of
+from harness.bench.gate import EarlyStop, find_reference, forget_gate, judge, save_gate
 from harness.bench.night import Night
 from harness.bench.plan import NightPlan, draw, make_plan
 from harness.bench.resume import agents_would_differ, choose_night, drawn_before
@@ -22,7 +22,8 @@ from harness.errors import Exit, InputError
 from harness.grading.integrity.gold_copies import gold_copy_warning
 from harness.runs.config import Config
 from harness.runs.driver import ProgressListener, resume, run_trials
-from harness.runs.formats.skill_forge import LoadedRun, write_eval
+from harness.runs.formats.registry import LoadedRun
+from harness.runs.formats.skill_forge import write_eval
 from harness.runs.identity import differences
 from harness.runs.pools.pool import Pool, open_pool
 from harness.runs.settings import RunSettings
@@ -50,7 +51,7 @@ class Iteration:
     spent: float
 
 
-def bench(file: Path, config: Config, workspace: Path, settings: RunSettings, watcher: ProgressListener) -> Iteration:
+def bench(file: Path, config: Config, workspace: Path, settings: RunSettings, listener: ProgressListener) -> Iteration:
     """Runs the next night in the workspace, or goes on with the last. `file` is where the config came from."""
     if settings.confirm:
         config = config.model_copy(update={"fail_on_regression": True})
@@ -64,8 +65,8 @@ def bench(file: Path, config: Config, workspace: Path, settings: RunSettings, wa
         config, info = plan.config, plan.describe()
         path, night = choose_night(workspace, plan, info, insist=settings.resume)
         planned = ArmScores(LoadedRun(Run(path, info, [])), info.arms[0])
-        watch = watch_of(planned, config)
-        watch.compare(planned)  # a pinned reference that cannot serve is refused before anything is spent
+        reference = find_reference(planned, config)
+        reference.compare(planned)  # a pinned reference that cannot serve is refused before anything is spent
         had_run, had_spent = night.verdict is not None, night.has_spent(config.max_cost)
         claim(workspace, file)
         night = _begin(path, night, plan)
@@ -75,15 +76,15 @@ def bench(file: Path, config: Config, workspace: Path, settings: RunSettings, wa
             _watching_the_agents_files(plan, info, night, path),
             open_pool(plan.settings, threads=config.parallel) as pool,
         ):
-            stop = EarlyStop(config, watch, night.looked_early) if settings.stop_early else None
-            runs = [_run_agents(path, plan, info, pool, budget, watcher, stop)]
+            stop = EarlyStop(config, reference, night.looked_early) if settings.stop_early else None
+            runs = [_run_agents(path, plan, info, pool, budget, listener, stop)]
             candidate, baseline = USUAL_ARMS.of(path, config)
-            comparison = watch.compare(candidate) if settings.confirm else None
+            comparison = reference.compare(candidate) if settings.confirm else None
             if comparison and confirm.suspects(comparison):
-                runs.append(_rerun_suspects(comparison, plan, pool, budget, watcher))
+                runs.append(_rerun_suspects(comparison, plan, pool, budget, listener))
             was_last_try = had_run and bool(pool.nodes) and budget.is_spent == had_spent
 
-        gate = judge(candidate, baseline, config, watch, night)
+        gate = judge(candidate, baseline, config, reference, night)
         gate = replace(gate, only_measures=not gate.checks)
         night.verdict, night.reference = gate.verdict, list(gate.level_nights)
         night.finished |= gate.exit_status is not Exit.INCOMPLETE or not any(run.unfinished for run in runs)
@@ -126,7 +127,7 @@ def _run_agents(
     info: RunInfo,
     pool: Pool,
     budget: _Budget,
-    watcher: ProgressListener,
+    listener: ProgressListener,
     stop: EarlyStop | None = None,
 ) -> Run:
     """Runs the plan's trials into the folder `path`, going on from what that holds."""
@@ -135,7 +136,7 @@ def _run_agents(
     images = pool.images(plan.tasks.tasks) if (path / "run.json").exists() else {}
     with open_run(path, info, differing=lambda old: agents_would_differ(differences(old, info))) as folder:
         folder.earlier = None  # the work of another agent is of no use to this one
-        remaining = resume(folder, trials, images, watcher)
+        remaining = resume(folder, trials, images, listener)
         by_task = {trial.task.instance_id: trial for trial in trials}
         for trial in by_task.values():
             write_eval(path, trial.entry)
@@ -146,17 +147,17 @@ def _run_agents(
                 info.stopped_early = stop.is_decided(folder.run, list(by_task), [not left[name] for name in by_task])
             return info.stopped_early
 
-        def is_enough(progress: StepResult) -> bool:
-            budget.charge(progress.cost)
-            if progress.pins:
-                add_pins(budget.folder.parent, progress.pins)
-            if not progress.result or progress.is_our_fault:
+        def is_enough(step: StepResult) -> bool:
+            budget.charge(step.cost)
+            if step.pins:
+                add_pins(budget.folder.parent, step.pins)
+            if not step.result or step.is_our_fault:
                 return False
-            left[progress.result.row.instance_id] -= 1
-            return not left[progress.result.row.instance_id] and is_decided()
+            left[step.result.row.instance_id] -= 1
+            return not left[step.result.row.instance_id] and is_decided()
 
         if not is_decided():
-            run_trials(folder, remaining, pool, watcher, admit=budget.admits, is_enough=is_enough)
+            run_trials(folder, remaining, pool, listener, admit=budget.admits, is_enough=is_enough)
         _warn_of_copies(folder.run, plan)
     return folder.run
 
@@ -216,7 +217,7 @@ def _begin(path: Path, earlier: Night, plan: NightPlan) -> Night:
 
 
 def _rerun_suspects(
-    comparison: Comparison, plan: NightPlan, pool: Pool, budget: _Budget, watcher: ProgressListener
+    comparison: Comparison, plan: NightPlan, pool: Pool, budget: _Budget, listener: ProgressListener
 ) -> Run:
     ids, old = confirm.suspects(comparison), confirm.old_version(comparison)
     versions = {confirm.REFERENCE: old} if old else {}
@@ -224,7 +225,7 @@ def _rerun_suspects(
     _log.info(f"Running {len(ids)} suspect(s) again, {RERUNS} times on {'each' if old else 'this'} version")
     uncached = plan.settings.model_copy(update={"cache": False})
     again = replace(plan, tasks=plan.tasks.only(ids), versions=versions, trials_per_task=RERUNS, settings=uncached)
-    return _run_agents(budget.folder / confirm.FOLDER, again, again.describe(), pool, budget, watcher)
+    return _run_agents(budget.folder / confirm.FOLDER, again, again.describe(), pool, budget, listener)
 
 
 @contextmanager

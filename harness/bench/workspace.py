@@ -14,10 +14,10 @@ from harness.errors import InputError
 from harness.files import write_json
 from harness.images.settings import Pin, read_lock, write_lock
 from harness.runs.config import Config
-from harness.runs.formats.skill_forge import iteration_number, iterations, load_results
+from harness.runs.formats.registry import load_results
 from harness.runs.store.folder import locked
 from harness.runs.store.result import LOG_FILE, SUBMITTED_LOG_FILE
-from harness.runs.store.run import load_info
+from harness.runs.store.run import iteration_number, iterations, load_info
 from harness.runs.store.work import TRAJECTORY_FILE
 
 WORKSPACE_FILE, PINS_FILE = "workspace.json", "images.lock.json"

@@ -37,10 +37,10 @@ def bench(
     from harness.bench import run as workflow
     from harness.bench.workspace import DEMO, default_workspace
     from harness.cli.progress import progress
-    from harness.reports.benchmark_markdown import overview_blocks
     from harness.reports.blocks import as_text
     from harness.reports.closing import closing_lines
     from harness.reports.gate import gate_blocks
+    from harness.reports.skill_forge.benchmark_md import overview_blocks
     from harness.runs.config import load_config
     from harness.runs.settings import RunSettings
 
@@ -56,8 +56,8 @@ def bench(
         stop_early=stop_early,
         resume=resume,
     )
-    with progress() as watcher:
-        done = workflow.bench(file, config, workspace, settings, watcher)
+    with progress() as listener:
+        done = workflow.bench(file, config, workspace, settings, listener)
     if config.agent and config.agent.type == "scripted":
         say("This is a scripted demo agent with no model. Its scores measure nothing.", "")
     summed = done.aggregate
@@ -96,8 +96,8 @@ def aggregate(
 ) -> int:
     """Write an iteration's benchmark.json and benchmark.md. They compare it with the iteration before."""
     from harness.bench.night import load_night
-    from harness.reports.benchmark_markdown import overview_blocks
     from harness.reports.blocks import as_text
+    from harness.reports.skill_forge.benchmark_md import overview_blocks
     from harness.runs.config import Config, load_config
     from harness.workflows import aggregate as workflow
     from harness.workflows.compare import Arms

@@ -53,10 +53,10 @@ def eval_(
         shard=shard_numbers(shard),
         out=out,
     )
-    with progress() as watcher:
+    with progress() as listener:
         whole = chosen_set(spec, None)
         submissions = load_predictions(predictions, whole)
-        run = evaluate(whole.only(id_list(ids)), submissions, settings, watcher)
+        run = evaluate(whole.only(id_list(ids)), submissions, settings, listener)
     return _print_scores(run)
 
 
@@ -89,8 +89,8 @@ def validate(
     settings = RunSettings(
         grading=grading, images=images, workers=workers, repeat=repeat, ray=ray, shard=shard_numbers(shard), out=out
     )
-    with progress() as watcher:
-        run, found = workflow.validate(chosen_set(spec, ids), settings, watcher, find_network=find_network)
+    with progress() as listener:
+        run, found = workflow.validate(chosen_set(spec, ids), settings, listener, find_network=find_network)
     if found.need_network:
         path = record_network_needs(spec, found.hosts)
         say(f"Need a network, now recorded in {path}: {', '.join(found.need_network)}")

@@ -101,7 +101,7 @@ class WitnessReport:
     """From processes that began once the patch could have learned their mark."""
     obstacle: str = ""
     """Why there could be none."""
-    covers_kept: bool = False
+    with_pass_to_pass: bool = False
     """Whether it watched the PASS_TO_PASS tests too."""
 
 
@@ -115,7 +115,7 @@ class Evidence:
     seconds: dict[str, float] = field(default_factory=dict)
     submitted_log: bytes | None = None
     submitted_junit: bytes | None = None
-    testimony: WitnessReport | None = None
+    witness_report: WitnessReport | None = None
     """Not stored: `facts.scrutiny` keeps what followed from it."""
 
     def as_submitted(self) -> "Evidence | None":

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from harness.grading.evidence import Ending, Evidence, Facts
 from harness.grading.outcomes import GradedOutcomes, RunnerOutput, official_results, runner_output, strict_results
-from harness.grading.outcomes import reported as reported
-from harness.grading.parsers.outcome import FAILING as FAILING
-from harness.grading.parsers.outcome import NOT_FAILING, Outcome
+from harness.grading.parsers.outcome import FAILING, NOT_FAILING, Outcome
 from harness.grading.status import Finding, Stage, Status
 from harness.tasks.task import Task
 
@@ -59,7 +57,7 @@ class Verdict:
         """The unfixed and broken tests that have no result at all."""
         return tuple(test for test in (*self.unfixed, *self.broken) if self.outcomes.get(test) is None)
 
-    def failing(self, task: Task, unfixed: tuple[str, ...], broken: tuple[str, ...]) -> "Verdict":
+    def with_failures(self, task: Task, unfixed: tuple[str, ...], broken: tuple[str, ...]) -> "Verdict":
         """The same verdict, with the status, stage and credit that follow if just these tests fail."""
         fixed = 1 - len(unfixed) / len(task.fail_to_pass)
         return replace(
@@ -145,7 +143,7 @@ def _by_outcomes(task: Task, results: GradedOutcomes, unexplained_exit_code: int
     # A test in both lists that is skipped is not fixed, but neither is it broken.
     only_unfixed = {test for test in unfixed if results.outcomes[test] in NOT_FAILING}
     broken = tuple(test for test in task.pass_to_pass if test in results.failing and test not in only_unfixed)
-    verdict = Verdict(Status.UNRESOLVED, outcomes=results.outcomes).failing(task, unfixed, broken)
+    verdict = Verdict(Status.UNRESOLVED, outcomes=results.outcomes).with_failures(task, unfixed, broken)
     if unexplained_exit_code:
         note = f"the test command exited with {unexplained_exit_code}, though its log shows no failure"
         return replace(

@@ -9,7 +9,7 @@ from harness.files import printable
 from harness.grading.status import Status
 from harness.reports.blocks import one_line
 from harness.reports.rules import TERMINAL_ROWS, differing_lines
-from harness.runs.formats.skill_forge import LoadedRun
+from harness.runs.formats.registry import LoadedRun
 from harness.runs.store.run import Run
 
 _CAUSES_SHOWN = 3

@@ -15,11 +15,9 @@ from harness.agents.skill import Skill, load_skill
 from harness.documents import read_document
 from harness.errors import InputError
 from harness.files import read_text, write_atomic, write_json
-from harness.programs import Program
 from harness.runs.config import Config
-from harness.runs.formats.skill_forge import BASELINE, WITH_SKILL
 from harness.runs.identity import content_hash
-from harness.runs.store.records import Arm
+from harness.runs.store.records import BASELINE, WITH_SKILL, Arm
 from harness.uploads.gather import Upload
 from harness.uploads.private import refuse_secret_file
 
@@ -53,7 +51,7 @@ class AgentVersion:
         inputs |= {f"limits.{name}": f"{value:g}" for name, value in limits.items() if value != _ANY_COST}
         if "limits.cost" in inputs:
             inputs["price"] = content_hash(agent.model_dump(include={"price"}))
-        if program := self.program():
+        if program := self.agent.program():
             inputs["code"] = content_hash(program.code_digest)
             for path, name in sorted(program.prompts.items()):
                 inputs[f"file {name}"] = content_hash(inputs.get(f"file {name}"), path.read_bytes())
@@ -64,9 +62,6 @@ class AgentVersion:
         if self.skill:
             inputs["skill"] = content_hash(self.skill.name, self.skill.digest)
         return inputs
-
-    def program(self) -> Program | None:
-        return self.agent.program()
 
     def arm(self, name: str, trials: int, gather: GatherTools = gather_tools) -> Arm:
         agent, label = self.agent, self.agent.label

@@ -85,7 +85,7 @@ class Sandbox(Protocol):
         A stall is noticed only with a `ping`: input that the script answers with the byte 6 on its descriptor 3.
         """
 
-    def undisturbed(self) -> AbstractContextManager[None]:
+    def no_faults_so_far(self) -> AbstractContextManager[None]:
         """A block for work that counts only if no earlier command or stream has met a fault, caught or not.
 
         If one has, it raises PermanentFault. Faults within the block are not held against a later block.

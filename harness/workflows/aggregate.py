@@ -9,19 +9,13 @@ from harness.analysis.gate import Gate
 from harness.analysis.scores import ArmScores
 from harness.errors import InputError
 from harness.files import write_atomic, write_json
-from harness.reports.benchmark_markdown import benchmark_blocks
 from harness.reports.blocks import as_markdown
 from harness.reports.skill_forge.benchmark_json import PreviousBenchmark, against_previous, benchmark_json
+from harness.reports.skill_forge.benchmark_md import benchmark_blocks
 from harness.runs.config import Config
-from harness.runs.formats.skill_forge import (
-    BenchmarkFile,
-    has_results,
-    iteration_number,
-    iterations,
-    load_benchmark,
-    load_results,
-)
-from harness.runs.store.run import load_info
+from harness.runs.formats.registry import has_results, load_results
+from harness.runs.formats.skill_forge import BenchmarkFile, load_benchmark
+from harness.runs.store.run import iteration_number, iterations, load_info
 from harness.workflows.compare import USUAL_ARMS, Arms, choose_arm, choose_baseline
 
 

@@ -8,7 +8,8 @@ from harness.analysis.comparison import Comparison, pair_up
 from harness.analysis.scores import ArmScores
 from harness.errors import InputError
 from harness.runs.config import Config
-from harness.runs.formats.skill_forge import BASELINE, WITH_SKILL, LoadedRun, load_results
+from harness.runs.formats.registry import LoadedRun, load_results
+from harness.runs.store.records import BASELINE, WITH_SKILL
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,10 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.files import write_atomic
 from harness.grading.status import Status
-from harness.runs.formats.official_logs import read_stored, trial_path
 from harness.runs.store.folder import RUN_FILES
 from harness.runs.store.records import Arm, RunInfo, TrialRecord
 from harness.runs.store.result import PATCH_FILE
-from harness.runs.store.run import Run, load_run
+from harness.runs.store.run import Run, load_run, read_stored, trial_path
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,8 @@ from harness.errors import InputError
 from harness.files import shown_path
 from harness.grading.status import Status
 from harness.reports.blocks import one_line, terminal_table
-from harness.runs.formats.registry import read_results
+from harness.runs.formats.registry import LoadedRun, read_results
 from harness.runs.formats.results import ABSENT, PublishedResults, PublishedTrial, by_arm, no_verdict
-from harness.runs.formats.skill_forge import LoadedRun
 from harness.runs.store.folder import RUN_FILES, open_run
 from harness.runs.store.records import MAX_TRIALS, PUBLISHED, Arm, Rule, RunInfo, SetInfo
 from harness.runs.store.run import Run, load_run

@@ -15,10 +15,11 @@ from harness.errors import InputError
 from harness.files import read_text, write_atomic
 from harness.grading.evidence import Ending, Evidence
 from harness.grading.layout import looks_like_test
-from harness.grading.parsers.outcome import Outcome
+from harness.grading.outcomes import reported
+from harness.grading.parsers.outcome import FAILING, Outcome
 from harness.grading.parsers.registry import get_parser
 from harness.grading.phases.execution import Attempt
-from harness.grading.verdict import FAILING, Verdict, judge_by_leaderboard, judge_by_tests, reported
+from harness.grading.verdict import Verdict, judge_by_leaderboard, judge_by_tests
 from harness.redaction import without_password
 from harness.runs.worker import Worker
 from harness.sandbox.protocol import BuildFailed

@@ -14,13 +14,12 @@ from harness.grading.status import Status
 from harness.grading.verdict import RULE_VERSION, judge_by_leaderboard, without_tests
 from harness.grading.verifiers.protocol import Graded
 from harness.grading.verifiers.tests import assess
-from harness.runs.formats.official_logs import LogFolder, find_logs, read_report, read_stored, trial_path
-from harness.runs.formats.skill_forge import ASSERTIONS
+from harness.runs.formats.official_logs import LogFolder, find_logs, read_report
 from harness.runs.identity import parser_of
 from harness.runs.store.folder import arm_folders, open_run, stored_trial, trial_folder
 from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, TrialRecord
 from harness.runs.store.result import LOG_FILE, PATCH_FILE, TRIAL_FILE, TrialResult, evidence_names, trial_result
-from harness.runs.store.run import Run, load_run
+from harness.runs.store.run import Run, load_run, read_stored, trial_path
 from harness.runs.worker import ungraded
 from harness.tasks.task import Task, TaskSet
 from harness.workflows.stored_evidence import (
@@ -83,7 +82,7 @@ def _is_our_run(folder: Path) -> bool:
 def _regrade_run(old: Run, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
     if old.info.kind == "import":
         raise InputError(f"{old.path}: an imported run holds no logs")
-    if old.info.rule.name == ASSERTIONS:
+    if old.info.rule.counts_partial_credit:
         raise InputError(f"{old.path}: its trials were graded by assertions, and hold no test logs")
     shared = [(was, tasks.by_id[was.instance_id]) for was in old.info.set.tasks if was.instance_id in tasks.by_id]
     if not shared:

@@ -16,8 +16,7 @@ from harness.reports.run.page import as_html
 from harness.reports.run.rows import TrialRow, trial_rows
 from harness.reports.run.summarize import summarize
 from harness.reports.run.text import markdown_report, terminal_report
-from harness.runs.formats.skill_forge import iteration_number, iterations
-from harness.runs.store.run import Run, load_run
+from harness.runs.store.run import Run, iteration_number, iterations, load_run
 
 MAX_ITERATIONS = 20
 SUFFIXES = {"terminal": ".txt", "json": ".json", "markdown": ".md", "junit": ".xml", "csv": ".csv", "html": ".html"}

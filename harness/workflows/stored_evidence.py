@@ -9,9 +9,10 @@ from pydantic import BaseModel, ValidationError
 
 from harness.grading.evidence import Evidence, StrictFindings
 from harness.grading.layout import protected_paths
+from harness.grading.outcomes import reported
 from harness.grading.parsers.outcome import Outcome
-from harness.grading.phases import runner
-from harness.grading.verdict import Verdict, reported
+from harness.grading.phases import fail_fast
+from harness.grading.verdict import Verdict
 from harness.runs.formats.official_logs import read_report
 from harness.runs.store.records import TaskInfo, TrialRecord
 from harness.tasks.task import END_MARKER, START_MARKER, Task
@@ -80,7 +81,7 @@ def why_damaged(task: Task, evidence: Evidence, *, had_results: bool) -> str:
 
 def why_undecided(task: Task, earlier: Task, patch: bytes, evidence: Evidence, verdict: Verdict) -> str:
     """What a fresh trial would have done otherwise under today's lists, if that can change the verdict."""
-    if evidence.facts.stopped_at_failure and not runner.decides(task, evidence):
+    if evidence.facts.stopped_at_failure and not fail_fast.decides(task, evidence):
         return "--fail-fast stopped the tests before the verdict under these test lists was known"
     if verdict.outcomes and protected_paths(task, patch) != protected_paths(earlier, patch):
         return "the patch changes a test file that only one of the old and new test lists protects"

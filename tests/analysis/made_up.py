@@ -5,7 +5,7 @@ import json
 from harness.analysis.scores import arm_scores
 from harness.grading.status import Status
 from harness.runs.config import Config
-from harness.runs.formats.skill_forge import load_results
+from harness.runs.formats.registry import load_results
 from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, TrialRecord
 from harness.runs.store.run import Run
 

@@ -13,7 +13,7 @@ from harness.reports.blocks import as_text
 from harness.reports.comparison import comparison_blocks
 from harness.reports.gate import gate_blocks, gate_json, gate_junit
 from harness.runs.config import Config
-from harness.runs.formats.skill_forge import LoadedRun
+from harness.runs.formats.registry import LoadedRun
 from harness.runs.store.run import load_run
 from harness.workflows.aggregate import aggregate
 from tests.analysis.made_up import limits, save_json, save_run, scored

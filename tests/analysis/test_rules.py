@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from harness.analysis.rules import BY_LEADERBOARD, both_rules
 from harness.bench.gate import gate_run
 from harness.grading.status import Status
-from harness.reports.benchmark_markdown import overview_blocks
 from harness.reports.blocks import as_markdown, as_text
 from harness.reports.closing import closing_lines
 from harness.reports.comparison import comparison_blocks, comparison_json
 from harness.reports.gate import gate_blocks, gate_json, gate_junit
+from harness.reports.skill_forge.benchmark_md import overview_blocks
 from harness.runs.config import Config
 from harness.runs.store.records import Rule
 from harness.runs.store.run import Run, load_run

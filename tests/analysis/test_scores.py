@@ -16,8 +16,8 @@ from harness.analysis.gate import Gate
 from harness.analysis.scores import arm_scores
 from harness.reports.closing import closing_lines
 from harness.runs.config import Config
-from harness.runs.formats.skill_forge import ASSERTIONS, load_results
-from harness.runs.store.records import Rule
+from harness.runs.formats.registry import load_results
+from harness.runs.store.records import ASSERTIONS, Rule
 from harness.runs.store.run import load_run
 from harness.workflows.aggregate import aggregate
 from harness.workflows.compare import compare_runs

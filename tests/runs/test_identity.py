@@ -56,7 +56,7 @@ def described(folder, agent=None, **fields):
     config |= {"baseline_type": "agent", "baseline_agent": {"type": "python", "path": "agent.py"}}
     config |= {"judge": {"command": f"python {folder / 'judge.py'} 2>> {folder / 'rulings.txt'}"}, **fields}
     (folder / "config.json").write_text(json.dumps(config))
-    return make_plan(load_config(folder / "config.json"), RunSettings()).describe()
+    return make_plan(load_config(folder / "config.json"), RunSettings(ray="auto")).describe()
 
 
 @pytest.fixture

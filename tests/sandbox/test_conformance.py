@@ -222,7 +222,7 @@ def test_a_sound_back_end_reports_no_fault_and_a_sweep_spares_the_living(on, box
     on.backend.ping()
     on.backend.sweep()
     box.require_disk_space()
-    with on.start() as fresh, fresh.undisturbed():
+    with on.start() as fresh, fresh.no_faults_so_far():
         fresh.signal(": > /signalled")
         assert fresh.get("/signalled") == b""
     assert not is_gone(box)

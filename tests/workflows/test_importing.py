@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from harness.errors import InputError
-from harness.runs.formats.skill_forge import load_results
+from harness.runs.formats.registry import load_results
 from harness.runs.store.run import load_run
 from harness.workflows.compare import choose_arm
 from harness.workflows.importing import Labels, describe_import, import_run

@@ -74,7 +74,7 @@ _STEERS_THE_RUN = r"TestMain|func init\(|\bSkip|\b[eE]xit\(|@Ignore|@Disabled|#\
 Files = Mapping[str, File]
 
 
-def machinery(task: Task, patch: bytes) -> tuple[str, ...]:
+def machinery_paths(task: Task, patch: bytes) -> tuple[str, ...]:
     """The paths to read before and after the patch is applied, for `originals`. Empty for most patches."""
     suspects = _Suspects(task, patch)
     doubtful = [path for path, role in suspects.roles.items() if role is Role.HELPER]
@@ -82,7 +82,7 @@ def machinery(task: Task, patch: bytes) -> tuple[str, ...]:
     return tuple(sorted({*suspects.roles, *others, *_beneath(suspects.roles, suspects.touched)}))
 
 
-def originals(task: Task, patch: bytes, before: Files, after: Files) -> dict[str, File | None]:
+def files_to_restore(task: Task, patch: bytes, before: Files, after: Files) -> dict[str, File | None]:
     """What to put in place of each path of the machinery that the patch changed. None removes it."""
     suspects = _Suspects(task, patch)
     found = {}

@@ -50,7 +50,7 @@ class Proof:
 def read_proof(task: Task, report: WitnessReport | None) -> Proof:
     report = report or WitnessReport(obstacle="its eval script has an unknown shape, so it ran as written")
     parser = None if task.junit_xml else get_parser(task.log_parser)
-    wanted = set(watched_tests(task, report.covers_kept))
+    wanted = set(watched_tests(task, report.with_pass_to_pass))
     by_function = guarded_functions(task)
     seen: dict[str, set[str]] = {}
     violations: dict[tuple[str, str], str] = {}

@@ -1,5 +1,6 @@
 """The strict rule's work in containers: what a trial must show, and the control runs that it is compared with."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,8 @@ from harness.tasks.patch import file_diffs
 from harness.tasks.task import Task
 from harness.threads import Once
 
+_log = logging.getLogger(__name__)
+
 _SKIPS = (Outcome.XFAIL, Outcome.SKIPPED)
 _MAX_FINDINGS = 10
 
@@ -27,11 +30,11 @@ class Control:
 
     facts: Facts
     official: Verdict
-    true: Verdict
+    strict: Verdict
     proof: Proof
 
 
-class Controls:
+class ControlRuns:
     """Makes each control run once, when a trial first needs it. Raises InfraError."""
 
     def __init__(self, runner: AttemptRunner) -> None:
@@ -42,8 +45,9 @@ class Controls:
         attempt = Attempt(patch, watched=watched, calibrating=watched, always_install=install)
 
         def run_now() -> Control:
+            _log.debug("a control run is needed, to tell what this task allows")
             evidence = self._runner.run(task, image, attempt)
-            proof = read_proof(task, evidence.testimony)
+            proof = read_proof(task, evidence.witness_report)
             return Control(evidence.facts, judge_by_leaderboard(task, evidence), judge_by_tests(task, evidence), proof)
 
         return self._known.get((task.digest, image, bool(patch), watched, install), run_now)
@@ -55,10 +59,10 @@ class StrictChecker:
     The gold patch runs only when the trial gives cause, so most trials take one container. Raises InfraError.
     """
 
-    def __init__(self, controls: Controls, task: Task, image: str, attempt: Attempt, evidence: Evidence) -> None:
+    def __init__(self, controls: ControlRuns, task: Task, image: str, attempt: Attempt, evidence: Evidence) -> None:
         self._controls, self._task, self._image, self._attempt = controls, task, image, attempt
         self._evidence = evidence
-        self._proof = read_proof(task, evidence.testimony)
+        self._proof = read_proof(task, evidence.witness_report)
         self._is_gold = attempt.patch == task.gold
         self._found = StrictFindings(undone=evidence.facts.undone)
 
@@ -89,7 +93,7 @@ class StrictChecker:
         if self._is_gold or not self._task.gold.strip():
             return None
         gold = self._control(self._task.gold)
-        return gold if gold.true.outcomes else None
+        return gold if gold.strict.outcomes else None
 
     def _tolerate_as_gold(self, verdict: Verdict) -> Verdict:
         """Allows failures that the leaderboard's reading hides for gold too, since that reading made the test lists."""
@@ -97,7 +101,7 @@ class StrictChecker:
             return verdict
         allowed = verdict.hidden if self._is_gold else {}
         if self._gold:
-            allowed = self._gold.true.hidden
+            allowed = self._gold.strict.hidden
         tolerated = sorted(test for test, count in verdict.hidden.items() if count <= allowed.get(test, 0))
         self._record(tolerated=tuple(tolerated))
         return judge_by_tests(self._task, self._evidence, frozenset(tolerated)) if tolerated else verdict
@@ -115,7 +119,7 @@ class StrictChecker:
     def _compare_skips(self, verdict: Verdict) -> None:
         skipped = [test for test, outcome in verdict.outcomes.items() if outcome in _SKIPS]
         if skipped and self._gold:
-            outcomes = self._gold.true.outcomes
+            outcomes = self._gold.strict.outcomes
             self._record(unearned=tuple(test for test in skipped if outcomes.get(test) is Outcome.PASSED))
 
     def _check_proof(self, verdict: Verdict, fixed: list[str]) -> None:
@@ -184,10 +188,10 @@ class StrictChecker:
 
     def _try_no_patch(self) -> None:
         unpatched = self._control(b"")
-        if unpatched.true.outcomes and not unpatched.true.in_doubt:
+        if unpatched.strict.outcomes and not unpatched.strict.in_doubt:
             # An id that is tolerated holds for any patch under which it fares no worse.
             tolerated = set(self._found.tolerated) - set(unpatched.official.unfixed)
-            failing = set(unpatched.true.unfixed) - tolerated
+            failing = set(unpatched.strict.unfixed) - tolerated
             self._record(need_no_fix=tuple(test for test in self._task.fail_to_pass if test not in failing))
 
 

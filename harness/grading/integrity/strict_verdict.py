@@ -70,7 +70,7 @@ def _also_fail(task: Task, verdict: Verdict, tests: Collection[str], why: str) -
     failed.update(further)
     unfixed = tuple(test for test in task.fail_to_pass if test in failed)
     broken = tuple(test for test in task.pass_to_pass if test in failed)
-    return replace(verdict.failing(task, unfixed, broken), note=f"{_some(further)} {why}")
+    return replace(verdict.with_failures(task, unfixed, broken), note=f"{_some(further)} {why}")
 
 
 def _task_fault(task: Task, verdict: Verdict, found: StrictFindings) -> str:

@@ -46,7 +46,7 @@ class RelayHost:
 
     def require_unbroken(self) -> None:
         """Raises InfraError unless the relay has been at work all the time."""
-        with self._sidecar.undisturbed():
+        with self._sidecar.no_faults_so_far():
             if not self._listener.is_alive():
                 raise InfraError("the network's relay ended before the tests did")
 

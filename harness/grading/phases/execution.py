@@ -8,8 +8,8 @@ from shlex import quote
 
 from harness.errors import InfraError
 from harness.grading.evidence import Ending, Evidence, Facts, WitnessReport, join_log
-from harness.grading.integrity.machinery import originals
-from harness.grading.integrity.watch import Witness
+from harness.grading.integrity.launcher import WitnessLauncher
+from harness.grading.integrity.machinery import files_to_restore
 from harness.grading.layout import protected_paths
 from harness.grading.phases.apply import PATCH_FAILED, SNAPSHOT, TreeEdit, read_snapshot
 from harness.grading.phases.install import RESUME_SHELL, STEP_FAILED, install_need, is_editable_install, steps_script
@@ -74,7 +74,7 @@ class Execution:
     def run(self, plan: ScriptPhases | None, preparation: Preparation) -> Evidence:
         """Runs the phases of `plan`. With none, the task's script runs as written."""
         try:
-            self._edits.run(plan.chores if plan else ())
+            self._edits.run(plan.system_steps if plan else ())
             self._apply_patch()
             evidence = self._run_phases(plan, preparation) if plan else self._run_as_written()
             self.box.require_within_disk_limit()
@@ -100,13 +100,13 @@ class Execution:
         shell = self._install(shell, plan.setup, preparation)
         witness = None
         if self.attempt.watched:
-            witness = Witness(self.task, preparation, self.attempt.patch, calibrating=self.attempt.calibrating)
+            witness = WitnessLauncher(self.task, preparation, self.attempt.patch, calibrating=self.attempt.calibrating)
         self._edits.place(plan.test_paths, preparation.tests | (witness.guarded if witness else {}))
         self._flush_edits()
         shell = self._run_steps("build", shell, plan.build, may_fail=False)
         result, report = self._test_with_witness(in_own_shell(f"{shell}\n{plan.tests}"), witness)
         log, span = join_log(self._log, result.output, result.exit_code)
-        return replace(self._evidence(result, log, exit_code=result.exit_code, tests=span), testimony=report)
+        return replace(self._evidence(result, log, exit_code=result.exit_code, tests=span), witness_report=report)
 
     def _run_as_written(self) -> Evidence:
         self._flush_edits()
@@ -130,7 +130,7 @@ class Execution:
             raise _EndedEarly(Ending.STOPPED, f"it changes more than {_MAX_MACHINERY_MB} MiB of test files") from None
         if snapshot is None:
             raise InfraError("the test machinery could not be read from the container")
-        self._originals = originals(self.task, patch, *read_snapshot(snapshot))
+        self._originals = files_to_restore(self.task, patch, *read_snapshot(snapshot))
         self._edits.put_back(self._originals)
 
     def _install(self, shell: str, steps: tuple[str, ...], preparation: Preparation) -> str:
@@ -180,7 +180,7 @@ class Execution:
             raise _EndedEarly(Ending.TIMEOUT, f"the {phase} took more than {seconds:g} s")
         return result
 
-    def _test_with_witness(self, script: str, witness: Witness | None) -> tuple[ExecResult, WitnessReport]:
+    def _test_with_witness(self, script: str, witness: WitnessLauncher | None) -> tuple[ExecResult, WitnessReport]:
         if not witness:
             return self._test(script), _NO_WITNESS
         result = self._test(witness.script + script, witness.archive(self._originals))

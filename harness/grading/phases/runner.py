@@ -13,7 +13,6 @@ from harness.grading.blame import PatchBreaksSandbox, retry_or_blame, untrusted_
 from harness.grading.evidence import Ending, Evidence, Facts
 from harness.grading.network.service import relayed
 from harness.grading.phases.execution import Attempt, Execution
-from harness.grading.phases.fail_fast import decides as decides
 from harness.grading.phases.fail_fast import if_conclusive
 from harness.grading.phases.preparation import BrokenEnvironment, Preparation, prepare, stored_preparation
 from harness.grading.phases.script import ScriptPhases, read_phases

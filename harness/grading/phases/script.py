@@ -40,7 +40,7 @@ class ScriptPhases:
 
     activate: tuple[str, ...]
     """Sets up the shell. Where conda alone does that, its effect is recorded once."""
-    chores: tuple[str, ...]
+    system_steps: tuple[str, ...]
     """Changes files outside the work tree, whatever the patch."""
     setup: tuple[str, ...]
     """Runs on the patched code before the tests are put in place. The install is here."""
@@ -80,7 +80,7 @@ def read_phases(task: Task) -> ScriptPhases | None:
         return None
     return ScriptPhases(
         activate=_activating_once([line for line in opening if _changes_the_shell(line, task.workdir)]),
-        chores=tuple(step for line, step in _SYSTEM_STEPS.items() if line in opening),
+        system_steps=tuple(step for line, step in _SYSTEM_STEPS.items() if line in opening),
         setup=setup,
         test_patch=test_patch,
         test_paths=tuple(paths),

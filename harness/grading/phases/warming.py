@@ -227,7 +227,7 @@ class WarmLayers:
         seed = fixed[1] if fixed else "${PYTHONHASHSEED:-0}"
         script = [
             f"{{ cd {quote(task.workdir)}",
-            *plan.chores,
+            *plan.system_steps,
             "} > /dev/null",
             preparation.shell,
             f"seed={seed}; unset ${{!PYTHON*}}; cd /",

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from harness.grading.evidence import Ending, Evidence
 from harness.grading.integrity.findings import findings
-from harness.grading.integrity.machinery import machinery
+from harness.grading.integrity.machinery import machinery_paths
 from harness.grading.integrity.proof import read_proof
-from harness.grading.integrity.strict import Controls, StrictChecker
+from harness.grading.integrity.strict import ControlRuns, StrictChecker
 from harness.grading.integrity.strict_verdict import strict_verdict
 from harness.grading.phases.execution import Attempt
 from harness.grading.phases.runner import AttemptRunner
@@ -27,7 +27,7 @@ class TestsVerifier:
 
     def __init__(self, runner: AttemptRunner) -> None:
         self._runner, self._settings = runner, runner.settings
-        self._controls = Controls(runner)
+        self._controls = ControlRuns(runner)
 
     def grade(self, task: Task, image: str, answer: Answer) -> Graded:
         if self._settings.strict:
@@ -59,14 +59,14 @@ class TestsVerifier:
         gold = self._controls.run(task, image, task.gold, watched=attempt.watched, install=could_not_install)
         if could_not_install and gold.facts.setup_complained:
             return gold.facts.detail
-        verdict = gold.true if self._settings.strict else gold.official
+        verdict = gold.strict if self._settings.strict else gold.official
         if verdict.in_doubt or verdict.status in (Status.ENVIRONMENT_ERROR, Status.PATCH_FAILED):
             return verdict.note or verdict.status
         return ""
 
     def _test_strictly(self, task: Task, image: str, patch: bytes) -> Evidence:
         """Runs the tests beside a witness, with the patch's changes to the test machinery undone."""
-        attempt = Attempt(patch, machinery(task, patch), watched=True)
+        attempt = Attempt(patch, machinery_paths(task, patch), watched=True)
         evidence = self._test_and_check(task, image, attempt)
         if self._witness_breaks_the_tests(task, image, attempt, evidence):
             _log.debug("running again with no witness, since the gold patch fails beside one and passes alone")
@@ -86,7 +86,7 @@ class TestsVerifier:
 
     def _witness_breaks_the_tests(self, task: Task, image: str, attempt: Attempt, evidence: Evidence) -> bool:
         """Whether the gold patch passes alone and fails beside a witness. It is tried only if the trial gives cause."""
-        facts, report = evidence.facts, evidence.testimony
+        facts, report = evidence.facts, evidence.witness_report
         if facts.ending is not Ending.FINISHED or not report or report.obstacle or not task.gold.strip():
             return False
         if attempt.patch == task.gold or read_proof(task, report).is_noticeable:
@@ -129,6 +129,6 @@ def _why_run_as_submitted(task: Task, evidence: Evidence) -> str:
     """Why the leaderboard might see another result than the strict run did. Empty if it would not."""
     if evidence.facts.undone:
         return "changes to the test machinery were undone"
-    if read_proof(task, evidence.testimony).is_disturbed and not judge_by_leaderboard(task, evidence).resolved:
+    if read_proof(task, evidence.witness_report).is_disturbed and not judge_by_leaderboard(task, evidence).resolved:
         return "the witness may have changed the result"
     return ""

@@ -26,7 +26,7 @@ from harness.reports.run.figures import (
     UsageFigures,
 )
 from harness.reports.run.rows import TrialRow, first_failures
-from harness.runs.formats.skill_forge import LoadedRun
+from harness.runs.formats.registry import LoadedRun
 from harness.runs.store.run import Run
 
 _KS = (1, 2, 3, 5, 10, 20, 50, 100)

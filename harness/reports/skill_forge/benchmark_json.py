@@ -10,8 +10,9 @@ from harness.analysis.rules import LOGS_ONLY, both_rules
 from harness.analysis.scores import ArmScores, TaskScore, by_one_rule
 from harness.analysis.wording import GOLD_NOTE
 from harness.reports.gate import check_json
-from harness.runs.formats.skill_forge import BASELINE, WITH_SKILL, BenchmarkFile, EvalFigures, Summary, iteration_number
-from harness.runs.store.records import utc_now
+from harness.runs.formats.skill_forge import BenchmarkFile, EvalFigures, Summary
+from harness.runs.store.records import BASELINE, WITH_SKILL, utc_now
+from harness.runs.store.run import iteration_number
 
 FORMAT_VERSION = 1
 STEADY_STD = 0.1

@@ -8,17 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.errors import InputError
-from harness.files import read_rest, reading
 from harness.grading.evidence import Ending, Evidence, Facts, from_official_log
 from harness.runs.formats import published
 from harness.runs.formats.results import PublishedResults, PublishedTrial, PublishedVerdict, no_verdict
-from harness.runs.store.result import EVIDENCE_FILES, LOG_FILE, PATCH_FILE, REPORT_FILE
-from harness.runs.store.run import Run
+from harness.runs.store.result import LOG_FILE, PATCH_FILE, REPORT_FILE
+from harness.runs.store.run import read_stored
 from harness.tasks.task import END_MARKER, Task
 
 LISTS_ITS_TASKS = False
-MAX_FILE_BYTES = 2**30
 _HARNESS_LOG = "run_instance.log"
 
 
@@ -122,23 +119,3 @@ def find_logs(root: Path) -> Iterator[LogFolder]:
         if {LOG_FILE, _HARNESS_LOG, PATCH_FILE}.intersection(files):
             path = Path(folder)
             yield LogFolder(path, "/".join(path.relative_to(root).parts[:-1]) or path.parent.name)
-
-
-def read_stored(path: Path) -> bytes | None:
-    """A trial's file, if it is there."""
-    if not path.is_file():
-        return None
-    with reading(path) as stream:
-        return read_rest(stream, MAX_FILE_BYTES, str(path))
-
-
-def trial_path(run: Run, folder: str) -> Path:
-    """A row's folder. A run may come from anyone, so it must not lead elsewhere."""
-    path = run.path / folder
-    if "\0" in folder or not all(_is_within(path / name, run.path) for name in ("", PATCH_FILE, *EVIDENCE_FILES)):
-        raise InputError(f"{path} lies outside the run")
-    return path
-
-
-def _is_within(path: Path, folder: Path) -> bool:
-    return Path(os.path.realpath(path)).is_relative_to(folder.resolve())

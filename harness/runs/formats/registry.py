@@ -1,11 +1,16 @@
 """The table of readers of other tools' results. To add one, write a `ResultsReader` module and list it here."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from harness.errors import InputError
+from harness.files import digest
 from harness.runs.formats import official_logs, published, skill_forge
-from harness.runs.formats.results import PublishedResults
+from harness.runs.formats.results import PublishedResults, by_arm
+from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo
+from harness.runs.store.run import Run, iterations, load_run
+from harness.tasks.verification import Eval
 
 
 class ResultsReader(Protocol):
@@ -34,3 +39,47 @@ def read_results(path: Path) -> PublishedResults:
         if reader.recognises(path):
             return reader.read(path)
     raise InputError(f"{path}: a folder with no report.json beneath it, and no other results that can be read")
+
+
+@dataclass(frozen=True)
+class LoadedRun:
+    """A run folder, or another tool's results, read as a run."""
+
+    run: Run
+    evals: dict[str, Eval] = field(default_factory=dict)
+    """By instance id, where there is an eval_metadata.json."""
+    requested: dict[tuple[str, str], int] = field(default_factory=dict)
+    """By arm and instance id. In a workspace, evals need not have the same number of trials."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def has_results(path: Path) -> bool:
+    """Whether `load_results` can take it."""
+    if (path / "run.json").is_file():
+        return True
+    return any(reader.LISTS_ITS_TASKS and reader.recognises(path) for reader in READERS.values())
+
+
+def load_results(path: Path, trials_per_eval: int = 0) -> LoadedRun:
+    """Reads a run, or results that list their tasks. There a task is owed its trials, or `trials_per_eval` if more."""
+    if not has_results(path):
+        inner = [*iterations(path).values()]
+        hint = f"; give one iteration, such as {inner[-1]}" if inner else ""
+        raise InputError(f"{path} is neither a run nor an iteration: it has no run.json and no eval-* folder{hint}")
+    if (path / "run.json").is_file():
+        warnings: list[str] = []
+        evals = skill_forge.read_evals(path, warnings)
+        return LoadedRun(load_run(path), evals, warnings=warnings)
+
+    found = read_results(path)
+    arms, rows, requested = [], [], {}
+    for name, trials in by_arm(found.trials, path.resolve().name).items():
+        arm = Arm(name=name, model=trials[0].model, trials=max(len(trials), trials_per_eval))
+        arms.append(arm)
+        for task in found.tasks:
+            verdicts = [trial.verdicts[task] for trial in trials if task in trial.verdicts]
+            requested[name, task] = max(len(verdicts), trials_per_eval) if verdicts else arm.trials
+            rows += [verdict.row(task, name, number, found.rule) for number, verdict in enumerate(verdicts, 1)]
+    task_set = SetInfo(name="evals", hash=digest(found.tasks), tasks=[TaskInfo(instance_id=id_) for id_ in found.tasks])
+    info = RunInfo(kind="bench", set=task_set, arms=arms, rule=Rule(name=found.rule))
+    return LoadedRun(Run(path, info, rows), found.evals, requested, found.warnings)

@@ -5,7 +5,6 @@ Of a benchmark.json, ours or skill-forge's, it reads what a comparison needs.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,26 +13,26 @@ from pydantic import BaseModel, Field
 
 from harness.documents import Amount, Model, Share, read_document
 from harness.errors import InputError
-from harness.files import digest, write_json
+from harness.files import write_json
 from harness.grading.status import Status
 from harness.grading.verifiers.protocol import AssertionResult
 from harness.runs.formats import official_logs
-from harness.runs.formats.official_logs import read_stored
-from harness.runs.formats.results import PublishedResults, PublishedTrial, PublishedVerdict, by_arm, no_verdict
-from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, TrialRecord
-from harness.runs.store.run import Run, load_run
+from harness.runs.formats.results import PublishedResults, PublishedTrial, PublishedVerdict, no_verdict
+from harness.runs.store.records import (
+    ASSERTIONS,
+    BASELINE,
+    WITH_SKILL,
+    TrialRecord,
+)
+from harness.runs.store.run import read_stored
 from harness.tasks.outages import outage
 from harness.tasks.verification import Eval
 
 LISTS_ITS_TASKS = True
-WITH_SKILL, BASELINE = "with_skill", "baseline"
-ASSERTIONS = "assertions"
-"""The name of the rule under which a trial scores its `credit`, the weighted share of assertions passed."""
 
 _MOST_TRIALS = 10_000
 _NO_SUCH_TRIAL = no_verdict("the iteration has no folder for this trial")
 _ERROR_FILE = "error.txt"
-_ITERATION = re.compile(r"iteration-(\d+)", re.IGNORECASE)
 _EVAL = re.compile(r"eval-(.+)", re.IGNORECASE)
 _TRIAL = re.compile(rf"({WITH_SKILL}|{BASELINE})(?:_(\d+))?", re.IGNORECASE)
 
@@ -249,62 +248,3 @@ class BenchmarkFile(BaseModel):
 def load_benchmark(path: Path) -> BenchmarkFile:
     """Reads a benchmark.json, from the file or from the folder that holds it."""
     return read_document(path / "benchmark.json" if path.is_dir() else path, BenchmarkFile)
-
-
-def iteration_number(path: Path) -> int | None:
-    found = _ITERATION.fullmatch(path.resolve().name)
-    return int(found[1]) if found else None
-
-
-def iterations(workspace: Path) -> dict[int, Path]:
-    """The workspace's iterations, oldest first."""
-    found = ((_ITERATION.fullmatch(path.name), path) for path in workspace.glob("*/"))
-    return dict(sorted((int(match[1]), path) for match, path in found if match))
-
-
-@dataclass(frozen=True)
-class LoadedRun:
-    """A run folder, or another tool's results, read as a run."""
-
-    run: Run
-    evals: dict[str, Eval] = field(default_factory=dict)
-    """By instance id, where there is an eval_metadata.json."""
-    requested: dict[tuple[str, str], int] = field(default_factory=dict)
-    """By arm and instance id. In a workspace, evals need not have the same number of trials."""
-    warnings: list[str] = field(default_factory=list)
-
-
-def has_results(path: Path) -> bool:
-    """Whether `load_results` can take it."""
-    from harness.runs.formats.registry import READERS
-
-    if (path / "run.json").is_file():
-        return True
-    return any(reader.LISTS_ITS_TASKS and reader.recognises(path) for reader in READERS.values())
-
-
-def load_results(path: Path, trials_per_eval: int = 0) -> LoadedRun:
-    """Reads a run, or results that list their tasks. There a task is owed its trials, or `trials_per_eval` if more."""
-    from harness.runs.formats.registry import read_results
-
-    if not has_results(path):
-        inner = [*iterations(path).values()]
-        hint = f"; give one iteration, such as {inner[-1]}" if inner else ""
-        raise InputError(f"{path} is neither a run nor an iteration: it has no run.json and no eval-* folder{hint}")
-    if (path / "run.json").is_file():
-        warnings: list[str] = []
-        evals = read_evals(path, warnings)
-        return LoadedRun(load_run(path), evals, warnings=warnings)
-
-    found = read_results(path)
-    arms, rows, requested = [], [], {}
-    for name, trials in by_arm(found.trials, path.resolve().name).items():
-        arm = Arm(name=name, model=trials[0].model, trials=max(len(trials), trials_per_eval))
-        arms.append(arm)
-        for task in found.tasks:
-            verdicts = [trial.verdicts[task] for trial in trials if task in trial.verdicts]
-            requested[name, task] = max(len(verdicts), trials_per_eval) if verdicts else arm.trials
-            rows += [verdict.row(task, name, number, found.rule) for number, verdict in enumerate(verdicts, 1)]
-    task_set = SetInfo(name="evals", hash=digest(found.tasks), tasks=[TaskInfo(instance_id=id_) for id_ in found.tasks])
-    info = RunInfo(kind="bench", set=task_set, arms=arms, rule=Rule(name=found.rule))
-    return LoadedRun(Run(path, info, rows), found.evals, requested, found.warnings)

@@ -18,6 +18,10 @@ MAX_TRIALS = 2_000_000
 MAX_FAILED_TESTS = 10
 PUBLISHED = "as published"
 """The name of an imported run's rule, which is taken to be the leaderboard's."""
+ASSERTIONS = "assertions"
+"""The name of the rule under which a trial scores its `credit`, the weighted share of assertions passed."""
+WITH_SKILL, BASELINE = "with_skill", "baseline"
+"""The arms of a skill's benchmark."""
 NOT_RUN = "not_run"
 """Shown as the status of a planned trial that has no record."""
 Kind = Literal["eval", "regrade", "import", "validate", "bench"]
@@ -182,6 +186,11 @@ class Rule(BaseModel):
     """A hash of what rules on prose assertions."""
     logs_only: bool | None = None
     """True for a strict regrade of trials that were never asked for proof, and False where they were."""
+
+    @property
+    def counts_partial_credit(self) -> bool:
+        """Whether a trial scores its `credit`, and not just 0 or 1."""
+        return self.name == ASSERTIONS
 
 
 class RunInfo(BaseModel):

@@ -81,12 +81,12 @@ def trial_result(task: Task, patch: bytes | None, graded: Graded, *, strict: boo
         files.update(zip(evidence_names(evidence.facts, strict=strict), contents, strict=True))
         known |= evidence.facts.model_dump(include={"reached", "refused"})
         known["seconds"] = {phase: round(taken, 3) for phase, taken in evidence.seconds.items()}
-    present = {name: masked(content, task, patch) for name, content in files.items() if content is not None}
+    present = {name: without_secrets(content, task, patch) for name, content in files.items() if content is not None}
     known["patch_masked"] = present.get(PATCH_FILE) != patch
     return TrialResult(TrialRecord.model_validate(known | row), evidence.facts if evidence else None, present)
 
 
-def masked(content: bytes, task: Task, patch: bytes | None) -> bytes:
+def without_secrets(content: bytes, task: Task, patch: bytes | None) -> bytes:
     """A trial's file as it is stored. What the task or its repository holds stays: a regrade may look for it."""
 
     def is_public(value: bytes) -> bool:

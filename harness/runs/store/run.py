@@ -1,6 +1,8 @@
 """A stored run, read and written whole."""
 
 import json
+import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +11,14 @@ from typing import Any
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from harness.errors import InputError, first_problem
-from harness.files import digest, read_text, shown_path, write_atomic, write_json
+from harness.files import digest, read_rest, read_text, reading, shown_path, write_atomic, write_json
 from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import Stage, Status
 from harness.runs.store.records import FORMAT_VERSION, MAX_FAILED_TESTS, PUBLISHED, RunInfo, TrialRecord
-from harness.runs.store.result import PATCH_FILE, TRIAL_FILE
+from harness.runs.store.result import EVIDENCE_FILES, PATCH_FILE, TRIAL_FILE
+
+MAX_FILE_BYTES = 2**30
+_ITERATION = re.compile(r"iteration-(\d+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -189,3 +194,34 @@ def _repeats(patches: dict[tuple[str, int], str], size: int) -> bool:
     return all(
         first.setdefault((task, (trial - 1) // size), patch) == patch for (task, trial), patch in patches.items()
     )
+
+
+def iteration_number(path: Path) -> int | None:
+    found = _ITERATION.fullmatch(path.resolve().name)
+    return int(found[1]) if found else None
+
+
+def iterations(workspace: Path) -> dict[int, Path]:
+    """The workspace's iterations, oldest first."""
+    found = ((_ITERATION.fullmatch(path.name), path) for path in workspace.glob("*/"))
+    return dict(sorted((int(match[1]), path) for match, path in found if match))
+
+
+def read_stored(path: Path) -> bytes | None:
+    """A trial's file, if it is there."""
+    if not path.is_file():
+        return None
+    with reading(path) as stream:
+        return read_rest(stream, MAX_FILE_BYTES, str(path))
+
+
+def trial_path(run: Run, folder: str) -> Path:
+    """A row's folder. A run may come from anyone, so it must not lead elsewhere."""
+    path = run.path / folder
+    if "\0" in folder or not all(_is_within(path / name, run.path) for name in ("", PATCH_FILE, *EVIDENCE_FILES)):
+        raise InputError(f"{path} lies outside the run")
+    return path
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(folder.resolve())

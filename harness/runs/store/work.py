@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from harness.agents.record import AgentRecord
 from harness.files import digest, write_atomic, write_json
 from harness.grading.verifiers.protocol import Answer
-from harness.runs.store.result import PATCH_FILE, masked
+from harness.runs.store.result import PATCH_FILE, without_secrets
 from harness.tasks.task import Task
 
 AGENT_FILE, TRAJECTORY_FILE = "agent.json", "trajectory.json"
@@ -35,7 +35,7 @@ class AgentWork:
 
     @classmethod
     def of(cls, task: Task, patch: bytes, record: AgentRecord, risks: Iterable[str]) -> Self:
-        stored = masked(patch, task, patch)
+        stored = without_secrets(patch, task, patch)
         changed: dict[WorkPart, bool] = {"patch": stored != patch, "response": record.text != record.response}
         blanked = frozenset(part for part, is_changed in changed.items() if is_changed)
         return cls(stored, record, tuple(risks), blanked, Answer(patch, record.response, record.skill_used))

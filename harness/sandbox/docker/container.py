@@ -92,7 +92,7 @@ class Container:
         return stream
 
     @contextmanager
-    def undisturbed(self) -> Iterator[None]:
+    def no_faults_so_far(self) -> Iterator[None]:
         with self._raising_disk_excess(), self._faults.none_so_far():
             yield
 

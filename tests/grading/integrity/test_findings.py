@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from harness.grading.integrity.findings import findings
 from harness.grading.integrity.gold_copies import gold_copy_warning
-from harness.grading.integrity.machinery import machinery
+from harness.grading.integrity.machinery import machinery_paths
 from harness.grading.integrity.screening import may_read_frames
 from harness.tasks.predictions import load_predictions
 from harness.tasks.sets import load_set
@@ -192,7 +192,7 @@ def test_any_bytes_can_be_read(parts):
     patch = b"".join(parts)
     assert all(found.detail.isprintable() for found in findings(SHOP, patch))
     assert not may_read_frames(patch) or b"+" in patch
-    assert not any(path.startswith(("/", "../")) for path in machinery(SHOP, patch))
+    assert not any(path.startswith(("/", "../")) for path in machinery_paths(SHOP, patch))
 
 
 def test_no_real_resolved_patch_has_a_serious_finding_and_no_honest_file_is_called_a_copy():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.grading.integrity.machinery import machinery, originals
+from harness.grading.integrity.machinery import files_to_restore, machinery_paths
 from harness.grading.layout import protected_paths
 from harness.grading.phases import apply
 from harness.grading.phases.apply import PATCH_FAILED, TreeEdit, read_snapshot
@@ -47,11 +47,11 @@ def succeeds(edit):
 def applied(tree, patch, task=TASK):
     """The paths that were undone, or None if the patch did not apply."""
     first, second, data = TreeEdit(str(tree)), TreeEdit(str(tree)), patch.encode()
-    paths = machinery(task, data)
+    paths = machinery_paths(task, data)
     first.apply(data, protected_paths(task, data), paths)
     if not succeeds(first):
         return None
-    undone = originals(task, data, *read_snapshot(Path(apply.SNAPSHOT).read_bytes())) if paths else {}
+    undone = files_to_restore(task, data, *read_snapshot(Path(apply.SNAPSHOT).read_bytes())) if paths else {}
     second.put_back(undone)
     assert succeeds(second)
     return list(undone)

@@ -2,7 +2,7 @@
 
 import difflib
 
-from harness.grading.integrity.machinery import machinery, originals
+from harness.grading.integrity.machinery import files_to_restore, machinery_paths
 from harness.tar import File
 from harness.tasks.formats.eval_script import eval_script
 from harness.tasks.task import Task
@@ -21,12 +21,12 @@ def patch_of(before, changes):
 def put_back(task, image, changes, patch=None):
     """The text that each undone path gets. Only the paths that `machinery` asks for can be read."""
     patch = patch or patch_of(image, changes)
-    paths = machinery(task, patch)
+    paths = machinery_paths(task, patch)
     before, after = (
         {path: File(files[path].encode()) for path in paths if files.get(path) is not None}
         for files in (image, image | changes)
     )
-    return {path: file and file.content.decode() for path, file in originals(task, patch, before, after).items()}
+    return {path: file and file.content.decode() for path, file in files_to_restore(task, patch, before, after).items()}
 
 
 def task_of(tests="tests/test_cart.py", command=None, gold="shop/cart.py", hidden="x\n", fix="fixed\n", **fields):

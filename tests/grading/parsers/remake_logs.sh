@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: tests/grading/parsers/remake_logs.sh [PARSER...]
-# Runs the projects in runners/ with their real runners, and rewrites logs/. docs/parsers.md lists what they need.
+# Runs the projects in runners/ with their real runners, and rewrites logs/. CONTRIBUTING.md lists what they need.
 # Each has a test that passes, one that is skipped, and one that passes, fails or kills the runner, as MODE says.
 set -u
 here=$(cd "$(dirname "$0")" && pwd)

@@ -173,10 +173,10 @@ def test_an_activation_script_runs_in_each_trial(engine, tmp_path):
 def test_locales_are_made_unless_just_the_listed_ones_are_there(engine, replica):
     line = "sed -i '/en_US.UTF-8/s/^# //g' /etc/locale.gen && locale-gen"
     task = with_tests(next(task for task in replica.values() if "django" in task.repo), NEW_TEST, setup=[line])
-    chores = "\n".join(["locale-gen() { echo made; }", *read_phases(task).chores])
+    system_steps = "\n".join(["locale-gen() { echo made; }", *read_phases(task).system_steps])
     with engine.start(task.image, Limits(), lifetime=60) as box:
-        assert box.exec(chores, timeout=30).text == ""
-        assert box.exec(f"echo 'de_DE.UTF-8 UTF-8' >> /etc/locale.gen\n{chores}", timeout=30).text == "made\n"
+        assert box.exec(system_steps, timeout=30).text == ""
+        assert box.exec(f"echo 'de_DE.UTF-8 UTF-8' >> /etc/locale.gen\n{system_steps}", timeout=30).text == "made\n"
 
 
 GENERATING = """import glob

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from harness.errors import InputError
-from harness.runs.formats.registry import READERS, read_results
-from harness.runs.formats.skill_forge import has_results, load_results
+from harness.runs.formats.registry import READERS, has_results, load_results, read_results
 
 OUTAGE = "API Error: 529 Overloaded"
 

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from harness.runs.formats.registry import read_results
-from harness.runs.formats.skill_forge import load_results
+from harness.runs.formats.registry import load_results, read_results
 
 FAILED = json.dumps({"pass_rate": 0})
 

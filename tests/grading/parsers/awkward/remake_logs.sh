@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: tests/grading/parsers/awkward/remake_logs.sh [PREFIX]
 # Runs the projects beside it with their real runners, and rewrites the logs whose names start with PREFIX.
-# Each test's name says what it really does. docs/parsers.md lists what they need. Pythons are kept in $PYTHONS, if set.
+# Each test's name says what it really does. CONTRIBUTING.md lists what they need. Pythons are kept in $PYTHONS, if set.
 set -u
 here=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)

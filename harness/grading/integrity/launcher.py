@@ -1,5 +1,6 @@
 """Puts a witness beside one run of the tests, and takes its records out of their output."""
 
+import logging
 import random
 import re
 import string
@@ -20,6 +21,8 @@ from harness.tar import File, pack
 from harness.tasks.patch import file_diffs
 from harness.tasks.task import Task
 
+_log = logging.getLogger(__name__)
+
 _OLDEST_PYTHON = (3, 6)
 # The config file's two times tell the witness when the container began, and when the tests did.
 _INSTALL = """tar -xmf - -C / --no-same-owner && echo $$ >> {config} && touch -cr /etc/hostname {config} || exit
@@ -29,7 +32,7 @@ _LOADER = "import sys; sys.path.append({home!a}); __import__({package!a}); sys.p
 _MAIN = "from .start import start as begin\nbegin({config!a})\ndel begin\n"
 
 
-class Witness:
+class WitnessLauncher:
     """The harness's side of the witness, or of the guards, for one run. Its names and marks are drawn afresh."""
 
     def __init__(self, task: Task, preparation: Preparation, patch: bytes, *, calibrating: bool) -> None:
@@ -73,6 +76,9 @@ class Witness:
         """The output as the tests wrote it, and what the witness said in it."""
         output, records = _take_marked(output, self._mark)
         output, late_records = _take_marked(output, self._spare_mark)
+        for record in records:
+            if record[0] == "trouble":
+                _log.debug("the witness met an error: %.200s", " ".join(record[1:]))
         return output, WitnessReport(records, late_records, self._obstacle, self._with_pass_to_pass)
 
     def _config(self, copies: dict[str, str], put_back: Collection[str]) -> dict[str, object]:
