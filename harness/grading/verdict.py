@@ -9,7 +9,7 @@ from harness.grading.parsers.outcome import FAILING, NOT_FAILING, Outcome
 from harness.grading.status import Finding, Stage, Status
 from harness.tasks.task import Task
 
-RULE_VERSION = 4
+RULE_VERSION = 5
 """Raise it with any change that can alter a verdict: stored results are reused only under the same version."""
 
 _OUT_OF_MEMORY = "a process was killed at the memory limit"
