@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -22,6 +22,7 @@ MAX_DEPTH = 100
 MAX_REPEATED = 2**24
 """What all the aliases of a file may stand for, in characters. Each value counts for `_VALUE_SIZE` more."""
 _VALUE_SIZE = 64
+_SUFFIXES = (".json", ".yaml", ".yml", ".toml")
 _MAX_DIGITS = 100
 _TAG = "tag:yaml.org,2002:"
 _TOO_DEEP = f"nested too deeply: the limit is {MAX_DEPTH} levels"
@@ -54,10 +55,8 @@ def read_document(path: Path, model: type[Model], max_bytes: int = MAX_DOCUMENT_
     """A JSON, YAML or TOML file, by its suffix, checked against the model."""
     fields = read_fields(path, max_bytes)
     try:
-        return model.model_validate(fields, context={"folder": path.parent})
-    except ValidationError as error:
-        problem = first_problem(error).replace("Extra inputs are not permitted", "unknown key")
-        raise InputError(f"{path}: {problem}") from error
+        with validating(path):
+            return model.model_validate(fields, context={"folder": path.parent})
     except (OSError, RuntimeError) as error:
         raise InputError(f"{path}: a path in it cannot be used: {str(error)[:200]}") from error
 
@@ -68,32 +67,28 @@ def validating(where: object) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        raise InputError(f"{where}: {first_problem(error).replace('Value error, ', '')}") from error
+        raise InputError(f"{where}: {first_problem(error)}") from error
 
 
-def read_fields(path: Path, max_bytes: int) -> dict[str, Any]:
-    """The top-level keys and values of a JSON, YAML or TOML file, by its suffix."""
-    suffix = path.suffix.lower()
-    if suffix not in _PARSERS:
-        raise InputError(f"{path}: expected a file whose name ends in one of {', '.join(_PARSERS)}")
-    text = read_text(path, max_bytes if suffix == ".json" else min(max_bytes, MAX_MARKUP_BYTES))
+def read_fields(path: Path, max_bytes: int, *, suffix: str = "", as_text: bool = False) -> dict[str, Any]:
+    """The top-level keys and values of a JSON, YAML or TOML file, by its own suffix unless one is given.
+
+    With `as_text`, YAML is read by `TextLoader`.
+    """
+    suffix = suffix or path.suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise InputError(f"{path}: expected a file whose name ends in one of {', '.join(_SUFFIXES)}")
     try:
-        fields = _PARSERS[suffix](text)
-    except (ValueError, yaml.YAMLError) as error:
-        raise InputError(f"{path}: not valid {suffix[1:].upper()}: {' '.join(str(error).split())}") from error
+        text = read_text(path, max_bytes if suffix == ".json" else min(max_bytes, MAX_MARKUP_BYTES))
+        fields = _parse(text, suffix, as_text)
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        problem = _TOO_DEEP if isinstance(error, RecursionError) else parse_problem(error)
+        raise InputError(f"{path}: not valid {suffix[1:].upper()}: {' '.join(problem.split())}") from error
     except MemoryError as error:
         raise InputError(f"{path}: too large for the memory that this process may use") from error
     if not isinstance(fields, dict):
         raise InputError(f"{path}: expected keys with their values")
     return fields
-
-
-def parse_toml(text: str) -> Any:
-    """The text's keys and values. Raises ValueError."""
-    # tomllib takes quadratic time and memory over a.a.a...
-    if _DEEP_KEY.search(text):
-        raise ValueError(_TOO_DEEP)
-    return _parse_within_limits(tomllib.loads, text)
 
 
 def json_object(members: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -105,22 +100,21 @@ def json_object(members: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def parse_problem(error: ValueError) -> str:
+def parse_problem(error: Exception) -> str:
     """A parser's message, without Python's advice to programmers."""
     return _TOO_LONG if "set_int_max_str_digits" in str(error) else str(error)
 
 
-def _parse_json(text: str) -> Any:
-    return _parse_within_limits(json.JSONDecoder(object_pairs_hook=json_object).decode, text)
-
-
-def _parse_within_limits(parse: Callable[[str], Any], text: str) -> Any:
-    try:
-        document = parse(text)
-    except RecursionError as error:
-        raise ValueError(_TOO_DEEP) from error
-    except ValueError as error:
-        raise ValueError(parse_problem(error)) from error
+def _parse(text: str, suffix: str, as_text: bool) -> Any:
+    if suffix == ".json":
+        document = json.JSONDecoder(object_pairs_hook=json_object).decode(text)
+    elif suffix == ".toml":
+        # tomllib takes quadratic time and memory over a.a.a...
+        if _DEEP_KEY.search(text):
+            raise ValueError(_TOO_DEEP)
+        document = tomllib.loads(text)
+    else:
+        return yaml.load(text, TextLoader if as_text else Loader)
     _check_limits(document, 0)
     return document
 
@@ -135,14 +129,6 @@ def _check_limits(value: Any, depth: int) -> None:
     if isinstance(value, list):
         for member in value:
             _check_limits(member, depth + 1)
-
-
-_PARSERS: dict[str, Callable[[str], Any]] = {
-    ".json": _parse_json,
-    ".yaml": lambda text: yaml.load(text, Loader),
-    ".yml": lambda text: yaml.load(text, Loader),
-    ".toml": parse_toml,
-}
 
 
 class _Extent(NamedTuple):

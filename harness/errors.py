@@ -46,4 +46,5 @@ def first_problem(error: "ValidationError") -> str:
     """Pydantic's first complaint, as `field: message`."""
     problem = error.errors()[0]
     field = ".".join(map(str, problem["loc"]))
-    return f"{field}: {problem['msg']}" if field else problem["msg"]
+    message = problem["msg"].removeprefix("Value error, ").replace("Extra inputs are not permitted", "unknown key")
+    return f"{field}: {message}" if field else message

@@ -1,11 +1,19 @@
-"""Work that several threads may need, and only one should do."""
+"""Starts threads, and shares out work that several may need and only one should do."""
 
 import threading
 from collections.abc import Callable, Hashable
+from contextvars import copy_context
 from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
 T = TypeVar("T")
+
+
+def start_thread(work: Callable[[], object]) -> threading.Thread:
+    """Starts a thread that can be left behind, and whose log records still name the trial."""
+    thread = threading.Thread(target=copy_context().run, args=(work,), daemon=True)
+    thread.start()
+    return thread
 
 
 class KeyedLocks:

@@ -5,7 +5,6 @@ import time
 import traceback
 from collections.abc import Mapping
 from concurrent.futures import Future
-from contextvars import copy_context
 from dataclasses import dataclass, field
 
 from harness.agents.box import Box
@@ -16,6 +15,7 @@ from harness.agents.skill import Skill
 from harness.errors import HarnessError, InfraError, InputError
 from harness.files import without_own_folders
 from harness.sandbox.protocol import ExecResult
+from harness.threads import start_thread
 
 SPARE_SECONDS = 900
 """A box must live this much longer than the agent's limit: for copying files in, and for taking the patch."""
@@ -42,11 +42,10 @@ def run_agent(
     trial_box = _TrialBox(**vars(box), journal=journal)
     job = Job(trial_box, prompt, skill.folder if skill else None, trial, journal)
     last_words: Future[str] = Future()
-    # An agent may block in code that is not ours, so it gets a thread that can be left behind.
-    worker = threading.Thread(target=copy_context().run, args=(_work, agent, job, last_words), daemon=True)
     stop = stop or threading.Event()
     try:
-        worker.start()
+        # An agent may block in code that is not ours, so it gets a thread that can be left behind.
+        worker = start_thread(lambda: _work(agent, job, last_words))
         while not journal.over.wait(_POLL_SECONDS) and not stop.is_set():
             if not journal.seconds_left:
                 journal.end(AgentEnding.TIMEOUT)

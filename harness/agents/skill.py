@@ -17,8 +17,6 @@ from harness.tar import File
 from harness.uploads.gather import gather
 
 SKILLS = "/opt/harness/skills"
-MAX_BYTES = 256 * 2**20
-MAX_FILES = 20_000
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 _DISTINCTIVE_LENGTH = 30
 # skill-forge keeps a skill's evals, with their assertions, inside its folder.
@@ -69,7 +67,7 @@ def load_skill(path: Path) -> Skill:
         if main is None:
             raise InputError(f"{folder}: a skill's folder needs a SKILL.md")
         names = {entry.name for entry in folder.iterdir()} - _KEPT_BACK
-        upload = gather(folder, names, max_files=MAX_FILES, max_bytes=MAX_BYTES, where=f"{folder}: a skill")
+        upload = gather(folder, names, where=f"{folder}: a skill")
         files = upload.files()
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from error

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import PurePosixPath
 
 from harness.agents.litter import PRIVATE_GIT, describe, fitting, generated, ignored
@@ -73,6 +73,7 @@ class Listing:
     def type_and_mode(self, path: str) -> list[str]:
         return self.files.get(path, "").split()[:2]
 
+    @cached_property
     def folders(self) -> set[str]:
         parents = {path.rpartition("/")[0] for path in self.files}
         return parents.union(*(map(str, PurePosixPath(parent).parents) for parent in parents))
@@ -97,7 +98,7 @@ class Snapshot:
     ) -> None:
         self.workdir, self.is_repository, self.max_bytes = workdir, is_repository, limits.output_mb * 2**20
         self.before = Listing(dict(_entries(partial(run, box, "list the files", _LIST, workdir))))
-        self._fresh, self._notes = fresh, notes
+        self._fresh, self.notes = fresh, notes
 
     def patch(self, box: Sandbox) -> bytes:
         # What the agent left running could change the tree as it is read, or hold all the memory.
@@ -126,8 +127,8 @@ class Snapshot:
         return patch
 
     def _note(self, note: str) -> None:
-        if note not in self._notes:
-            self._notes.append(note)
+        if note not in self.notes:
+            self.notes.append(note)
 
 
 class _Change:
@@ -136,7 +137,6 @@ class _Change:
     def __init__(self, snapshot: Snapshot, box: Sandbox, fresh: Sandbox, now: Listing) -> None:
         self._snapshot, self._box, self._fresh = snapshot, box, fresh
         self._workdir, self._before, self._now = snapshot.workdir, snapshot.before, now
-        self._old_folders = snapshot.before.folders()
 
     def litter(self, changed: set[str]) -> set[str]:
         """The untracked files that stay out, whatever their size."""
@@ -179,7 +179,7 @@ class _Change:
         weights = {path: _TAR_HEADER + self._now.size(path) for path in paths}
         budget = self._snapshot.max_bytes
         while True:
-            paths = fitting(weights, budget, self._old_folders)
+            paths = fitting(weights, budget, self._before.folders)
             with suppress(OutputTooLarge):
                 return self._diff(paths), paths
             # A patch also holds what a file had before, and spells binary files out.
@@ -188,7 +188,7 @@ class _Change:
 
     def _few_enough(self, paths: Collection[str]) -> set[str]:
         weights = {path: max(self._now.size(path), LEAST_FILE_BYTES) for path in paths}
-        return fitting(weights, NEW_FILES_BYTES, self._old_folders)
+        return fitting(weights, NEW_FILES_BYTES, self._before.folders)
 
     def _staged(self) -> set[str]:
         """What the agent has added to git, which its later rules do not take out again."""
@@ -216,10 +216,10 @@ class _Change:
 
 def _list_again(page: Callable[[str, str], bytes], before: Listing) -> Listing:
     """The files after the agent, in bounded memory however many it made."""
-    now, old_folders, taken, room = Listing(), before.folders(), Counter[str](), MAX_NEW_BYTES
+    now, taken, room = Listing(), Counter[str](), MAX_NEW_BYTES
     for path, status in _entries(page):
         if path not in before.files:
-            place, length = _place(path, old_folders), len(path) + len(status)
+            place, length = _place(path, before.folders), len(path) + len(status)
             if length > room or taken[place] + length > MAX_NEW_BYTES / 4:
                 now.unlisted += 1
                 continue

@@ -4,13 +4,13 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from harness.documents import MAX_MARKUP_BYTES, read_fields, validating
+from harness.documents import read_document
 from harness.errors import InputError
 from harness.tasks.formats.demo import sample_predictions
 from harness.tasks.outages import ending_of, outage
@@ -89,9 +89,7 @@ def _samples(name: str) -> list[tuple[str, Path]]:
 
 def _submissions(path: Path, source: str, tasks: TaskSet) -> list[Submission]:
     is_folder = path.is_dir()
-    entries = list(_distinct(_folder(path) if is_folder else map(_entry, read_records(path))))
-    if path.name == "preds.json":
-        entries = _with_exit_statuses(entries, path.parent)
+    entries = list(_distinct(_folder(path) if is_folder else _file(path)))
     if not entries:
         hint = " (ID.patch, ID.diff or ID/patch.diff)" if is_folder else ""
         raise InputError(f"{path}: holds no predictions{hint}")
@@ -103,26 +101,6 @@ def _submissions(path: Path, source: str, tasks: TaskSet) -> list[Submission]:
     for entry in entries:
         arms.setdefault(entry.model or unnamed, []).append(entry)
     return [_submission(arm, source, list(_distinct(rows, arm)), tasks) for arm, rows in arms.items()]
-
-
-def _with_exit_statuses(entries: list[_PredictionEntry], folder: Path) -> list[_PredictionEntry]:
-    """The entries with the outages that mini-swe-agent and SWE-agent list in files beside the patches."""
-    statuses: dict[str, str] = {}
-    # Each resumption of the run writes one more file.
-    for path in sorted(folder.glob("*exit_statuses*.yaml")):
-        # A run that was killed may have left the file empty.
-        if not (path.is_file() and path.stat().st_size):
-            continue
-        with validating(path):
-            listed = _ExitStatuses.model_validate(read_fields(path, MAX_MARKUP_BYTES)).instances_by_exit_status
-        statuses |= {name: status or "" for status, names in listed.items() for name in names}
-
-    def with_outage(entry: _PredictionEntry) -> _PredictionEntry:
-        given, status = entry.prediction, statuses.get(entry.instance_id, "")
-        cause = given.outage or outage("", status, left_work=bool(given.patch.strip()))
-        return replace(entry, prediction=replace(given, outage=cause))
-
-    return [with_outage(entry) for entry in entries]
 
 
 def _distinct(entries: Iterable[_PredictionEntry], unnamed: str | None = None) -> Iterator[_PredictionEntry]:
@@ -177,15 +155,32 @@ def _patch_file(path: Path, instance_id: str) -> _PredictionEntry:
     return _PredictionEntry(record.where, record.instance_id, Prediction(patch.removeprefix(codecs.BOM_UTF8)))
 
 
-def _entry(record: Record) -> _PredictionEntry:
+def _file(path: Path) -> Iterator[_PredictionEntry]:
+    statuses = _exit_statuses(path.parent) if path.name == "preds.json" else {}
+    return (_entry(record, statuses) for record in read_records(path))
+
+
+def _exit_statuses(folder: Path) -> dict[str, str]:
+    """How each task's agent ended, as mini-swe-agent and SWE-agent list it in files beside the patches."""
+    statuses: dict[str, str] = {}
+    # Each resumption of the run writes one more file, and a run that was killed may have left one empty.
+    for path in sorted(folder.glob("*exit_statuses*.yaml")):
+        if path.is_file() and path.stat().st_size:
+            listed = read_document(path, _ExitStatuses).instances_by_exit_status
+            statuses |= {name: status or "" for status, names in listed.items() for name in names}
+    return statuses
+
+
+def _entry(record: Record, statuses: Mapping[str, str]) -> _PredictionEntry:
     patch = _patch(record)
+    listed_status = statuses.get(record.instance_id, "")
     prediction = Prediction(
         patch=patch,
         tokens=_tokens(record),
         cost=_amount(record, "cost", "instance_cost", "metrics.accumulated_cost"),
         steps=_count(record, "steps", "api_calls"),
         seconds=_amount(record, "seconds", "duration_seconds"),
-        outage=_outage(record, patch),
+        outage=_outage(record, patch) or outage("", listed_status, left_work=bool(patch.strip())),
     )
     model, agent = _name(record, *_MODEL_KEYS), _name(record, "agent", "metadata.agent_class")
     return _PredictionEntry(record.where, record.instance_id, prediction, model, agent)

@@ -8,11 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from harness.documents import parse_toml, validating
-from harness.errors import InputError, first_problem
-from harness.files import read_text
+from harness.documents import read_fields, validating
+from harness.errors import InputError
 from harness.tasks.records import is_missing
 
 _URL = re.compile(r"(https?|ssh|git|file)://[^\s-]\S*|\w[\w.-]*@\w[\w.-]*:\S+", re.ASCII)
@@ -20,7 +19,9 @@ _IMAGE_COLUMNS = ("image", "docker_image", "image_name")
 _GITHUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+", re.ASCII)
 
 
-def _matching(pattern: str, what: str) -> AfterValidator:
+def matching(pattern: str, what: str) -> AfterValidator:
+    """A check of a whole text against the pattern, whose complaint is that the text is not `what`."""
+
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text, re.ASCII):
             raise ValueError(f"{text[:80]!r} is not {what}")
@@ -39,10 +40,10 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-Text = Annotated[str, _matching(r"[^\0\ud800-\udfff]*", "plain text")]
+Text = Annotated[str, matching(r"[^\0\ud800-\udfff]*", "plain text")]
 Lines = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
-Package = Annotated[str, _matching(r"[a-z0-9][a-zA-Z0-9+.:=~*/-]*", "one Debian package")]
-Version = Annotated[str, BeforeValidator(_quoted), _matching(r"[23]\.\d+(\.\d+)?", 'a version such as "3.11"')]
+Package = Annotated[str, matching(r"[a-z0-9][a-zA-Z0-9+.:=~*/-]*", "one Debian package")]
+Version = Annotated[str, BeforeValidator(_quoted), matching(r"[23]\.\d+(\.\d+)?", 'a version such as "3.11"')]
 
 
 class Environment(BaseModel):
@@ -55,7 +56,7 @@ class Environment(BaseModel):
     python: Version | None = None
     pip_packages: Lines = ()
     """Each is a line of a requirements file."""
-    variables: dict[Annotated[str, _matching(r"[A-Za-z_]\w*", "a variable's name")], Text] = {}
+    variables: dict[Annotated[str, matching(r"[A-Za-z_]\w*", "a variable's name")], Text] = {}
     setup: Lines = ()
     """Commands that run after the packages are installed, without the repository."""
     install: Lines = ()
@@ -82,10 +83,7 @@ class Recipe(BaseModel):
 
 
 def load_environment(path: Path) -> Environment:
-    try:
-        return _environment(parse_toml(read_text(path, max_bytes=2**20)), str(path))
-    except ValueError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from error
+    return _environment(read_fields(path, 2**20, suffix=".toml"), str(path))
 
 
 def recipe_from_row(row: Mapping[str, Any], folder: Path) -> Recipe | None:
@@ -169,10 +167,8 @@ class _RebenchInstall(BaseModel):
 
 
 def _from_install_config(fields: Mapping[str, Any]) -> Environment:
-    try:
+    with validating("install_config"):
         config = _RebenchInstall.model_validate(_without_nulls(fields))
-    except ValidationError as error:
-        raise InputError(f"install_config.{first_problem(error)}") from error
     named, from_files = config.packages.split(), []
     if config.packages.endswith(".txt"):
         named, from_files = [], [f"pip install -r {shlex.quote(path)}" for path in config.reqs_path or named]

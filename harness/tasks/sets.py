@@ -8,9 +8,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from harness.documents import validating
+from harness.documents import read_document
 from harness.errors import InfraError, InputError
-from harness.files import cache_dir, digest, read_text, write_json
+from harness.files import cache_dir, digest, write_json
 from harness.tasks.formats import swebench
 from harness.tasks.formats.columns import Host
 from harness.tasks.formats.demo import load_demo
@@ -98,8 +98,7 @@ def record_network_needs(spec: str, hosts: Mapping[str, list[str]]) -> Path:
 
 
 def _read_needs(path: Path) -> _NetworkNeeds:
-    with validating(path):
-        return _NetworkNeeds.model_validate_json(read_text(path)) if path.exists() else _NetworkNeeds()
+    return read_document(path, _NetworkNeeds) if path.exists() else _NetworkNeeds()
 
 
 def _find(spec: str, split: str | None, revision: str | None) -> _Source:

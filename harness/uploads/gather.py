@@ -49,9 +49,9 @@ def gather(
     root: Path,
     names: Collection[str],
     *,
-    max_files: int,
-    max_bytes: int,
     where: str,
+    max_files: int = 20_000,
+    max_bytes: int = 256 * 2**20,
     programs: bool = False,
     fixtures: bool = False,
 ) -> Upload:

@@ -9,6 +9,7 @@ from harness.agents.protocol import AgentFailed, Job
 from harness.agents.record import AgentEnding
 from harness.agents.settings import API_URLS, CommandSettings, read_key
 from harness.errors import InfraError
+from harness.threads import start_thread
 
 _PROMPT = "/opt/harness/prompt.md"
 _PID = "/opt/harness/command.pid"
@@ -46,7 +47,7 @@ class CommandAgent:
                     env |= _client_settings(self._upstream, url)
             journal.check()
             ended = threading.Event()
-            threading.Thread(target=_kill_once_over, args=(job, ended), daemon=True).start()
+            start_thread(lambda: _kill_once_over(job, ended))
             script = f'echo $$ > {_PID}; PATH="$PATH:{TOOLS}/bin"\n{self._settings.command}'
             try:
                 result = box.exec(script, timeout=journal.limits.seconds, env=env | self._settings.env, stdin=prompt)

@@ -15,7 +15,6 @@ from minisweagent.agents.default import AgentConfig, DefaultAgent
 from minisweagent.config import builtin_config_dir
 from minisweagent.exceptions import FormatError, Submitted
 from minisweagent.models import get_model
-from pydantic import ValidationError
 
 from harness.agents.adapters.offline import TemplateNeeded, stop_hub_lookups
 from harness.agents.gateway.failures import Cause, Failure, outage, refusal, reported_failure
@@ -24,8 +23,8 @@ from harness.agents.gateway.reading import Reply
 from harness.agents.gateway.usage import Usage, as_count, read_usage
 from harness.agents.protocol import AgentFailed, Job
 from harness.agents.settings import MiniSettings, read_key
-from harness.documents import Loader
-from harness.errors import InfraError, InputError, PermanentFault, first_problem
+from harness.documents import Loader, validating
+from harness.errors import InfraError, InputError, PermanentFault
 from harness.files import read_text
 from harness.redaction import redact
 from harness.retry import retry
@@ -50,15 +49,14 @@ class MiniAgent:
         self._key = read_key(settings.api_key_env) if settings.api_key_env else None
         path = settings.config if isinstance(settings.config, Path) else _CONFIGS[settings.config]
         try:
-            config = yaml.load(read_text(path, 2**20), Loader)
-            self._agent = AgentConfig(**config["agent"] | _AGENT_OVERRIDES).model_dump()
-            self._model = dict(config.get("model") or {})
-            env = (config.get("environment") or {}).get("env") or {}
-            # The box has activated the task's environment already.
-            self._env = {name: str(value) for name, value in env.items() if name != "BASH_ENV"}
-            self._new_model()
-        except ValidationError as error:
-            raise InputError(f"{path}: {first_problem(error)}") from error
+            with validating(path):
+                config = yaml.load(read_text(path, 2**20), Loader)
+                self._agent = AgentConfig(**config["agent"] | _AGENT_OVERRIDES).model_dump()
+                self._model = dict(config.get("model") or {})
+                env = (config.get("environment") or {}).get("env") or {}
+                # The box has activated the task's environment already.
+                self._env = {name: str(value) for name, value in env.items() if name != "BASH_ENV"}
+                self._new_model()
         except yaml.YAMLError as error:
             raise InputError(f"{path}: not YAML: {error}") from error
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
@@ -242,7 +240,7 @@ class _BoxEnvironment:
         self._journal.check()
         command = str(action.get("command", ""))
         self._journal.log("action", command)
-        result = self._box.exec(command, timeout=min(self._timeout, self._journal.seconds_left), env=self._env)
+        result = self._box.exec(command, timeout=self._timeout, env=self._env)
         text = result.text
         self._journal.log("output", text)
         first, _, submission = text.lstrip().partition("\n")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from harness.agents.gateway.failures import Failure, outage, reported_failure
+from harness.agents.gateway.failures import Cause, Failure, outage, reported_failure
 from harness.agents.gateway.usage import Usage, as_count, read_usage
 from harness.agents.journal import Journal
 from harness.agents.record import EventKind
@@ -28,6 +28,11 @@ class Reply:
     @property
     def usage(self) -> Usage | None:
         return read_usage(self._usage)
+
+    @property
+    def outage(self) -> Failure | None:
+        """Its failure, if that is the provider's doing."""
+        return self.failure if self.failure and self.failure.cause is Cause.OUTAGE else None
 
     @property
     def text(self) -> str:

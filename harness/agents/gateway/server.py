@@ -8,10 +8,9 @@ import json
 import logging
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import copy_context
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -20,7 +19,7 @@ import aiohttp
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from harness.agents.gateway.failures import Cause, outage, refusal
+from harness.agents.gateway.failures import outage, refusal
 from harness.agents.gateway.policy import objection
 from harness.agents.gateway.reading import EventParser, Reply, log_request
 from harness.agents.gateway.usage import Price
@@ -29,6 +28,7 @@ from harness.errors import InfraError
 from harness.redaction import hide, mask, redact
 from harness.sandbox import relay
 from harness.sandbox.protocol import Sandbox, Stream
+from harness.threads import start_thread
 
 _log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ def open_gateway(stream: Stream, upstream: Upstream, journal: Journal) -> Iterat
     """Serves the relay at the other end of `stream`, and gives the address at which that listens."""
     port: Future[int] = Future()
     leaving = threading.Event()
-    server = _in_thread(lambda: asyncio.run(_serve(stream, upstream, journal, port, leaving)))
+    server = start_thread(lambda: asyncio.run(_serve(stream, upstream, journal, port, leaving)))
     try:
         if not wait([port], _START_SECONDS).done:
             raise InfraError("the gateway's relay did not start in time")
@@ -119,7 +119,7 @@ async def _serve(
     ) as session:
         gateway = _Gateway(upstream, journal, session)
         server = web.Server(gateway.handle, access_log=None, logger=_QUIET)
-        listener = _in_thread(listen)
+        listener = start_thread(listen)
         while not leaving.is_set():
             await asyncio.sleep(_POLL_SECONDS)
         # Calls under way are paid for, so they get a moment to report their tokens.
@@ -220,8 +220,8 @@ class _Gateway:
         elif not route.endswith("count_tokens"):
             reply.read_whole(text)
             # With status 200 the client would act on half an answer. With 502 it can try again.
-            if reply.failure and _is_outage(reply):
-                return self._bad_gateway(reply.failure.text)
+            if reply.outage:
+                return self._bad_gateway(reply.outage.text)
         return web.Response(status=answer.status, body=self._without_key(text, reply), headers=headers)
 
     async def _stream(
@@ -253,14 +253,14 @@ class _Gateway:
                     with suppress(ConnectionError):
                         await stream.write(self._without_key(line, reply))
                 # After the event that tells of an outage, the rest is read only for its usage.
-                if _is_outage(reply) and not line.strip():
+                if reply.outage and not line.strip():
                     passing_on = False
         except _UPSTREAM_FAULTS as error:
             reply.finish(f"{type(error).__name__}: {error}")
         finally:
             silence.close()
         reply.finish("the stream ended early")
-        if _is_outage(reply) and request.transport:
+        if reply.outage and request.transport:
             # Ending it cleanly would pass half an answer off as a whole one.
             request.transport.close()
 
@@ -268,8 +268,8 @@ class _Gateway:
         # Only a call that was cancelled has not ended by now.
         reply.finish("the agent gave up on a call that was left unanswered")
         reply.log(self._journal)
-        if reply.failure and _is_outage(reply):
-            _log.debug("a model call met an outage: %s", redact(reply.failure.text)[:500])
+        if reply.outage:
+            _log.debug("a model call met an outage: %s", redact(reply.outage.text)[:500])
         self._journal.call_ended(began, reply.failure)
         usage, price = reply.usage, self._upstream.price
         if usage or not reply.failure:
@@ -289,17 +289,6 @@ class _Gateway:
         message = f"refused by the harness's gateway: {reason}"
         self._journal.log("error", message)
         return _error(status, "invalid_request_error", message)
-
-
-def _in_thread(work: Callable[[], None]) -> threading.Thread:
-    """Starts a thread whose log records still name the trial."""
-    thread = threading.Thread(target=copy_context().run, args=(work,), daemon=True)
-    thread.start()
-    return thread
-
-
-def _is_outage(reply: Reply) -> bool:
-    return reply.failure is not None and reply.failure.cause is Cause.OUTAGE
 
 
 def _error(status: int, kind: str, message: str) -> web.Response:

@@ -87,7 +87,7 @@ def read_usage(usage: object) -> Usage | None:
     found = _with_iterations(_counts(usage), usage)
     total = _first(usage, _TOTAL)
     if not total:
-        is_whole = _first(usage, _PROMPT) is not None and _first(usage, _OUTPUT) is not None
+        is_whole = _stated(usage, _PROMPT) and _stated(usage, _OUTPUT)
         # litellm fills in zeros where a server sent nothing.
         return found if is_whole and found.tokens else None
     rest = max(0, total - found.tokens)
@@ -109,11 +109,11 @@ def as_count(value: object) -> int | None:
 
 
 def _counts(usage: dict[str, Any]) -> Usage:
-    prompt, output = _first(usage, _PROMPT) or 0, _first(usage, _OUTPUT) or 0
-    read, reasoning = _first(usage, _READ) or 0, _first(usage, _REASONING) or 0
-    for_an_hour = _first(usage, _WRITTEN_FOR_AN_HOUR) or 0
-    by_lifetime = for_an_hour + (_first(usage, ["cache_creation.ephemeral_5m_input_tokens"]) or 0)
-    written = max(_first(usage, _WRITTEN) or 0, by_lifetime)
+    prompt, output = _first(usage, _PROMPT), _first(usage, _OUTPUT)
+    read, reasoning = _first(usage, _READ), _first(usage, _REASONING)
+    for_an_hour = _first(usage, _WRITTEN_FOR_AN_HOUR)
+    by_lifetime = for_an_hour + _first(usage, ["cache_creation.ephemeral_5m_input_tokens"])
+    written = max(_first(usage, _WRITTEN), by_lifetime)
 
     if read > prompt or _lists_cache_apart(usage, read + written, reasoning):
         fresh = prompt
@@ -124,8 +124,8 @@ def _counts(usage: dict[str, Any]) -> Usage:
     # Most providers count reasoning as part of the output. A larger count cannot be such a part.
     if reasoning > output:
         output += reasoning
-    fresh += _first(usage, ["toolUsePromptTokenCount"]) or 0
-    output += _first(usage, ["thoughtsTokenCount"]) or 0
+    fresh += _first(usage, ["toolUsePromptTokenCount"])
+    output += _first(usage, ["thoughtsTokenCount"])
     return Usage(fresh, output, read, written - for_an_hour, for_an_hour)
 
 
@@ -136,7 +136,7 @@ def _lists_cache_apart(usage: dict[str, Any], cached: int, reasoning: int) -> bo
     prompt = _first(usage, ["prompt_tokens"])
     if not prompt:
         return True
-    surplus = (_first(usage, _TOTAL) or 0) - prompt - (_first(usage, _OUTPUT) or 0)
+    surplus = _first(usage, _TOTAL) - prompt - _first(usage, _OUTPUT)
     return surplus != reasoning and surplus in (cached, cached + reasoning)
 
 
@@ -160,16 +160,17 @@ def _larger(first: Usage, second: Usage) -> Usage:
     return second if second.tokens > first.tokens else first
 
 
-def _first(usage: dict[str, Any], paths: Iterable[str]) -> int | None:
-    """The first count above 0. Otherwise 0 if one of the paths holds that, and None if none holds a count."""
-    found = None
+def _first(usage: dict[str, Any], paths: Iterable[str]) -> int:
+    """The first count above 0, or else 0."""
+    return next(filter(None, _stated(usage, paths)), 0)
+
+
+def _stated(usage: dict[str, Any], paths: Iterable[str]) -> list[int]:
+    """The counts at those of the paths that hold one."""
+    counts = []
     for path in paths:
         value: object = usage
         for name in path.split("."):
             value = value.get(name) if isinstance(value, dict) else None
-        count = as_count(value)
-        if count:
-            return count
-        if count == 0:
-            found = 0
-    return found
+        counts.append(as_count(value))
+    return [count for count in counts if count is not None]

@@ -172,7 +172,7 @@ def _side(hunk: list[Line], without: str) -> list[str]:
 
 def _lines(text: str) -> list[str]:
     """The lines without indentation, line ends or blank lines, in which copies may differ."""
-    return [stripped for line in text.split("\n") if (stripped := line.strip())]
+    return [line for line in map(str.strip, text.split("\n")) if line]
 
 
 def _flat(lines: list[str]) -> str:

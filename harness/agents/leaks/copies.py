@@ -25,7 +25,7 @@ class Originals:
         self.workdir, self.base = task.workdir, task.base_commit or "HEAD"
         self.fix, self.tests = edits(task.patch), edits(task.test_patch)
         self.edits = self.fix + self.tests
-        packages = {parts[0] for edit in self.fix if len(parts := importable(edit.path)) > 1}
+        packages = {parts[0] for parts in (importable(edit.path) for edit in self.fix) if len(parts) > 1}
         self.projects = {task.repo.rpartition("/")[2], *packages} - {""}
         self.tracked = set(nul_split(run(sandbox, f"find the commit {self.base}", _TRACKED, self.workdir, self.base)))
         """The base commit's paths, relative to the working folder."""

@@ -33,16 +33,18 @@ done
 """
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Exposure:
-    """A leak, and how to close it."""
+    """A leak of grading material, and how to close it."""
 
-    leak: Leak
+    where: str
+    what: str
     remedy: dict[str, str] = field(default_factory=dict)
     """Paths to remove, each with the target of a link to leave in its place, if any."""
 
-    def removes(self, path: str) -> bool:
-        return any(f"{path}/".startswith(f"{removed}/") for removed in self.remedy)
+    @property
+    def leak(self) -> Leak:
+        return Leak(Route.MATERIAL, self.where, self.what)
 
 
 class MaterialRoute:
@@ -98,7 +100,7 @@ class MaterialRoute:
         originals = self._originals
         for name, files in {"the gold patch": originals.fix, "the test patch": originals.tests}.items():
             if files and all(edit.is_made_in(originals.text(edit)) for edit in files):
-                yield _Exposure(Leak(Route.MATERIAL, self._workdir, f"{name} is already applied"))
+                yield _Exposure(self._workdir, f"{name} is already applied")
 
     def _copies(self) -> Iterator[_Exposure]:
         for path, content in self._read(filter(self._originals.named_like, self.survey.files)):
@@ -123,9 +125,7 @@ class MaterialRoute:
         remedy = {top: f"{self._workdir}/{stands_for}" if is_imported else ""}
         if top == path:
             remedy |= {f"{path}c": "", f"{path}o": "", f"{root}/__pycache__": ""}
-        return _Exposure(
-            Leak(Route.MATERIAL, top, "another version of the code"), self._rest_of_checkout(root) | remedy
-        )
+        return _Exposure(top, "another version of the code", self._rest_of_checkout(root) | remedy)
 
     def _rest_of_checkout(self, root: str) -> dict[str, str]:
         """What else goes if the folder is a checkout of the project: its change log and docs tell of the fix too."""
@@ -208,22 +208,21 @@ class MaterialRoute:
             what = fingerprints.identify(strings, ordinary)
             if what and self._left([path]):
                 must_stay = path == _ENVIRONMENT or path in originals.sources
-                yield _Exposure(Leak(Route.MATERIAL, path, f"holds {what}"), {} if must_stay else {path: ""})
+                yield _Exposure(path, f"holds {what}", {} if must_stay else {path: ""})
 
     def _check_the_setup_commit(self) -> None:
         """A leak in the setup commit cannot be closed, since git would give the file back."""
         if any(path.startswith(f"{self._workdir}/") for path in self._to_remove):
             setup = run(self._sandbox, "read the setup commit", _IN_SETUP_COMMIT, self._workdir, self._originals.base)
             kept = [f"{self._workdir}/{path}" for path in nul_split(setup)]
-            self._found = [_committed(each) if any(map(each.removes, kept)) else each for each in self._found]
+            for found in self._found:
+                if any(f"{path}/".startswith(f"{removed}/") for path in kept for removed in found.remedy):
+                    found.what += ", in the image's setup commit"
+                    found.remedy = {}
 
 
 def _removable(path: str, what: str) -> _Exposure:
-    return _Exposure(Leak(Route.MATERIAL, path, what), {path: ""})
-
-
-def _committed(found: _Exposure) -> _Exposure:
-    return _Exposure(Leak(Route.MATERIAL, found.leak.where, f"{found.leak.what}, in the image's setup commit"))
+    return _Exposure(path, what, {path: ""})
 
 
 def _is_cached(path: str) -> bool:

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from harness.tasks.hosts import MAX_HOSTS, checked_host
 from harness.tasks.patch import touched_paths
+from harness.tasks.recipe import matching
 from harness.tasks.records import checked_id, is_missing
 
 MAX_LITERAL_CHARACTERS = 2**20
@@ -69,12 +70,6 @@ def _evaluated(text: str) -> Any:
         raise ValueError(f"neither JSON text nor a Python literal: {text[:40]!r}") from error
 
 
-def _commit(text: str) -> str:
-    if not re.fullmatch(r"\w[\w./+-]{0,199}", text, re.ASCII) or ".." in text:
-        raise ValueError(f"{text[:80]!r} is not a commit hash or a tag")
-    return text
-
-
 def _inside(path: str) -> str:
     if not path or path.startswith("/") or ".." in path.split("/"):
         raise ValueError(f"{path[:80]!r} is not a path inside the repository")
@@ -89,12 +84,6 @@ def _workdir(path: str) -> str:
     if not re.fullmatch(r"(/[\w.+@-]+)+/?", path, re.ASCII) or {".", ".."} & set(path.split("/")):
         raise ValueError(f"{path[:80]!r} is not an absolute path of letters, digits and _.+@-")
     return path.rstrip("/")
-
-
-def _image(name: str) -> str:
-    if name and not re.fullmatch(r"[A-Za-z0-9][\w./:@-]{0,511}", name, re.ASCII):
-        raise ValueError(f"{name[:80]!r} is not an image name")
-    return name
 
 
 def _encodable(text: str) -> str:
@@ -135,7 +124,7 @@ def _hosts(value: Any) -> Any:
 Host = Annotated[str, AfterValidator(checked_host)]
 Tests = Annotated[tuple[str, ...], BeforeValidator(names_in)]
 Patch = Annotated[str, AfterValidator(_patch)]
-Image = Annotated[str, AfterValidator(_image)]
+Image = Annotated[str, matching(r"([A-Za-z0-9][\w./:@-]{0,511})?", "an image name")]
 Commands = Annotated[tuple[str, ...], BeforeValidator(_commands)]
 
 
@@ -178,7 +167,7 @@ class Row(Columns):
     instance_id: Annotated[str, AfterValidator(str.strip), AfterValidator(checked_id)]
     repo: str = ""
     version: Annotated[str, BeforeValidator(_version)] = ""
-    base_commit: Annotated[str, AfterValidator(_commit)]
+    base_commit: Annotated[str, matching(r"(?!.*\.\.)\w[\w./+-]{0,199}", "a commit hash or a tag")]
     problem_statement: Annotated[str, AfterValidator(_prose)] = ""
     difficulty: Annotated[str | None, BeforeValidator(lambda value: value if isinstance(value, str) else None)] = None
     patch: Patch = ""

@@ -18,8 +18,6 @@ from harness.uploads.gather import Upload, gather, log_left_out
 from harness.uploads.private import EVALS_LIST, refuse_secret_file
 
 WORKDIR = "/workspace"
-MAX_INPUT_BYTES = 256 * 2**20
-MAX_INPUT_FILES = 20_000
 
 
 class EvalSet(BaseModel):
@@ -100,14 +98,7 @@ def _inputs(entry: Eval, folder: Path, where: str) -> Upload:
         names[root].add(Path(name).as_posix())
     inputs = Upload()
     for root, named in names.items():
-        found = gather(
-            root,
-            named,
-            max_files=MAX_INPUT_FILES,
-            max_bytes=MAX_INPUT_BYTES,
-            where=f"{where}: its inputs",
-            fixtures=True,
-        )
+        found = gather(root, named, where=f"{where}: its inputs", fixtures=True)
         # Without a file that it names, the eval would fail through no fault of the agent's.
         if name := min(named.intersection(found.left_out), default=""):
             raise InputError(f"{where}: the input {name} cannot go into the agent's box: it {found.left_out[name]}")

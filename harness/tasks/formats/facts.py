@@ -1,12 +1,12 @@
 """The data under images/: the named sets, and what is known of each repository and task."""
 
-import tomllib
 from functools import cache
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from harness.files import bundled, read_text
+from harness.documents import read_document
+from harness.files import bundled
 
 SET_NAMES = ("verified", "lite", "full", "multilingual")
 
@@ -77,12 +77,12 @@ class KnownFacts(_Data):
 
 @cache
 def facts() -> KnownFacts:
-    return KnownFacts.model_validate(tomllib.loads(read_text(bundled("images") / "repos.toml")))
+    return read_document(bundled("images") / "repos.toml", KnownFacts)
 
 
 @cache
 def named_set(name: str) -> NamedSet:
-    return NamedSet.model_validate(tomllib.loads(read_text(bundled("images") / f"{name}.toml")))
+    return read_document(bundled("images") / f"{name}.toml", NamedSet)
 
 
 def image_name(pattern: str, instance_id: str) -> str:

@@ -27,11 +27,6 @@ _DATA_FILES = (".json", ".png", "csv", ".txt", ".md", ".jpg", ".jpeg", ".pkl", "
 # Commands that were not written for the official script may read a variable that is not set.
 _PLAIN_SHELL = "set +u"
 _DURATION = re.compile(r"[\[(] ?[\d.]{1,20} ?m?s ?[\])]$| in [\d.]{1,20} m?sec\b", re.IGNORECASE)
-_TASK_COLUMNS = {
-    "instance_id", "repo", "version", "base_commit", "problem_statement", "difficulty", "patch", "test_patch",
-    "fail_to_pass", "pass_to_pass", "junit_xml", "eval_type", "eval_script", "log_parser", "image", "workdir",
-    "needs_network",
-}  # fmt: skip
 _OUR_COLUMNS = {"difficulty", "junit_xml", "workdir", "needs_network", "network_hosts"}
 
 
@@ -84,10 +79,10 @@ def task_from_row(row: Mapping[str, Any], folder: Path) -> Task:
         _refuse_ungradable(given)
         if not given.image and recipe is None:
             raise InputError("no image: add `image`, or a recipe to build one from (`environment` or `dockerfile`)")
-        task = Task(**given.model_dump(include=_TASK_COLUMNS), recipe=recipe)
-        return task.reaching([*given.network_hosts, *facts().hosts(given.repo, given.instance_id)])
+        task = Task(**given.model_dump(include=set(Task.model_fields)), recipe=recipe)
+        return task.reaching(facts().hosts(given.repo, given.instance_id))
     except ValidationError as error:
-        raise InputError(first_problem(error).replace("Value error, ", "")) from error
+        raise InputError(first_problem(error)) from error
 
 
 def row_from_task(task: Task) -> dict[str, Any]:

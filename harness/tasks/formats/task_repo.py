@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from harness.documents import TextLoader
+from harness.documents import read_fields
 from harness.errors import InputError
 from harness.files import read_text
 from harness.tasks.formats.swebench import tasks_from_records
 from harness.tasks.records import Record
 from harness.tasks.task import Task
 
+_MAX_YAML_BYTES = 2**20
 _FILES = {
     "patch": "gold.patch",
     "test_patch": "test.patch",
@@ -32,12 +31,12 @@ def read(path: Path, split: str | None, ids: Sequence[str] | None) -> list[Task]
 
 def _records(root: Path, split: str | None, ids: Sequence[str] | None) -> Iterator[Record]:
     """The tasks of the published splits, or of `split`. A task asked for by id may be in any split."""
-    published = _mapping(root / "sweb.yaml").get("splits", ["test"])
+    published = read_fields(root / "sweb.yaml", _MAX_YAML_BYTES, as_text=True).get("splits", ["test"])
     if not isinstance(published, list):
         raise InputError(f"{root / 'sweb.yaml'}: splits must be a list")
     splits = [split] if split else published
     for path in sorted(root.glob("tasks/*/task.yaml")):
-        row = {"instance_id": path.parent.name, **_mapping(path)}
+        row = {"instance_id": path.parent.name, **read_fields(path, _MAX_YAML_BYTES, as_text=True)}
         if row["instance_id"] != path.parent.name:
             raise InputError(f"{path}: instance_id {row['instance_id']!r} differs from the folder's name")
         in_split = row.get("split", "test") in splits
@@ -58,13 +57,3 @@ def _from_files(root: Path, folder: Path) -> dict[str, Any]:
     if any(path.is_file() for path in (folder / "test_assets").rglob("*")):
         row["image_assets"] = {"test_patch": ["test_assets"]}
     return tests | row
-
-
-def _mapping(path: Path) -> dict[str, Any]:
-    try:
-        value = yaml.load(read_text(path, max_bytes=2**20), Loader=TextLoader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: not valid YAML: {error}") from error
-    if not isinstance(value, dict):
-        raise InputError(f"{path}: expected lines of `key: value`")
-    return value
