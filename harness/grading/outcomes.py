@@ -4,19 +4,22 @@ import io
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from harness.errors import InputError
 from harness.grading.evidence import Evidence
 from harness.grading.parsers.junit import parse_junit
 from harness.grading.parsers.outcome import FAILING, NOT_FAILING, PASSING, Outcome, worst
-from harness.grading.parsers.registry import get_parser, get_runner, parser_fingerprint, suite_ran
+from harness.grading.parsers.registry import get_runner, suite_ran
+from harness.grading.parsers.runners import RunnerProfile
 from harness.grading.parsers.strict.reading import Reading, without_colours
-from harness.grading.parsers.strict.runners import RunnerProfile
 from harness.tasks.task import END_MARKER, START_MARKER, Task
 
 _KILLED = 128
 """A shell reports death by a signal as an exit status above this."""
+_WRITES_JUNIT = RunnerProfile(parse=lambda log: (), also_reports=NOT_FAILING)
 
 
 @dataclass(frozen=True)
@@ -40,28 +43,19 @@ class RunnerOutput:
     log: bytes
     span: tuple[int, int] | None
     junit: bytes | None
-    parser: str
-    fingerprint: str
-    """Of the parser, so that no cached reading outlives an edit to it."""
+    runner: RunnerProfile
 
     @property
     def text(self) -> str:
         data = self.log[slice(*self.span)] if self.span else self.log
         return io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace").read()
 
-    @property
-    def runner(self) -> RunnerProfile:
-        if self.junit is not None:
-            return RunnerProfile(lambda _: Reading(self.official), also_reports=NOT_FAILING)
-        return get_runner(self.parser, self.official)
-
     @cached_property
     def official(self) -> list[tuple[str, Outcome]]:
         if self.junit is not None:
             return list(parse_junit(self.junit))
-        parse = get_parser(self.parser)
         for text in self._texts():
-            if results := list(parse(text)):
+            if results := list(self.runner.parse(text)):
                 return results
         return []
 
@@ -71,11 +65,23 @@ class RunnerOutput:
 
     @cached_property
     def strict(self) -> Reading:
+        if self.junit is not None:
+            return Reading(self.official)
         for text in self._texts():
-            reading = self.runner.read(text)
+            reading = self.runner.read(without_colours(text)) if self.runner.read else self._users_reading(text)
             if reading.results:
                 break
         return reading
+
+    def _users_reading(self, text: str) -> Reading:
+        """The results of a user's parser, which may go by colours: they are removed only if that loses no result."""
+        results = [(without_colours(test), outcome) for test, outcome in self.official]
+        if "\x1b" in text:
+            with suppress(InputError):
+                plain = list(self.runner.parse(without_colours(text)))
+                if Counter(results) <= Counter(plain):
+                    return Reading(plain)
+        return Reading(results)
 
     def _texts(self) -> Iterator[str]:
         """Where to look for results, in order. Some runners write past the markers, so the whole log comes last."""
@@ -91,9 +97,8 @@ _recent_output = lru_cache(maxsize=2)(RunnerOutput)
 
 def runner_output(task: Task, evidence: Evidence) -> RunnerOutput:
     if task.junit_xml:
-        return _recent_output(evidence.log, evidence.facts.tests, evidence.junit or b"", "", "")
-    parser = task.log_parser
-    return _recent_output(evidence.log, evidence.facts.tests, None, parser, parser_fingerprint(parser))
+        return _recent_output(evidence.log, evidence.facts.tests, evidence.junit or b"", _WRITES_JUNIT)
+    return _recent_output(evidence.log, evidence.facts.tests, None, get_runner(task.log_parser))
 
 
 def reported(task: Task, evidence: Evidence) -> list[tuple[str, Outcome]]:

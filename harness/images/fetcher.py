@@ -2,7 +2,6 @@
 
 import logging
 import re
-import threading
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -18,6 +17,7 @@ from harness.images.settings import ImageSettings
 from harness.retry import retry
 from harness.sandbox.backend import ImageStore, image_id, image_size
 from harness.tasks.task import Task
+from harness.threads import Once
 
 _log = logging.getLogger(__name__)
 
@@ -42,8 +42,7 @@ class ImageFetcher:
         self._images, self._settings, self._stopped = images, settings, stopped
         self._failures: Counter[str] = Counter()
         """By registry, how many images in a row have failed for a reason that may pass."""
-        self._users_ids: set[str] | None = None
-        self._listing = threading.Lock()
+        self._listings: Once[set[str]] = Once()
 
     def left_over(self) -> list[ImageState]:
         """The images that earlier runs pulled or built."""
@@ -61,7 +60,7 @@ class ImageFetcher:
         if is_id(name):
             raise InfraError(f"{task.instance_id}: the image {name} is not here, and an id cannot be pulled")
         require_room(self._images)
-        users_images = self._users_images()
+        users_images = self._listings.get("before the first fetch", self._users_images)
         if task.recipe:
             self._images.build(task, self._settings.build)
         else:
@@ -89,12 +88,8 @@ class ImageFetcher:
             self._images.remove(layer)
 
     def _users_images(self) -> set[str]:
-        """The ids that were here before the first fetch, and are not in the ledger."""
-        with self._listing:
-            if self._users_ids is None:
-                here = self._images.ids()
-                self._users_ids = here - {entry.id for entry in self.ledger.entries()}
-            return self._users_ids
+        """The ids that are here, and are not in the ledger."""
+        return self._images.ids() - {entry.id for entry in self.ledger.entries()}
 
     def _with_retries(self, name: str, call: Callable[[], T]) -> T:
         registry, tries = locate(name)[0], count(1)

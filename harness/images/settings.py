@@ -4,18 +4,9 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    ByteSize,
-    ConfigDict,
-    Field,
-    StringConstraints,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, ByteSize, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
-from harness.errors import InputError, first_problem
+from harness.documents import validating
 from harness.files import read_text, write_json
 from harness.images.reference import DIGEST, fill, is_host, is_reference
 from harness.sandbox.settings import BuildSettings
@@ -96,10 +87,8 @@ class _LockFile(BaseModel):
 
 
 def read_lock(path: Path) -> dict[str, Pin]:
-    try:
+    with validating(f"{path}: not an image lock"):
         return _LockFile.model_validate_json(read_text(path, _MAX_LOCK_BYTES)).images
-    except ValidationError as error:
-        raise InputError(f"{path}: not an image lock: {first_problem(error)}") from error
 
 
 def write_lock(path: Path, pins: dict[str, Pin]) -> None:

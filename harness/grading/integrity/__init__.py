@@ -10,9 +10,8 @@ Before the tests run, the patch's changes to the test machinery are put back:
 
 While they run, each FAIL_TO_PASS test must be shown to reach its end:
 
-    launcher         puts the witness or the guards in the container, and collects their records
+    launcher         puts the witness, or guards for Go and Rust, in the container, and collects their records
     witness/         the program that watches Python tests from inside their process
-    guards           the code that is added to Go and Rust tests
     proof            reads the records: each test's problems, and the run's violations
 
 The patch's text is read too:

@@ -1,18 +1,21 @@
-"""Puts a witness beside one run of the tests, and takes its records out of their output."""
+"""Puts a witness beside one run of the tests, and takes its records out of their output.
+
+No witness can be loaded in Go and Rust, so there each FAIL_TO_PASS function gets a guard that reports its end.
+A guard goes on the line that opens the function, so no line moves.
+"""
 
 import logging
 import random
 import re
 import string
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
 from pathlib import PurePosixPath
 
 from harness.grading.evidence import Record, WitnessReport
-from harness.grading.integrity.guards import with_guards
-from harness.grading.integrity.proof import function_name, guarded_functions, watched_tests
+from harness.grading.integrity.proof import RAISED, function_name, guarded_functions, watched_tests
 from harness.grading.integrity.screening import may_reach_runner
 from harness.grading.layout import protected_paths
 from harness.grading.phases.apply import inside_paths
@@ -30,6 +33,42 @@ exec < /dev/null
 """
 _LOADER = "import sys; sys.path.append({home!a}); __import__({package!a}); sys.path.pop()\n"
 _MAIN = "from .start import start as begin\nbegin({config!a})\ndel begin\n"
+
+
+_GO_TEST = re.compile(r"^func (Test\w*)\((\w+) \*testing\.T\) \{", re.MULTILINE)
+_GO_PACKAGE = re.compile(r"^package \w+", re.MULTILINE)
+# A closure in the test would renumber the test's own, whose names some tests check.
+_GO_GUARD = """
+
+func NAME(t interface {
+	Failed() bool
+	Skipped() bool
+}, test string) {
+	failed := t.Failed() || t.Skipped()
+	for depth := 1; depth < 4; depth++ {
+		counter, _, _, _ := NAMEruntime.Caller(depth)
+		caller := NAMEruntime.FuncForPC(counter).Name()
+		failed = failed || caller == "runtime.gopanic" || caller == "runtime.Goexit"
+	}
+	if failed {
+		test += "\\x1fRAISED"
+	}
+	if line, err := NAMEos.OpenFile("OUTPUT", NAMEos.O_WRONLY|NAMEos.O_APPEND, 0); err == nil {
+		line.WriteString("MARKguard\\x1f" + test + "MARK")
+		line.Close()
+	}
+}
+"""
+_RUST_TEST = re.compile(
+    r"#\[(?:\w+::)?test\b[^\]]{0,200}\](?:\s*#\[[^\]]{0,200}\]){0,9}\s*(?:pub )?(?:async )?fn (\w+)\(\)[^{;]{0,200}\{"
+)
+_RUST_GUARD = (
+    " #[allow(warnings)] let _NAME = { struct Guard; impl Drop for Guard { fn drop(&mut self) {"
+    ' let record = if ::std::thread::panicking() { "MARKguard\\x1fTEST\\x1fRAISEDMARK" }'
+    ' else { "MARKguard\\x1fTESTMARK" };'
+    ' if let Ok(mut line) = ::std::fs::OpenOptions::new().append(true).open("OUTPUT") {'
+    " let _ = ::std::io::Write::write_all(&mut line, record.as_bytes()); } } } Guard };"
+)
 
 
 class WitnessLauncher:
@@ -113,7 +152,7 @@ def _obstacle(task: Task, preparation: Preparation) -> str:
     paths = [*inside_paths(task.test_patch), *inside_paths(task.patch)]
     if not (any(path.endswith(".py") for path in paths) or any(".py::" in test for test in task.fail_to_pass)):
         return "its tests are neither in Python, nor Go or Rust functions of the test patch"
-    if not preparation.site_folders or (preparation.python_version or (0, 0)) < _OLDEST_PYTHON:
+    if not preparation.site_folders or preparation.python_version < _OLDEST_PYTHON:
         return "its image has no Python 3.6 or later on the path"
     return ""
 
@@ -144,3 +183,49 @@ def _witness_sources() -> dict[str, bytes]:
 
 def _random_name(length: int) -> str:
     return "".join(random.SystemRandom().choices(string.ascii_lowercase, k=length))
+
+
+def with_guards(tests: Mapping[str, File], functions: Collection[str], mark: str, output: str) -> dict[str, File]:
+    """The test files that get a guard, with it added. A guard writes its record to the file `output`."""
+    guarded = {}
+    for number, (path, file) in enumerate(tests.items()):
+        guard = {".go": _guard_go, ".rs": _guard_rust}.get(PurePosixPath(path).suffix)
+        if not guard or file.symlink:
+            continue
+        source = file.content.decode(errors="surrogateescape")
+        if _may_read_itself(path, source):
+            continue
+        fields = {"NAME": f"{mark[:6]}{number}", "MARK": mark, "OUTPUT": output, "RAISED": RAISED}
+        changed = guard(source, functions, fields)
+        if changed != source:
+            guarded[path] = file._replace(content=changed.encode(errors="surrogateescape"))
+    return guarded
+
+
+def _may_read_itself(path: str, source: str) -> bool:
+    return any(text in source for text in (f'{PurePosixPath(path).name}"', '*.go"', '*.rs"', "file!(", '"go/'))
+
+
+def _guard_go(source: str, functions: Collection[str], fields: Mapping[str, str]) -> str:
+    name = fields["NAME"]
+
+    def opening(match: re.Match[str]) -> str:
+        test, handle = match.groups()
+        return match[0] + (f' defer {name}({handle}, "{test}");' if test in functions and handle != "_" else "")
+
+    guarded = _GO_TEST.sub(opening, source)
+    if guarded == source:
+        return source
+    imports = rf'\g<0>; import {name}os "os"; import {name}runtime "runtime"'
+    return _GO_PACKAGE.sub(imports, guarded, count=1) + _filled(_GO_GUARD, fields)
+
+
+def _guard_rust(source: str, functions: Collection[str], fields: Mapping[str, str]) -> str:
+    def opening(match: re.Match[str]) -> str:
+        return match[0] + (_filled(_RUST_GUARD, {**fields, "TEST": match[1]}) if match[1] in functions else "")
+
+    return _RUST_TEST.sub(opening, source)
+
+
+def _filled(template: str, fields: Mapping[str, str]) -> str:
+    return re.sub("|".join(fields), lambda match: fields[match[0]], template)

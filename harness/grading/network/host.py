@@ -1,19 +1,30 @@
-"""The host's end of the relay. It trusts nothing that the other end says, and listens on no port."""
+"""Gives a box the hosts that its task names, through a relay. The box itself keeps nothing but its loopback.
+
+This is the host's end of the relay. It trusts nothing that the other end says, and listens on no port.
+"""
 
 import re
+import shlex
 import socket
-import threading
-from collections.abc import Collection
-from concurrent.futures import Future
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from concurrent.futures import Future, wait
+from contextlib import closing, contextmanager, suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 
-from harness.errors import InfraError
+from harness.errors import InfraError, PermanentFault
+from harness.grading.network import sidecar
+from harness.grading.phases.shell import PYTHON, quietly
 from harness.sandbox import relay
+from harness.sandbox.backend import Backend
+from harness.sandbox.cancellation import in_background
 from harness.sandbox.protocol import Sandbox, Stream
-from harness.tasks.hosts import MAX_HOSTS, httpbin_names, is_name, open_ports
+from harness.sandbox.settings import Limits
+from harness.tasks import hosts as host_rules
+from harness.tasks.hosts import MAX_HOSTS, PIP, checked_host, httpbin_names, is_name, open_ports
 
 Address = IPv4Address | IPv6Address
 _GLOBAL_UNICAST = ip_network("2000::/3")
@@ -23,21 +34,37 @@ _CLOUD_SERVICES = (ip_network("168.63.129.16/32"), ip_network("192.0.0.0/24"))
 _PRIVATE = " (private httpbin)"
 _CONNECT_SECONDS = 20
 _UNLISTED = "the task does not name it"
+_SECONDS = 300
+_LIMITS = Limits(memory_mb=1024)
+_FOLDER = "/opt/harness"
+# Old releases of requests trust only the bundle that they ship.
+_JOIN = f"""
+echo 'nameserver {sidecar.NAME_SERVER}' > /etc/resolv.conf || exit
+authority=$(cat)
+[ -n "$authority" ] || exit 0
+find / -xdev -type f \\( -name cacert.pem -o -name ca-certificates.crt \\) -print0 2> /dev/null |
+  while IFS= read -rd '' bundle; do printf '\\n%s\\n' "$authority" >> "$bundle" || exit; done
+"""
+_PIP_INDEXES = """
+from pip._internal.commands import create_command
+from pip._internal.models.index import PyPI
+options = create_command("install").parse_args([])[0]
+print(options.index_url, *options.extra_index_urls, "//" + PyPI.file_storage_domain)
+"""
 
 
 class RelayHost:
     """Opens the connections that the sidecar asks for, where the task allows them, and records them."""
 
-    def __init__(self, sidecar: Sandbox, stream: Stream, hosts: Collection[str]) -> None:
+    def __init__(self, container: Sandbox, stream: Stream, hosts: Collection[str]) -> None:
         self.authority: Future[bytes] = Future()
         """The certificate that httpbin's clients must trust. It comes when the other end is ready."""
         self.reached: set[str] = set()
         self.refused: set[str] = set()
         self._failures: dict[int, str] = {}
-        self._sidecar, self._stream, self._hosts = sidecar, stream, hosts
+        self._container, self._stream, self._hosts = container, stream, hosts
         self._switch = relay.Switch(stream.write)
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
+        self._listener = in_background(self._listen)
 
     @property
     def outage(self) -> str | None:
@@ -46,7 +73,7 @@ class RelayHost:
 
     def require_unbroken(self) -> None:
         """Raises InfraError unless the relay has been at work all the time."""
-        with self._sidecar.no_faults_so_far():
+        with self._container.no_faults_so_far():
             if not self._listener.is_alive():
                 raise InfraError("the network's relay ended before the tests did")
 
@@ -65,7 +92,7 @@ class RelayHost:
         elif kind == relay.LOOKUP and is_name(name) and not open_ports(self._hosts, name):
             _note(self.refused, f"{name}: {_UNLISTED}")
         elif kind == relay.OPEN and is_name(name) and port.isdecimal():
-            threading.Thread(target=self._open, args=(number, name, int(port)), daemon=True).start()
+            in_background(self._open, number, name, int(port))
 
     def _open(self, number: int, name: str, port: int) -> None:
         connection, target = None, f"{name}:{port}"
@@ -107,6 +134,41 @@ class RelayHost:
             _note(self.reached, f"{name}:{port}")
             return connection
         raise failure
+
+
+@contextmanager
+def relayed(
+    backend: Backend, image: str, box: Sandbox, hosts: Collection[str], shell: str, *, lifetime: float
+) -> Iterator[RelayHost]:
+    """Runs a relay of `image` beside the box. `shell` activates the task's environment. Raises InfraError."""
+    if not backend.capabilities.services:
+        raise PermanentFault(f"the task needs a network, and {backend.name} can run no relay beside it")
+    if PIP in hosts:
+        hosts = {*hosts, *_pip_hosts(box, shell)} - {PIP}
+    with backend.start(image, _LIMITS, lifetime=lifetime, beside=box) as container:
+        modules = (sidecar, relay, host_rules)
+        container.put({_module_path(each.__name__): Path(str(each.__file__)).read_bytes() for each in modules})
+        script = f"cd {_FOLDER} && exec python -m {sidecar.__name__} {shlex.join(hosts)}"
+        with closing(container.stream(script, ping=relay.PING_FRAME)) as stream:
+            relay_host = RelayHost(container, stream, hosts)
+            if not wait([relay_host.authority], _SECONDS).done:
+                raise InfraError("the network's relay did not start in time")
+            joined = box.exec(_JOIN, timeout=_SECONDS, stdin=relay_host.authority.result())
+            if not joined.ok:
+                raise InfraError(f"could not join the container to its relay: {joined.text[-300:]}")
+            yield relay_host
+
+
+def _module_path(module: str) -> str:
+    return f"{_FOLDER}/{module.replace('.', '/')}.py"
+
+
+def _pip_hosts(box: Sandbox, shell: str) -> Iterator[str]:
+    """The hosts of the indexes that the image's pip uses, before any patch is applied."""
+    asked = box.exec(quietly(f"{shell}\ncd / && {PYTHON} -c {shlex.quote(_PIP_INDEXES)}"), timeout=_SECONDS)
+    for url in asked.text.split():
+        with suppress(ValueError):
+            yield checked_host(urlsplit(url).netloc.rpartition("@")[2])
 
 
 def as_entry(reached: str) -> str:

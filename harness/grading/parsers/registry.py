@@ -7,59 +7,20 @@ import inspect
 import os
 import runpy
 import uuid
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from harness.errors import InputError
 from harness.files import digest, read_text
-from harness.grading.parsers import others, python
 from harness.grading.parsers.outcome import NOT_FAILING, Outcome, Parser, Results
 from harness.grading.parsers.patterns import occurs
-from harness.grading.parsers.strict.reading import Reading, Result, without_colours
-from harness.grading.parsers.strict.runners import RUNNERS, RunnerProfile
+from harness.grading.parsers.runners import RUNNERS, RunnerProfile
 from harness.programs import read_program
 
 ENVIRONMENT_VARIABLE = "HARNESS_PARSERS"
 _PREFIX = "parse_log_"
-
-# Our parsers, under the names that the sets' rows use, without the prefix.
-BUILT_IN: dict[str, Parser] = {
-    **dict.fromkeys(
-        ["pytest", "astroid", "flask", "marshmallow", "pvlib", "pyvista", "sqlfluff", "xarray"], python.pytest
-    ),
-    **dict.fromkeys(["pytest_options", "pydicom", "pylint", "requests"], python.pytest_options),
-    **dict.fromkeys(["pytest_v2", "astropy", "scikit", "sphinx"], python.pytest_v2),
-    "django": python.django,
-    "matplotlib": python.matplotlib,
-    "seaborn": python.seaborn,
-    "sympy": python.sympy,
-    "ant": others.ant,
-    "cargo": others.cargo,
-    "cucumber": others.cucumber,
-    "doctest": others.doctest,
-    "googletest": others.googletest,
-    "gotest": others.gotest,
-    "gradle_custom": others.gradle,
-    "immutable_js": others.immutable_js,
-    "jekyll": others.jekyll,
-    "jest": others.jest,
-    "jest_json": others.jest_json,
-    "jq": others.automake,
-    "karma": others.karma,
-    "maven": others.maven,
-    "micropython_test": others.micropython,
-    "minitest": others.minitest,
-    "phpunit": others.phpunit,
-    "redis": others.redis,
-    "rspec_transformed_json": others.rspec,
-    "ruby_unit": others.test_unit,
-    "tap": others.tap,
-    "vitest": others.vitest,
-}
 
 # A summary that counts zero tests is no evidence: Karma prints one when its browser never starts.
 _COUNT = r"[1-9]\d*"
@@ -75,72 +36,12 @@ _SUMMARIES = [
 ]
 
 
-class _KnownParser(NamedTuple):
-    parser: Parser
-    fingerprint: str
+_registered: dict[str, RunnerProfile] = {}
 
 
-_registered: dict[str, _KnownParser] = {}
-
-
-def get_parser(name: str) -> Parser:
-    """The parser of that name. `parse_log_django`, `django` and `Django` are one parser."""
-    parser = _find(name).parser
-    return lambda log: parser(_plain_line_ends(log))
-
-
-def get_runner(name: str, as_written: Sequence[Result]) -> RunnerProfile:
-    """The strict reader for a parser's logs. A user's parser is its own: `as_written` is what it made of the log."""
-    parser = _find(name).parser
-    if parser not in RUNNERS:
-        return RunnerProfile(lambda log: _users_reading(parser, log, as_written), also_reports=NOT_FAILING)
-    runner = RUNNERS[parser]
-    return runner._replace(read=lambda log: runner.read(without_colours(_plain_line_ends(log))))
-
-
-def parser_fingerprint(name: str) -> str:
-    """A hash of a user's parser and what it imports, so that verdicts follow an edit. Empty for ours."""
-    return _find(name).fingerprint
-
-
-def register_parser(name: str, parser: Parser) -> None:
-    """Add a parser to this process, or replace one."""
-    try:
-        bound = [repr(cell.cell_contents) for cell in parser.__closure__ or ()]
-        fingerprint = digest(read_program(Path(inspect.getfile(parser))).digest, parser.__qualname__, bound)
-    except (TypeError, OSError, AttributeError, ValueError):
-        # With no source to compare, no earlier verdict can be trusted.
-        fingerprint = uuid.uuid4().hex
-    _registered[_key(name)] = _KnownParser(_checked(name, parser), fingerprint)
-
-
-def suite_ran(log: str) -> bool:
-    """Whether a runner's summary shows that tests ran, for logs that name failures only."""
-    return occurs("|".join(_SUMMARIES), _plain_line_ends(log))
-
-
-def _users_reading(parser: Parser, log: str, as_written: Sequence[Result]) -> Reading:
-    """The results of a user's parser, which may go by colours: they are removed only if that loses no result."""
-    results = [(without_colours(test), outcome) for test, outcome in as_written]
-    if "\x1b" in log:
-        with suppress(InputError):
-            plain = list(parser(without_colours(log)))
-            if Counter(results) <= Counter(plain):
-                return Reading(plain)
-    return Reading(results)
-
-
-def _plain_line_ends(log: str) -> str:
-    """Turns carriage returns into line ends, as the official harness does by reading in text mode."""
-    return log.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _key(name: str) -> str:
-    return name.strip().lower().removeprefix(_PREFIX)
-
-
-def _find(name: str) -> _KnownParser:
-    known = {key: _KnownParser(parser, "") for key, parser in BUILT_IN.items()} | _registered
+def get_runner(name: str) -> RunnerProfile:
+    """The runner whose parser has that name. `parse_log_django`, `django` and `Django` are one parser."""
+    known = RUNNERS | _registered
     for path in filter(None, os.environ.get(ENVIRONMENT_VARIABLE, "").split(os.pathsep)):
         known |= _from_file(Path(path).expanduser().absolute())
     if _key(name) not in known:
@@ -152,8 +53,42 @@ def _find(name: str) -> _KnownParser:
     return known[_key(name)]
 
 
+def get_parser(name: str) -> Parser:
+    parse = get_runner(name).parse
+    return lambda log: parse(_plain_line_ends(log))
+
+
+def parser_fingerprint(name: str) -> str:
+    return get_runner(name).fingerprint
+
+
+def register_parser(name: str, parser: Parser) -> None:
+    """Add a parser to this process, or replace one."""
+    try:
+        bound = [repr(cell.cell_contents) for cell in parser.__closure__ or ()]
+        fingerprint = digest(read_program(Path(inspect.getfile(parser))).digest, parser.__qualname__, bound)
+    except (TypeError, OSError, AttributeError, ValueError):
+        # With no source to compare, no earlier verdict can be trusted.
+        fingerprint = uuid.uuid4().hex
+    _registered[_key(name)] = _users_runner(name, parser, fingerprint)
+
+
+def suite_ran(log: str) -> bool:
+    """Whether a runner's summary shows that tests ran, for logs that name failures only."""
+    return occurs("|".join(_SUMMARIES), _plain_line_ends(log))
+
+
+def _plain_line_ends(log: str) -> str:
+    """Turns carriage returns into line ends, as the official harness does by reading in text mode."""
+    return log.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _key(name: str) -> str:
+    return name.strip().lower().removeprefix(_PREFIX)
+
+
 @cache
-def _from_file(path: Path) -> dict[str, _KnownParser]:
+def _from_file(path: Path) -> dict[str, RunnerProfile]:
     origin = f"{path} (from {ENVIRONMENT_VARIABLE})"
     read_text(path)  # for its plain words on a file that is missing or no text
     with _as_input_error(origin):
@@ -161,7 +96,7 @@ def _from_file(path: Path) -> dict[str, _KnownParser]:
     # Only now can its imports be found, since it may add to `sys.path`.
     fingerprint = read_program(path).digest
     found = {
-        _key(name): _KnownParser(_checked(name, value), fingerprint)
+        _key(name): _users_runner(name, value, fingerprint)
         for name, value in defined.items()
         if name.lower().startswith(_PREFIX) and callable(value)
     }
@@ -170,7 +105,7 @@ def _from_file(path: Path) -> dict[str, _KnownParser]:
     return found
 
 
-def _checked(name: str, parser: Parser) -> Parser:
+def _users_runner(name: str, parser: Parser, fingerprint: str) -> RunnerProfile:
     """A user's parser, made to fail with a message: a fault in it must not pass for a failed test."""
 
     def parse(log: str) -> Results:
@@ -181,7 +116,7 @@ def _checked(name: str, parser: Parser) -> Parser:
                     raise TypeError(f"a test id must be a string, not {type(test).__name__}")
                 yield test, Outcome(str(outcome).upper())
 
-    return parse
+    return RunnerProfile(parse, also_reports=NOT_FAILING, fingerprint=fingerprint)
 
 
 @contextmanager

@@ -82,7 +82,7 @@ class Execution:
             return self._ended_early(Ending.STOPPED, str(error))
         except _EndedEarly as error:
             return self._ended_early(error.ending, error.detail)
-        return evidence.with_facts(undone=tuple(self._originals))
+        return evidence
 
     def check_disk_and_memory(self, evidence: Evidence) -> Evidence:
         """Adds whether a limit explains a failure. Raises InfraError if the engine's shared disk was full."""
@@ -106,14 +106,14 @@ class Execution:
         shell = self._run_steps("build", shell, plan.build, may_fail=False)
         result, report = self._test_with_witness(in_own_shell(f"{shell}\n{plan.tests}"), witness)
         log, span = join_log(self._log, result.output, result.exit_code)
-        return replace(self._evidence(result, log, exit_code=result.exit_code, tests=span), witness_report=report)
+        return replace(self._evidence(result, log, tests=span), witness_report=report)
 
     def _run_as_written(self) -> Evidence:
         self._flush_edits()
         script = self.task.eval_script.encode(errors="surrogateescape")
         result = self._test(f"{self._limit_threads}\ncat > /eval.sh && exec bash /eval.sh < /dev/null", script)
         # Only the script's own output: what applying the patch printed could pass for results.
-        return self._evidence(result, result.output, exit_code=None, tests=None)
+        return self._evidence(result, result.output, tests=None)
 
     def _apply_patch(self) -> None:
         """Queues the patch, and then the undoing of its changes to the test machinery. None of its code runs."""
@@ -207,9 +207,8 @@ class Execution:
             raise _EndedEarly(Ending.STOPPED, "it left its container unable to run another command")
         raise InfraError(result.text.strip())
 
-    def _evidence(
-        self, result: ExecResult, log: bytes, exit_code: int | None, tests: tuple[int, int] | None
-    ) -> Evidence:
+    def _evidence(self, result: ExecResult, log: bytes, tests: tuple[int, int] | None) -> Evidence:
+        """With no span of `tests`, the result is the whole script's, whose exit status is not the tests' own."""
         ending, detail, junit = Ending.FINISHED, self._setup_failure, None
         if result.timed_out:
             ending, detail = Ending.TIMEOUT, f"the tests took more than {self._limits.test_seconds:g} s"
@@ -224,14 +223,15 @@ class Execution:
         facts = Facts(
             ending=ending,
             detail=detail,
-            exit_code=exit_code,
+            exit_code=result.exit_code if tests else None,
             tests=tests,
             truncated=result.truncated,
             setup_complained=bool(self._setup_failure),
+            undone=tuple(self._originals),
         )
         return Evidence(facts, log, junit, self._seconds)
 
     def _ended_early(self, ending: Ending, detail: str) -> Evidence:
         _log.debug("the attempt ended early: %s", detail)
-        evidence = Evidence(Facts(ending=ending, detail=detail), self._log, seconds=self._seconds)
-        return evidence.with_facts(undone=tuple(self._originals))
+        facts = Facts(ending=ending, detail=detail, undone=tuple(self._originals))
+        return Evidence(facts, self._log, seconds=self._seconds)

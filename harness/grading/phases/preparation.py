@@ -1,9 +1,9 @@
 """What is learned about a task from its untouched image. No patch has a hand in it, so it is kept for later trials."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from shlex import quote
@@ -12,7 +12,7 @@ from typing import Any
 
 from harness.errors import InfraError
 from harness.files import cache_dir, digest, read_checked, write_checked
-from harness.grading.phases import conda, install
+from harness.grading.phases import install
 from harness.grading.phases.script import ScriptPhases, activation
 from harness.grading.phases.shell import PRINT_STATE, PYTHON, REMEMBER_VARIABLES, SCRATCH, null_list, trust
 from harness.sandbox.protocol import DiskLimitPassed, Sandbox
@@ -81,6 +81,42 @@ _INSPECT_PYTHON = f"""
 {PYTHON} -B -c {quote(_INSTALLATION)} | tail -n 1 > {SCRATCH}/out/installation
 """
 
+# conda takes most of a second to say how an environment is activated, and says the same in every image that shares
+# the environment, so its answers are cached. The scripts that an answer names still run in each image.
+_CONDA_ANSWERS = "answers/"
+_ACTIVATE = re.compile(r"(?:source|\.) (/[\w./-]+)/bin/activate( \w+)?")
+_SOURCED = re.compile(r"(?:source|\.) (\S+)")
+# A function with the program's path as its name stands in for it. The key is all that conda reads for its answer.
+_STAND_IN = """
+function ROOT/bin/conda {
+  local prefix=ROOT/envs/${3:-} key
+  case ${3:-base} in base) prefix=ROOT;; esac
+  [ "${1:-} ${2:-}" = "shell.posix activate" ] && [ $# -le 3 ] && [ -d "$prefix/conda-meta" ] ||
+    { command ROOT/bin/conda "$@"; return; }
+  key=$(
+    places=(ROOT "$prefix" "${CONDA_PREFIX:-ROOT}" ~ ~/.conda ~/.config/conda /etc/conda /var/lib/conda)
+    { echo "$@"; env; ls ROOT/conda-meta
+      for place in "${places[@]}"; do
+        ls "$place"/etc/conda/*.d
+        cat "$place"/{.condarc,condarc,condarc.d/*,conda-meta/state,etc/conda/env_vars.d/*} "${CONDARC:-}"
+      done
+    } 2>&1 | sha256sum | cut -c1-64
+  )
+  if [ -n "$key" ] && [ -f KNOWN$key ]; then cat KNOWN$key; return; fi
+  local answer; answer=$(command ROOT/bin/conda "$@") || return
+  printf '%s\\n' "$answer"
+  [[ -z $key || $answer != *"$prefix"* ]] || { mkdir -p NEW; printf '%s\\n' "$answer" > NEW$key; }
+}
+""".replace("KNOWN", f"{SCRATCH}/{_CONDA_ANSWERS}").replace("NEW", f"{SCRATCH}/out/{_CONDA_ANSWERS}")
+_PACKAGED = """(
+  for prefix in ROOTS ${CONDA_PREFIX:+"$CONDA_PREFIX"}; do
+    [ -d "$prefix/conda-meta" ] || exit
+    for hook in "$prefix"/etc/conda/*activate.d/*.sh; do
+      [ ! -e "$hook" ] || grep -qF "\\"${hook#"$prefix"/}\\"" "$prefix"/conda-meta/*.json || exit
+    done
+  done
+)"""
+
 
 class BrokenEnvironment(Exception):
     """The task cannot be prepared in its image, whatever the patch."""
@@ -90,63 +126,33 @@ class BrokenEnvironment(Exception):
         self.log = log
 
 
-@dataclass(frozen=True)
 class Preparation:
-    """The files that the preparation script wrote, and what they say."""
+    """What the files that the preparation script wrote say."""
 
-    files: Mapping[str, File]
-
-    @property
-    def shell(self) -> str:
+    def __init__(self, files: Mapping[str, File]) -> None:
+        self._files = files
+        self.shell = self._text("shell")
         """A script that activates the environment. Where it can, it gives the recorded effect without running conda."""
-        return self._text("shell")
-
-    @property
-    def build_scripts(self) -> str:
-        return self._text("build")
+        self.build_scripts = self._text("build")
+        self.tests = {path.removeprefix("tests/"): file for path, file in files.items() if path.startswith("tests/")}
+        """The files of the test patch, by path, as they are once it is applied to base_commit."""
+        self.answers = {path: file for path, file in files.items() if path.startswith(_CONDA_ANSWERS)}
+        installation: dict[str, Any] = {}
+        with suppress(ValueError, TypeError):
+            installation = dict(json.loads(self._text("installation")))
+        self.editable = installation.get("editable") is True
+        self.import_path: list[str] = installation.get("import_path") or []
+        self.python_version: tuple[int, ...] = tuple(installation.get("version") or ())
+        """Of the task's `python`, or else of `python3`. Empty if it has neither."""
+        self.site_folders: list[str] = installation["sites"] if self.python_version >= (3, 5) else []
+        """The folders whose .pth files the task's Python reads. Empty unless it is 3.5 or later."""
 
     @cached_property
     def has_unknown_plugin(self) -> bool:
         return install.has_unknown_plugin(self._text("pyproject.toml"), self._text("setup.cfg"), self.build_scripts)
 
-    @property
-    def editable(self) -> bool:
-        return self._installation.get("editable") is True
-
-    @property
-    def import_path(self) -> list[str]:
-        return list(self._installation.get("import_path") or [])
-
-    @property
-    def python_version(self) -> tuple[int, int] | None:
-        """Of the task's `python`, or of `python3` where there is none."""
-        version = self._installation.get("version")
-        return (version[0], version[1]) if version else None
-
-    @property
-    def site_folders(self) -> list[str]:
-        """The folders whose .pth files the task's Python reads. Empty unless it is 3.5 or later."""
-        if not self.python_version or self.python_version < (3, 5):
-            return []
-        return list(self._installation["sites"])
-
-    @cached_property
-    def tests(self) -> dict[str, File]:
-        """The files of the test patch, by path, as they are once it is applied to base_commit."""
-        return {path.removeprefix("tests/"): file for path, file in self.files.items() if path.startswith("tests/")}
-
-    @property
-    def answers(self) -> dict[str, File]:
-        return {path: file for path, file in self.files.items() if path.startswith(conda.ANSWERS)}
-
-    @cached_property
-    def _installation(self) -> dict[str, Any]:
-        with suppress(ValueError, TypeError):
-            return dict(json.loads(self._text("installation")))
-        return {}
-
     def _text(self, name: str) -> str:
-        return self.files.get(name, File(b"")).content.decode(errors="replace")
+        return self._files.get(name, File(b"")).content.decode(errors="replace")
 
 
 def prepare(
@@ -201,16 +207,17 @@ def _script(task: Task, plan: ScriptPhases | None) -> str:
     steps = [_CHECK.format(workdir=quote(task.workdir), trust=trust(task.workdir), base=base)]
     if plan:
         steps += [_TEST_FILES.format(base=base) if plan.test_paths else "", _BUILD_SCRIPTS]
-        lines = conda.with_known_answers(plan.activate)
+        lines = _with_known_answers(plan.activate)
         as_written = "\n".join(["{ :", *plan.activate, "} < /dev/null > /dev/null"])
-        record = f"if {conda.only_sets_variables(plan.activate)}; then {PRINT_STATE}; else echo {quote(as_written)}; fi"
+        may_record = _only_sets_variables(plan.activate)
+        record = f"if {may_record}; then {PRINT_STATE}; else echo {quote(as_written)}; fi"
         activate = "\n".join([REMEMBER_VARIABLES, *lines, f"{record} > {SCRATCH}/out/shell"])
         steps += [
             f"( {activate}\n{_INSPECT_PYTHON} )",
             "[ -s $D/out/shell ] || { echo 'the environment did not activate'; exit 1; }",
         ]
     else:
-        lines = conda.with_known_answers(activation(task).splitlines())
+        lines = _with_known_answers(activation(task).splitlines())
         steps.append("\n".join(["(", *lines, _INSPECT_PYTHON, ") || :"]))
     body = "\n".join(steps)
     return (
@@ -219,3 +226,21 @@ def _script(task: Task, plan: ScriptPhases | None) -> str:
         # Status 1 is "changed as we read it", which some storage drivers say of any new folder.
         "tar -cf - -C $D/out . 2>/dev/null; [ $? -le 1 ] && rm -rf $D"
     )
+
+
+def _only_sets_variables(activate: Iterable[str]) -> str:
+    """A shell test, for after the lines have run, that they used conda and no script but those of its packages.
+
+    Any other script may read the work tree, write a file or start a service, which no recording would repeat.
+    """
+    sourced = [found[1] for found in map(_SOURCED.match, activate) if found]
+    roots = {path.removesuffix("/bin/activate").removesuffix("/etc/profile.d/conda.sh") for path in sourced}
+    return _PACKAGED.replace("ROOTS", " ".join(sorted(roots))) if roots else "false"
+
+
+def _with_known_answers(activate: Iterable[str]) -> list[str]:
+    """The same lines, which take conda's answers from the scratch folder, and leave new ones in its `out`."""
+    lines = list(activate)
+    roots = {found[1] for line in lines if (found := _ACTIVATE.fullmatch(line))}
+    stand_ins = [_STAND_IN.replace("ROOT", root) for root in roots]
+    return [*stand_ins, *lines, *(f"unset -f {root}/bin/conda" for root in roots)]

@@ -11,7 +11,7 @@ from functools import partial
 from harness.errors import InfraError
 from harness.grading.blame import PatchBreaksSandbox, retry_or_blame, untrusted_code
 from harness.grading.evidence import Ending, Evidence, Facts
-from harness.grading.network.service import relayed
+from harness.grading.network.host import relayed
 from harness.grading.phases.execution import Attempt, Execution
 from harness.grading.phases.fail_fast import if_conclusive
 from harness.grading.phases.preparation import BrokenEnvironment, Preparation, prepare, stored_preparation

@@ -12,7 +12,7 @@ from harness.errors import InfraError
 from harness.sandbox.cancellation import in_background
 from harness.sandbox.docker import wrapper
 from harness.sandbox.docker.execs import STDERR, STDOUT, ExecConnection, Execs
-from harness.sandbox.docker.wrapper import ANSWER, HIGH_STATUS, PROBED, EndMark, Wrapper
+from harness.sandbox.docker.wrapper import ANSWER, HIGH_STATUS, PROBED, Wrapper
 from harness.sandbox.protocol import ExternalFault
 
 _SIGNALS = range(HIGH_STATUS + 1, HIGH_STATUS + 65)
@@ -44,7 +44,6 @@ class Command:
         """With `stdin` None, input comes through `write`, and `ping` is what the script answers on descriptor 3."""
         self._execs, self._deliver = execs, deliver
         self._wrapper, self._is_stream = Wrapper(), stdin is None
-        self._end = EndMark(self._wrapper.mark)
         # Past the counted input nothing reads, so a byte sent there stays where a probe can find it.
         self._ping = b"\n" if stdin else ping
         self._pid: int | None = None
@@ -57,13 +56,13 @@ class Command:
         self._id = execs.create(wrapper.BASH, env)
         self._connection = ExecConnection(execs.api, self._id)
         self._heard_at = self._active_at = time.monotonic()
-        text = self._wrapper.for_stream(script) if stdin is None else self._wrapper.for_batch(script, len(stdin))
+        text = self._wrapper.text(script, stdin)
         in_background(self._listen)
         in_background(self._connection.send, text + (stdin or b""), self._note_activity)
 
     @property
     def is_over(self) -> bool:
-        return self._disconnected or self._end.status is not None
+        return self._disconnected or self._wrapper.status is not None
 
     def await_beginning(self) -> None:
         while not self._wait(lambda: self._pid is not None or self.is_over, self._execs.reply_seconds):
@@ -120,7 +119,7 @@ class Command:
 
     def status(self) -> int:
         """The exit status of a command that is over. Raises InfraError unless its output is known to be whole."""
-        marked = self._end.status
+        marked = self._wrapper.status
         reported = self._execs.status(self._id)
         if marked is None and reported is None:
             # It outlived its connection, so no later status counts. The wait lets a dying container be seen as one.
@@ -192,7 +191,7 @@ class Command:
                     self._delivering = False
                     self._change.notify_all()
             if not self._is_stream:
-                self._deliver(self._end.rest())
+                self._deliver(self._wrapper.rest())
         finally:
             with self._change:
                 self._disconnected = True
@@ -205,11 +204,11 @@ class Command:
                 self._pid = int(opening[1])
             self._first_output = self._first_output[-_KEPT_BYTES:]
         if channel == STDOUT:
-            self._deliver(data if self._is_stream else self._end.strip(data))
+            self._deliver(data if self._is_stream else self._wrapper.strip(data))
         elif channel == STDERR:
             self._replies.update(reply for reply in (PROBED, ANSWER) if reply in data)
             if self._is_stream:
-                self._end.strip(data)
+                self._wrapper.strip(data)
 
 
 class ExecStream:

@@ -162,6 +162,12 @@ class Engine:
         if not self.image_id(name):
             raise InfraError(f"the pull of {name} ended early")
 
+    def pull_if_missing(self, name: str, platform: str | None = None) -> str:
+        if not self.image_id(name):
+            _log.info("Pulling %s", name)
+            self.pull(name, self.cancellation.raise_if_stopping, platform)
+        return name
+
     def remove_image(self, name: str, *, force: bool = False) -> None:
         """As `ImageStore.remove`."""
 

@@ -43,24 +43,27 @@ printf '\\{PROBED[0]:03o}' && exit $status
 
 
 class Wrapper:
-    """Makes the text that `BASH` reads for one script, with a random mark that no output holds by chance."""
+    """One script's wrapper: the text that `BASH` reads, and the random marks that then stand in the output."""
 
     def __init__(self) -> None:
         self.mark = secrets.token_hex(16)
         self.opening = re.compile(rb"%b:(\d{1,9}):" % self.mark.encode())
+        self.status: int | None = None
+        """The script's exit status, once `strip` has met it."""
+        self._ending = re.compile(rb"%b(\d{3})" % self.mark.encode())
+        self._held = b""
 
-    def for_batch(self, script: str, input_size: int) -> bytes:
-        """For a script that reads `input_size` bytes. Its output ends with the mark."""
-        if not input_size:
-            return self._text(script, "2>&1 < /dev/null", channel=1)
-        # Counting the bytes gives an end of input without half-closing the connection, which TLS cannot do.
-        return self._text(script, f"2>&1 < <(exec head -c {input_size} 2>/dev/null)", 1, _CHECK_INPUT)
-
-    def for_stream(self, script: str) -> bytes:
-        """For a script that we talk to. The mark goes on the side channel, so that no output is held back."""
-        return self._text(script, "3>&2 2>/dev/null", channel=2)
-
-    def _text(self, script: str, redirections: str, channel: int, check_input: str = "") -> bytes:
+    def text(self, script: str, stdin: bytes | None) -> bytes:
+        """For a script that reads `stdin` or, with None, one that we talk to."""
+        channel, check_input = 1, ""
+        if stdin is None:
+            # The end is marked on the side channel, so that no output is held back.
+            redirections, channel = "3>&2 2>/dev/null", 2
+        elif stdin:
+            # Counting the bytes gives an end of input without half-closing the connection, which TLS cannot do.
+            redirections, check_input = f"2>&1 < <(exec head -c {len(stdin)} 2>/dev/null)", _CHECK_INPUT
+        else:
+            redirections = "2>&1 < /dev/null"
         quoted = "'" + script.replace("\0", "").replace("'", r"'\''") + "'"
         fields = {"mark": self.mark, "high": HIGH_STATUS, "channel": channel, "check_input": check_input}
         text = _TEXT.format(script=quoted, redirections=redirections, **fields)
@@ -69,32 +72,23 @@ class Wrapper:
         except UnicodeEncodeError:
             return text.encode(errors="backslashreplace") + b"\0"
 
-
-def probe(pid: int) -> str:
-    """A script that writes to a wrapper's side channel, and exits with whether input waits to be read there."""
-    return _PROBE.replace("$1", str(pid))
-
-
-class EndMark:
-    """Takes the mark and its status out of a channel. A background process may still write after them."""
-
-    def __init__(self, mark: str) -> None:
-        self.status: int | None = None
-        self._pattern = re.compile(rb"%b(\d{3})" % mark.encode())
-        self._size = len(mark) + 3
-        self._held = b""
-
     def strip(self, chunk: bytes) -> bytes:
-        """The output that is now known to be no part of the mark."""
-        data, self._held = self._held + chunk, b""
+        """The output that is now known to be no part of the end mark. A background process may write after that."""
+        data = self.rest() + chunk
         if self.status is not None:
             return data
-        if found := self._pattern.search(data):
+        if found := self._ending.search(data):
             self.status = int(found[1])
             return data[: found.start()] + data[found.end() :]
-        self._held = data[-self._size :]
-        return data[: -self._size]
+        size = len(self.mark) + 3
+        self._held = data[-size:]
+        return data[:-size]
 
     def rest(self) -> bytes:
         held, self._held = self._held, b""
         return held
+
+
+def probe(pid: int) -> str:
+    """A script that writes to a wrapper's side channel, and exits with whether input waits to be read there."""
+    return _PROBE.replace("$1", str(pid))

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import api
-from harness.grading.integrity.guards import with_guards
+from harness.grading.integrity.launcher import with_guards
 from harness.tar import File
 from tests.projects import commit, diff
 from tests.support import harness

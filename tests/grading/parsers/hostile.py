@@ -3,6 +3,7 @@
 from harness.grading.parsers.junit import parse_junit
 from harness.grading.parsers.outcome import Outcome
 from harness.grading.parsers.registry import get_parser, get_runner, suite_ran
+from harness.grading.parsers.strict.reading import without_colours
 from tests.grading.parsers.samples import ALL_LINES, STRUCTURE
 
 READERS = {name: get_parser(name) for name in ALL_LINES.keys() - {"junit", "suite_ran"}} | {
@@ -13,10 +14,10 @@ READERS = {name: get_parser(name) for name in ALL_LINES.keys() - {"junit", "suit
 
 def _strictly(name):
     """All the work of a strict reading."""
-    runner = get_runner(name, [])
+    runner = get_runner(name)
 
     def read(log):
-        reading = runner.read(log)
+        reading = runner.read(without_colours(log.replace("\r\n", "\n").replace("\r", "\n")))
         reading.is_real_test("a")
         runner.markers.abort_reason(log)
         return [(test, outcome or Outcome.ERROR) for test, outcome in reading.results]

@@ -12,7 +12,7 @@ from harness.grading import parsers
 from harness.grading.parsers.junit import parse_junit
 from harness.grading.parsers.outcome import MAX_HEADING, Outcome
 from harness.grading.parsers.patterns import find
-from harness.grading.parsers.registry import BUILT_IN
+from harness.grading.parsers.runners import RUNNERS
 from tests.grading.parsers.hostile import READERS, hostile_logs, lines_for
 
 PACKAGE = Path(parsers.__file__).parent
@@ -59,7 +59,7 @@ def is_linear(parser, small, large):
 
 
 def test_every_parser_is_covered():
-    assert set(BUILT_IN.values()) == {BUILT_IN.get(name) for name in READERS} - {None}
+    assert set(RUNNERS.values()) == {RUNNERS.get(name) for name in READERS} - {None}
 
 
 @pytest.mark.parametrize("name", sorted(READERS))

@@ -12,7 +12,8 @@ from swebench.harness.grading import SUITE_RAN
 from swebench.harness.log_parsers.python import MAP_REPO_TO_PARSER_PY
 
 from harness.grading.parsers.outcome import Outcome
-from harness.grading.parsers.registry import BUILT_IN, suite_ran
+from harness.grading.parsers.registry import suite_ran
+from harness.grading.parsers.runners import RUNNERS
 from harness.tasks.formats.facts import facts
 from tests.grading.parsers.oracle import assert_agree, official, ours
 from tests.grading.parsers.samples import CUCUMBER, JEST, JEST_JSON, LINES, MINITEST, SUMMARIES
@@ -38,7 +39,7 @@ def rows(name):
 
 
 def built_in(name):
-    return BUILT_IN[name.removeprefix("parse_log_")]
+    return RUNNERS[name.removeprefix("parse_log_")].parse
 
 
 def graded(row):

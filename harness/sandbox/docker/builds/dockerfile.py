@@ -18,7 +18,6 @@ from docker.utils.json_stream import json_stream
 from harness.errors import InputError
 from harness.files import digest, read_text
 from harness.redaction import hide_vendor_keys_in
-from harness.sandbox.docker.builds.debian import pull_if_missing
 from harness.sandbox.docker.builds.instructions import (
     instructions,
     parent_images,
@@ -118,7 +117,7 @@ def _inherited_steps(engine: Engine, text: str) -> Iterator[str]:
     """The ONBUILD instructions of the file's parents, which run as its own do."""
     for parent, platform in parent_images(text):
         with engine_call(f"inspect {parent}"):
-            config = engine.api.inspect_image(pull_if_missing(engine, parent, platform)).get("Config") or {}
+            config = engine.api.inspect_image(engine.pull_if_missing(parent, platform)).get("Config") or {}
         yield from config.get("OnBuild") or ()
 
 

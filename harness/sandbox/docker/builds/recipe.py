@@ -3,6 +3,8 @@
 import logging
 import os
 import re
+import shutil
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -13,9 +15,10 @@ from filelock import FileLock, Timeout
 
 from harness.errors import InfraError, InputError
 from harness.files import digest
-from harness.sandbox.docker.builds.debian import debian_image
 from harness.sandbox.docker.builds.dockerfile import build_dockerfile, dockerfile_image_name
-from harness.sandbox.docker.builds.layer import Layer, build_layer
+from harness.sandbox.docker.builds.layer import BUILT_LABEL, Layer, build_layer, last_lines, on_closing
+from harness.sandbox.docker.builds.network import host_proxy_variables
+from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.protocol import BuildFailed
 from harness.sandbox.settings import BuildSettings
@@ -25,6 +28,19 @@ from harness.tasks.task import Task
 _log = logging.getLogger(__name__)
 
 _ATTEMPTS = 2
+_BOOTSTRAP_OPTIONS = [
+    "--variant=apt",
+    "--include=git,patch,ca-certificates",
+    "--dpkgopt=force-unsafe-io",
+    *(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "info", "locale", "man")),
+    "--dpkgopt=path-include=/usr/share/doc/*/copyright",
+    '--aptopt=Acquire::Languages "none"',
+    # mmdebstrap copies these two from the host.
+    '--customize-hook=rm -f "$1/etc/resolv.conf" "$1/etc/hostname"',
+    "bookworm",
+]
+_OFFICIAL_DEBIAN = "docker.io/library/debian:bookworm-slim"
+_OWN_DEBIAN = f"swe-harness/debian:{digest(_BOOTSTRAP_OPTIONS)[:20]}"
 
 
 def built_image_name(task: Task) -> str:
@@ -64,7 +80,7 @@ def build_environment(engine: Engine, environment: Environment, settings: BuildS
     base, layer = Layer("base"), _environment_layer(environment)
 
     def build_base() -> None:
-        parent = debian_image(engine, settings)
+        parent = _debian_image(engine, settings)
         _log.info("Building the base image")
         build_layer(engine, base, parent, settings)
 
@@ -136,3 +152,50 @@ def _attempt(build: Callable[[], None], failures: list[str]) -> None:
     except BuildFailed as error:
         failures.append(str(error))
         raise
+
+
+def _debian_image(engine: Engine, settings: BuildSettings) -> str:
+    """The Debian that the base image starts from. Bootstrapping comes before pulling, since it meets no rate limit."""
+    if settings.debian_image:
+        return engine.pull_if_missing(settings.debian_image)
+    if engine.image_id(_OWN_DEBIAN):
+        return _OWN_DEBIAN
+    if engine.image_id(_OFFICIAL_DEBIAN):
+        return _OFFICIAL_DEBIAN
+    try:
+        return _bootstrap_debian(engine, settings)
+    except InfraError as error:
+        if settings.bootstrap_only or engine.cancellation.closed.is_set():
+            raise
+        try:
+            return engine.pull_if_missing(_OFFICIAL_DEBIAN)
+        except InfraError as second:
+            raise InfraError(f"no Debian to build the base image on: {error}\nand {second}") from second
+
+
+def _bootstrap_debian(engine: Engine, settings: BuildSettings) -> str:
+    if not shutil.which("mmdebstrap"):
+        raise InfraError("mmdebstrap, which makes one without a registry, is not installed")
+    _log.info("Bootstrapping Debian with mmdebstrap")
+    timeout = settings.timeout_seconds
+    # Unlike a kill, `timeout` lets mmdebstrap remove its mounts.
+    command = ["timeout", f"{timeout:f}", "mmdebstrap", "--format=tar", *_BOOTSTRAP_OPTIONS, "-"]
+    variables = os.environ | host_proxy_variables(settings)
+    with tempfile.TemporaryFile() as rootfs:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=rootfs, stderr=subprocess.PIPE, env=variables, cwd="/"
+        )
+        try:
+            with on_closing(engine, process.terminate):
+                log = process.communicate()[1]
+        finally:
+            process.terminate()
+        if process.returncode:
+            raise InfraError(f"mmdebstrap failed:\n{last_lines(log.decode(errors='replace'))}")
+        rootfs.seek(0)
+        query = {"fromSrc": "-", "repo": _OWN_DEBIAN, "changes": f"LABEL {BUILT_LABEL}=1"}
+        with engine_call(f"save {_OWN_DEBIAN}"):
+            reply = request(engine.api, "POST", "images/create", params=query, data=rootfs, timeout=timeout)
+    if not engine.image_id(_OWN_DEBIAN):
+        raise InfraError(f"the engine could not save {_OWN_DEBIAN}: {reply.text.strip()}")
+    return _OWN_DEBIAN

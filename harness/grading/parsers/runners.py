@@ -1,4 +1,4 @@
-"""For each official parser: the strict reader of the same output, and how that runner's run begins and ends."""
+"""The table of test runners: for each, its official parser, its strict reader, and how its run begins and ends."""
 
 from functools import partial
 from typing import NamedTuple
@@ -43,12 +43,16 @@ class Markers(NamedTuple):
 
 
 class RunnerProfile(NamedTuple):
-    """What the strict reading knows of one test runner."""
+    """All that is known of one test runner."""
 
-    read: Reader
+    parse: Parser
+    read: Reader | None = None
+    """Takes a log with no colours. None for a user's parser, whose results are also the strict reading."""
     markers: Markers = Markers()
     also_reports: frozenset[Outcome] = frozenset()
     """Of SKIPPED and XFAIL, those that the official parser reports. A test list holds no test that had another."""
+    fingerprint: str = ""
+    """A hash of a user's parser and what it imports, so that verdicts follow an edit. Empty for ours."""
 
 
 def _pytest(official: Parser) -> RunnerProfile:
@@ -57,7 +61,7 @@ def _pytest(official: Parser) -> RunnerProfile:
         rf"{_SOME} (?:passed|failed|xfailed|xpassed)\b.* in [\d.]+ ?s",
         r"^!+ .* !+$|^INTERNALERROR|^ImportError while loading conftest",
     )
-    return RunnerProfile(partial(read_pytest, official), markers, frozenset({Outcome.XFAIL}))
+    return RunnerProfile(official, partial(read_pytest, official), markers, frozenset({Outcome.XFAIL}))
 
 
 def _read_pytest_v2(log: str) -> Reading:
@@ -77,26 +81,36 @@ _JEST = Markers(r"^ ?(?:PASS|FAIL) ", rf"^Tests: .*{_SOME} total", "Test suite f
 _MINITEST = Markers("^Run options:", rf"^{_SOME} (?:runs|tests), \d+ assertions")
 _CUCUMBER = Markers(r"\.feature:\d+", rf"^{_SOME} scenarios? \(")
 _JEKYLL = Markers(f"{_MINITEST.opening}|{_CUCUMBER.opening}", f"{_MINITEST.closing}|{_CUCUMBER.closing}")
+_PYTEST_V2 = _pytest(python.pytest_v2)._replace(read=_read_pytest_v2)
 
-RUNNERS: dict[Parser, RunnerProfile] = {
-    **{each: _pytest(each) for each in (python.pytest, python.pytest_options, python.matplotlib, python.seaborn)},
-    python.pytest_v2: _pytest(python.pytest_v2)._replace(read=_read_pytest_v2),
-    python.django: RunnerProfile(
+# Under the names that the sets' rows use, without `parse_log_`.
+RUNNERS: dict[str, RunnerProfile] = {
+    **dict.fromkeys(
+        ["pytest", "astroid", "flask", "marshmallow", "pvlib", "pyvista", "sqlfluff", "xarray"], _pytest(python.pytest)
+    ),
+    **dict.fromkeys(["pytest_options", "pydicom", "pylint", "requests"], _pytest(python.pytest_options)),
+    **dict.fromkeys(["pytest_v2", "astropy", "scikit", "sphinx"], _PYTEST_V2),
+    "matplotlib": _pytest(python.matplotlib),
+    "seaborn": _pytest(python.seaborn),
+    "django": RunnerProfile(
+        python.django,
         read_unittest,
         Markers(
             r" \.\.\. ", rf"^Ran {_SOME} tests? in ", r"^ERROR: (?:setUp(?:Class|Module) .*|.*unittest\.loader\..*)"
         ),
         _SKIPS,
     ),
-    python.sympy: RunnerProfile(
+    "sympy": RunnerProfile(
+        python.sympy,
         read_sympy,
         Markers("test process starts", rf"tests finished: (?:{_SOME}|.*, {_SOME} failed)", "Failed to import"),
     ),
-    others.ant: RunnerProfile(
-        lines.read_ant, Markers("^Buildfile:", r"^BUILD (?:SUCCESSFUL|FAILED)", r"Compile failed|crashed")
+    "ant": RunnerProfile(
+        others.ant, lines.read_ant, Markers("^Buildfile:", r"^BUILD (?:SUCCESSFUL|FAILED)", r"Compile failed|crashed")
     ),
-    others.automake: RunnerProfile(lines.read_automake, Markers("check-TESTS", rf"^# TOTAL: +{_SOME}")),
-    others.cargo: RunnerProfile(
+    "jq": RunnerProfile(others.automake, lines.read_automake, Markers("check-TESTS", rf"^# TOTAL: +{_SOME}")),
+    "cargo": RunnerProfile(
+        others.cargo,
         announced.read_cargo,
         Markers(
             r"^running \d+ test",
@@ -104,42 +118,55 @@ RUNNERS: dict[Parser, RunnerProfile] = {
             r"could not compile|process didn't exit successfully.*signal",
         ),
     ),
-    others.cucumber: RunnerProfile(lines.read_cucumber, _CUCUMBER),
-    others.googletest: RunnerProfile(
+    "cucumber": RunnerProfile(others.cucumber, lines.read_cucumber, _CUCUMBER),
+    "googletest": RunnerProfile(
+        others.googletest,
         announced.read_googletest,
         Markers(r"\] Running \d+ test", rf"\] {_SOME} tests? from .* ran", r"\*\*\*Exception"),
     ),
-    others.gotest: RunnerProfile(
+    "gotest": RunnerProfile(
+        others.gotest,
         announced.read_go,
         Markers("^=== RUN", r"^(?:PASS|FAIL)$|^ok +\t\S+\t\S+$", r"\[\w+ failed\]$|^panic: .*|^fatal error: .*"),
         _SKIPS,
     ),
-    others.immutable_js: RunnerProfile(_read_immutable_js, _JEST),
-    others.jekyll: RunnerProfile(_read_jekyll, _JEKYLL),
-    others.jest: RunnerProfile(lines.read_jest, _JEST),
-    others.jest_json: RunnerProfile(lines.read_jest_json, _JEST),
-    others.micropython: RunnerProfile(lines.read_micropython, Markers("^pass ", rf"^{_SOME} tests performed"), _SKIPS),
-    others.minitest: RunnerProfile(announced.read_minitest, _MINITEST),
-    others.redis: RunnerProfile(
-        lines.read_redis, Markers("^Starting test server", "^ +The End$", r"^\[exception\]"), _SKIPS
+    "immutable_js": RunnerProfile(others.immutable_js, _read_immutable_js, _JEST),
+    "jekyll": RunnerProfile(others.jekyll, _read_jekyll, _JEKYLL),
+    "jest": RunnerProfile(others.jest, lines.read_jest, _JEST),
+    "jest_json": RunnerProfile(others.jest_json, lines.read_jest_json, _JEST),
+    "micropython_test": RunnerProfile(
+        others.micropython, lines.read_micropython, Markers("^pass ", rf"^{_SOME} tests performed"), _SKIPS
     ),
-    others.rspec: RunnerProfile(lines.read_rspec),
-    others.tap: RunnerProfile(
-        lines.read_tap, Markers(r"^(?:not )?ok \d", rf"^1\.\.{_SOME}|^# tests {_SOME}", "^Bail out!.*")
+    "minitest": RunnerProfile(others.minitest, announced.read_minitest, _MINITEST),
+    "redis": RunnerProfile(
+        others.redis, lines.read_redis, Markers("^Starting test server", "^ +The End$", r"^\[exception\]"), _SKIPS
     ),
-    others.test_unit: RunnerProfile(announced.read_test_unit, _MINITEST._replace(opening="^Loaded suite"), _SKIPS),
-    others.vitest: RunnerProfile(
-        lines.read_vitest, Markers("^ RUN ", rf"^ +Tests +{_SOME}", r"Failed Suites \d+"), _SKIPS
+    "rspec_transformed_json": RunnerProfile(others.rspec, lines.read_rspec),
+    "tap": RunnerProfile(
+        others.tap, lines.read_tap, Markers(r"^(?:not )?ok \d", rf"^1\.\.{_SOME}|^# tests {_SOME}", "^Bail out!.*")
     ),
-    others.doctest: RunnerProfile(lines.read_doctest, Markers("<doctest", "</doctest>")),
-    others.gradle: RunnerProfile(
-        lines.read_gradle, Markers(crash=r"Compilation failed|Test Executor \d+' finished with non-zero exit value")
+    "ruby_unit": RunnerProfile(
+        others.test_unit, announced.read_test_unit, _MINITEST._replace(opening="^Loaded suite"), _SKIPS
     ),
-    others.karma: RunnerProfile(
-        lines.read_karma, Markers("Starting browser", rf"{_SOME} tests? completed|Executed {_SOME} of", "DISCONNECTED")
+    "vitest": RunnerProfile(
+        others.vitest, lines.read_vitest, Markers("^ RUN ", rf"^ +Tests +{_SOME}", r"Failed Suites \d+"), _SKIPS
     ),
-    others.maven: RunnerProfile(lines.read_maven, Markers(crash="COMPILATION ERROR|The forked VM terminated")),
-    others.phpunit: RunnerProfile(
-        lines.read_phpunit, Markers(r"^PHPUnit \d", rf"^OK \({_SOME} test|^Tests: {_SOME}, Assertions"), _SKIPS
+    "doctest": RunnerProfile(others.doctest, lines.read_doctest, Markers("<doctest", "</doctest>")),
+    "gradle_custom": RunnerProfile(
+        others.gradle,
+        lines.read_gradle,
+        Markers(crash=r"Compilation failed|Test Executor \d+' finished with non-zero exit value"),
+    ),
+    "karma": RunnerProfile(
+        others.karma,
+        lines.read_karma,
+        Markers("Starting browser", rf"{_SOME} tests? completed|Executed {_SOME} of", "DISCONNECTED"),
+    ),
+    "maven": RunnerProfile(others.maven, lines.read_maven, Markers(crash="COMPILATION ERROR|The forked VM terminated")),
+    "phpunit": RunnerProfile(
+        others.phpunit,
+        lines.read_phpunit,
+        Markers(r"^PHPUnit \d", rf"^OK \({_SOME} test|^Tests: {_SOME}, Assertions"),
+        _SKIPS,
     ),
 }
