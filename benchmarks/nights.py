@@ -16,7 +16,6 @@ from harness.analysis.checks import regression_check
 from harness.analysis.scores import ArmScores
 from harness.bench.reference import NightHistory
 from harness.reports.blocks import terminal_table
-from harness.runs.formats.registry import LoadedRun
 from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo
 from harness.runs.store.run import Run
 
@@ -32,7 +31,7 @@ def failures(rng, tasks, trials, decline):
     for number in range(NIGHTS + 1):
         verdicts = rng.random((tasks, trials)) < lowered(chances, number * decline)[:, None]
         rows = [row(task, *verdict) for task, own in enumerate(verdicts.tolist()) for verdict in enumerate(own, 1)]
-        night = ArmScores(LoadedRun(Run(Path(str(number)), info, rows)), info.arms[0])
+        night = ArmScores(Run(Path(str(number)), info, rows), info.arms[0])
         comparison = history.compare(night)
         failed.append(bool(comparison and regression_check(comparison).fails))
         history.add(night, passed=not failed[-1])

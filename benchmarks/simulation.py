@@ -35,7 +35,6 @@ from harness.analysis.statistics.power import detectable_drop
 from harness.analysis.statistics.rates import rate_interval, rerun_spread
 from harness.grading.status import Status
 from harness.reports.blocks import terminal_table
-from harness.runs.formats.registry import LoadedRun
 from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, TrialRecord
 from harness.runs.store.run import Run
 
@@ -140,7 +139,7 @@ def regraded(rng, name, chances, flake):
     """A run that grades one patch for each task REPEAT times. A right patch fails with the chance `flake`."""
     verdicts = (rng.random(TASKS) < chances)[:, None] & (rng.random((TASKS, REPEAT)) >= flake)
     rows = [row(task, *verdict) for task, own in enumerate(verdicts.tolist()) for verdict in enumerate(own, 1)]
-    return ArmScores(LoadedRun(Run(Path(name), plan(), rows)), plan().arms[0])
+    return ArmScores(Run(Path(name), plan(), rows), plan().arms[0])
 
 
 def repeats(rng):

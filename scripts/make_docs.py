@@ -47,7 +47,7 @@ def command_reference() -> str:
         rows = {flag.name: flag_row(flag, context) for flag in command.params if flag.name != "verbose"}
         also = []
         for title, group in FLAG_GROUPS.items():
-            names = group.__metadata__[0].flags
+            names = inspect.signature(group.__metadata__[0]).parameters
             if names.keys() <= rows.keys():
                 shared[title] = [rows.pop(flag) for flag in names]
                 also.append(f"the {link(title.lower())}")

@@ -84,7 +84,7 @@ class Gate:
     def warnings(self) -> list[str]:
         """What a reader must know before believing the verdict."""
         candidate = self.candidate
-        lines = list(candidate.results.warnings)
+        lines = list(candidate.run.warnings)
         if candidate.arm.gold:
             lines.append(GOLD_NOTE)
         if not candidate.graded:

@@ -24,10 +24,6 @@ class DifferingTrial(BaseModel):
     leaderboard_resolved: bool | None
     cause: str
 
-    @property
-    def leaderboard(self) -> str:
-        return {True: "resolved", False: "not resolved", None: "ungraded"}[self.leaderboard_resolved]
-
 
 class Tally(BaseModel):
     """An arm's score by one rule."""
@@ -54,9 +50,6 @@ class BothRules(BaseModel):
     def describe(self, tally: Tally) -> str:
         return f"{tally.resolved:,} of {self.trials:,} resolved ({rate_range(tally.rate, tally.highest)})"
 
-    def label(self, trial: DifferingTrial) -> str:
-        return trial.instance_id if self.trials == self.tasks else f"{trial.instance_id} trial {trial.trial}"
-
     @property
     def disagreement(self) -> str:
         return f"{self.describe(self.leaderboard)}; the rules differ on {count(len(self.differing), 'trial')}"
@@ -69,7 +62,7 @@ class BothRules(BaseModel):
 def both_rules(scores: ArmScores) -> BothRules | None:
     """An arm's two scores, or None unless its run was scored by the strict rule."""
     if scores.rescored:
-        scores = ArmScores(scores.results, scores.arm).only(scores.tasks)
+        scores = ArmScores(scores.run, scores.arm).only(scores.tasks)
     if not scores.is_strict:
         return None
     rows = list(scores.trials)

@@ -14,7 +14,6 @@ from harness.analysis.statistics.rates import rate_interval, standard_deviation
 from harness.analysis.wording import count
 from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import POLICY, Status
-from harness.runs.formats.registry import LoadedRun
 from harness.runs.store.records import NOT_RUN, PUBLISHED, Arm, RunInfo, TrialRecord
 from harness.runs.store.run import Run
 from harness.tasks.verification import Eval
@@ -94,8 +93,7 @@ class TaskScore:
         return [value for value in map(USAGE[figure], self.graded_trials) if value is not None]
 
     def mean(self, figure: str) -> float | None:
-        spent = self.spent(figure)
-        return fmean(spent) if spent else None
+        return _known_mean(self.spent(figure))
 
     @property
     def why(self) -> str:
@@ -141,7 +139,7 @@ class GraderNoise(NamedTuple):
 class ArmScores:
     """One arm's results in one run. Its rate is `low`, and can reach `high` if trials are ungraded."""
 
-    results: LoadedRun
+    run: Run
     arm: Arm
     chosen: Mapping[str, TaskScore] | None = field(default=None, repr=False)
     """The tasks' scores, where they are not simply the run's: see `only`."""
@@ -151,10 +149,6 @@ class ArmScores:
     """The rule of `chosen` figures that come from a file, and not from the run."""
 
     @property
-    def run(self) -> Run:
-        return self.results.run
-
-    @property
     def info(self) -> RunInfo:
         return self.run.info
 
@@ -162,11 +156,7 @@ class ArmScores:
     def tasks(self) -> Mapping[str, TaskScore]:
         if self.chosen is not None:
             return self.chosen
-        rows: dict[str, list[TrialRecord]] = {task.instance_id: [] for task in self.info.set.tasks}
-        for trial in self.run.trials:
-            if trial.arm == self.arm.name:
-                rows[trial.instance_id].append(trial)
-        return {name: self._task(name, trials) for name, trials in rows.items()}
+        return {name: self._task(name, trials) for name, trials in self.run.by_task(self.arm.name).items()}
 
     def only(self, ids: Iterable[str]) -> "ArmScores":
         """The same arm, on those of these tasks that it has."""
@@ -201,11 +191,6 @@ class ArmScores:
     def source(self) -> tuple[Path, str]:
         """The folder and the arm that these trials come from."""
         return self.run.path.resolve(), self.arm.name
-
-    @property
-    def counts_partial_credit(self) -> bool:
-        """Whether a trial scores its weighted share of assertions, and not just 0 or 1."""
-        return self.info.rule.counts_partial_credit
 
     @property
     def shard(self) -> tuple[int, int] | None:
@@ -288,7 +273,7 @@ class ArmScores:
 
     def describe(self, instance_id: str) -> Eval:
         """A task's id and name as an eval, which is how benchmark.json and gate.json list it."""
-        if entry := self.results.evals.get(instance_id):
+        if entry := self.run.evals.get(instance_id):
             return entry.model_copy(update={"eval_name": entry.eval_name or f"eval-{instance_id}"})
         if instance_id.isdecimal() and str(int(instance_id)) == instance_id:
             return Eval(eval_id=int(instance_id), eval_name=f"eval-{instance_id}")
@@ -300,11 +285,11 @@ class ArmScores:
         return name if name in (instance_id, folder) and name else f"{folder} {name}"
 
     def _task(self, name: str, trials: list[TrialRecord]) -> TaskScore:
-        planned = self.results.requested.get((self.arm.name, name), self.arm.trials)
+        planned = self.run.requested.get((self.arm.name, name), self.arm.trials)
         trials.sort(key=attrgetter("trial"))
         repeat = self.arm.repeat
         gradings = [min(repeat, planned - start) for start in range(0, planned, repeat)]
-        return _reduce(trials, gradings, self.counts_partial_credit)
+        return _reduce(trials, gradings, self.info.rule.counts_partial_credit)
 
 
 def by_one_rule(sides: Sequence[ArmScores]) -> list[ArmScores]:
@@ -326,8 +311,8 @@ def pool(sides: Sequence[ArmScores], name: str) -> TaskScore:
     return TaskScore(attempts, [trial for side in having for trial in side.tasks[name].trials])
 
 
-def arm_scores(results: LoadedRun) -> list[ArmScores]:
-    return [ArmScores(results, arm) for arm in results.run.info.arms]
+def arm_scores(run: Run) -> list[ArmScores]:
+    return [ArmScores(run, arm) for arm in run.info.arms]
 
 
 def _reduce(trials: Sequence[TrialRecord], gradings: Sequence[int], partial_credit: bool) -> TaskScore:

@@ -9,7 +9,6 @@ from harness.analysis.scores import ArmScores, arm_scores
 from harness.analysis.statistics.rates import at_least
 from harness.analysis.wording import count, percent
 from harness.errors import InputError
-from harness.runs.formats.registry import LoadedRun
 from harness.runs.identity import graded_alike
 from harness.runs.store.run import load_run
 from harness.runs.versions import AgentVersion, load_version
@@ -86,4 +85,4 @@ def _confirmed_worse(rerun: Comparison) -> list[ResponsibleTask]:
 def _reruns(folder: Path) -> dict[str, ArmScores]:
     if not (folder / "run.json").exists():
         return {}
-    return {scores.arm.name: scores for scores in arm_scores(LoadedRun(load_run(folder)))}
+    return {scores.arm.name: scores for scores in arm_scores(load_run(folder))}

@@ -29,7 +29,6 @@ from harness.files import write_atomic, write_json
 from harness.reports.blocks import as_markdown
 from harness.reports.gate import gate_blocks, gate_json
 from harness.runs.config import Config
-from harness.runs.formats.registry import LoadedRun
 from harness.runs.identity import describe_differences, differences, moved_images
 from harness.runs.store.run import Run, iteration_number
 from harness.workflows.compare import USUAL_ARMS, Arms, choose_arm, choose_baseline, references
@@ -133,7 +132,7 @@ class EarlyStop:
 
     def is_decided(self, run: Run, order: Sequence[str], finished: Sequence[bool]) -> bool:
         """Judges the run so far, given its tasks in planned order and which of them are finished."""
-        candidate = choose_arm(LoadedRun(run), run.info.arms[0].name, "")
+        candidate = choose_arm(run, run.info.arms[0].name, "")
         checks = threshold_checks(candidate, choose_baseline(candidate, None), self.config)
         checks = [check for check in checks if check.outcome is not CheckOutcome.SKIPPED]
         bounded = [check.outcome for check in checks if check.name in _BOUNDED]

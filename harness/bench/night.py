@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import AliasPath, BaseModel, Field, ValidationError
+from pydantic import AliasPath, BaseModel, Field
 
 from harness.analysis.gate import FAIL, PASS, Gate
-from harness.documents import read_document
-from harness.errors import InputError, first_problem
+from harness.documents import read_document, validating
+from harness.errors import InputError
 from harness.files import write_json
 from harness.runs.config import Config, Thresholds
 from harness.runs.formats.registry import has_results
@@ -47,10 +47,8 @@ class Night(BaseModel):
         write_json(folder / NIGHT_FILE, self.model_dump())
 
     def config(self, folder: Path) -> Config:
-        try:
+        with validating(f"{folder / NIGHT_FILE}: checks"):
             return Config.model_validate(self.checks, context={"folder": folder})
-        except ValidationError as error:
-            raise InputError(f"{folder / NIGHT_FILE}: checks: {first_problem(error)}") from error
 
 
 class NightOutcome(BaseModel):

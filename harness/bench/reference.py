@@ -13,7 +13,7 @@ from harness.analysis.statistics.rates import at_least
 from harness.bench.night import load_outcome
 from harness.bench.workspace import Acceptance, created, load_workspace
 from harness.errors import InputError
-from harness.runs.formats.registry import LoadedRun, has_results, load_results
+from harness.runs.formats.registry import has_results, load_results
 from harness.runs.identity import graded_alike
 from harness.runs.store.run import iteration_number, iterations, load_run
 from harness.workflows.compare import choose_arm
@@ -102,8 +102,8 @@ def load_history(candidate: ArmScores, arm: str | None = None) -> NightHistory:
     history, start, needed = NightHistory(), -1, list[int]()
 
     def scores(folder: Path) -> ArmScores:
-        results = LoadedRun(load_run(folder)) if (folder / "run.json").exists() else load_results(folder)
-        night = choose_arm(results, arm, "--against-arm", usual=candidate.arm.name)
+        run = load_run(folder) if (folder / "run.json").exists() else load_results(folder)
+        night = choose_arm(run, arm, "--against-arm", usual=candidate.arm.name)
         return night.by_leaderboard() if candidate.is_leaderboard else night
 
     if own and (accepted := _last_acceptance(path.parent, earlier, own)):

@@ -26,14 +26,15 @@ def choose_night(workspace: Path, plan: NightPlan, info: RunInfo, *, insist: boo
     """The folder and the record of the night to run. With `insist`, the latest night or an InputError."""
     nights = iterations(workspace)
     latest = max(nights, default=0)
+    following = workspace / f"iteration-{latest + 1}", Night()
     path = nights.get(latest)
     night = load_night(nights[latest]) if latest else None
-    following = workspace / f"iteration-{latest + 1}", Night()
     if not (path and night and (path / "run.json").exists()):
         if insist:
             raise InputError(f"--resume: {workspace} has no night to go on with")
-        never_began = path and (night or not any(path.glob("[!.]*")))
-        return (path, Night()) if path and never_began else following
+        if path and (night or not any(path.glob("[!.]*"))):
+            return path, Night()  # it never began
+        return following
     if night.finished and not insist:
         return following
 

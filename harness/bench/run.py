@@ -22,7 +22,6 @@ from harness.errors import Exit, InputError
 from harness.grading.integrity.gold_copies import gold_copy_warning
 from harness.runs.config import Config
 from harness.runs.driver import ProgressListener, resume, run_trials
-from harness.runs.formats.registry import LoadedRun
 from harness.runs.formats.skill_forge import write_eval
 from harness.runs.identity import differences
 from harness.runs.pools.pool import Pool, open_pool
@@ -64,7 +63,7 @@ def bench(file: Path, config: Config, workspace: Path, settings: RunSettings, li
         plan = _as_on_earlier_nights(plan, workspace)
         config, info = plan.config, plan.describe()
         path, night = choose_night(workspace, plan, info, insist=settings.resume)
-        planned = ArmScores(LoadedRun(Run(path, info, [])), info.arms[0])
+        planned = ArmScores(Run(path, info, []), info.arms[0])
         reference = find_reference(planned, config)
         reference.compare(planned)  # a pinned reference that cannot serve is refused before anything is spent
         had_run, had_spent = night.verdict is not None, night.has_spent(config.max_cost)

@@ -79,7 +79,7 @@ def accept(path: Path) -> Path:
     number, folder = iteration_number(path), path.resolve().parent
     if number is None:
         raise InputError(f"{path} is neither a workspace nor one of its iterations")
-    run = load_results(path).run
+    run = load_results(path)
     if run.info.stopped_early or run.info.shard or run.ungraded == run.planned:
         raise InputError(f"{path} was stopped early, is one part of a run or graded nothing, so it sets no level")
     with locked(folder):

@@ -1,16 +1,13 @@
 """The commands that look after this machine: `doctor` and `images`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from harness.cli.options import Ids, Images, Set, chosen_set, exit_status
 from harness.cli.process import say, say_aside
 from harness.errors import Exit, InputError
-
-if TYPE_CHECKING:
-    from harness.workflows.images import Fetched
 
 
 def doctor() -> int:
@@ -28,16 +25,12 @@ def doctor() -> int:
 
 def pull(spec: Set, ids: Ids = None, *, images: Images) -> int:
     """Pull the images that are missing."""
-    from harness.workflows.images import pull_images
-
-    return _print_fetched(pull_images(chosen_set(spec, ids).tasks, images))
+    return _fetch(spec, ids, images, build=False)
 
 
 def build(spec: Set, ids: Ids = None, *, images: Images) -> int:
     """Build the images of the tasks that have a recipe."""
-    from harness.workflows.images import build_images
-
-    return _print_fetched(build_images(chosen_set(spec, ids).tasks, images))
+    return _fetch(spec, ids, images, build=True)
 
 
 def lock(
@@ -74,9 +67,12 @@ def prune(
     return Exit.DONE
 
 
-def _print_fetched(fetched: "Fetched") -> int:
-    failures = fetched.failures.values()
+def _fetch(spec: str, ids: str | None, images: Images, *, build: bool) -> int:
+    from harness.workflows.images import fetch_images
+
+    asked, here, failures = fetch_images(chosen_set(spec, ids).tasks, images, build=build)
     say_aside(*(f"error: {failure}" for failure in failures))
-    rest = f". Left for the run, as the disk budget is full: {fetched.beyond_budget}" if fetched.beyond_budget else ""
-    say(f"Images here: {fetched.here} of {fetched.asked}{rest}")
+    left = asked - here - len(failures)
+    rest = f". Left for the run, as the disk budget is full: {left}" if left else ""
+    say(f"Images here: {here} of {asked}{rest}")
     return max((failure.exit_status for failure in failures), default=Exit.DONE)

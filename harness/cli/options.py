@@ -4,7 +4,6 @@ import inspect
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -57,26 +56,18 @@ _FLAG_OF_SETTING = {
 }
 
 
-@dataclass(frozen=True)
-class FlagGroup:
-    """Marks a command's parameter as standing for several flags: the parameters of `make`, whose result it gets."""
-
-    make: Callable[..., object]
-
-    @property
-    def flags(self) -> dict[str, inspect.Parameter]:
-        return dict(inspect.signature(self.make).parameters)
-
-
 def as_command(function: Callable[..., int]) -> Callable[..., None]:
-    """Adapts a function for typer: spells out its flag groups, adds -v, and exits with the status that it returns."""
-    groups: dict[str, FlagGroup] = {}
+    """Adapts a function for typer: spells out its flag groups, adds -v, and exits with the status that it returns.
+
+    A parameter that is annotated with a function is a group: it stands for that function's flags, and gets its result.
+    """
+    groups: dict[str, Callable[..., object]] = {}
     flags: list[inspect.Parameter] = []
     for parameter in inspect.signature(function).parameters.values():
         marker = parameter.annotation.__metadata__[0]
-        if isinstance(marker, FlagGroup):
+        if inspect.isfunction(marker):
             groups[parameter.name] = marker
-            flags += marker.flags.values()
+            flags += inspect.signature(marker).parameters.values()
         else:
             flags.append(parameter)
     flags.append(inspect.Parameter("verbose", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_Verbose))
@@ -84,8 +75,8 @@ def as_command(function: Callable[..., int]) -> Callable[..., None]:
     @wraps(function)
     def command(*, verbose: bool, **given: Any) -> None:
         with sending_to(partial(show_record, verbose=verbose)):
-            for name, group in groups.items():
-                given[name] = group.make(**{flag: given.pop(flag) for flag in group.flags})
+            for name, make in groups.items():
+                given[name] = make(**{flag: given.pop(flag) for flag in inspect.signature(make).parameters})
             raise typer.Exit(function(**given))
 
     command.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
@@ -193,8 +184,8 @@ def _image_settings(
     )
 
 
-Grading = Annotated["GradingSettings", FlagGroup(_grading_settings)]
-Images = Annotated["ImageSettings", FlagGroup(_image_settings)]
+Grading = Annotated["GradingSettings", _grading_settings]
+Images = Annotated["ImageSettings", _image_settings]
 
 
 def _settings(model: Callable[..., T], **fields: object) -> T:

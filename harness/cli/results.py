@@ -158,6 +158,9 @@ def export(
     """Write an arm's patches as a predictions file. The official harness reads it."""
     from harness.workflows import export as workflow
 
-    exported = workflow.export(run, out, arm, trial)
-    say(*exported.lines)
-    return exit_status(incomplete=exported.gaps)
+    rows, gaps = workflow.export(run, out, arm, trial)
+    say(f"Wrote {rows} prediction(s) to {out}")
+    if gaps:
+        say("Incomplete: whoever grades this file will score a missing row as a failure. It lacks:")
+        say(*(f"  {' '.join(gap.split())}" for gap in gaps))
+    return exit_status(incomplete=gaps)

@@ -66,12 +66,12 @@ def new(
     settings = RunSettings(grading=grading.model_copy(update={"warm": False}), images=images, workers=1)
     kept = seen = 0
     with progress(), open_worker(settings) as worker:
-        for made in new_tasks(project, commits, out, worker, repeat):
+        for commit, task, note in new_tasks(project, commits, out, worker, repeat):
             seen += 1
-            kept += bool(made.task)
-            subject = made.commit.message.partition("\n")[0][:60]
-            result = made.task.instance_id if made.task else "rejected"
-            say(f"{made.commit.sha[:10]} {subject}", f"  {result}: {made.note}")
+            kept += bool(task)
+            subject = commit.message.partition("\n")[0][:60]
+            result = task.instance_id if task else "rejected"
+            say(f"{commit.sha[:10]} {subject}", f"  {result}: {note}")
     say(f"{kept} of {seen} commit(s) are tasks" + (f" in {out}" if kept else ""))
     return Exit.DONE if kept else Exit.FAILED
 

@@ -9,7 +9,6 @@ from harness.files import printable
 from harness.grading.status import Status
 from harness.reports.blocks import one_line
 from harness.reports.rules import TERMINAL_ROWS, differing_lines
-from harness.runs.formats.registry import LoadedRun
 from harness.runs.store.run import Run
 
 _CAUSES_SHOWN = 3
@@ -17,7 +16,7 @@ _LINE = 500
 
 
 def closing_lines(run: Run) -> list[str]:
-    lines = [line for scores in arm_scores(LoadedRun(run)) for line in _arm(scores)]
+    lines = [line for scores in arm_scores(run) for line in _arm(scores)]
     if shard := run.info.shard:
         lines.append(f"This is part {shard[0]} of {shard[1]}. `harness merge` joins the parts.")
     if run.ungraded:
@@ -76,7 +75,7 @@ def _headline(scores: ArmScores) -> str:
     elif not scores.arm.gold:
         low, high = scores.interval
         rate += f", 95% interval {percent(low)} to {percent(high)}"
-    if scores.counts_partial_credit:
+    if scores.info.rule.counts_partial_credit:
         rate = f"weighted pass rate {rate}"
     label = f"; {GOLD}" if scores.arm.gold else ""
     return f"{scores.arm.name}: {scores.resolved} of {scores.requested} resolved ({rate}){label}"

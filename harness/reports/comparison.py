@@ -133,7 +133,7 @@ def _cautions(comparison: Comparison) -> list[str]:
             lines.append(f"{side.run.shown}, {rules}")
     if any(side.arm.gold for side in sides):
         lines.append(GOLD_NOTE)
-    return lines + list(dict.fromkeys(warning for side in sides for warning in side.results.warnings))
+    return lines + list(dict.fromkeys(warning for side in sides for warning in side.run.warnings))
 
 
 def _changes(title: str, changes: Sequence[TaskChange], new: ArmScores, most: int | None) -> list[Block]:

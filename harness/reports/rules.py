@@ -9,7 +9,12 @@ TERMINAL_ROWS = 20
 
 
 def differing_rows(rules: BothRules) -> list[list[str]]:
-    return [[rules.label(trial), trial.status, trial.leaderboard, trial.cause] for trial in rules.differing]
+    words = {True: "resolved", False: "not resolved", None: "ungraded"}
+    rows = []
+    for trial in rules.differing:
+        name = trial.instance_id if rules.trials == rules.tasks else f"{trial.instance_id} trial {trial.trial}"
+        rows.append([name, trial.status, words[trial.leaderboard_resolved], trial.cause])
+    return rows
 
 
 def differing_blocks(rules: BothRules | None, before_arm: str = "") -> list[Block]:

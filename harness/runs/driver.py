@@ -3,13 +3,13 @@
 import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
 from harness.errors import InfraError
 from harness.logs import about_trial
-from harness.runs.pools.dispatch import Dispatcher
+from harness.runs.pools.dispatch import Dispatcher, OpenTrial
 from harness.runs.pools.pool import Node, Pool
 from harness.runs.store.folder import RunFolder
 from harness.runs.store.records import TrialRecord
@@ -99,20 +99,6 @@ def run_trials(
         driver.wait()
 
 
-@dataclass(eq=False, slots=True)
-class _Job:
-    """A trial that was submitted and has not ended."""
-
-    trial: Trial
-    """From the step that is next."""
-    node: Node | None = None
-    cancelled: bool = False
-
-    @property
-    def task(self) -> Task:
-        return self.trial.task
-
-
 class Driver:
     """Hands trials to a pool's nodes. It takes them at any time, from any thread.
 
@@ -128,9 +114,9 @@ class Driver:
         admit: Callable[[Trial], bool] = lambda trial: True,
     ) -> None:
         self._pool, self._record, self._admit = pool, record, admit
-        self._dispatcher: Dispatcher[_Job] = Dispatcher([node.name for node in pool.nodes])
+        self._dispatcher = Dispatcher([node.name for node in pool.nodes])
         self._changed = threading.Condition()
-        self._open: dict[str, _Job] = {}
+        self._open: dict[str, OpenTrial] = {}
         self._fault: BaseException | None = None
         self._started = self._closed = False
 
@@ -141,7 +127,7 @@ class Driver:
             if result := trial.result_without_worker():
                 self._keep(trial, StepResult(result))
             else:
-                jobs.append(_Job(trial))
+                jobs.append(OpenTrial(trial))
         if not jobs:
             return
         held = self._pool.expect([job.task for job in jobs])
@@ -208,7 +194,7 @@ class Driver:
                 with self._changed:
                     self._fault = self._fault or fault
                     self._changed.notify_all()
-                    if isinstance(taken, _Job):
+                    if isinstance(taken, OpenTrial):
                         self._finish(taken)
                 return
 
@@ -222,7 +208,7 @@ class Driver:
         self._dispatcher.hold(node.name, task.instance_id)
         return True
 
-    def _run(self, node: Node, job: _Job) -> None:
+    def _run(self, node: Node, job: OpenTrial) -> None:
         with self._changed:
             job.node = node
             wanted = self._admit(job.trial)
@@ -236,7 +222,7 @@ class Driver:
         node.done(job.trial)
         self._finish(job)
 
-    def _advance(self, job: _Job, step: StepResult) -> bool:
+    def _advance(self, job: OpenTrial, step: StepResult) -> bool:
         """Records a step, and tells whether another remains."""
         with self._changed:
             if job.cancelled:
@@ -251,13 +237,13 @@ class Driver:
             if not self._closed:
                 self._record(trial, step)
 
-    def _finish(self, job: _Job) -> None:
+    def _finish(self, job: OpenTrial) -> None:
         with self._changed:
             self._open.pop(job.trial.folder, None)
             if not self._open:
                 self._changed.notify_all()
 
-    def _lose(self, node: Node, job: _Job, cause: InfraError) -> None:
+    def _lose(self, node: Node, job: OpenTrial, cause: InfraError) -> None:
         with self._changed:
             job.node = None
             with about_trial(job.trial.folder):

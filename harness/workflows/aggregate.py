@@ -37,7 +37,7 @@ def aggregate(path: Path, config: Config, arms: Arms = USUAL_ARMS, gate: Gate | 
     pinned = config.previous_benchmark
     previous = _previous(pinned, candidate) if pinned else _iteration_before(candidate, benchmark["notes"])
     if previous:
-        if previous.stopped_early:
+        if previous.file.stopped_early:
             raise InputError(f"{pinned} {STOPPED_EARLY}")
         benchmark["comparison"] = against_previous(candidate, BenchmarkFile.model_validate(benchmark), previous)
     blocks = benchmark_blocks(benchmark, gate or _thresholds_only(candidate, checks, config))
@@ -51,7 +51,7 @@ def check_previous(config: Config) -> None:
     """Refuses a `previous_benchmark` that cannot serve, before anything is spent."""
     if not (path := config.previous_benchmark):
         return
-    stored = load_results(path).run.info if has_results(path) else load_benchmark(path)
+    stored = load_results(path).info if has_results(path) else load_benchmark(path)
     if stored.stopped_early:
         raise InputError(f"{path} {STOPPED_EARLY}")
 
@@ -73,7 +73,7 @@ def _iteration_before(candidate: ArmScores, notes: list[str]) -> PreviousBenchma
         except InputError as error:
             notes.append(f"No comparison with iteration {number}: {error}")
             return None
-        if not found.stopped_early:
+        if not found.file.stopped_early:
             return found
         notes.append(f"Iteration {number} was stopped early, so it does not serve as a reference.")
         number -= 1

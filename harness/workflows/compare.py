@@ -8,8 +8,9 @@ from harness.analysis.comparison import Comparison, pair_up
 from harness.analysis.scores import ArmScores
 from harness.errors import InputError
 from harness.runs.config import Config
-from harness.runs.formats.registry import LoadedRun, load_results
+from harness.runs.formats.registry import load_results
 from harness.runs.store.records import BASELINE, WITH_SKILL
+from harness.runs.store.run import Run
 
 
 @dataclass(frozen=True)
@@ -30,18 +31,18 @@ class Arms:
 USUAL_ARMS = Arms()
 
 
-def choose_arm(results: LoadedRun, name: str | None, flag: str, usual: str = WITH_SKILL) -> ArmScores:
+def choose_arm(run: Run, name: str | None, flag: str, usual: str = WITH_SKILL) -> ArmScores:
     """The arm named; else the only one, or the usual one. `flag` is how the user can name it."""
-    arms = {arm.name: arm for arm in results.run.info.arms}
-    if not results.run.info.set.tasks:
-        raise InputError(f"{results.run.path} has no tasks")
+    arms = {arm.name: arm for arm in run.info.arms}
+    if not run.info.set.tasks:
+        raise InputError(f"{run.path} has no tasks")
     tested = [other for other in arms if other != BASELINE or len(arms) == 1]
     if len(tested) == 1 and usual not in arms:
         usual = tested[0]
     if arm := arms.get(name or usual):
-        return ArmScores(results, arm)
+        return ArmScores(run, arm)
     problem = f"has no arm {name!r}" if name else "has several arms"
-    raise InputError(f"{results.run.path} {problem}; give {flag} one of: {', '.join(arms)}")
+    raise InputError(f"{run.path} {problem}; give {flag} one of: {', '.join(arms)}")
 
 
 def choose_baseline(candidate: ArmScores, name: str | None) -> ArmScores | None:
@@ -50,7 +51,7 @@ def choose_baseline(candidate: ArmScores, name: str | None) -> ArmScores | None:
         raise InputError(f"{name!r} cannot be its own baseline")
     if not name and BASELINE not in others:
         return None
-    return choose_arm(candidate.results, name or BASELINE, "--baseline-arm")
+    return choose_arm(candidate.run, name or BASELINE, "--baseline-arm")
 
 
 def compare_runs(
@@ -69,15 +70,15 @@ def references(paths: Sequence[Path], candidate: ArmScores, arm: str | None, fla
 
 
 def _two_arms(path: Path, arm: str | None, old_arm: str | None) -> Comparison:
-    results = load_results(path)
-    names = [entry.name for entry in results.run.info.arms]
+    run = load_results(path)
+    names = [entry.name for entry in run.info.arms]
     if len(names) < 2:
         raise InputError(f"{path} has one arm; give an old run and a new one")
     if len(names) == 2:
         names.sort(key=lambda name: {BASELINE: 0, WITH_SKILL: 2}.get(name, 1))
         arm = arm or (names[0] if old_arm == names[1] else names[1])
         old_arm = old_arm or (names[1] if arm == names[0] else names[0])
-    old, new = choose_arm(results, old_arm, "--old-arm", BASELINE), choose_arm(results, arm, "--arm")
+    old, new = choose_arm(run, old_arm, "--old-arm", BASELINE), choose_arm(run, arm, "--arm")
     if old.arm == new.arm:
         raise InputError(f"--old-arm and --arm both mean {new.arm.name!r}; name two different arms")
     return pair_up([old], new)

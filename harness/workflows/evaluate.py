@@ -4,26 +4,38 @@ This plans the trials and hands them to the driver. What each then does is in ru
 """
 
 import logging
+import math
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
+
+from harness.analysis.wording import first_few
 from harness.errors import InputError
+from harness.files import cache_dir, digest, write_json
+from harness.grading.integrity.gold_copies import gold_copy_warning
 from harness.logs import keeping_for_run_log
 from harness.runs.driver import NO_LISTENER, ProgressListener, resume, run_trials
-from harness.runs.identity import Difference, describe_run, differences, fingerprint
-from harness.runs.plan import longest_first, plan_arms, plan_trials, record_durations
+from harness.runs.identity import Difference, conditions, content_hash, describe_run, differences, fingerprint
 from harness.runs.pools.pool import open_pool
 from harness.runs.settings import RunSettings
 from harness.runs.shards import take_shard
-from harness.runs.store.folder import open_run
-from harness.runs.store.records import MAX_TRIALS, RunInfo
+from harness.runs.store.folder import arm_folders, open_run, trial_folder
+from harness.runs.store.records import MAX_TRIALS, Arm, RunInfo, TrialRecord
 from harness.runs.store.run import Run, load_run
-from harness.runs.trial import Trial
-from harness.tasks.predictions import Submission
-from harness.tasks.task import TaskSet
+from harness.runs.trial import PatchTrial
+from harness.tasks.predictions import Prediction, Submission
+from harness.tasks.task import Task, TaskSet
 
 _log = logging.getLogger(__name__)
+
+_DURATIONS_FILE = "durations-v1.json"
+
+Patches = Mapping[str, Sequence[Mapping[str, Prediction]]]
+"""By arm, each attempt's predictions by instance id."""
 
 
 def evaluate(
@@ -31,19 +43,27 @@ def evaluate(
 ) -> Run:
     if len(tasks.tasks) * len(submissions) * settings.repeat > MAX_TRIALS:
         raise InputError(f"a run holds at most {MAX_TRIALS:,} trials")
-    arms = plan_arms(tasks, submissions, settings.repeat)
-    info = describe_run("eval", tasks, arms, settings)
-    tasks, info = take_shard(tasks, info, settings.shard)
-    trials = plan_trials(longest_first(tasks.tasks), submissions, info, settings)
+    by_arm: dict[str, list[Submission]] = {}
+    for submission in submissions:
+        by_arm.setdefault(submission.arm, []).append(submission)
+    whole = describe_run("eval", tasks, _arms(tasks, by_arm, settings.repeat), settings)
+    tasks, info = take_shard(tasks, whole, settings.shard)
+    patches = {arm: [file.predictions for file in files] for arm, files in by_arm.items()}
     with keeping_for_run_log():
         _log_plan(tasks, submissions, settings)
-        return run_plan(tasks, info, trials, settings, listener)
+        return run_plan(tasks, info, patches, settings, listener, PatchTrial)
 
 
 def run_plan(
-    tasks: TaskSet, info: RunInfo, trials: Sequence[Trial], settings: RunSettings, listener: ProgressListener
+    tasks: TaskSet,
+    info: RunInfo,
+    patches: Patches,
+    settings: RunSettings,
+    listener: ProgressListener,
+    kind: type[PatchTrial],
 ) -> Run:
-    """Runs those of the trials that the run's folder still lacks."""
+    """Makes a trial of this kind for each grading of each patch, and runs those that the run's folder still lacks."""
+    trials = _trials(tasks, info, patches, settings, kind)
     out = settings.out or _default_folder(info, settings)
     with open_pool(settings) as pool:
         info.environment.limits = pool.limits
@@ -60,25 +80,94 @@ def run_plan(
                 remaining = resume(folder, trials, images, listener)
                 run_trials(folder, remaining, pool, listener)
             finally:
-                record_durations(folder.run.trials)
+                _record_durations(folder.run.trials)
     return folder.run
+
+
+def _arms(tasks: TaskSet, by_arm: Mapping[str, list[Submission]], repeat: int) -> list[Arm]:
+    return [
+        Arm(
+            name=name,
+            model=None if files[0].gold else name,
+            agent=files[0].agent,
+            trials=len(files) * repeat,
+            # One file named several times is one attempt too.
+            repeat=repeat if len({os.path.realpath(file.source) for file in files}) > 1 else len(files) * repeat,
+            inputs={"predictions": content_hash(*(_digest(tasks, file) for file in files))},
+            gold=all(file.gold for file in files),
+            warnings=[warning for file in files if (warning := _copy_warning(tasks, file))],
+        )
+        for name, files in by_arm.items()
+    ]
+
+
+def _trials(
+    tasks: TaskSet, info: RunInfo, patches: Patches, settings: RunSettings, kind: type[PatchTrial]
+) -> list[PatchTrial]:
+    """Every trial of the run. A task's trials stay together, so that its image is needed only once."""
+    graded_under, folders, trials = conditions(info), arm_folders(patches), []
+    repeat, cache = settings.repeat, settings.cache and settings.repeat == 1
+    for task in _longest_first(tasks.tasks):
+        name = task.instance_id
+        for arm, files in patches.items():
+            for number in range(1, len(files) * repeat + 1):
+                prediction = files[(number - 1) // repeat].get(name)
+                folder = trial_folder(folders[arm], name, number)
+                trials.append(kind(task, arm, number, folder, graded_under[name], cache, prediction))
+    return trials
+
+
+def _longest_first(tasks: Sequence[Task]) -> list[Task]:
+    """Sorts by how long each took before, so that the end of a run does not wait on a long one.
+
+    A task never seen may be the longest. Tasks that share an image stay together.
+    """
+    known = _known_durations()
+    groups: dict[str, list[Task]] = {}
+    for task in sorted(tasks, key=lambda task: -known.get(task.instance_id, math.inf)):
+        groups.setdefault(task.image or task.instance_id, []).append(task)
+    return [task for group in groups.values() for task in group]
+
+
+def _record_durations(trials: Iterable[TrialRecord]) -> None:
+    measured: dict[str, float] = {}
+    for row in trials:
+        if "test" in row.seconds:
+            taken = round(row.grading_seconds or 0, 1)
+            measured[row.instance_id] = max(taken, measured.get(row.instance_id, 0))
+    if measured:
+        with suppress(OSError):
+            write_json(cache_dir() / _DURATIONS_FILE, _known_durations() | measured)
+
+
+def _digest(tasks: TaskSet, file: Submission) -> str:
+    asked = {name: file.predictions[name] for name in sorted(file.predictions.keys() & tasks.by_id.keys())}
+    return digest(*(part for name, given in asked.items() for part in (name, given.patch, bool(given.outage))))
+
+
+def _copy_warning(tasks: TaskSet, file: Submission) -> str | None:
+    patches = {name: prediction.patch for name, prediction in file.predictions.items()}
+    return None if file.gold else gold_copy_warning(tasks.by_id, patches)
+
+
+def _known_durations() -> dict[str, float]:
+    with suppress(OSError, ValidationError):
+        return TypeAdapter(dict[str, float]).validate_json((cache_dir() / _DURATIONS_FILE).read_bytes())
+    return {}
 
 
 def _log_plan(tasks: TaskSet, submissions: Sequence[Submission], settings: RunSettings) -> None:
     for file in submissions:
         if file.outside:
-            _log.info(f"{file.source}: {len(file.outside)} prediction(s) for ids outside the set: {_few(file.outside)}")
+            ids = first_few(file.outside, 3)
+            _log.info(f"{file.source}: {len(file.outside)} prediction(s) for ids outside the set: {ids}")
     online = [task.instance_id for task in tasks.tasks if task.hosts]
     network = settings.grading.network
     if network == "always":
         _log.info("Every task gets the engine's whole network")
     elif online:
         given = "only the hosts that they name" if network == "auto" else "none"
-        _log.info(f"{len(online)} task(s) need a network and get {given}: {_few(online)}")
-
-
-def _few(ids: Sequence[str]) -> str:
-    return ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")
+        _log.info(f"{len(online)} task(s) need a network and get {given}: {first_few(online, 3)}")
 
 
 def _default_folder(info: RunInfo, settings: RunSettings) -> Path:

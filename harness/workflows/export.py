@@ -1,7 +1,6 @@
 """`harness export`: an arm's patches as a predictions file."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import InputError
@@ -13,23 +12,8 @@ from harness.runs.store.result import PATCH_FILE
 from harness.runs.store.run import Run, load_run, read_stored, trial_path
 
 
-@dataclass(frozen=True)
-class Exported:
-    file: Path
-    rows: int
-    gaps: list[str]
-    """What the file lacks through no fault of the arm. Its readers would score each missing row as a failure."""
-
-    @property
-    def lines(self) -> list[str]:
-        wrote = f"Wrote {self.rows} prediction(s) to {self.file}"
-        if not self.gaps:
-            return [wrote]
-        warning = "Incomplete: whoever grades this file will score a missing row as a failure. It lacks:"
-        return [wrote, warning, *(f"  {' '.join(gap.split())}" for gap in self.gaps)]
-
-
-def export(folder: Path, out: Path, arm: str | None = None, trial: int = 1) -> Exported:
+def export(folder: Path, out: Path, arm: str | None = None, trial: int = 1) -> tuple[int, list[str]]:
+    """Writes the file. Returns how many rows it has, and what it lacks through no fault of the arm."""
     run = load_run(folder)
     chosen = _chosen_arm(run, arm, trial)
     if out.is_dir():
@@ -53,7 +37,7 @@ def export(folder: Path, out: Path, arm: str | None = None, trial: int = 1) -> E
     if not (lines or gaps):
         raise InputError(f"{folder} holds no patch of {chosen.name}")
     write_atomic(out, "".join(lines).encode())
-    return Exported(out, len(lines), gaps)
+    return len(lines), gaps
 
 
 def _chosen_arm(run: Run, name: str | None, trial: int) -> Arm:

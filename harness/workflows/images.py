@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import HarnessError, InfraError, InputError
@@ -18,28 +17,21 @@ from harness.tasks.task import Task
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Fetched:
-    """How many of the images that were asked for are here now, and by name, which failed."""
-
-    asked: int
-    here: int
-    failures: dict[str, HarnessError]
-
-    @property
-    def beyond_budget(self) -> int:
-        return self.asked - self.here - len(self.failures)
-
-
-def build_images(tasks: Sequence[Task], settings: ImageSettings) -> Fetched:
-    built = [task for task in tasks if task.recipe]
-    if not built:
+def fetch_images(tasks: Sequence[Task], settings: ImageSettings, *, build: bool) -> tuple[int, int, list[HarnessError]]:
+    """Builds or pulls the missing images. Returns how many were asked for, how many are here now, and the failures."""
+    tasks = [task for task in tasks if task.recipe] if build else _pulled(tasks)
+    if not tasks:
         raise InputError("no task of this set has a recipe to build from: use `harness images pull`")
-    return _fetch(built, settings)
-
-
-def pull_images(tasks: Sequence[Task], settings: ImageSettings) -> Fetched:
-    return _fetch(_pulled(tasks), settings)
+    with connect() as backend, ImageSupply(backend, settings) as supply:
+        images = list({supply.name(task): task for task in tasks}.values())
+        supply.expect(images)
+        failures = supply.fetch_expected()
+        if any(task.hosts for task in tasks):
+            try:
+                supply.relay_image()
+            except InfraError as error:
+                _log.warning(error)
+        return len(images), sum(bool(supply.present(task)) for task in images), list(failures.values())
 
 
 def lock_images(tasks: Sequence[Task], settings: ImageSettings, out: Path) -> int:
@@ -91,16 +83,3 @@ def _pulled(tasks: Sequence[Task]) -> list[Task]:
     if not pulled:
         raise InputError("every task of this set is built from a recipe: use `harness images build`")
     return pulled
-
-
-def _fetch(tasks: Sequence[Task], settings: ImageSettings) -> Fetched:
-    with connect() as backend, ImageSupply(backend, settings) as supply:
-        images = list({supply.name(task): task for task in tasks}.values())
-        supply.expect(images)
-        failures = supply.fetch_expected()
-        if any(task.hosts for task in tasks):
-            try:
-                supply.relay_image()
-            except InfraError as error:
-                _log.warning(error)
-        return Fetched(len(images), sum(bool(supply.present(task)) for task in images), failures)

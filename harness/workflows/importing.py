@@ -12,10 +12,10 @@ from harness.errors import InputError
 from harness.files import shown_path
 from harness.grading.status import Status
 from harness.reports.blocks import one_line, terminal_table
-from harness.runs.formats.registry import LoadedRun, read_results
+from harness.runs.formats.registry import read_results
 from harness.runs.formats.results import ABSENT, PublishedResults, PublishedTrial, by_arm, no_verdict
 from harness.runs.store.folder import RUN_FILES, open_run
-from harness.runs.store.records import MAX_TRIALS, PUBLISHED, Arm, Rule, RunInfo, SetInfo
+from harness.runs.store.records import MAX_TRIALS, PUBLISHED, Arm, Rule, RunInfo, SetInfo, TaskInfo
 from harness.runs.store.run import Run, load_run
 from harness.tasks.sets import load_any_set, load_set
 
@@ -61,7 +61,8 @@ def import_run(
         for number, trial in enumerate(trials, 1):
             rows += [trial.verdicts.get(task, trial.unlisted).row(task, name, number, rule) for task in tasks.by_id]
         described.append(_arm(name, trials, labels, known))
-    info = RunInfo(kind="import", set=SetInfo.of(tasks.name, tasks.tasks), arms=described, rule=Rule(name=rule))
+    task_set = SetInfo.from_infos(tasks.name, [TaskInfo.of(task) for task in tasks.tasks])
+    info = RunInfo(kind="import", set=task_set, arms=described, rule=Rule(name=rule))
     with open_run(out, info) as folder:
         for warning in (warning for results in by_file.values() for warning in results.warnings):
             _log.warning(warning)
@@ -71,7 +72,7 @@ def import_run(
 
 def describe_import(run: Run) -> str:
     tasks, rows = len(run.info.set.tasks), []
-    for scores in arm_scores(LoadedRun(run)):
+    for scores in arm_scores(run):
         arm, tally = scores.arm, f"{scores.resolved:,} of {scores.requested:,}"
         published = "" if arm.published_percent is None else f"{arm.published_percent}%"
         rows.append([arm.name, str(arm.trials), tally, rate_range(scores.low, scores.high), published])

@@ -71,36 +71,32 @@ class Project:
         return f"parse_log_{name.lower().removeprefix('parse_log_')}"
 
 
-@dataclass(frozen=True)
-class CommitResult:
-    commit: Commit
-    task: Task | None
-    note: str
-
-
 class _Rejected(Exception):
     """Why a commit makes no task."""
 
 
 def new_tasks(
     project: Project, revisions: Sequence[str], out: Path, worker: Worker, repeat: int
-) -> Iterator[CommitResult]:
-    """Adds a row to `out` for each commit that makes a valid task. Raises InfraError for an engine's fault."""
+) -> Iterator[tuple[Commit, Task | None, str]]:
+    """Adds a row to `out` for each commit that makes a valid task, and yields each with its task and a note.
+
+    Raises InfraError for an engine's fault.
+    """
     rows = read_text(out).rstrip() if out.exists() else ""
     known = {record.instance_id for record in read_records(out)} if rows else set()
     for commit in read_commits(project.source, revisions, project.is_test):
         try:
             draft = _draft(project, commit)
             if draft.instance_id in known:
-                yield CommitResult(commit, draft, f"already in {out}")
+                yield commit, draft, f"already in {out}"
                 continue
             task, dropped = _with_test_lists(draft, worker, repeat)
         except _Rejected as cause:
-            yield CommitResult(commit, None, str(cause))
+            yield commit, None, str(cause)
             continue
         rows = f"{rows}\n{json.dumps(_row(task, out))}".lstrip()
         write_atomic(out, f"{rows}\n".encode(errors="backslashreplace"))  # as bytes: a masked patch would not apply
-        yield CommitResult(commit, task, _note(commit, task, dropped))
+        yield commit, task, _note(commit, task, dropped)
 
 
 def _note(commit: Commit, task: Task, dropped: list[str]) -> str:

@@ -94,11 +94,10 @@ def _regrade_run(old: Run, tasks: TaskSet, out: Path, strict: bool) -> Regraded:
         **old.info.model_dump(exclude={"format_version", "harness_version", "created", "kind", "set", "rule"}),
     )
     rows = [row for row in old.trials if row.instance_id in tasks.by_id]
-    folders: dict[str, list[Path]] = {task.instance_id: [] for _, task in shared}
-    for row in rows:
-        if row.folder:
-            folders[row.instance_id].append(trial_path(old, row.folder))
-    past = {task.instance_id: task_as_stored(task, stored, folders[task.instance_id]) for stored, task in shared}
+    past, rows_of = {}, old.by_task()
+    for stored, task in shared:
+        folders = [trial_path(old, row.folder) for row in rows_of[task.instance_id] if row.folder]
+        past[task.instance_id] = task_as_stored(task, stored, folders)
     by_leaderboard = info.rule.name != old.info.rule.name
 
     def results() -> Iterator[_Outcome]:

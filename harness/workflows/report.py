@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from harness.errors import InputError, first_problem
+from harness.documents import validating
+from harness.errors import InputError
 from harness.files import read_text, write_atomic
 from harness.reports.run.exports import as_csv, as_junit
-from harness.reports.run.figures import Report
+from harness.reports.run.figures import Report, summarize
 from harness.reports.run.page import as_html
 from harness.reports.run.rows import TrialRow, trial_rows
-from harness.reports.run.summarize import summarize
-from harness.reports.run.text import markdown_report, terminal_report
+from harness.reports.run.sections import markdown_report, terminal_report
 from harness.runs.store.run import Run, iteration_number, iterations, load_run
 
 MAX_ITERATIONS = 20
@@ -109,10 +109,8 @@ def _only(run: Run, names: Sequence[str]) -> Run:
 
 def _valid_ids(path: Path, run: Run) -> frozenset[str]:
     file = path / "validation.json" if path.is_dir() else path
-    try:
+    with validating(file):
         ids = _Validation.model_validate_json(read_text(file)).valid_ids
-    except ValidationError as error:
-        raise InputError(f"{file}: {first_problem(error)}") from error
     if ids.isdisjoint(task.instance_id for task in run.info.set.tasks):
         raise InputError(f"{file}: none of its valid tasks is in this run of {run.info.set.name}")
     return ids

@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from harness.analysis.wording import first_few
 from harness.errors import Exit
 from harness.files import write_json
 from harness.grading.network.host import as_entry
@@ -18,11 +19,9 @@ from harness.grading.status import Finding, Status
 from harness.grading.verdict import Verdict
 from harness.grading.verifiers.protocol import Answer, Graded
 from harness.runs.driver import NO_LISTENER, ProgressListener
-from harness.runs.identity import conditions, describe_run
-from harness.runs.plan import longest_first
+from harness.runs.identity import describe_run
 from harness.runs.settings import RunSettings
 from harness.runs.shards import take_shard
-from harness.runs.store.folder import trial_folder
 from harness.runs.store.records import Arm, TrialRecord
 from harness.runs.store.run import Run
 from harness.runs.trial import PatchTrial, StepResult
@@ -89,9 +88,7 @@ def save_validation(run: Run, needs: Mapping[str, list[str]] | None = None) -> V
 
 
 def validation_of(run: Run) -> Validation:
-    rows: dict[str, list[TrialRecord]] = {task.instance_id: [] for task in run.info.set.tasks}
-    for row in run.trials:
-        rows[row.instance_id].append(row)
+    rows = run.by_task()
     result, planned = Validation(), sum(arm.trials for arm in run.info.arms)
     for name, trials in rows.items():
         ran = [row for row in trials if row.status is not Status.INFRA_ERROR]
@@ -153,16 +150,12 @@ class ValidationTrial(PatchTrial):
 def _run(tasks: TaskSet, settings: RunSettings, listener: ProgressListener) -> Run:
     repeat = settings.repeat
     arms = [Arm(name=name, trials=repeat, repeat=repeat, gold=name == GOLD) for name in (GOLD, NO_PATCH)]
-    whole = describe_run("validate", tasks, arms, settings)
-    tasks, info = take_shard(tasks, whole, settings.shard)
-    graded_under, trials = conditions(info), []
-    for task in longest_first(tasks.tasks):
-        name = task.instance_id
-        for arm, patch in ((GOLD, Prediction(task.gold)), (NO_PATCH, Prediction(b""))):
-            for number in range(1, repeat + 1):
-                folder = trial_folder(arm, name, number)
-                trials.append(ValidationTrial(task, arm, number, folder, graded_under[name], False, patch))
-    return run_plan(tasks, info, trials, settings.model_copy(update={"cache": False}), listener)
+    tasks, info = take_shard(tasks, describe_run("validate", tasks, arms, settings), settings.shard)
+    patches = {
+        GOLD: [{task.instance_id: Prediction(task.gold) for task in tasks.tasks}],
+        NO_PATCH: [dict.fromkeys(tasks.by_id, Prediction(b""))],
+    }
+    return run_plan(tasks, info, patches, settings.model_copy(update={"cache": False}), listener, ValidationTrial)
 
 
 def _hosts_reached(run: Run) -> dict[str, list[str]]:
@@ -207,5 +200,4 @@ def _details(row: TrialRecord, kind: str) -> list[str]:
 
 
 def _named(tests: Sequence[str]) -> str:
-    more = f" and {len(tests) - 3} more" if len(tests) > 3 else ""
-    return ", ".join(tests[:3]) + more + (" is" if len(tests) == 1 else " are")
+    return first_few(tests, 3) + (" is" if len(tests) == 1 else " are")

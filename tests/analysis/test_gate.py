@@ -13,7 +13,6 @@ from harness.reports.blocks import as_text
 from harness.reports.comparison import comparison_blocks
 from harness.reports.gate import gate_blocks, gate_json, gate_junit
 from harness.runs.config import Config
-from harness.runs.formats.registry import LoadedRun
 from harness.runs.store.run import load_run
 from harness.workflows.aggregate import aggregate
 from tests.analysis.made_up import limits, save_json, save_run, scored
@@ -58,7 +57,7 @@ def test_no_graded_trial_is_no_pass_however_low_the_bar(tmp_path):
 def test_an_open_check_holds_a_pass_but_not_a_failure(tmp_path):
     run, unmade = scored(tmp_path, "P F"), open_check("other", "no reference", "Keep the workspace.")
     met, missed = (threshold_checks(run, None, limits(min_pass_rate=rate)) for rate in (0.5, 0.6))
-    run.results.warnings.append("A further line.")
+    run.run.warnings.append("A further line.")
     held = Gate(run, [*met, unmade], False)
     assert (held.verdict, Gate(run, [*missed, unmade], False).verdict) == ("INCOMPLETE", "FAIL")
     assert all(words in as_text(gate_blocks(held)) for words in ("no reference", "Keep the workspace.", "A further"))
@@ -91,7 +90,7 @@ def test_a_ceiling_is_met_only_if_every_trial_is_known(tmp_path, words, tokens, 
     run = load_run(save_run(tmp_path, {"with_skill": words}))
     for trial, spent in zip(run.trials, tokens, strict=True):
         trial.tokens = spent
-    (scores,) = arm_scores(LoadedRun(run))
+    (scores,) = arm_scores(run)
     by_default = gate(scores)
     assert (gate(scores, limits(max_avg_tokens=100_000)).verdict, by_default.verdict) == (stated, default)
     assert (by_default.checks[1].outcome == "met") == (stated == "PASS")

@@ -245,7 +245,7 @@ def test_a_night_of_the_first_release_is_still_held_to_its_own_reference(tmp_pat
         save_gate(gate_run(night, config), night)
     own = gate_run(night)
     assert [check.name for check in own.checks] == ["min_pass_rate", "no_regression"]
-    assert own.comparison.old[0].results.run.path.resolve() == workspace / "iteration-1"
+    assert own.comparison.old[0].run.path.resolve() == workspace / "iteration-1"
 
 
 def test_a_fall_that_no_test_would_find_reliably_is_open(ws):

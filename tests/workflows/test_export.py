@@ -42,7 +42,7 @@ def test_a_missing_patch_that_is_not_the_arms_fault_is_named(tmp_path):
 
 def test_only_the_chosen_trial_has_to_be_whole(tmp_path):
     run_with(tmp_path / "run", "P-", ["one"])
-    assert [len(export(tmp_path / "run", tmp_path / "p.jsonl", trial=number).gaps) for number in (1, 2)] == [0, 1]
+    assert [len(export(tmp_path / "run", tmp_path / "p.jsonl", trial=number)[1]) for number in (1, 2)] == [0, 1]
 
 
 @pytest.mark.parametrize(("field", "value", "cause"), [("shard", (1, 2), "1 of 2"), ("stopped_early", True, "stopped")])
@@ -50,7 +50,7 @@ def test_part_of_a_run_is_incomplete(field, value, cause, tmp_path):
     run = run_with(tmp_path / "run", "P", ["one"])
     setattr(run.info, field, value)
     run.save()
-    (gap,) = export(run.path, tmp_path / "p.jsonl").gaps
+    _, (gap,) = export(run.path, tmp_path / "p.jsonl")
     assert cause in gap
 
 

@@ -224,7 +224,7 @@ def test_an_iteration_of_skill_forge_imports_to_the_score_that_it_has_in_place(t
         (folder := tmp_path / f"iteration-1/eval-{name}").mkdir(parents=True)
         (folder / "grading.json").write_text(json.dumps({"pass_rate": rate}))
     run = import_run([tmp_path / "iteration-1"], str(tmp_path / "evals.json"), tmp_path / "out", Labels())
-    assert run.trials == load_results(tmp_path / "iteration-1").run.trials
+    assert run.trials == load_results(tmp_path / "iteration-1").trials
     assert (choose_arm(load_results(run.path), None, "--arm").low, run.ungraded) == (0.75, 1)
     assert "eval-1/baseline/grading.json" in said[0] and "ungraded" in describe_import(run)
     (tmp_path / "ids.json").write_text('["0"]')

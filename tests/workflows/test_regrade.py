@@ -15,7 +15,7 @@ from harness.grading.verdict import without_tests
 from harness.grading.verifiers.protocol import Graded
 from harness.grading.verifiers.tests import assess
 from harness.runs.store.folder import open_run
-from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo
+from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo
 from harness.runs.store.result import trial_result
 from harness.runs.store.run import load_run
 from harness.tasks.formats.swebench import task_from_row
@@ -64,7 +64,7 @@ def store(folder, task, results, *, early=False, patch=PATCH, at_limit=False, su
     rule = Rule(name="leaderboard", version=1, fail_fast=True)
     if strict:
         rule.name, rule.logs_only = "strict", False
-    info = RunInfo(set=SetInfo.of("set", [task]), arms=[arm], rule=rule)
+    info = RunInfo(set=SetInfo.from_infos("set", [TaskInfo.of(task)]), arms=[arm], rule=rule)
     info.set.tasks[0].image, info.set.tasks[0].statement = "image:1", "told"
     if early:
         info.set.tasks[0].tests = None

@@ -23,8 +23,8 @@ from harness.analysis import wording
 from harness.files import printable
 from harness.reports.blocks import one_line
 from harness.reports.run import sections
-from harness.reports.run.figures import ENDINGS, Report
-from harness.reports.run.rows import TrialRow, first_failures
+from harness.reports.run.figures import Report
+from harness.reports.run.rows import ENDINGS, TrialRow, first_failures
 from harness.runs.store.records import TrialRecord
 from harness.runs.store.run import Run
 from harness.tasks.task import END_MARKER, START_MARKER
@@ -175,9 +175,7 @@ def _grid(report: Report, run: Run, rows: Sequence[TrialRow]) -> dict[str, Any]:
     for row in rows:
         cells[row.instance_id][row.arm].append(digits[row.ending])
     places = {arm.name: place for place, arm in enumerate(report.arms)}
-    trials = defaultdict(list)
-    for trial in run.trials:
-        trials[trial.instance_id].append(trial)
+    trials = run.by_task()
     root, reasons = run.path.resolve(), first_failures(rows)
     serious = {row.instance_id for row in rows if row.serious}
     tasks = [

@@ -4,9 +4,25 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from harness.grading.status import Stage, Status
-from harness.reports.run.figures import CAUSE_UNKNOWN, UNGRADED
 from harness.runs.store.records import NOT_RUN, TrialRecord
 from harness.runs.store.run import Run
+
+CAUSE_UNKNOWN = "cause_unknown"
+UNGRADED = "ungraded"
+
+ENDINGS = {
+    CAUSE_UNKNOWN: "failed, cause unknown",
+    Stage.NO_PATCH.value: "no patch",
+    Stage.DID_NOT_APPLY.value: "did not apply",
+    Stage.TESTS_DID_NOT_RUN.value: "tests did not run",
+    Stage.TAMPERED.value: "tampered",
+    Stage.BROKE_PASS_TO_PASS.value: "broke PASS_TO_PASS",
+    Stage.FIXED_NONE.value: "fixed none",
+    Stage.FIXED_SOME.value: "fixed some",
+    Stage.RESOLVED.value: "resolved",
+    UNGRADED: "ungraded",
+}
+"""The funnel's steps, in order, with their labels. Each planned trial ends in exactly one."""
 
 
 class TrialRow(NamedTuple):

@@ -1,7 +1,7 @@
 """benchmark.json, in skill-forge's field names: an iteration's figures, and their change since the one before."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from harness.analysis.checks import Check, CheckOutcome, regression_check
@@ -54,10 +54,7 @@ def benchmark_json(
 class PreviousBenchmark:
     """What an iteration is compared with: an earlier run, or only its benchmark.json."""
 
-    iteration: int | None
-    stopped_early: bool
-    summary: Summary
-    leaderboard_summary: Summary | None
+    file: BenchmarkFile
     scores: ArmScores
     has_trials: bool = True
     """Without its trials, change cannot be told from noise."""
@@ -65,9 +62,13 @@ class PreviousBenchmark:
 
     @classmethod
     def of_run(cls, scores: ArmScores, baseline: ArmScores | None) -> "PreviousBenchmark":
-        summary, official = Summary.model_validate(_summary(scores, baseline)), _leaderboard_summary(scores, baseline)
-        by_leaderboard = Summary.model_validate(official) if official else None
-        return cls(iteration_number(scores.run.path), scores.info.stopped_early, summary, by_leaderboard, scores)
+        file = BenchmarkFile(
+            iteration=iteration_number(scores.run.path),
+            stopped_early=scores.info.stopped_early,
+            summary=_summary(scores, baseline),
+            leaderboard_summary=_leaderboard_summary(scores, baseline),
+        )
+        return cls(file, scores)
 
     @classmethod
     def of_file(cls, file: BenchmarkFile, candidate: ArmScores) -> "PreviousBenchmark":
@@ -75,39 +76,39 @@ class PreviousBenchmark:
         ids = {str(candidate.describe(name).eval_id): name for name in candidate.tasks}
         evals = {ids.get(str(entry.eval_id), str(entry.eval_id)): entry for entry in file.per_eval}
         tasks = {name: _stated(entry.with_skill) for name, entry in evals.items() if entry.with_skill}
-        scores = ArmScores(candidate.results, candidate.arm, tasks, stated_rule=file.rule)
+        scores = ArmScores(candidate.run, candidate.arm, tasks, stated_rule=file.rule)
         notes = {name: entry.note for name, entry in evals.items()}
-        return cls(file.iteration, file.stopped_early, file.summary, file.leaderboard_summary, scores, False, notes)
+        return cls(file, scores, False, notes)
 
 
 def against_previous(candidate: ArmScores, own: BenchmarkFile, before: PreviousBenchmark) -> dict[str, Any]:
     """The file's `comparison`. `own` is the rest of the candidate's file."""
-    now = own.summary
+    now, then = own.summary, before.file.summary
     by_leaderboard = any(side.rescored for side in by_one_rule([before.scores, candidate]))
     if by_leaderboard:
         now = own.leaderboard_summary or now
-        before = replace(before, summary=before.leaderboard_summary or before.summary)
+        then = before.file.leaderboard_summary or then
     shared = shared_ids(before.scores, candidate)
     comparison = pair_up([before.scores], candidate, shared_tasks=True) if shared else None
     tested = comparison if before.has_trials else None
     check = regression_check(tested) if tested else None
-    new, old = now.with_skill, before.summary.with_skill
+    new, old = now.with_skill, then.with_skill
     # skill-forge's script writes 0 for an unknown figure, and makes up a ratio where the baseline has no pass.
-    has_ratio = before.summary.baseline and before.summary.baseline.pass_rate
+    has_ratio = then.baseline and then.baseline.pass_rate
     previous = {
         "pass_rate": old.pass_rate,
         "avg_tokens": old.avg_tokens or None,
         "avg_duration_seconds": old.avg_duration_seconds or None,
-        "improvement_ratio": before.summary.improvement_ratio if has_ratio else None,
+        "improvement_ratio": then.improvement_ratio if has_ratio else None,
     }
     return {
-        "previous_iteration": before.iteration,
+        "previous_iteration": before.file.iteration,
         "compared_on": "leaderboard_resolved" if by_leaderboard else "resolved",
         "previous": previous,
-        "pass_rate_delta": _rate_delta(now, before.summary, tested),
+        "pass_rate_delta": _rate_delta(now, then, tested),
         "token_delta": _delta(new.avg_tokens, previous["avg_tokens"]),
         "duration_delta": _delta(new.avg_duration_seconds, previous["avg_duration_seconds"]),
-        "improvement_ratio_delta": _ratio_delta(now, before.summary) if has_ratio else None,
+        "improvement_ratio_delta": _ratio_delta(now, then) if has_ratio else None,
         "new_regressions": _flipped(comparison, comparison.lost, before) if comparison else [],
         "new_improvements": _flipped(comparison, comparison.gained, before) if comparison else [],
         "evals_not_in_both": len(before.scores.tasks.keys() | candidate.tasks.keys()) - len(shared),
@@ -147,7 +148,7 @@ def _reliability(task: TaskScore) -> str:
 
 
 def _notes(candidate: ArmScores, baseline: ArmScores | None) -> list[str]:
-    notes = list(candidate.results.warnings)
+    notes = list(candidate.run.warnings)
     if shard := candidate.shard:
         notes.append(f"This is only shard {shard[0]} of {shard[1]}. `harness merge` joins the parts.")
     for side in filter(None, (candidate, baseline)):

@@ -46,8 +46,8 @@ def overview_blocks(benchmark: Json, checks: Sequence[Check], *, with_score: boo
     ]
     for kind in ("regressions", "improvements"):
         rows = [
-            (_name(entry), percent(entry["previous"]), percent(entry["current"]), entry["evidence"], entry["note"])
-            for entry in comparison.get(f"new_{kind}", [])
+            (row["eval_name"], percent(row["previous"]), percent(row["current"]), row["evidence"], row["note"])
+            for row in comparison.get(f"new_{kind}", [])
         ]
         empty = "None." if comparison else "There is no previous iteration to compare with."
         header = ("Eval", "Previous", "Current", "Evidence", "Note")
@@ -141,7 +141,7 @@ def _suite_verdict(comparison: Json) -> str:
 def _detail(evals: list[Json]) -> Table:
     rows = [
         (
-            _name(entry),
+            entry["eval_name"],
             arm,
             rate_range(figures["pass_rate"], figures["highest_pass_rate"]),
             number(figures["avg_tokens"]),
@@ -159,7 +159,7 @@ def _detail(evals: list[Json]) -> Table:
 def _variance(evals: list[Json]) -> Table:
     rows = [
         (
-            _name(entry),
+            entry["eval_name"],
             rate_range(entry["with_skill"]["pass_rate"], entry["with_skill"]["highest_pass_rate"]),
             _two_places(entry["with_skill"]["pass_rate_std"]),
             _trials(entry),
@@ -183,7 +183,7 @@ def _recommendations(benchmark: Json, gate: Gate) -> list[str]:
         ("Revise the skill's description, as these did not trigger as expected", having("trigger", "not as expected")),
         ("Whether these triggered as expected was not measured", having("trigger", "not measured")),
     ]
-    lines = [f"{advice}: {first_few([_name(entry) for entry in entries])}." for advice, entries in groups if entries]
+    lines = [f"{advice}: {first_few([row['eval_name'] for row in rows])}." for advice, rows in groups if rows]
     if comparison.get("outcome") in (CheckOutcome.MISSED, CheckOutcome.UNDECIDED):
         lines.append(_suite_verdict(comparison))
     for check in gate.checks:
@@ -202,7 +202,3 @@ def _recommendations(benchmark: Json, gate: Gate) -> list[str]:
 
 def _trials(figures: Json) -> str:
     return f"{figures['trials_completed']} of {figures['trials_requested']}"
-
-
-def _name(entry: Json) -> str:
-    return str(entry["eval_name"])

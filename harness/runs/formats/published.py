@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
 
-from harness.documents import parse_problem
+from harness.documents import parse_problem, validating
 from harness.errors import InputError, first_problem
 from harness.files import decoded, read_rest
 from harness.grading.status import Stage, Status
@@ -246,10 +246,8 @@ def _explained(reason: str) -> PublishedVerdict:
 
 
 def _from_system(where: str, fields: dict[str, Any]) -> PublishedTrial:
-    try:
+    with validating(where):
         entry = _System.model_validate(fields)
-    except ValidationError as error:
-        raise InputError(f"{where}: {first_problem(error)}") from error
     return PublishedTrial(where, _verdicts(where, entry.instances), published_percent=entry.percent)
 
 

@@ -1,6 +1,6 @@
 """The table of readers of other tools' results. To add one, write a `ResultsReader` module and list it here."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -10,7 +10,6 @@ from harness.runs.formats import official_logs, published, skill_forge
 from harness.runs.formats.results import PublishedResults, by_arm
 from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo
 from harness.runs.store.run import Run, iterations, load_run
-from harness.tasks.verification import Eval
 
 
 class ResultsReader(Protocol):
@@ -41,18 +40,6 @@ def read_results(path: Path) -> PublishedResults:
     raise InputError(f"{path}: a folder with no report.json beneath it, and no other results that can be read")
 
 
-@dataclass(frozen=True)
-class LoadedRun:
-    """A run folder, or another tool's results, read as a run."""
-
-    run: Run
-    evals: dict[str, Eval] = field(default_factory=dict)
-    """By instance id, where there is an eval_metadata.json."""
-    requested: dict[tuple[str, str], int] = field(default_factory=dict)
-    """By arm and instance id. In a workspace, evals need not have the same number of trials."""
-    warnings: list[str] = field(default_factory=list)
-
-
 def has_results(path: Path) -> bool:
     """Whether `load_results` can take it."""
     if (path / "run.json").is_file():
@@ -60,7 +47,7 @@ def has_results(path: Path) -> bool:
     return any(reader.LISTS_ITS_TASKS and reader.recognises(path) for reader in READERS.values())
 
 
-def load_results(path: Path, trials_per_eval: int = 0) -> LoadedRun:
+def load_results(path: Path, trials_per_eval: int = 0) -> Run:
     """Reads a run, or results that list their tasks. There a task is owed its trials, or `trials_per_eval` if more."""
     if not has_results(path):
         inner = [*iterations(path).values()]
@@ -69,7 +56,7 @@ def load_results(path: Path, trials_per_eval: int = 0) -> LoadedRun:
     if (path / "run.json").is_file():
         warnings: list[str] = []
         evals = skill_forge.read_evals(path, warnings)
-        return LoadedRun(load_run(path), evals, warnings=warnings)
+        return replace(load_run(path), evals=evals, warnings=warnings)
 
     found = read_results(path)
     arms, rows, requested = [], [], {}
@@ -82,4 +69,4 @@ def load_results(path: Path, trials_per_eval: int = 0) -> LoadedRun:
             rows += [verdict.row(task, name, number, found.rule) for number, verdict in enumerate(verdicts, 1)]
     task_set = SetInfo(name="evals", hash=digest(found.tasks), tasks=[TaskInfo(instance_id=id_) for id_ in found.tasks])
     info = RunInfo(kind="bench", set=task_set, arms=arms, rule=Rule(name=found.rule))
-    return LoadedRun(Run(path, info, rows), found.evals, requested, found.warnings)
+    return Run(path, info, rows, found.evals, requested, found.warnings)

@@ -18,12 +18,7 @@ from harness.grading.status import Status
 from harness.grading.verifiers.protocol import AssertionResult
 from harness.runs.formats import official_logs
 from harness.runs.formats.results import PublishedResults, PublishedTrial, PublishedVerdict, no_verdict
-from harness.runs.store.records import (
-    ASSERTIONS,
-    BASELINE,
-    WITH_SKILL,
-    TrialRecord,
-)
+from harness.runs.store.records import ASSERTIONS, BASELINE, WITH_SKILL, TrialRecord
 from harness.runs.store.run import read_stored
 from harness.tasks.outages import outage
 from harness.tasks.verification import Eval

@@ -3,28 +3,36 @@
 import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
-from typing import Generic, Protocol, TypeVar
+from dataclasses import dataclass
 
+from harness.runs.pools.pool import Node
+from harness.runs.trial import Trial
 from harness.tasks.task import Task
 
 _LONG_QUEUE = 8
 """Tasks that wait for one node before an idle node fetches an image to help."""
 
 
-class _OnTask(Protocol):
+@dataclass(eq=False, slots=True)
+class OpenTrial:
+    """A trial that was submitted and has not ended."""
+
+    trial: Trial
+    """From the step that is next."""
+    node: Node | None = None
+    cancelled: bool = False
+
     @property
-    def task(self) -> Task: ...
+    def task(self) -> Task:
+        return self.trial.task
 
 
-Job = TypeVar("Job", bound=_OnTask)
-
-
-class Dispatcher(Generic[Job]):
+class Dispatcher:
     """The queue of jobs, by task. Safe to use from many threads."""
 
     def __init__(self, nodes: Iterable[str]) -> None:
         self._changed = threading.Condition()
-        self._jobs: dict[str, deque[Job]] = {}
+        self._jobs: dict[str, deque[OpenTrial]] = {}
         """By instance id."""
         self._queues: dict[str, deque[str]] = {node: deque() for node in nodes}
         """By node, the waiting tasks whose image it has."""
@@ -33,7 +41,7 @@ class Dispatcher(Generic[Job]):
         """The waiting tasks whose image no node has."""
         self._offered: set[str] = set()
 
-    def add(self, jobs: Iterable[Job], held: Mapping[str, Iterable[str]]) -> None:
+    def add(self, jobs: Iterable[OpenTrial], held: Mapping[str, Iterable[str]]) -> None:
         """Queues jobs. `held` gives each node's instance ids whose image it has."""
         with self._changed:
             for node, ids in self._held.items():
@@ -45,7 +53,7 @@ class Dispatcher(Generic[Job]):
                     self._enqueue(job.task.instance_id)
             self._changed.notify_all()
 
-    def take(self, node: str, *, may_fetch: bool) -> Job | Task | None:
+    def take(self, node: str, *, may_fetch: bool) -> OpenTrial | Task | None:
         """A job, or a task whose image to fetch and then `hold`. None once this is closed or the node is lost."""
         with self._changed:
             while node in self._queues:
@@ -69,7 +77,7 @@ class Dispatcher(Generic[Job]):
                 self._queues[node].append(instance_id)
                 self._changed.notify_all()
 
-    def withdraw(self, job: Job) -> bool:
+    def withdraw(self, job: OpenTrial) -> bool:
         """Takes a job out of the queue. False if a node has taken it."""
         with self._changed:
             waiting = self._jobs[job.task.instance_id]
@@ -78,7 +86,7 @@ class Dispatcher(Generic[Job]):
             waiting.remove(job)
             return True
 
-    def lose(self, node: str, job: Job) -> None:
+    def lose(self, node: str, job: OpenTrial) -> None:
         """The node gets no more, and `job` waits again."""
         with self._changed:
             self._queues.pop(node, None)
@@ -91,7 +99,7 @@ class Dispatcher(Generic[Job]):
                     self._enqueue(instance_id)
             self._changed.notify_all()
 
-    def drain(self) -> list[Job]:
+    def drain(self) -> list[OpenTrial]:
         """Withdraws all that wait."""
         with self._changed:
             left = [job for waiting in self._jobs.values() for job in waiting]

@@ -1,6 +1,5 @@
 """The records in run.json and trials.jsonl."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Literal, Self
@@ -136,10 +135,6 @@ class SetInfo(BaseModel):
     hash: str
     tasks: list[TaskInfo]
     """The tasks asked for: the denominator of every score."""
-
-    @classmethod
-    def of(cls, name: str, tasks: Iterable[Task]) -> Self:
-        return cls.from_infos(name, [TaskInfo.of(task) for task in tasks])
 
     @classmethod
     def from_infos(cls, name: str, infos: list[TaskInfo]) -> Self:

@@ -4,18 +4,20 @@ import json
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
+from harness.documents import validating
 from harness.errors import InputError, first_problem
 from harness.files import digest, read_rest, read_text, reading, shown_path, write_atomic, write_json
 from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import Stage, Status
 from harness.runs.store.records import FORMAT_VERSION, MAX_FAILED_TESTS, PUBLISHED, RunInfo, TrialRecord
 from harness.runs.store.result import EVIDENCE_FILES, PATCH_FILE, TRIAL_FILE
+from harness.tasks.verification import Eval
 
 MAX_FILE_BYTES = 2**30
 _ITERATION = re.compile(r"iteration-(\d+)", re.IGNORECASE)
@@ -28,6 +30,13 @@ class Run:
     path: Path
     info: RunInfo
     trials: list[TrialRecord]
+
+    # Only `load_results` fills in these.
+    evals: dict[str, Eval] = field(default_factory=dict)
+    """By instance id, where there is an eval_metadata.json."""
+    requested: dict[tuple[str, str], int] = field(default_factory=dict)
+    """By arm and instance id. In a workspace, evals need not have the same number of trials."""
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def shown(self) -> str:
@@ -46,6 +55,14 @@ class Run:
     def unfinished(self) -> bool:
         """Whether running it again could grade more."""
         return len(self.trials) < self.planned or any(row.status.policy.retried for row in self.trials)
+
+    def by_task(self, arm: str | None = None) -> dict[str, list[TrialRecord]]:
+        """Each task's rows, in the set's order: those of one arm, or of all."""
+        rows: dict[str, list[TrialRecord]] = {task.instance_id: [] for task in self.info.set.tasks}
+        for trial in self.trials:
+            if arm in (None, trial.arm):
+                rows[trial.instance_id].append(trial)
+        return rows
 
     def save(self) -> None:
         # The rows go first, so that those of earlier conditions never stand beside the new run.json.
@@ -93,9 +110,8 @@ def load_info(path: Path) -> RunInfo:
         version = stored.get("format_version") if isinstance(stored, dict) else None
         if version not in (1, FORMAT_VERSION):
             raise InputError(f"{file}: format_version is {version}, and this swe-harness reads up to {FORMAT_VERSION}")
-        return RunInfo.model_validate(stored)
-    except ValidationError as error:
-        raise InputError(f"{file}: {first_problem(error)}") from error
+        with validating(file):
+            return RunInfo.model_validate(stored)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file}: not valid JSON: {error}") from error
 
@@ -136,12 +152,8 @@ def official_summary(run: Run) -> dict[str, Any]:
 
 
 class _Format1Findings(BaseModel):
-    undone: list[str]
-    unearned: list[str]
-
-
-class _Format1Trial(BaseModel):
-    scrutiny: _Format1Findings = Field(validation_alias=AliasPath("facts", "scrutiny"))
+    undone: list[str] = Field(validation_alias=AliasPath("facts", "scrutiny", "undone"))
+    unearned: list[str] = Field(validation_alias=AliasPath("facts", "scrutiny", "unearned"))
 
 
 def _upgrade(folder: Path, info: RunInfo, trials: list[TrialRecord]) -> None:
@@ -165,7 +177,7 @@ def _official_verdict(folder: Path, row: TrialRecord) -> bool | None:
         return row.resolved
     file = folder / (row.folder or "") / TRIAL_FILE
     with suppress(OSError, ValueError):
-        found = _Format1Trial.model_validate_json(file.read_bytes() if file.is_file() else b"").scrutiny
+        found = _Format1Findings.model_validate_json(file.read_bytes() if file.is_file() else b"")
         if not (found.undone or found.unearned):
             return row.resolved or row.status is Status.TAMPERED
     return None

@@ -105,7 +105,7 @@ def test_broken_input_is_refused_by_name(name, path, tmp_path):
 def test_it_is_scored_in_place_only_if_it_lists_its_tasks(name, path):
     assert has_results(path) == bool(read_results(path).tasks) == READERS[name].LISTS_ITS_TASKS
     if has_results(path):
-        run = load_results(path).run
+        run = load_results(path)
         assert (run.planned, run.ungraded) == (3, 1)
     else:
         with pytest.raises(InputError, match="neither a run nor"):

@@ -26,7 +26,7 @@ def test_a_trial_of_another_tool_fails_only_by_its_own_fault(files, status, tmp_
     folder.mkdir(parents=True)
     for name, text in files.items():
         (folder / name).write_text(text)
-    assert [trial.status for trial in load_results(tmp_path).run.trials] == [status]
+    assert [trial.status for trial in load_results(tmp_path).trials] == [status]
 
 
 def test_official_logs_are_not_taken_for_an_iteration_by_their_name(tmp_path):
