@@ -1,7 +1,7 @@
 """The one place that knows the user's secrets. What is stored, logged or printed passes through it.
 
 A secret is known by its value: that of a variable which is named like one, the password in a URL, or one that was
-given to `hide`. A key that is not known is recognised by its shape, whoever it belongs to.
+given to `hide`. `key_shapes.py` recognises the keys that are not known, by how they look.
 """
 
 import base64
@@ -13,6 +13,17 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
+
+from harness.key_shapes import (
+    KEY_IN_SETTING,
+    LABELLED_KEY,
+    USER_INFO,
+    VENDOR_KEY,
+    code_has_key,
+    keys_in,
+    looks_generated,
+    replace_keys,
+)
 
 BLANK = "[redacted]"
 # A shorter value is a placeholder, such as EMPTY, and blanking it would damage ordinary text.
@@ -35,25 +46,6 @@ _MADE_UP = re.compile(r"test|dummy|fake|example|changeme", re.I)
 _WORD = re.compile(r"[A-Z]?[a-z]{1,20}|[A-Z]{1,20}|(?:[A-Z]?[a-z]{3,20}){1,6}+|\d{1,14}|\w{0,3}")
 _hidden: dict[str, str] = {}
 
-# The shapes of keys.
-_VENDOR_KEY = re.compile(
-    r"(?<![\w-])((?:sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abp]-|xai-|gsk_|AIza|pypi-AgE)[\w-]{16,1024})",
-    re.A,
-)
-_LABELLED = r"""(?:{})\\?["']?[ =:]{{1,4}}\\?["']?([\w+/.=~-]{{16,1024}}+)(?!\()"""
-_LABELLED_KEY = re.compile(
-    _LABELLED.format('(?:api|access|secret)[_-]?key|token|secret|password|bearer|"auth"'), re.I | re.A
-)
-# A setting has little other use for a generated value after one of these.
-_KEY_IN_SETTING = re.compile(
-    _LABELLED.format(r"key|pass|passwd|pwd|_pat|auth|basic|(?:-u|--user) \S{1,99}?"), re.I | re.A
-)
-_USER_INFO = re.compile(r"(?<=://)([^/\s:@\"']{0,256})(?::([^/\s\"']{1,1024}))?@")
-"""The user and the password in a URL."""
-# The second is the first in base64, as in a kubeconfig.
-_PRIVATE_KEY = re.compile(r"PRIVATE KEY-----(?:\s|\\[rn])*+[\w+/]{64}|key-data: *LS0tLS1CRUdJTi")
-_EXAMPLE = re.compile(r"example|your|xxxxx|123456|abcdef", re.I)
-
 
 def hide(value: str, name: str = "a key") -> None:
     """Makes the value a known secret, for the rest of this process."""
@@ -62,25 +54,25 @@ def hide(value: str, name: str = "a key") -> None:
 
 def hide_secrets_in(text: str) -> str:
     """Hides the passwords and keys in a URL or a command, and returns it unchanged."""
-    for password in (*passwords_in(text), *_keys_in(text, _VENDOR_KEY, _LABELLED_KEY)):
+    for password in (*passwords_in(text), *keys_in(text, VENDOR_KEY, LABELLED_KEY)):
         hide(password, "a password or key from the settings")
     return text
 
 
 def hide_vendor_keys_in(text: str) -> None:
     """Hides only the vendors' keys in a project's file: its other keys may be made up for its tests."""
-    for key in _keys_in(text, _VENDOR_KEY):
+    for key in keys_in(text, VENDOR_KEY):
         hide(key, "a vendor's key")
 
 
 def passwords_in(text: str) -> Iterator[str]:
     """Each spelling of the passwords in the text's URLs, and a token that stands there as the user's name."""
     whole = _WHOLE_ADDRESS.fullmatch(text)
-    logins = [whole.groups()] if whole else _USER_INFO.findall(text)
+    logins = [whole.groups()] if whole else USER_INFO.findall(text)
     for user, password in logins:
         if password:
             yield from (password, unquote(password), base64.b64encode(_bytes(unquote(f"{user}:{password}"))).decode())
-        if _looks_generated(user):
+        if looks_generated(user):
             yield user
 
 
@@ -94,8 +86,7 @@ def redact(text: str) -> str:
         return text
     for value in _known().every:
         text = text.replace(value, BLANK)
-    text = _LABELLED_KEY.sub(_without_key, _VENDOR_KEY.sub(_without_key, text))
-    return _USER_INFO.sub(lambda found: f"{found[1]}:{BLANK}@" if found[2] else found[0], text)
+    return replace_keys(text, BLANK)
 
 
 def mask(data: bytes, is_public: Callable[[bytes], bool] = lambda value: False) -> bytes:
@@ -120,21 +111,10 @@ def secret_in(text: str, has_key: Callable[[str], bool]) -> str | None:
 
 def secret_in_setting(name: str, text: str) -> str | None:
     """As `secret_in`, for the value of a setting. Its name may be enough to make it a secret."""
-    has_password = any(not is_ordinary(password) for _, password in _USER_INFO.findall(text))
+    has_password = any(not is_ordinary(password) for _, password in USER_INFO.findall(text))
     is_named_so = len(text) >= _SHORTEST and not text.startswith("$") and _is_distinctive(name, text)
-    has_key = has_password or is_named_so or any(_keys_in(text, _KEY_IN_SETTING)) or code_has_key(text)
+    has_key = has_password or is_named_so or any(keys_in(text, KEY_IN_SETTING)) or code_has_key(text)
     return secret_in(text, lambda _: has_key)
-
-
-def manual_has_key(text: str) -> bool:
-    """Whether it holds a vendor's key or a private key. A manual's examples may look like any other."""
-    return bool(_PRIVATE_KEY.search(text)) or any(_keys_in(text, _VENDOR_KEY))
-
-
-def code_has_key(text: str) -> bool:
-    """As `manual_has_key`, but a generated value also counts if it is called a key or is a URL's password."""
-    passwords = (password for _, password in _USER_INFO.findall(text))
-    return manual_has_key(text) or any(_keys_in(text, _LABELLED_KEY)) or any(map(_looks_generated, passwords))
 
 
 def is_ordinary(value: str) -> bool:
@@ -188,7 +168,7 @@ def _is_secret_name(name: str) -> bool:
 def _is_distinctive(name: str, value: str) -> bool:
     name = name.replace("-", "_")
     if not _SURE_NAME.search(name):
-        return _is_secret_name(name) and _looks_generated(value)
+        return _is_secret_name(name) and looks_generated(value)
     return not is_ordinary(value) or (len(value) >= _PASSPHRASE and not _PLACEHOLDER.search(value))
 
 
@@ -204,19 +184,3 @@ def _escaped(value: str) -> set[str]:
 
 def _bytes(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
-
-
-def _keys_in(text: str, *shapes: re.Pattern[str]) -> Iterator[str]:
-    return (found[1] for shape in shapes for found in shape.finditer(text) if _looks_generated(found[1]))
-
-
-def _without_key(found: re.Match[str]) -> str:
-    return found[0].replace(found[1], BLANK) if _looks_generated(found[1]) else found[0]
-
-
-def _looks_generated(value: str) -> bool:
-    """Whether it is as random as a generated key, which a name or an example in a manual is not."""
-    longest = max(re.split(r"[\W_]", value), key=len)
-    changes = len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value))
-    is_mixed = changes >= 2 or len(re.findall(r"[a-z][A-Z]{2}", value)) >= 2
-    return len(longest) >= 12 and is_mixed and not _EXAMPLE.search(value)

@@ -197,7 +197,7 @@ def _settings(model: Callable[..., T], **fields: object) -> T:
     except ValidationError as error:
         field, _, problem = first_problem(error).removeprefix("limits.").partition(": ")
         flag = _FLAG_OF_SETTING.get(field, field.replace("_", "-"))
-        raise InputError(f"--{flag}: {problem.removeprefix('Value error, ')}") from error
+        raise InputError(f"--{flag}: {problem}") from error
 
 
 def _mebibytes(flag: str, size: str | None) -> int | None:

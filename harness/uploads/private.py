@@ -9,7 +9,8 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.files import cache_dir
-from harness.redaction import code_has_key, known_secret_in, manual_has_key, secret_in
+from harness.key_shapes import code_has_key, manual_has_key
+from harness.redaction import known_secret_in, secret_in
 from harness.uploads.archives import Unsearchable, contents
 
 EVALS_LIST = re.compile(rb'(?<!\\)"evals"\s*:\s*\[')
