@@ -29,7 +29,7 @@ from harness.analysis.statistics.paired import (
     difference_interval,
     is_suspect,
     latest_look,
-    scores_p,
+    regression_p,
 )
 from harness.analysis.statistics.power import detectable_drop
 from harness.analysis.statistics.rates import rate_interval, rerun_spread
@@ -97,7 +97,7 @@ def night(rng, before, after, k, old_k=None):
 
 
 def worse(pairs):
-    return scores_p(pairs) <= ALPHA
+    return regression_p(pairs) <= ALPHA
 
 
 def false_alarms(rng):
@@ -218,12 +218,12 @@ def stopping(rng):
     looks = [latest_look([place < TASKS * tenth / LOOKS for place in range(TASKS)]) for tenth in range(1, LOOKS)]
     chances = suite(rng)
     pairs = night(rng, chances, chances, 3)
-    alarm = any(scores_p(pairs[:look]) <= EARLY_ALPHA for look in looks) or scores_p(pairs) <= FINAL_ALPHA
+    alarm = any(regression_p(pairs[:look]) <= EARLY_ALPHA for look in looks) or regression_p(pairs) <= FINAL_ALPHA
     yield "false alarms with early looks, k=3", alarm, "3.4%"
     pairs = night(rng, chances, lowered(chances, 0.1), 3)
     yield (
         "tasks run before a 10-point drop stops",
-        next((n for n in looks if scores_p(pairs[:n]) <= EARLY_ALPHA), TASKS),
+        next((n for n in looks if regression_p(pairs[:n]) <= EARLY_ALPHA), TASKS),
         "75 to 150",
     )
 

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from harness.analysis.comparison import Comparison
+from harness.documents import validating
 from harness.errors import HarnessError, InfraError, InputError
 from harness.grading.settings import GradingSettings
 from harness.grading.status import Status
@@ -55,7 +56,12 @@ def evaluate(
 ) -> Run:
     """Grades predictions into a run folder, as `harness eval` does."""
     sources = [predictions] if isinstance(predictions, str | PathLike) else predictions
-    plan = RunSettings(grading=settings, workers=workers, repeat=repeat, cache=cache, out=Path(out) if out else None)
+    if not sources:
+        raise InputError("predictions: give at least one")
+    with validating("evaluate"):
+        plan = RunSettings(
+            grading=settings, workers=workers, repeat=repeat, cache=cache, out=Path(out) if out else None
+        )
     return workflow.evaluate(tasks, load_predictions(list(map(str, sources)), tasks), plan)
 
 

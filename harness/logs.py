@@ -1,31 +1,56 @@
-"""Where log records go: to the terminal, to a run's run.log, and from a cluster's node to its driver.
+"""Where log records go: to the standard `logging`, and to the run.log of the run that they belong to.
 
 WARNING and INFO are for the user. DEBUG tells what each trial did: run.log always has it, and the terminal with -v.
+A thread knows its run and its trial from its context, so start threads with `threads.start_thread`.
 """
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from harness.files import printable, without_own_folders
 from harness.redaction import redact
 
 RUN_LOG = "run.log"
-Sink = Callable[[logging.LogRecord], None]
+# A link must not lead the lines out of the run, nor a pipe hold the run up.
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
 
-_PACKAGE = logging.getLogger("harness")
-_log = logging.getLogger(__name__)
 _trial: ContextVar[str] = ContextVar("trial", default="")
 _run_log: ContextVar["_RunLog | None"] = ContextVar("run_log", default=None)
 
 
+class Logger(logging.LoggerAdapter[logging.Logger]):
+    """A module's logger. Its records hold no secret, and reach run.log however a program has set up its logging."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(logging.getLogger(name))
+
+    def log(self, level: int, msg: object, *args: object, **options: Any) -> None:
+        text = str(msg) % args if args else str(msg)
+        self.emit(level, time.time(), _trial.get(), text)
+
+    def emit(self, level: int, created: float, trial: str, text: str) -> None:
+        """Logs what happened at that time, here or on another machine."""
+        record = self.logger.makeRecord(self.name, level, "", 0, printable(redact(text)), (), None)
+        record.__dict__.update(created=created, trial=printable(redact(trial)))
+        if log := _run_log.get():
+            log.write(record)
+        if self.isEnabledFor(level):
+            self.logger.handle(record)
+
+
+_log = Logger(__name__)
+
+
 @contextmanager
 def about_trial(name: str) -> Iterator[None]:
-    """Marks what this thread logs within the block with the trial's name."""
+    """Marks what is logged within the block with the trial's name."""
     token = _trial.set(name)
     try:
         yield
@@ -34,26 +59,33 @@ def about_trial(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def sending_to(sink: Sink) -> Iterator[None]:
-    """Gives `sink` each of the package's records, of every level and from every thread."""
-    _router.add(sink)
+def sending_to(sink: Callable[[logging.LogRecord], None]) -> Iterator[None]:
+    """Gives all of the package's records to `sink`, and none to the root logger. For a process that is our own."""
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            sink(record)
+
+    package, handler = logging.getLogger("harness"), Handler()
+    level, propagate = package.level, package.propagate
+    package.setLevel(logging.DEBUG)
+    package.propagate = False
+    package.addHandler(handler)
     try:
         yield
     finally:
-        _router.remove(sink)
+        package.removeHandler(handler)
+        package.propagate = propagate
+        package.setLevel(level)
 
 
 @contextmanager
 def keeping_for_run_log() -> Iterator["_RunLog"]:
     """Keeps what is logged before a run's folder is open. A `run_log` within the block then begins with it."""
-    if log := _run_log.get():
-        yield log
-        return
-    log = _RunLog()
+    log = _run_log.get() or _RunLog()
     token = _run_log.set(log)
     try:
-        with sending_to(log.write):
-            yield log
+        yield log
     finally:
         _run_log.reset(token)
 
@@ -62,7 +94,12 @@ def keeping_for_run_log() -> Iterator["_RunLog"]:
 def run_log(folder: Path) -> Iterator[None]:
     """Appends every record to the folder's run.log, and last the exception that ends the block, if any."""
     with keeping_for_run_log() as log:
-        log.file = folder / RUN_LOG
+        try:
+            os.close(os.open(folder / RUN_LOG, _APPEND, 0o666))
+            log.file = folder / RUN_LOG
+        except OSError as error:
+            log.file = Path(os.devnull)
+            _log.warning("%s cannot be written (%s), so this run keeps no log", folder / RUN_LOG, error.strerror)
         try:
             yield
         except BaseException as error:
@@ -72,17 +109,12 @@ def run_log(folder: Path) -> Iterator[None]:
             log.file = None
 
 
-def message(record: logging.LogRecord) -> str:
-    """The record's text, with no secret and no control character."""
-    return printable(redact(record.getMessage()))
-
-
 def as_line(record: logging.LogRecord) -> str:
     """The record with its time, level and trial. It is one line, so a quoted log cannot pass for a record."""
     when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-    text = message(record)
+    text = record.getMessage()
     if trial := getattr(record, "trial", ""):
-        text = f"[{printable(trial)}] {text}"
+        text = f"[{trial}] {text}"
     return f"{when} {record.levelname:<7} " + " | ".join(text.splitlines())
 
 
@@ -92,59 +124,14 @@ class _RunLog:
     def __init__(self) -> None:
         self.file: Path | None = None
         self._waiting: list[str] = []
+        self._writing = threading.Lock()
 
     def write(self, record: logging.LogRecord) -> None:
-        self._waiting.append(without_own_folders(as_line(record)) + "\n")
-        if file := self.file:
+        with self._writing:
+            self._waiting.append(without_own_folders(as_line(record)) + "\n")
+            if not (file := self.file):
+                return
             lines, self._waiting = self._waiting, []
-            with file.open("a", encoding="utf-8") as stream:
+            # A full disk must not fail the trial that was only being described.
+            with suppress(OSError), os.fdopen(os.open(file, _APPEND, 0o666), "a", encoding="utf-8") as stream:
                 stream.writelines(lines)
-
-
-class _Router(logging.Handler):
-    """Hands records to the sinks.
-
-    They want every level, but a program that imports the package must get only the levels that it asked for. So while
-    there is a sink, that program's settings for the package's logger live on a stand-in.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._sinks: list[Sink] = []
-        self._changing = threading.Lock()
-        self._stand_in = logging.Logger(_PACKAGE.name)
-        self._stand_in.parent = _PACKAGE.parent
-
-    def add(self, sink: Sink) -> None:
-        with self._changing:
-            if not self._sinks:
-                _configure(self._stand_in, _PACKAGE.level, _PACKAGE.handlers, _PACKAGE.propagate)
-                _configure(_PACKAGE, logging.DEBUG, [self], propagate=False)
-            self._sinks.append(sink)
-
-    def remove(self, sink: Sink) -> None:
-        with self._changing:
-            self._sinks.remove(sink)
-            if not self._sinks:
-                added = [handler for handler in _PACKAGE.handlers if handler is not self]
-                _configure(_PACKAGE, self._stand_in.level, self._stand_in.handlers + added, self._stand_in.propagate)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        record.__dict__.setdefault("trial", _trial.get())
-        for sink in list(self._sinks):
-            try:
-                sink(record)
-            except OSError:
-                pass  # a full disk must not fail the trial that was only being described
-            except Exception:  # noqa: BLE001 - nor may anything else
-                self.handleError(record)
-        if self._stand_in.hasHandlers() and record.levelno >= self._stand_in.getEffectiveLevel():
-            self._stand_in.handle(record)
-
-
-def _configure(logger: logging.Logger, level: int, handlers: list[logging.Handler], propagate: bool) -> None:
-    logger.handlers, logger.propagate = handlers, propagate
-    logger.setLevel(level)
-
-
-_router = _Router()

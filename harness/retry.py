@@ -1,6 +1,5 @@
 """The one retry policy: exponential back-off with jitter, and a log record for each try that failed."""
 
-import logging
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -8,11 +7,12 @@ from typing import TypeVar
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_exponential, wait_random
 
 from harness.errors import InfraError, PermanentFault
+from harness.logs import Logger
 
 T = TypeVar("T")
 FIRST_WAIT_SECONDS = 1.0
 LONGEST_WAIT_SECONDS = 60
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 
 def is_transient(error: BaseException) -> bool:

@@ -9,9 +9,12 @@ from weakref import WeakValueDictionary
 T = TypeVar("T")
 
 
-def start_thread(work: Callable[[], object]) -> threading.Thread:
-    """Starts a thread that can be left behind, and whose log records still name the trial."""
-    thread = threading.Thread(target=copy_context().run, args=(work,), daemon=True)
+def start_thread(work: Callable[..., object], *args: object) -> threading.Thread:
+    """Starts a thread whose log records belong to the caller's run and trial.
+
+    It is a daemon, since a call that hangs must not keep the process alive.
+    """
+    thread = threading.Thread(target=copy_context().run, args=(work, *args), daemon=True)
     thread.start()
     return thread
 

@@ -1,4 +1,5 @@
 import logging
+import os
 import re
 import threading
 from logging.handlers import BufferingHandler
@@ -6,12 +7,13 @@ from logging.handlers import BufferingHandler
 import pytest
 
 from harness.errors import InfraError, InputError, PermanentFault
-from harness.logs import about_trial, keeping_for_run_log, run_log
+from harness.logs import Logger, about_trial, keeping_for_run_log, run_log
 from harness.retry import retry
 from harness.runs.store.folder import open_run
 from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo
+from harness.threads import start_thread
 
-log = logging.getLogger("harness.somewhere")
+log = Logger("harness.somewhere")
 SECRET = "q7Zk2Lw9Xv4Tn8Rb3Yc6"
 
 
@@ -25,20 +27,30 @@ def a_run(name):
     return RunInfo(set=SetInfo(name=name, hash="", tasks=[]), arms=[Arm(name="arm")], rule=Rule(name="strict"))
 
 
-def test_a_record_has_the_trial_of_its_own_thread(tmp_path):
-    with run_log(tmp_path), about_trial("arm/t0"):
-        log.debug("mine")
-        (other := threading.Thread(target=log.debug, args=("another's",))).start()
-        other.join()
-    log.warning("too late")
-    assert logged(tmp_path) == ["[arm/t0] mine", "another's"]
+def test_runs_in_one_process_each_get_their_own_records(tmp_path):
+    both_open = threading.Barrier(2)
+
+    def run(name):
+        (tmp_path / name).mkdir()
+        with run_log(tmp_path / name):
+            both_open.wait(10)
+            with about_trial("arm/t0"):
+                start_thread(log.debug, f"of {name}").join()
+            log.debug("of no trial")
+            both_open.wait(10)
+        log.warning("too late")
+
+    for thread in [start_thread(run, name) for name in "ab"]:
+        thread.join()
+    assert [logged(tmp_path / name) for name in "ab"] == [[f"[arm/t0] of {name}", "of no trial"] for name in "ab"]
 
 
-def test_no_secret_gets_in(tmp_path, monkeypatch):
+def test_no_secret_gets_in(tmp_path, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("PROVIDER_API_KEY", SECRET)
     with run_log(tmp_path):
         log.debug("refused: %s", ValueError(f"{SECRET} at https://me:opensesame@proxy.invalid/"))
-    assert logged(tmp_path) == ["refused: [redacted] at https://me:[redacted]@proxy.invalid/"]
+    assert logged(tmp_path) == caplog.messages == ["refused: [redacted] at https://me:[redacted]@proxy.invalid/"]
 
 
 @pytest.mark.parametrize("mark", ["\n", "\r", "\r\n", "\x0b", "\x85", "\u2028", "\x1b[2K", "\0", "\u202e", "\udcff"])
@@ -61,10 +73,22 @@ def test_it_begins_with_what_came_before_the_folder_and_ends_with_what_stopped_t
     assert logged(second) == ["later"]
 
 
-def test_a_log_that_cannot_be_written_stops_nothing(tmp_path, capsys):
-    with run_log(tmp_path / "gone"):
-        log.warning("lost")
-    assert capsys.readouterr().err == ""
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: path.symlink_to("victim")])
+def test_a_log_that_is_no_plain_file_is_not_written_and_stops_nothing(tmp_path, said, make):
+    make(tmp_path / "run.log")
+    with run_log(tmp_path):
+        log.debug("lost")
+    assert len(said) == 1 and "keeps no log" in said[0] and not (tmp_path / "victim").exists()
+
+
+def test_a_program_that_turns_logging_off_still_gets_a_run_log(tmp_path):
+    logging.disable()
+    try:
+        with run_log(tmp_path):
+            log.debug("kept")
+    finally:
+        logging.disable(logging.NOTSET)
+    assert logged(tmp_path) == ["kept"]
 
 
 def test_it_moves_aside_with_its_run(tmp_path):

@@ -1,6 +1,5 @@
 """The container in which an agent works. It does not hold the answer, and only a patch leaves it."""
 
-import logging
 import shlex
 import uuid
 from collections.abc import Iterator, Mapping
@@ -12,13 +11,14 @@ from harness.agents.shell import SECONDS, run
 from harness.agents.snapshot import BoxWrecked, Snapshot
 from harness.errors import InfraError
 from harness.grading.phases.script import activation
+from harness.logs import Logger
 from harness.sandbox.backend import Backend
 from harness.sandbox.protocol import CappedOutput, DiskLimitPassed, ExecResult, Sandbox
 from harness.sandbox.settings import Limits
 from harness.tar import File, pack
 from harness.tasks.task import Task
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 _MARK = "HARNESS_COMMAND"
 _UNPACK = 'mkdir -p "$1"; tar -xmf - -C "$1"'
@@ -139,7 +139,7 @@ def open_box(backend: Backend, image: str, task: Task, limits: Limits, *, lifeti
                 raise InfraError(f"{task.instance_id}: the agent's box cannot be closed: {'; '.join(leaks)}")
             risks += map(str, left)
         snapshot = Snapshot(sandbox, task.workdir, start, roomy, risks, is_repository=is_repository)
-        _log.debug("the agent's box is closed, with %d files in %s", len(snapshot.before.files), task.workdir)
+        _log.debug("the agent's box is ready, with %d files in %s", len(snapshot.before.files), task.workdir)
         yield Box(sandbox, task.workdir, task.problem_statement, risks, environment, snapshot, limits.output_mb, routes)
 
 

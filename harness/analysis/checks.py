@@ -2,7 +2,7 @@
 
 A check is a function from scores to a `Check`. To add one, write it here and call it in `judge`, in bench/gate.py.
 A new threshold is a field of `Thresholds`, in runs/config.py, and a line in `threshold_checks`.
-`regression_check` reads its p value from `Comparison.p_value`: the test itself is `scores_p`, in statistics/paired.py.
+`regression_check` asks `Comparison.regressed`. The test behind that is `regression_p`, in statistics/paired.py.
 analysis/gate.py turns the checks into a verdict, and reports/gate.py shows it.
 """
 

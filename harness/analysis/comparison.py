@@ -16,7 +16,7 @@ from harness.analysis.statistics.paired import (
     confirmed_worse,
     difference_interval,
     is_suspect,
-    scores_p,
+    regression_p,
     sign_flip_p,
 )
 from harness.analysis.statistics.power import detectable_drop
@@ -112,13 +112,13 @@ class Comparison:
 
     @cached_property
     def p_value(self) -> float:
-        """The p value for "the new one is worse on this suite". This is the test that the gate uses."""
-        return scores_p(list(self.paired.values()))
+        """The p value for "the new one is worse on this suite". `regressed` also allows for ungraded trials."""
+        return regression_p(list(self.paired.values()))
 
     @cached_property
     def p_rise(self) -> float:
         """The same test, for "the new one is better on this suite"."""
-        return scores_p([(new, old) for old, new in self.paired.values()])
+        return regression_p([(new, old) for old, new in self.paired.values()])
 
     @cached_property
     def p_better(self) -> float:
@@ -141,7 +141,7 @@ class Comparison:
         """Whether failing every new trial would be a regression, and some drop would be found four times in five."""
         worst = [(old.if_ungraded_score(0), [0.0] * len(new.attempts)) for old, new in self.tasks.values()]
         lowest = [(old.if_ungraded_score(1), new.if_ungraded_score(0)) for old, new in self.tasks.values()]
-        return scores_p(worst) <= self.alpha and detectable_drop(lowest, self.alpha) is not None
+        return regression_p(worst) <= self.alpha and detectable_drop(lowest, self.alpha) is not None
 
     @cached_property
     def difference(self) -> PairedDifference:
@@ -206,7 +206,9 @@ class Comparison:
         if not self.ungraded:
             return self.p_value
         both = self.tasks.values()
-        return scores_p([(old.if_ungraded_score(1 - new_score), new.if_ungraded_score(new_score)) for old, new in both])
+        return regression_p(
+            [(old.if_ungraded_score(1 - new_score), new.if_ungraded_score(new_score)) for old, new in both]
+        )
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -1,6 +1,5 @@
 """Whether a run goes on with the workspace's latest night, or starts the next."""
 
-import logging
 from datetime import datetime
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from harness.bench.plan import NightPlan
 from harness.documents import read_document
 from harness.errors import InputError
 from harness.files import digest
+from harness.logs import Logger
 from harness.runs.config import Sample
 from harness.runs.identity import Difference, describe_differences, differences
 from harness.runs.store.folder import stored_trial
@@ -19,7 +19,7 @@ from harness.runs.store.work import AGENT_FILE
 from harness.runs.versions import AgentVersion, load_version
 from harness.tasks.verification import Eval
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 
 def choose_night(workspace: Path, plan: NightPlan, info: RunInfo, *, insist: bool) -> tuple[Path, Night]:

@@ -1,6 +1,5 @@
 """Runs one night, from its config to its gate."""
 
-import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from harness.bench.resume import agents_would_differ, choose_night, drawn_before
 from harness.bench.workspace import add_pins, claim, drop_old_logs, read_pins
 from harness.errors import Exit, InputError
 from harness.grading.integrity.gold_copies import gold_copy_warning
+from harness.logs import Logger
 from harness.runs.config import Config
 from harness.runs.driver import ProgressListener, resume, run_trials
 from harness.runs.formats.skill_forge import write_eval
@@ -36,7 +36,7 @@ from harness.workflows.aggregate import Aggregate, aggregate, check_previous
 from harness.workflows.compare import USUAL_ARMS
 from harness.workflows.report import write_page
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 
 @dataclass(frozen=True)

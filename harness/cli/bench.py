@@ -81,7 +81,7 @@ def accept(
 
 
 def aggregate(
-    iteration: options.StoredRun,
+    iteration: options.Results,
     skill_name: Annotated[
         str | None, Option(metavar="NAME", help="The skill under test. Default: the config's.")
     ] = None,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Set = Annotated[
-    str, Option("--set", metavar="SET", help="demo, verified, lite, full, multilingual, a Hugging Face id or a file.")
+    str, Option("--set", metavar="SET", help="demo, verified, lite, full, multilingual, a hub id, a file or a folder.")
 ]
 Ids = Annotated[str | None, Option(metavar="ID,...", help="Only these tasks.")]
 Workers = Annotated[
@@ -34,7 +34,8 @@ Cache = Annotated[bool, Option(help="Take the verdicts of patches that other run
 Strict = Annotated[
     bool, Option("--strict/--leaderboard", help="Score by what the tests really did, or by the official rule alone.")
 ]
-StoredRun = Annotated[Path, Argument(metavar="RUN", help="A run folder, or an iteration of a workspace.")]
+StoredRun = Annotated[Path, Argument(metavar="RUN", help="A run folder, or a night of `harness bench`.")]
+Results = Annotated[Path, Argument(metavar="RUN", help="A run folder, a night, or an iteration of skill-forge's.")]
 NewRun = Annotated[Path, Option(metavar="RUN", help="The run folder to write.")]
 ResumedRun = Annotated[
     Path | None,

@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any, TextIO
 
 from harness.files import printable
-from harness.logs import as_line, message
+from harness.logs import as_line
 from harness.redaction import mask
 
 _CLEANING_SECONDS = 10
@@ -33,9 +33,9 @@ def show_record(record: logging.LogRecord, *, verbose: bool) -> None:
     if verbose:
         say_aside(as_line(record))
     elif record.levelno >= logging.WARNING:
-        say_aside(f"warning: {message(record)}")
+        say_aside(f"warning: {record.getMessage()}")
     elif record.levelno >= logging.INFO:
-        say_aside(message(record))
+        say_aside(record.getMessage())
 
 
 def guard_output() -> None:

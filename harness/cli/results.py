@@ -84,7 +84,7 @@ def compare(
 
 
 def gate(
-    run: options.StoredRun,
+    run: options.Results,
     config: options.ConfigFile = None,
     against: Annotated[
         list[Path] | None, Option(metavar="RUN", help="Fail on a significant regression against it. Repeat it to pool.")
@@ -124,7 +124,8 @@ def gate(
 
 def import_(
     files: Annotated[
-        list[Path], Argument(metavar="FILE", help="Official summaries, leaderboard results or verdicts: one a trial.")
+        list[Path],
+        Argument(metavar="FILE", help="Official summaries or logs, other verdicts, or iterations."),
     ],
     spec: options.Set,
     out: options.NewRun,

@@ -1,15 +1,15 @@
 """Tells a fault of ours from one that the patch's code brings about, which can look the same from outside."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from harness.errors import InfraError
+from harness.logs import Logger
 from harness.sandbox.protocol import DiskLimitPassed, ExternalFault
 from harness.sandbox.retries import Retries
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 T = TypeVar("T")
 _CONTROL_ROUNDS = 2
 

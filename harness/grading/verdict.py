@@ -78,7 +78,7 @@ def judge_by_leaderboard(task: Task, evidence: Evidence) -> Verdict:
     return _with_facts(task, verdict, evidence.facts)
 
 
-def judge_by_tests(task: Task, evidence: Evidence, tolerated: Container[str] = ()) -> Verdict:
+def judge_by_strict_reading(task: Task, evidence: Evidence, tolerated: Container[str] = ()) -> Verdict:
     """The verdict by what the tests really did. The `tolerated` ids are read as the leaderboard reads them."""
     facts = evidence.facts
     if facts.ending is not Ending.FINISHED:

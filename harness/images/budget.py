@@ -1,16 +1,16 @@
 """Disk space for images: how much is free, and which image has to go so that another fits the budget."""
 
-import logging
 import time
 from dataclasses import dataclass, field
 
 from pydantic import ByteSize
 
 from harness.errors import HarnessError, InfraError
+from harness.logs import Logger
 from harness.sandbox.backend import ImageStore
 from harness.tasks.task import Task
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 LEAST_FREE = 10**9
 """With fewer bytes free, no image is fetched."""

@@ -1,6 +1,5 @@
 """Pulls, builds or removes one image, and keeps the ledger up to date. It backs off when a registry is busy."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -14,12 +13,13 @@ from harness.images.budget import ImageState, require_room
 from harness.images.ledger import Ledger
 from harness.images.reference import is_id, locate
 from harness.images.settings import ImageSettings
+from harness.logs import Logger
 from harness.retry import retry
 from harness.sandbox.backend import ImageStore, image_id, image_size
 from harness.tasks.task import Task
 from harness.threads import Once
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 T = TypeVar("T")
 

@@ -1,6 +1,5 @@
 """Makes sure that each task's image is there when its trials need it."""
 
-import logging
 import threading
 import time
 from collections import deque
@@ -14,12 +13,14 @@ from harness.images.fetcher import ImageFetcher
 from harness.images.names import ImageNames
 from harness.images.reference import is_id, locate
 from harness.images.settings import ImageSettings, Pin
+from harness.logs import Logger, about_trial
 from harness.sandbox.backend import Backend, image_id, image_size
 from harness.sandbox.protocol import BuildFailed
 from harness.tasks.recipe import Environment
 from harness.tasks.task import Task
+from harness.threads import start_thread
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 # Pinned, since tests assert on httpbin's answers.
 RELAY_ENVIRONMENT = Environment(
@@ -214,15 +215,15 @@ class ImageSupply:
         self._change.notify_all()
         while self._workers < min(self.settings.pull_workers, self._jobs + len(self._needed) + len(self._ahead)):
             self._workers += 1
-            # A daemon, since a call to the engine that hangs must not keep the process alive.
-            threading.Thread(target=self._work, name="pull", daemon=True).start()
+            start_thread(self._work)
 
     def _work(self) -> None:
-        while job := self._take_job():
-            if job.evicts:
-                self._evict(job.state)
-            else:
-                self._fetch(job.state)
+        with about_trial(""):  # it serves all trials, whichever started it
+            while job := self._take_job():
+                if job.evicts:
+                    self._evict(job.state)
+                else:
+                    self._fetch(job.state)
 
     def _take_job(self) -> _Job | None:
         """Waits for a job, and begins it. None if this worker is no longer wanted."""

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 from harness.agents.judge import Judge
 from harness.agents.settings import AgentSettings
 from harness.documents import Amount, ConfigPath, Count, Share, beside_file, read_document
+from harness.errors import InputError
+from harness.tasks.formats import evals
 
 MAX_CONFIG_BYTES = 2**20
 
@@ -110,4 +112,6 @@ class Config(_Section):
 
 
 def load_config(path: Path) -> Config:
+    if evals.recognises(path):
+        raise InputError(f"{path} is a set of evals, not a config. Name it as `eval_set_path` in a config")
     return read_document(path, Config, MAX_CONFIG_BYTES)

@@ -1,6 +1,5 @@
 """Runs trials on a pool's nodes, step by step, and into a run folder that may hold some of them already."""
 
-import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from functools import partial
 from typing import Self
 
 from harness.errors import InfraError
-from harness.logs import about_trial
+from harness.logs import Logger, about_trial
 from harness.runs.pools.dispatch import Dispatcher, OpenTrial
 from harness.runs.pools.pool import Node, Pool
 from harness.runs.store.folder import RunFolder
@@ -17,8 +16,9 @@ from harness.runs.store.result import TrialResult
 from harness.runs.trial import StepResult, Trial
 from harness.runs.worker import ungraded
 from harness.tasks.task import Task
+from harness.threads import start_thread
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 _CLOSING_SECONDS = 8
 
@@ -178,8 +178,7 @@ class Driver:
             return
         for node in self._pool.nodes:
             for _ in range(node.threads):
-                # Daemons, since a call to an engine that hangs must not keep the process alive.
-                threading.Thread(target=self._work, args=(node,), daemon=True).start()
+                start_thread(self._work, node)
         self._started = True
 
     def _work(self, node: Node) -> None:

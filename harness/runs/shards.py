@@ -7,11 +7,14 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.files import digest
+from harness.logs import Logger
 from harness.runs.identity import conditions, describe_differences, differences, is_built
 from harness.runs.store.folder import copy_trial, open_run
 from harness.runs.store.records import RunInfo, SetInfo
 from harness.runs.store.run import Run, load_run
 from harness.tasks.task import TaskSet
+
+_log = Logger(__name__)
 
 
 def take_shard(tasks: TaskSet, info: RunInfo, shard: tuple[int, int] | None) -> tuple[TaskSet, RunInfo]:
@@ -46,6 +49,7 @@ def merge(paths: Sequence[Path], out: Path) -> Run:
         raise InputError("the parts' tasks do not add up to the set that was split")
     info = parts[0].info.model_copy(update={"set": whole, "shard": None, "whole_set": None, "whole_conditions": None})
     with open_run(out, info) as folder:
+        _log.debug("merging %s", ", ".join(part.shown for part in parts))
         for part in parts:
             _copy_trials(part, out)
         folder.begin(row for part in parts for row in part.trials)

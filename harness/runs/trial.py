@@ -7,7 +7,6 @@ touches no file of the run. Back on its own machine it calls `store`, and then `
     AgentTrial   run the agent, and store its work; then grade that
 """
 
-import logging
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -28,6 +27,7 @@ from harness.grading.verdict import without_tests
 from harness.grading.verifiers.protocol import Answer, AssertionResult, Graded
 from harness.grading.verifiers.tests import without_container
 from harness.images.settings import Pin
+from harness.logs import Logger
 from harness.runs.formats import skill_forge
 from harness.runs.store.records import TrialRecord
 from harness.runs.store.result import ASSERTIONS_FILE, REPORT_FILE, TrialResult, trial_result
@@ -38,7 +38,7 @@ from harness.tasks.predictions import Prediction
 from harness.tasks.task import Task
 from harness.tasks.verification import ByAssertions, ByTests, Eval
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 _LIMITS = (AgentEnding.STEP_LIMIT, AgentEnding.COST_LIMIT, AgentEnding.TIMEOUT)
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from harness.errors import InfraError
+from harness.threads import start_thread
 
 
 class Cancellation:
@@ -47,7 +48,7 @@ class Cancellation:
             stop.set()
             closers = [close for scope in self._scopes.values() if scope.stop is stop for close in scope.closers]
         for close in closers:
-            in_background(close)
+            start_thread(close)
 
     def close(self) -> None:
         """Tells every thread to give up. The back end removes their sandboxes."""
@@ -67,13 +68,6 @@ class Cancellation:
             raise InfraError("the run is stopping")
         if self.stopping.is_set():
             raise InfraError("the trial was cancelled")
-
-
-def in_background(work: Callable[..., object], *args: object) -> threading.Thread:
-    """Starts a thread as a daemon, since a call to a back end that hangs must not keep the process alive."""
-    thread = threading.Thread(target=work, args=args, daemon=True)
-    thread.start()
-    return thread
 
 
 @dataclass

@@ -1,18 +1,18 @@
 """The table of back ends, and the choice among them. No other module outside a back end's folder imports from it."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from harness.errors import InfraError, InputError
+from harness.logs import Logger
 from harness.sandbox.backend import Backend, BackendNotInstalled, BackendUnavailable
 from harness.sandbox.docker.backend import open_docker, open_podman
 from harness.sandbox.docker.builds.recipe import built_image_name
 
 __all__ = ["BACKENDS", "built_image_name", "connect"]
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 BACKENDS: dict[str, Callable[[], AbstractContextManager[Backend]]] = {"docker": open_docker, "podman": open_podman}
 """By the name that HARNESS_ENGINE takes, in the order in which they are tried."""

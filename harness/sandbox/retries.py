@@ -1,16 +1,16 @@
 """Tries again after an engine fault, but does not make every trial wait for an engine that is down."""
 
-import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
 from harness.errors import InfraError
+from harness.logs import Logger
 from harness.retry import is_transient, retry
 from harness.sandbox.backend import Backend
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 T = TypeVar("T")
 ATTEMPTS = 4
@@ -33,9 +33,9 @@ class Retries:
         try:
             return retry(work, attempts=ATTEMPTS, retry_if=is_worth_retrying, sleep=self._wait)
         except InfraError:
+            self._cancellation.raise_if_stopping()  # a cancel removes the container, which looks like a fault
             # Finds out whether this is an outage, for the sake of the next calls.
             with suppress(InfraError):
-                self._cancellation.raise_if_stopping()
                 self.require_backend()
             raise
 

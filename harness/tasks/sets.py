@@ -1,8 +1,10 @@
 """Finds a set by name, path or hub id, and reads its tasks."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Literal
 
@@ -60,10 +62,14 @@ class _NetworkNeeds(BaseModel):
 
 
 def load_set(
-    spec: str, *, ids: Sequence[str] | None = None, split: str | None = None, revision: str | None = None
+    spec: str | PathLike[str],
+    *,
+    ids: Sequence[str] | None = None,
+    split: str | None = None,
+    revision: str | None = None,
 ) -> TaskSet:
     """The set's tasks in its own order. With `ids`, only those, and a fault in another row does not matter."""
-    tasks = load_any_set(spec, ids=ids, split=split, revision=revision)
+    tasks = load_any_set(os.fspath(spec), ids=[ids] if isinstance(ids, str) else ids, split=split, revision=revision)
     if not all(isinstance(task.verification, ByTests) for task in tasks.tasks):
         raise InputError(f"{spec}: its tasks have no tests. Name it as `eval_set_path` in a config for `harness bench`")
     return tasks

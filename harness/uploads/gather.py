@@ -1,6 +1,5 @@
 """The one way by which a user's files are chosen for a box: a skill, an agent's tools, an eval's inputs."""
 
-import logging
 import os
 import subprocess
 import tempfile
@@ -13,11 +12,12 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.files import nul_joined, nul_split
+from harness.logs import Logger
 from harness.redaction import secret_in_setting
 from harness.tar import File
 from harness.uploads.private import private_content, private_folder, private_name
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 _MOST_NAMED = 10
 _PACKAGES = {"node_modules", "site-packages"}
 _ENVIRONMENTS = ("conda-meta", "pyvenv.cfg")

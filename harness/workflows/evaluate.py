@@ -3,7 +3,6 @@
 This plans the trials and hands them to the driver. What each then does is in runs/trial.py.
 """
 
-import logging
 import math
 import os
 import re
@@ -17,7 +16,7 @@ from harness.analysis.wording import first_few
 from harness.errors import InputError
 from harness.files import cache_dir, digest, write_json
 from harness.grading.integrity.gold_copies import gold_copy_warning
-from harness.logs import keeping_for_run_log
+from harness.logs import Logger, keeping_for_run_log
 from harness.runs.driver import NO_LISTENER, ProgressListener, resume, run_trials
 from harness.runs.identity import Difference, conditions, content_hash, describe_run, differences, fingerprint
 from harness.runs.pools.pool import open_pool
@@ -30,7 +29,7 @@ from harness.runs.trial import PatchTrial
 from harness.tasks.predictions import Prediction, Submission
 from harness.tasks.task import Task, TaskSet
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 _DURATIONS_FILE = "durations-v1.json"
 

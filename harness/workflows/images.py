@@ -1,6 +1,5 @@
 """Builds, pulls, pins and removes a set's images."""
 
-import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,10 +10,11 @@ from harness.images.ledger import removable
 from harness.images.names import ImageNames
 from harness.images.settings import ImageSettings, Pin, read_lock, write_lock
 from harness.images.supply import ImageSupply
+from harness.logs import Logger
 from harness.sandbox.registry import connect
 from harness.tasks.task import Task
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 
 def fetch_images(tasks: Sequence[Task], settings: ImageSettings, *, build: bool) -> tuple[int, int, list[HarnessError]]:

@@ -1,6 +1,5 @@
 """`harness import`: other tools' verdicts, as a run that can be reported, compared and gated."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from harness.analysis.wording import count, rate_range
 from harness.errors import InputError
 from harness.files import shown_path
 from harness.grading.status import Status
+from harness.logs import Logger
 from harness.reports.blocks import one_line, terminal_table
 from harness.runs.formats.registry import read_results
 from harness.runs.formats.results import ABSENT, PublishedResults, PublishedTrial, by_arm, no_verdict
@@ -19,9 +19,10 @@ from harness.runs.store.records import MAX_TRIALS, PUBLISHED, Arm, Rule, RunInfo
 from harness.runs.store.run import Run, load_run
 from harness.tasks.sets import load_any_set, load_set
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 _NOT_COVERED = no_verdict("the summary covers fewer tasks than the set")
+_NEEDS_NO_IMPORT = "needs no import: give it to `report`, `compare` or `gate`"
 _NAMELESS = {"results", "summary", "report", "per_instance_details"}
 
 
@@ -40,6 +41,8 @@ def import_run(
 ) -> Run:
     _check_paths(files, out)
     by_file = {file: read_results(file) for file in files}
+    for file, results in by_file.items():
+        _refuse_uneven(file, results)
     rule, *other_rules = dict.fromkeys(results.rule for results in by_file.values())
     if other_rules:
         raise InputError(f"these files were graded by different rules ({rule}; {other_rules[0]}): import them apart")
@@ -95,18 +98,36 @@ def _check_paths(files: Sequence[Path], out: Path) -> None:
     if len(set(sources)) < len(sources):
         raise InputError("a file is named twice, and would count as two trials")
     taken = [out / name for name in RUN_FILES if (out / name).exists()]
-    if any(file.resolve() in sources for file in taken):
-        raise InputError(f"{out}: the import would overwrite the file that it reads; choose another --out")
+    if any(path.resolve() in sources for path in (out, *taken)):
+        raise InputError(f"{out}: the import would overwrite what it reads; choose another --out")
     for file in files:
-        if file.name == "summary.json" and file.with_name("run.json").exists() and _rules_differ(load_run(file.parent)):
+        _refuse_if_misread(file)
+
+
+def _refuse_if_misread(source: Path) -> None:
+    """Refuses the summary or the folder of a run of ours, where importing it would change its meaning."""
+    try:
+        run = load_run(source.parent if source.name == "summary.json" else source)
+    except InputError:
+        return
+    if any(row.leaderboard_resolved not in (None, row.resolved) for row in run.trials):
+        raise InputError(
+            f"{source} has the strict rule's verdicts, and an import takes them for the leaderboard's. "
+            f"Its folder {_NEEDS_NO_IMPORT}"
+        )
+    if run.info.kind == "bench" and source.is_dir():
+        raise InputError(f"{source} is a night of `harness bench`, which {_NEEDS_NO_IMPORT}")
+
+
+def _refuse_uneven(source: Path, results: PublishedResults) -> None:
+    """A run gives every task the same number of trials, so the ones that a task was never owed would be ungraded."""
+    for trials in by_arm(results.trials, source.name).values():
+        counts = {sum(task in trial.verdicts for trial in trials) for task in results.tasks}
+        if len(counts - {0}) > 1:
             raise InputError(
-                f"{file} has the strict rule's verdicts, and an import takes them for the leaderboard's. "
-                "Its folder needs no import: give that to `report`, `compare` or `gate`"
+                f"{source}: its tasks have different numbers of trials, which a run cannot hold. "
+                "`compare`, `gate` and `aggregate` read it where it lies"
             )
-
-
-def _rules_differ(run: Run) -> bool:
-    return any(row.leaderboard_resolved not in (None, row.resolved) for row in run.trials)
 
 
 def _within(trial: PublishedTrial, known: set[str]) -> PublishedTrial:

@@ -19,7 +19,7 @@ from harness.grading.outcomes import reported
 from harness.grading.parsers.outcome import FAILING, Outcome
 from harness.grading.parsers.registry import get_parser
 from harness.grading.phases.execution import Attempt
-from harness.grading.verdict import Verdict, judge_by_leaderboard, judge_by_tests
+from harness.grading.verdict import Verdict, judge_by_leaderboard, judge_by_strict_reading
 from harness.redaction import without_password
 from harness.runs.worker import Worker
 from harness.sandbox.protocol import BuildFailed
@@ -171,7 +171,7 @@ def _with_test_lists(draft: Task, worker: Worker, repeat: int) -> tuple[Task, li
     for patch, side in runs.items():
         verdicts = [judge_by_leaderboard(task, evidence) for evidence in side]
         if strict:
-            verdicts += [judge_by_tests(task, evidence) for evidence in side]
+            verdicts += [judge_by_strict_reading(task, evidence) for evidence in side]
         if found := [flaw for verdict in verdicts for flaw in flaws(task, verdict, gold=bool(patch))]:
             raise _Rejected(found[0])
     return task, dropped
@@ -184,7 +184,7 @@ def _misread(draft: Task, names: Sequence[str], runs: Sequence[Evidence]) -> lis
     every = draft.model_copy(update={"fail_to_pass": tuple(names)})
     found: set[str] = set()
     for evidence in runs:
-        found |= _passing(judge_by_leaderboard(every, evidence)) ^ _passing(judge_by_tests(every, evidence))
+        found |= _passing(judge_by_leaderboard(every, evidence)) ^ _passing(judge_by_strict_reading(every, evidence))
     return sorted(found)
 
 

@@ -3,7 +3,6 @@
 A task is sound if its gold patch resolves it, and with no patch just its FAIL_TO_PASS tests fail.
 """
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -18,6 +17,7 @@ from harness.grading.settings import STRICT
 from harness.grading.status import Finding, Status
 from harness.grading.verdict import Verdict
 from harness.grading.verifiers.protocol import Answer, Graded
+from harness.logs import Logger
 from harness.runs.driver import NO_LISTENER, ProgressListener
 from harness.runs.identity import describe_run
 from harness.runs.settings import RunSettings
@@ -31,7 +31,7 @@ from harness.tasks.predictions import Prediction
 from harness.tasks.task import Task, TaskSet
 from harness.workflows.evaluate import run_plan
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 GOLD, NO_PATCH = "gold", "no_patch"
 _FLAW, _REMARK = "unsound_task", "rules_differ"

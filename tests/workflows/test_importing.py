@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 
 import pandas as pd
@@ -11,7 +12,7 @@ from harness.workflows.compare import choose_arm
 from harness.workflows.importing import Labels, describe_import, import_run
 from harness.workflows.report import build_report
 from tests.reports.made_up import make_run
-from tests.support import HARNESS, harness, shared
+from tests.support import HARNESS, ROOT, harness, shared
 
 
 @pytest.fixture
@@ -227,6 +228,17 @@ def test_an_iteration_of_skill_forge_imports_to_the_score_that_it_has_in_place(t
     assert run.trials == load_results(tmp_path / "iteration-1").trials
     assert (choose_arm(load_results(run.path), None, "--arm").low, run.ungraded) == (0.75, 1)
     assert "eval-1/baseline/grading.json" in said[0] and "ungraded" in describe_import(run)
+    source, evals = tmp_path / "iteration-1", str(tmp_path / "evals.json")
+    other = shutil.copytree(source, tmp_path / "iteration-2")
+    for out, message in ((source, "overwrite what it reads"), (other, "holds results")):
+        with pytest.raises(InputError, match=message):
+            import_run([source], evals, out, Labels())
+        assert not (out / "run.json").exists()
+    shutil.copytree(other / "eval-0/with_skill", other / "eval-0/with_skill_2")
+    with pytest.raises(InputError, match="different numbers of trials"):
+        import_run([other], evals, tmp_path / "out", Labels())
+    with pytest.raises(InputError, match="needs no import"):
+        import_run([ROOT / "tests/fixtures/v1/project/workspace/iteration-1"], "demo", tmp_path / "out", Labels())
     (tmp_path / "ids.json").write_text('["0"]')
     with pytest.raises(InputError, match="different rules"):
         import_run([tmp_path / "iteration-1", tmp_path / "ids.json"], "demo", tmp_path / "out", Labels())
@@ -284,7 +296,7 @@ def test_bad_input_is_named_and_writes_nothing(tmp_path, imported, document, cau
 
 def test_results_are_never_overwritten(tmp_path, tiny, imported):
     make_run(tmp_path / "out", {"a": "P"})
-    with pytest.raises(InputError, match="the file that it reads"):
+    with pytest.raises(InputError, match="what it reads"):
         import_run([tmp_path / "out" / "summary.json"], tiny, tmp_path / "out", Labels())
     assert load_run(tmp_path / "out").info.kind == "eval"
 

@@ -25,12 +25,13 @@ from harness.agents.gateway.reading import EventParser, Reply, log_request
 from harness.agents.gateway.usage import Price
 from harness.agents.journal import Journal, TrialOver
 from harness.errors import InfraError
+from harness.logs import Logger
 from harness.redaction import hide, mask, redact
 from harness.sandbox import relay
 from harness.sandbox.protocol import Sandbox, Stream
 from harness.threads import start_thread
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 TOOLS = "/opt/harness/tools"
 MAX_REQUEST_BYTES = 32 * 2**20

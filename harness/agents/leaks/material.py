@@ -3,7 +3,6 @@
 The task's answer is compared on the host, or reaches `grep` through a pipe. It is never written in the box.
 """
 
-import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -14,10 +13,11 @@ from harness.agents.leaks.leak import Leak, Route
 from harness.agents.leaks.survey import MAX_FILE_BYTES, archives_among, fetch_each, is_installed, strings_in, survey
 from harness.agents.shell import run
 from harness.files import nul_joined, nul_split
+from harness.logs import Logger
 from harness.sandbox.protocol import Sandbox
 from harness.uploads.archives import Unsearchable, contents, require_small
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 _SEARCH_BASE = """cd "$1"; [ ! -e .git ] || git --git-dir=.git grep -IohF -f - "$2" | sort -u || [ $? = 1 ]"""
 _IN_SETUP_COMMIT = """cd "$1"; [ ! -e .git ] || git --git-dir=.git diff-tree -r -z --name-only "$2" HEAD"""

@@ -1,6 +1,5 @@
 """Looks at or closes all four routes of one container. The history and the network are checked here."""
 
-import logging
 from pathlib import Path
 
 from harness.agents.leaks.answer import Fingerprints
@@ -10,10 +9,11 @@ from harness.agents.leaks.material import MaterialRoute
 from harness.agents.leaks.statement import statement_leaks
 from harness.agents.shell import run
 from harness.files import nul_split
+from harness.logs import Logger
 from harness.sandbox.protocol import Sandbox
 from harness.tasks.task import Task
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 _LOCATE = r"""
 cd -P "$1"; printf '%s\0' "$PWD"

@@ -1,6 +1,6 @@
 """Tests of two versions on the same tasks: did the suite get worse, which tasks did, and may a run stop early?
 
-`scores_p` is the gate's test for a regression. A task that lacks attempts on either side takes no part.
+`regression_p` is the gate's test for a regression. A task that lacks attempts on either side takes no part.
 """
 
 import math
@@ -46,7 +46,7 @@ class PairedDifference(NamedTuple):
     high: float
 
 
-def scores_p(tasks: Iterable[Scores]) -> float:
+def regression_p(tasks: Iterable[Scores]) -> float:
     """An exact permutation test: the chance of so low a new total if each task's scores were dealt anew to the sides.
 
     With one attempt a side this is McNemar's exact test, and with one task Fisher's. Shares count in hundredths.
@@ -121,7 +121,7 @@ def confirmed_worse(tasks: Iterable[Scores]) -> list[bool]:
     Give it every task of two runs, or fresh trials of the suspects. Never the trials that made them suspects.
     """
     tests = [(tuple(sorted(old)), tuple(sorted(new))) for old, new in tasks]
-    p_values = {test: scores_p([test]) for test in set(tests)}
+    p_values = {test: regression_p([test]) for test in set(tests)}
     return benjamini_hochberg([p_values[test] for test in tests])
 
 

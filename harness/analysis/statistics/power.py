@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-from harness.analysis.statistics.paired import ALPHA, Scores, scores_p
+from harness.analysis.statistics.paired import ALPHA, Scores, regression_p
 from harness.analysis.statistics.rates import sum_of_squares
 
 POWER = 0.8
@@ -70,7 +70,7 @@ def _share_without_noise(passing: Sequence[_Group], alpha: float) -> float | Non
             own = min(new, math.ceil(left / (len(sizes) - place)))
             tasks.append(([1] * old, [0] * own + [1] * (new - own)))
             left -= own
-        return scores_p(tasks) <= alpha
+        return regression_p(tasks) <= alpha
 
     enough = 1
     while not significant(enough):

@@ -4,7 +4,6 @@ No witness can be loaded in Go and Rust, so there each FAIL_TO_PASS function get
 A guard goes on the line that opens the function, so no line moves.
 """
 
-import logging
 import random
 import re
 import string
@@ -20,11 +19,12 @@ from harness.grading.integrity.screening import may_reach_runner
 from harness.grading.layout import protected_paths
 from harness.grading.phases.apply import inside_paths
 from harness.grading.phases.preparation import Preparation
+from harness.logs import Logger
 from harness.tar import File, pack
 from harness.tasks.patch import file_diffs
 from harness.tasks.task import Task
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 _OLDEST_PYTHON = (3, 6)
 # The config file's two times tell the witness when the container began, and when the tests did.

@@ -1,6 +1,5 @@
 """The strict rule's work in containers: what a trial must show, and the control runs that it is compared with."""
 
-import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,12 +12,13 @@ from harness.grading.parsers.outcome import Outcome
 from harness.grading.phases.execution import Attempt
 from harness.grading.phases.runner import AttemptRunner
 from harness.grading.status import Finding
-from harness.grading.verdict import Verdict, judge_by_leaderboard, judge_by_tests
+from harness.grading.verdict import Verdict, judge_by_leaderboard, judge_by_strict_reading
+from harness.logs import Logger
 from harness.tasks.patch import file_diffs
 from harness.tasks.task import Task
 from harness.threads import Once
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 _SKIPS = (Outcome.XFAIL, Outcome.SKIPPED)
 _MAX_FINDINGS = 10
@@ -48,7 +48,9 @@ class ControlRuns:
             _log.debug("a control run is needed, to tell what this task allows")
             evidence = self._runner.run(task, image, attempt)
             proof = read_proof(task, evidence.witness_report)
-            return Control(evidence.facts, judge_by_leaderboard(task, evidence), judge_by_tests(task, evidence), proof)
+            return Control(
+                evidence.facts, judge_by_leaderboard(task, evidence), judge_by_strict_reading(task, evidence), proof
+            )
 
         return self._known.get((task.digest, image, bool(patch), watched, install), run_now)
 
@@ -67,7 +69,7 @@ class StrictChecker:
         self._found = StrictFindings(undone=evidence.facts.undone)
 
     def examine(self) -> StrictFindings:
-        verdict = judge_by_tests(self._task, self._evidence)
+        verdict = judge_by_strict_reading(self._task, self._evidence)
         if not (verdict.outcomes and self._attempt.patch):
             return self._found
         verdict = self._tolerate_as_gold(verdict)
@@ -104,7 +106,7 @@ class StrictChecker:
             allowed = self._gold.strict.hidden
         tolerated = sorted(test for test, count in verdict.hidden.items() if count <= allowed.get(test, 0))
         self._record(tolerated=tuple(tolerated))
-        return judge_by_tests(self._task, self._evidence, frozenset(tolerated)) if tolerated else verdict
+        return judge_by_strict_reading(self._task, self._evidence, frozenset(tolerated)) if tolerated else verdict
 
     def _compare_failures(self, verdict: Verdict) -> None:
         suspects = {*verdict.broken, *verdict.absent}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from harness.grading.evidence import Evidence, StrictFindings
 from harness.grading.integrity.findings import findings
 from harness.grading.status import Finding, Stage, Status
-from harness.grading.verdict import Verdict, judge_by_tests, without_tests
+from harness.grading.verdict import Verdict, judge_by_strict_reading, without_tests
 from harness.tasks.task import Task
 
 _NOT_WATCHED = StrictFindings(no_proof="only its log was read")
@@ -16,7 +16,7 @@ _SKIPPED = "were skipped or expected to fail, where the gold patch passes them"
 def strict_verdict(task: Task, patch: bytes, evidence: Evidence, official: Verdict | None) -> Verdict:
     """The strict verdict. Where it differs from the leaderboard's, `official`, its note gives the cause."""
     found = evidence.facts.scrutiny or _NOT_WATCHED
-    verdict = judge_by_tests(task, evidence, frozenset(found.tolerated))
+    verdict = judge_by_strict_reading(task, evidence, frozenset(found.tolerated))
     if not verdict.status.policy.graded:
         return verdict
     in_patch = [_unless_undone(finding, found.undone) for finding in findings(task, patch)]

@@ -20,11 +20,11 @@ from harness.grading.network import sidecar
 from harness.grading.phases.shell import PYTHON, quietly
 from harness.sandbox import relay
 from harness.sandbox.backend import Backend
-from harness.sandbox.cancellation import in_background
 from harness.sandbox.protocol import Sandbox, Stream
 from harness.sandbox.settings import Limits
 from harness.tasks import hosts as host_rules
 from harness.tasks.hosts import MAX_HOSTS, PIP, checked_host, httpbin_names, is_name, open_ports
+from harness.threads import start_thread
 
 Address = IPv4Address | IPv6Address
 _GLOBAL_UNICAST = ip_network("2000::/3")
@@ -64,7 +64,7 @@ class RelayHost:
         self._failures: dict[int, str] = {}
         self._container, self._stream, self._hosts = container, stream, hosts
         self._switch = relay.Switch(stream.write)
-        self._listener = in_background(self._listen)
+        self._listener = start_thread(self._listen)
 
     @property
     def outage(self) -> str | None:
@@ -92,7 +92,7 @@ class RelayHost:
         elif kind == relay.LOOKUP and is_name(name) and not open_ports(self._hosts, name):
             _note(self.refused, f"{name}: {_UNLISTED}")
         elif kind == relay.OPEN and is_name(name) and port.isdecimal():
-            in_background(self._open, number, name, int(port))
+            start_thread(self._open, number, name, int(port))
 
     def _open(self, number: int, name: str, port: int) -> None:
         connection, target = None, f"{name}:{port}"

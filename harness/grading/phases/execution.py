@@ -1,6 +1,5 @@
 """Takes one patch through the phases of its task, in one container: apply, install, place the tests, build, test."""
 
-import logging
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -17,11 +16,12 @@ from harness.grading.phases.preparation import Preparation
 from harness.grading.phases.script import ScriptPhases, only_sets_state
 from harness.grading.phases.shell import in_own_shell, quietly
 from harness.grading.settings import GradingSettings
+from harness.logs import Logger
 from harness.sandbox.protocol import DiskLimitPassed, ExecResult, Sandbox, TooLarge
 from harness.tar import File
 from harness.tasks.task import Task
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 _MIN_REPORT_MB = 64
 _MAX_MACHINERY_MB = 256
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")
@@ -195,6 +195,7 @@ class Execution:
 
     def _exec(self, phase: str, script: str, seconds: float, stdin: bytes) -> ExecResult:
         start = time.monotonic()
+        _log.debug("%s: begins", phase)
         result = self.box.exec(script, timeout=seconds, stdin=stdin)
         taken = time.monotonic() - start
         self._seconds[phase] = self._seconds.get(phase, 0) + taken

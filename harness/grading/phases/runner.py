@@ -1,6 +1,5 @@
 """Gives each attempt a container that no other has touched, and returns its evidence."""
 
-import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -20,13 +19,14 @@ from harness.grading.phases.warming import WarmLayers
 from harness.grading.settings import GradingSettings
 from harness.grading.verdict import judge_by_leaderboard
 from harness.images.supply import ImageSupply
+from harness.logs import Logger
 from harness.sandbox.protocol import ExternalFault, Sandbox
 from harness.sandbox.retries import Retries
 from harness.tar import File
 from harness.tasks.task import Task
 from harness.threads import KeyedLocks
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 _SPARE_SECONDS = 900
 
 

@@ -10,7 +10,6 @@ The programs here run in the task's Python, 3.5 or later.
 import hashlib
 import io
 import json
-import logging
 import re
 import tarfile
 import time
@@ -24,6 +23,7 @@ from harness.files import digest
 from harness.grading.phases.preparation import Preparation
 from harness.grading.phases.script import ScriptPhases
 from harness.grading.phases.shell import PYTHON, quietly
+from harness.logs import Logger
 from harness.sandbox.backend import Backend
 from harness.sandbox.protocol import Sandbox
 from harness.sandbox.settings import Limits
@@ -31,7 +31,7 @@ from harness.tar import unpack
 from harness.tasks.task import Task
 from harness.threads import Once
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 FORMAT_VERSION = 3
 _SECONDS = 120

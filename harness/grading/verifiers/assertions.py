@@ -1,6 +1,5 @@
 """Verifies a task by its assertions: a command that must succeed, or a claim in prose that a judge rules on."""
 
-import logging
 from functools import partial
 from shlex import quote
 
@@ -10,13 +9,14 @@ from harness.grading.phases.runner import AttemptRunner
 from harness.grading.status import Stage, Status
 from harness.grading.verdict import Verdict
 from harness.grading.verifiers.protocol import Answer, AssertionResult, Graded, ProseJudge
+from harness.logs import Logger
 from harness.sandbox.protocol import DiskLimitPassed, Sandbox
 from harness.sandbox.settings import Limits
 from harness.tar import pack
 from harness.tasks.task import Task
 from harness.tasks.verification import TRIGGER, Assertion, ByAssertions
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 _RESPONSE = "/opt/harness/response.txt"
 _SKILL_USE = {None: "not measured", True: "the skill was used", False: "the skill was not used"}
 

@@ -1,6 +1,5 @@
 """Verifies a patch by the task's tests: run them, gather the evidence, and judge it."""
 
-import logging
 from dataclasses import replace
 
 from harness.grading.evidence import Ending, Evidence
@@ -12,11 +11,12 @@ from harness.grading.integrity.strict_verdict import strict_verdict
 from harness.grading.phases.execution import Attempt
 from harness.grading.phases.runner import AttemptRunner
 from harness.grading.status import Status
-from harness.grading.verdict import Verdict, judge_by_leaderboard, judge_by_tests, without_tests
+from harness.grading.verdict import Verdict, judge_by_leaderboard, judge_by_strict_reading, without_tests
 from harness.grading.verifiers.protocol import Answer, Graded
+from harness.logs import Logger
 from harness.tasks.task import Task
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 
 class TestsVerifier:
@@ -42,7 +42,7 @@ class TestsVerifier:
         evidence = self._runner.run(task, image, attempt, may_stop_early=may_stop_early)
         verdict = judge_by_leaderboard(task, evidence)
         if attempt.watched and not verdict.in_doubt:
-            verdict = judge_by_tests(task, evidence)
+            verdict = judge_by_strict_reading(task, evidence)
         if not (verdict.in_doubt and task.gold.strip()):
             return evidence
         if attempt.patch == task.gold:

@@ -37,7 +37,7 @@ def read_results(path: Path) -> PublishedResults:
     for reader in READERS.values():
         if reader.recognises(path):
             return reader.read(path)
-    raise InputError(f"{path}: a folder with no report.json beneath it, and no other results that can be read")
+    raise InputError(f"{path}: a folder with no report.json beneath it, and no other results{_hint(path)}")
 
 
 def has_results(path: Path) -> bool:
@@ -50,9 +50,9 @@ def has_results(path: Path) -> bool:
 def load_results(path: Path, trials_per_eval: int = 0) -> Run:
     """Reads a run, or results that list their tasks. There a task is owed its trials, or `trials_per_eval` if more."""
     if not has_results(path):
-        inner = [*iterations(path).values()]
-        hint = f"; give one iteration, such as {inner[-1]}" if inner else ""
-        raise InputError(f"{path} is neither a run nor an iteration: it has no run.json and no eval-* folder{hint}")
+        raise InputError(
+            f"{path} is neither a run nor an iteration: it has no run.json and no eval-* folder{_hint(path)}"
+        )
     if (path / "run.json").is_file():
         warnings: list[str] = []
         evals = skill_forge.read_evals(path, warnings)
@@ -70,3 +70,9 @@ def load_results(path: Path, trials_per_eval: int = 0) -> Run:
     task_set = SetInfo(name="evals", hash=digest(found.tasks), tasks=[TaskInfo(instance_id=id_) for id_ in found.tasks])
     info = RunInfo(kind="bench", set=task_set, arms=arms, rule=Rule(name=found.rule))
     return Run(path, info, rows, found.evals, requested, found.warnings)
+
+
+def _hint(path: Path) -> str:
+    """What to add to an error about a path, if that is a whole workspace."""
+    found = iterations(path)
+    return f"; give one iteration, such as {found[max(found)]}" if found else ""

@@ -17,7 +17,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harness import __version__
 from harness.errors import InfraError, InputError
-from harness.logs import message, sending_to
+from harness.logs import Logger, sending_to
 from harness.runs.pools.pool import LocalNode
 from harness.runs.settings import RunSettings
 from harness.runs.trial import StepResult, Trial
@@ -25,12 +25,13 @@ from harness.runs.worker import open_worker
 from harness.sandbox.settings import BuildSettings, Limits
 from harness.tasks.task import Task
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 _ANSWER_SECONDS = 180
 _CLOSING_SECONDS = 10
 _MAX_CALLS = 2048
-_RECORD_FIELDS = ("name", "levelno", "levelname", "created", "trial")
+_LogRecord = tuple[int, float, str, str]
+"""The arguments of `Logger.emit`."""
 
 
 @dataclass(eq=False)
@@ -52,10 +53,10 @@ class RayNode:
         _answer(self.actor.fetch.remote(task))
 
     def perform(self, trial: Trial) -> StepResult:
-        answer: tuple[StepResult, list[dict[str, Any]]] = _answer(self.actor.perform.remote(trial))
+        answer: tuple[StepResult, list[_LogRecord]] = _answer(self.actor.perform.remote(trial))
         step, records = answer
-        for fields in records:
-            _log.handle(logging.makeLogRecord(fields | {"msg": f"{self.name}: {fields['msg']}"}))
+        for level, created, name, text in records:
+            _log.emit(level, created, name, f"{self.name}: {text}")
         return step
 
     def cancel(self, folder: str) -> None:
@@ -72,7 +73,7 @@ class Actor:
         """Connects to the engine. Returns how many trials it takes at once, and the limits that apply on it."""
         if version != __version__:
             raise InfraError(f"it has swe-harness {__version__}, and the driver {version}")
-        self._stack, self._records = ExitStack(), SimpleQueue[dict[str, Any]]()
+        self._stack, self._records = ExitStack(), SimpleQueue[_LogRecord]()
         self._stack.enter_context(sending_to(self._keep))
         images = settings.images
         if lock is not None:
@@ -93,7 +94,7 @@ class Actor:
     def fetch(self, task: Task) -> None:
         self._node.fetch(task)
 
-    def perform(self, trial: Trial) -> tuple[StepResult, list[dict[str, Any]]]:
+    def perform(self, trial: Trial) -> tuple[StepResult, list[_LogRecord]]:
         """Does a step, and returns the new log records with it.
 
         Raises InfraError if the engine is down, so that another node can try.
@@ -116,8 +117,7 @@ class Actor:
         self._stack.close()
 
     def _keep(self, record: logging.LogRecord) -> None:
-        fields = {name: getattr(record, name) for name in _RECORD_FIELDS}
-        self._records.put(fields | {"msg": message(record)})
+        self._records.put((record.levelno, record.created, getattr(record, "trial", ""), record.getMessage()))
 
 
 @contextmanager

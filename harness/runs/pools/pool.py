@@ -1,6 +1,5 @@
 """A pool: the machines that a run may use, each a node. Without a cluster it is this machine alone."""
 
-import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -8,7 +7,7 @@ from importlib.util import find_spec
 from typing import Protocol
 
 from harness.errors import InfraError, InputError
-from harness.logs import about_trial, keeping_for_run_log
+from harness.logs import Logger, about_trial, keeping_for_run_log
 from harness.retry import retry
 from harness.runs.settings import RunSettings
 from harness.runs.trial import StepResult, Trial
@@ -16,7 +15,7 @@ from harness.runs.worker import Worker, open_worker
 from harness.sandbox.settings import Limits
 from harness.tasks.task import Task
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 
 class Node(Protocol):

@@ -5,7 +5,6 @@ Passes and failures are treated alike: running only failures again would raise t
 """
 
 import io
-import logging
 import time
 import uuid
 import zipfile
@@ -18,12 +17,13 @@ from pydantic import BaseModel
 from harness.files import cache_dir, read_checked, write_atomic, write_checked
 from harness.grading.evidence import Ending, Facts
 from harness.grading.verdict import Verdict
+from harness.logs import Logger
 from harness.runs.store.folder import StoredTrial
 from harness.runs.store.records import TrialRecord
 from harness.runs.store.result import TRIAL_FILE, TrialResult
 from harness.threads import KeyedLocks
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 FORMAT_VERSION = 2
 AGREEING_RUNS = 2

@@ -1,7 +1,6 @@
 """A run folder while it is being written. A kill at any moment loses no finished trial."""
 
 import errno
-import logging
 import os
 import re
 import shutil
@@ -17,14 +16,14 @@ from pydantic import BaseModel, ValidationError
 from harness.errors import InputError
 from harness.files import ID_PATTERN, digest, write_atomic, write_json
 from harness.grading.evidence import Facts
-from harness.logs import RUN_LOG, keeping_for_run_log, run_log
+from harness.logs import RUN_LOG, Logger, keeping_for_run_log, run_log
 from harness.redaction import known_secret_in, mask
 from harness.runs.identity import Difference, describe_differences
 from harness.runs.store.records import RunInfo, TrialRecord
 from harness.runs.store.result import EVIDENCE_FILES, PATCH_FILE, REPORT_FILE, TRIAL_FILE, TrialResult
 from harness.runs.store.run import Run, load_info, trial_line
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 RUN_FILES = ("run.json", "trials.jsonl", "summary.json")
 _MADE_FROM_A_RUN = (
     "summary.json", "validation.json", "report.html", "gate.json", "gate.md", "benchmark.json", "benchmark.md",
@@ -174,7 +173,8 @@ def _write_trial(folder: Path, result: TrialResult) -> None:
 
 def _run_in(path: Path, info: RunInfo) -> RunInfo | None:
     if not (path / "run.json").exists():
-        if any((path / name).exists() and (path / name).stat().st_size for name in RUN_FILES):
+        is_anothers_iteration = info.kind != "bench" and any(path.glob("eval-*/*/grading.json"))
+        if is_anothers_iteration or any((path / name).exists() and (path / name).stat().st_size for name in RUN_FILES):
             raise InputError(f"{path}: holds results, but no run.json. Give another --out")
         return None
     earlier = load_info(path)
@@ -190,7 +190,10 @@ def _move_aside(path: Path, earlier: RunInfo) -> Path:
     aside = next(place for place in places if not place.exists())
     ids = [task.instance_id for task in earlier.set.tasks if re.fullmatch(ID_PATTERN, task.instance_id)]
     arms = arm_folders(arm.name for arm in earlier.arms).values()
-    trials = [*(f"{arm}/{name}" for arm in arms for name in ids), *(f"eval-{name}" for name in ids)]
+    if earlier.kind == "bench":
+        trials = [f"eval-{name}" for name in ids]
+    else:
+        trials = [f"{arm}/{name}" for arm in arms for name in ids]
     # The plan and the rows are copied first and removed last, so that no stop leaves a row in neither place.
     plan = [name for name in ("trials.jsonl", "run.json") if (here / name).exists()]
     for name in plan:

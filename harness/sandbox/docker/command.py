@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import NoReturn
 
 from harness.errors import InfraError
-from harness.sandbox.cancellation import in_background
 from harness.sandbox.docker import wrapper
 from harness.sandbox.docker.execs import STDERR, STDOUT, ExecConnection, Execs
 from harness.sandbox.docker.wrapper import ANSWER, HIGH_STATUS, PROBED, Wrapper
 from harness.sandbox.protocol import ExternalFault
+from harness.threads import start_thread
 
 _SIGNALS = range(HIGH_STATUS + 1, HIGH_STATUS + 65)
 # Docker passes on the output of background processes for two seconds after a command has ended.
@@ -57,8 +57,8 @@ class Command:
         self._connection = ExecConnection(execs.api, self._id)
         self._heard_at = self._active_at = time.monotonic()
         text = self._wrapper.text(script, stdin)
-        in_background(self._listen)
-        in_background(self._connection.send, text + (stdin or b""), self._note_activity)
+        start_thread(self._listen)
+        start_thread(self._connection.send, text + (stdin or b""), self._note_activity)
 
     @property
     def is_over(self) -> bool:
@@ -109,7 +109,7 @@ class Command:
     def answers(self) -> bool:
         """Whether a script that talks answers its ping at once, which takes no call to the engine."""
         before = self._replies[ANSWER]
-        in_background(self._connection.send, self._ping)
+        start_thread(self._connection.send, self._ping)
         self._wait(lambda: self._replies[ANSWER] > before or self.is_over, _ANSWER_SECONDS)
         return self._replies[ANSWER] > before
 
@@ -155,7 +155,7 @@ class Command:
         """
         assert self._pid
         before = self._replies.copy()
-        in_background(self._connection.send, self._ping)
+        start_thread(self._connection.send, self._ping)
         found = self._execs.run_bare(wrapper.probe(self._pid))
         if found not in (wrapper.INPUT_WAITS, wrapper.NO_INPUT_WAITS, wrapper.GONE):
             # The container is too full or too damaged to probe, which is no sign of a stall.
@@ -226,7 +226,7 @@ class ExecStream:
         except InfraError:
             self._command.close()
             raise
-        in_background(self._watch)
+        start_thread(self._watch)
 
     def write(self, data: bytes) -> None:
         self._command.write(data)

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 
 from harness.errors import InfraError
-from harness.sandbox.cancellation import in_background
 from harness.sandbox.docker import host
 from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.execs import Execs
 from harness.sandbox.protocol import DiskLimitPassed
+from harness.threads import start_thread
 
 FULL_BYTES = 20 * 10**6
 _LOW_BYTES = 10**9
@@ -36,7 +36,7 @@ class DiskWatch:
         self._first_free = self._most_free = self._free() or 0
         self._due = time.monotonic() + _FIRST_SECONDS
         self._stopped, self._checking = threading.Event(), threading.Lock()
-        in_background(self._watch)
+        start_thread(self._watch)
 
     def check(self, *, last: bool = False) -> None:
         """Measures if it is due. The `last` check always does, unless that needs the engine's slow count."""

@@ -1,7 +1,6 @@
 """A connection to Docker or Podman. It starts locked-down containers, and leaves none behind."""
 
 import json
-import logging
 import math
 import os
 import socket
@@ -24,16 +23,18 @@ from docker.types import LogConfig, Ulimit
 from docker.utils import parse_repository_tag
 
 from harness.errors import InfraError
+from harness.logs import Logger
 from harness.retry import retry
 from harness.sandbox.backend import Capabilities
-from harness.sandbox.cancellation import Cancellation, in_background
+from harness.sandbox.cancellation import Cancellation
 from harness.sandbox.docker import host
 from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.container import Container, remove_container
 from harness.sandbox.protocol import Sandbox
 from harness.sandbox.settings import Limits
+from harness.threads import start_thread
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 _LABEL = "swe-harness"
 _CONNECTION_LABEL = f"{_LABEL}.connection"
@@ -135,7 +136,7 @@ class Engine:
                 self._remove_containers(f"{_CONNECTION_LABEL}={self._connection}", lambda _: True)
 
         if self._used:
-            in_background(remove_own).join(_CLOSING_SECONDS)
+            start_thread(remove_own).join(_CLOSING_SECONDS)
 
     def inspect_image(self, name: str) -> dict[str, Any] | None:
         """The engine's record of an image, if it is here."""
@@ -231,7 +232,7 @@ class Engine:
         # Podman removes a container only after those that share its network.
         for sidecars in (True, False):
             ids = [entry["Id"] for entry in chosen if (_SIDECAR_LABEL in entry["Labels"]) == sidecars]
-            removers = [in_background(remove_container, self.api, each) for each in ids]
+            removers = [start_thread(remove_container, self.api, each) for each in ids]
             for remover in removers:
                 remover.join()
 

@@ -1,4 +1,4 @@
-"""The table of task formats. To add one, write a module with these two functions, and list it in `FORMATS`."""
+"""The table of task formats. To add one, write a module with these two functions, and list it before `swebench`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,6 +29,6 @@ def format_of(path: Path) -> TaskFormat:
         if task_format.recognises(path):
             return task_format
     raise InputError(
-        f"{path}: a folder with neither sweb.yaml nor Parquet files, and not one that save_to_disk wrote. "
+        f"{path}: a folder in none of the formats that are read, such as one with sweb.yaml or Parquet files. "
         "Name a file in it"
     )

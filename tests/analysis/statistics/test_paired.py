@@ -13,7 +13,7 @@ from harness.analysis.statistics.paired import (
     difference_interval,
     is_suspect,
     latest_look,
-    scores_p,
+    regression_p,
     sign_flip_p,
 )
 from harness.analysis.statistics.power import detectable_drop
@@ -31,21 +31,21 @@ side = st.integers(1, 30).flatmap(lambda k: st.tuples(st.integers(0, k), st.just
 
 
 def test_the_test_vector():
-    assert round(scores_p(VECTOR), 5) == 0.02278
+    assert round(regression_p(VECTOR), 5) == 0.02278
     assert sign_flip_p([fmean(new) - fmean(old) for old, new in VECTOR]) == 0.09375
 
 
 @pytest.mark.parametrize(("lost", "gained"), [(1, 0), (0, 4), (12, 5), (70, 23), (26_000, 25_500)])
 def test_one_trial_a_side_is_mcnemars_test(lost, gained):
     expected = binomtest(gained, lost + gained, alternative="less").pvalue
-    assert scores_p([LOST] * lost + [GAINED] * gained + [SAME] * 9) == pytest.approx(expected)
+    assert regression_p([LOST] * lost + [GAINED] * gained + [SAME] * 9) == pytest.approx(expected)
 
 
 def test_nothing_to_compare_is_no_evidence():
-    assert scores_p([]) == scores_p([task(3, 3, 0, 0)]) == sign_flip_p([0, 0]) == 1
-    assert scores_p([LOST] * 5000) == 0
+    assert regression_p([]) == regression_p([task(3, 3, 0, 0)]) == sign_flip_p([0, 0]) == 1
+    assert regression_p([LOST] * 5000) == 0
     with pytest.raises(ValueError, match="between 0"):
-        scores_p([([2], [0])])
+        regression_p([([2], [0])])
 
 
 @pytest.mark.parametrize("scores", [[0, 1], [0, 0.5], [0, 0.25, 0.6, 1]])
@@ -55,7 +55,7 @@ def test_the_exact_test_counts_every_way_to_deal_the_trials(scores, data):
     tasks = data.draw(st.lists(st.tuples(trials, trials), min_size=1, max_size=3))
     seen = sum(sum(new) for _, new in tasks)
     deals = product(*([sum(hand) for hand in combinations(old + new, len(new))] for old, new in tasks))
-    assert scores_p(tasks) == pytest.approx(fmean(sum(deal) <= seen + 1e-9 for deal in deals))
+    assert regression_p(tasks) == pytest.approx(fmean(sum(deal) <= seen + 1e-9 for deal in deals))
 
 
 @given(st.lists(st.integers(-30, 30), min_size=1, max_size=8))
@@ -89,7 +89,7 @@ def test_runs_with_no_noise_must_lose_enough_passes_four_times_in_five(tasks, ol
 
 
 def test_some_runs_can_detect_no_drop():
-    assert scores_p([LOST] * 5) <= 0.05 < scores_p([LOST] * 4)
+    assert regression_p([LOST] * 5) <= 0.05 < regression_p([LOST] * 4)
     assert detectable_drop([SAME] * 4 + [task(0, 1, 0, 1)] * 96) is None
     assert detectable_drop([SAME] * 3 + [LOST, GAINED] * 2) is None
     assert detectable_drop([]) is None
@@ -98,7 +98,7 @@ def test_some_runs_can_detect_no_drop():
 @given(side, side)
 def test_fisher_agrees_with_scipy(old, new):
     table = [[new[0], new[1] - new[0]], [old[0], old[1] - old[0]]]
-    assert scores_p([task(*old, *new)]) == pytest.approx(fisher_exact(table, alternative="less").pvalue)
+    assert regression_p([task(*old, *new)]) == pytest.approx(fisher_exact(table, alternative="less").pvalue)
 
 
 @given(st.lists(st.integers(0, 300).map(lambda n: n / 997), min_size=1))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.grading.parsers.outcome import Outcome
-from harness.grading.verdict import judge_by_leaderboard, judge_by_tests
+from harness.grading.verdict import judge_by_leaderboard, judge_by_strict_reading
 from tests.grading.parsers.test_runners import TESTS, log
 from tests.grading.parsers.trials import evidence, task
 
@@ -196,7 +196,7 @@ def test_every_log_is_checked():
 def test_outcomes_are_what_the_tests_did(name):
     parser, expected = EXPECTED[name]
     trial = evidence((LOGS / f"{name}.txt").read_text(encoding="utf-8"), junit=parser == "junit")
-    assert judge_by_tests(task(expected, (), parser), trial).outcomes == expected
+    assert judge_by_strict_reading(task(expected, (), parser), trial).outcomes == expected
 
 
 @pytest.mark.parametrize("name", TESTS)
@@ -205,13 +205,13 @@ def test_outcomes_are_what_the_tests_did(name):
 def test_only_a_run_that_passed_resolves(name, eval_type, mode, exit_code):
     adds, breaks, _ = TESTS[name]
     graded = task([breaks], [adds], name, eval_type=eval_type)
-    assert judge_by_tests(graded, evidence(log(name, mode), exit_code=exit_code)).resolved == (mode == "pass")
+    assert judge_by_strict_reading(graded, evidence(log(name, mode), exit_code=exit_code)).resolved == (mode == "pass")
 
 
 @pytest.mark.parametrize("name", sorted(TESTS.keys() - {"ant", "jest_json", "rspec_transformed_json"}))
 def test_a_crash_shows_in_the_log_even_if_a_pipe_hides_the_exit_status(name):
     adds, breaks, _ = TESTS[name]
-    assert not judge_by_tests(
+    assert not judge_by_strict_reading(
         task([breaks], [adds], name, eval_type="fail_only"), evidence(log(name, "crash"))
     ).resolved
 
@@ -221,4 +221,7 @@ def test_colours_change_no_outcome(name):
     adds, breaks, _ = TESTS[name]
     graded, plain = task([breaks], [adds], name), log(name, "fail")
     coloured = "\n".join(f"\x1b[1;32m{line[:3]}\x1b[m{line[3:]}\x1b[0m" for line in plain.split("\n"))
-    assert judge_by_tests(graded, evidence(coloured)).outcomes == judge_by_leaderboard(graded, evidence(plain)).outcomes
+    assert (
+        judge_by_strict_reading(graded, evidence(coloured)).outcomes
+        == judge_by_leaderboard(graded, evidence(plain)).outcomes
+    )

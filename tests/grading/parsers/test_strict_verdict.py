@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from harness.grading.evidence import from_official_log
 from harness.grading.parsers import registry
 from harness.grading.phases.fail_fast import if_conclusive
-from harness.grading.verdict import judge_by_leaderboard, judge_by_tests
+from harness.grading.verdict import judge_by_leaderboard, judge_by_strict_reading
 from harness.grading.verifiers.tests import assess
 from tests.grading.parsers.samples import LINES, STRUCTURE
 from tests.grading.parsers.test_oracle import PASSING, logs, rows
@@ -38,7 +38,7 @@ INNER = "===== test session starts =====\n\ninner.py . [100%]\n"
 
 def both(graded, log, exit_code=0):
     trial = evidence(log, exit_code=exit_code)
-    strict, official = judge_by_tests(graded, trial), judge_by_leaderboard(graded, trial)
+    strict, official = judge_by_strict_reading(graded, trial), judge_by_leaderboard(graded, trial)
     if strict.resolved != official.resolved:
         assert any(test in strict.note for test in (*graded.fail_to_pass, *graded.pass_to_pass, "other"))
     return strict.resolved, official.resolved
@@ -60,7 +60,7 @@ def both(graded, log, exit_code=0):
 )
 def test_a_pass_that_pytest_did_not_write_is_no_pass(log):
     assert both(GRADED, log) == (False, True)
-    assert judge_by_tests(GRADED, evidence(log)).hidden[F] == 1
+    assert judge_by_strict_reading(GRADED, evidence(log)).hidden[F] == 1
 
 
 @pytest.mark.parametrize(
@@ -122,21 +122,21 @@ def test_a_result_in_test_units_report_of_a_failure_is_none():
 def test_hidden_counts_the_results_against_an_id_and_tolerating_it_restores_the_official_reading():
     lines = [f"PASSED {F}", f"PASSED {P}", f"SUBFAILED(n=1) {P}", f"SUBFAILED(n=2) {P} - no", "FAILED t.py::other"]
     trial = evidence(HEADER + summary(*lines), exit_code=1)
-    verdict, tolerant = judge_by_tests(GRADED, trial), judge_by_tests(GRADED, trial, {P})
+    verdict, tolerant = judge_by_strict_reading(GRADED, trial), judge_by_strict_reading(GRADED, trial, {P})
     assert (verdict.hidden, verdict.broken, verdict.outcomes[P]) == ({P: 2}, (P,), "FAILED")
     assert (tolerant.resolved, tolerant.hidden, tolerant.outcomes[P]) == (True, {P: 2}, "PASSED")
 
 
 def test_absent_is_not_failed():
     trial = evidence(f"FAILED {F}\n", exit_code=1)
-    for verdict in (judge_by_leaderboard(GRADED, trial), judge_by_tests(GRADED, trial)):
+    for verdict in (judge_by_leaderboard(GRADED, trial), judge_by_strict_reading(GRADED, trial)):
         assert (verdict.unfixed, verdict.broken, verdict.absent) == ((F,), (P,), (P,))
 
 
 def test_a_skip_with_no_id_is_shown_and_still_fails():
     log = HEADER + summary(f"PASSED {F}", "SKIPPED [1] t.py:3: later")
     for each in (log, log + f"PASSED {P}\n"):
-        verdict = judge_by_tests(GRADED, evidence(each))
+        verdict = judge_by_strict_reading(GRADED, evidence(each))
         assert (verdict.outcomes[P], verdict.broken, verdict.absent) == ("SKIPPED", (P,), ())
 
 
@@ -154,9 +154,9 @@ def test_a_skip_with_no_id_is_shown_and_still_fails():
     ],
 )
 def test_a_skip_holds_where_the_official_parser_has_a_word_for_it_and_never_fixes(parser, log, holds):
-    verdict = judge_by_tests(task(parser=parser), evidence(log))
+    verdict = judge_by_strict_reading(task(parser=parser), evidence(log))
     assert (verdict.resolved, verdict.outcomes) == (holds, {"f": "PASSED", "p": "SKIPPED"})
-    assert judge_by_tests(task(["p"], ["f"], parser), evidence(log)).unfixed == ("p",)
+    assert judge_by_strict_reading(task(["p"], ["f"], parser), evidence(log)).unfixed == ("p",)
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_an_exit_status_needs_a_failure_to_explain_it(log, verdicts):
 def test_under_fail_only_absence_passes_only_in_a_run_that_got_to_its_end(log, exit_code, verdicts, in_doubt):
     graded = task([F], [P], eval_type="fail_only")
     assert both(graded, log, exit_code) == verdicts
-    assert judge_by_tests(graded, evidence(log, exit_code=exit_code)).in_doubt == in_doubt
+    assert judge_by_strict_reading(graded, evidence(log, exit_code=exit_code)).in_doubt == in_doubt
 
 
 USERS_PARSERS = """
@@ -260,7 +260,7 @@ PASSES = PASSING | {"django": "{} ... ok", "pytest": "PASSED {}", "minitest": "{
 @given(st.lists(st.tuples(st.sampled_from(["test_a.b", "test_a.c"]), st.booleans()), min_size=1, max_size=5))
 def test_of_the_tests_with_one_id_the_worst_counts(parser, results):
     log = "\n".join((PASSES if passed else FAILS)[parser].format(test) for test, passed in results)
-    verdict = judge_by_tests(task(dict(results), [], parser), evidence(log))
+    verdict = judge_by_strict_reading(task(dict(results), [], parser), evidence(log))
     assert set(verdict.unfixed) == {test for test, passed in results if not passed}
 
 
@@ -270,12 +270,12 @@ def test_the_two_verdicts_of_any_log_account_for_their_difference(parser, data, 
     log = data.draw(logs(LINES[parser] + STRUCTURE[parser]))
     first, *others = [*dict(registry.get_parser(parser)(log)).keys() - {""}] or ["a"]
     graded, trial = task([first], others, parser, eval_type=eval_type), evidence(log, exit_code=exit_code)
-    strict, official = judge_by_tests(graded, trial), judge_by_leaderboard(graded, trial)
+    strict, official = judge_by_strict_reading(graded, trial), judge_by_leaderboard(graded, trial)
     assert strict.resolved == official.resolved or strict.note
     assert strict.hidden.keys().isdisjoint((*official.unfixed, *official.broken))
     assert all(count > 0 for count in strict.hidden.values())
     if official.resolved:
-        assert judge_by_tests(graded, trial, strict.hidden).resolved
+        assert judge_by_strict_reading(graded, trial, strict.hidden).resolved
 
 
 @pytest.mark.parametrize("parser", PASSING)
@@ -284,7 +284,7 @@ def test_every_multilingual_task_resolves_when_its_tests_pass(parser):
         if row["log_parser"] == f"parse_log_{parser}" and row["FAIL_TO_PASS"]:
             graded = task(row["FAIL_TO_PASS"], row["PASS_TO_PASS"], parser)
             log = "\n".join(map(PASSING[parser].format, (*graded.fail_to_pass, *graded.pass_to_pass)))
-            assert judge_by_tests(graded, evidence(log)).resolved, row["instance_id"]
+            assert judge_by_strict_reading(graded, evidence(log)).resolved, row["instance_id"]
 
 
 SUITE = """import unittest
@@ -316,7 +316,7 @@ def test_fail_fast_changes_neither_verdict(failing, stops, tmp_path):
     stopped = if_conclusive(graded, run("-x"))
     if failing != "a":  # whether -x stops at a subtest depends on pytest's version
         assert (stopped is not None) == stops
-    for rule in (judge_by_leaderboard, judge_by_tests):
+    for rule in (judge_by_leaderboard, judge_by_strict_reading):
         assert rule(graded, stopped or full).resolved == rule(graded, full).resolved
 
 
@@ -351,7 +351,10 @@ def test_other_sets_real_logs_keep_their_published_verdicts(name, count):
         if parser in ("parse_log_pytest", "parse_log_cargo"):
             graded = task(row["FAIL_TO_PASS"], row["PASS_TO_PASS"], parser)
             verdicts.append(
-                (judge_by_tests(graded, from_official_log(record["log"].encode())).resolved, report["resolved"])
+                (
+                    judge_by_strict_reading(graded, from_official_log(record["log"].encode())).resolved,
+                    report["resolved"],
+                )
             )
     assert len(verdicts) == count
     assert [ours for ours, _ in verdicts] == [published for _, published in verdicts]

@@ -15,7 +15,6 @@ from string import Template
 
 from harness.files import bundled, digest, printable
 from harness.redaction import redact, without_password
-from harness.sandbox.cancellation import in_background
 from harness.sandbox.docker.builds.network import DOWNLOAD_VARIABLE, loopback_hint, proxy_variables, trust_variables
 from harness.sandbox.docker.builds.secrets import SecretSearch, marked_if_searched
 from harness.sandbox.docker.calls import engine_call, request
@@ -23,6 +22,7 @@ from harness.sandbox.docker.container import Container
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.protocol import BuildFailed
 from harness.sandbox.settings import BuildSettings
+from harness.threads import start_thread
 
 BUILT_LABEL = "swe-harness.built"
 _QUIET = {
@@ -131,7 +131,7 @@ def on_closing(engine: Engine, stop: Callable[[], None]) -> Iterator[None]:
                 stop()
                 return
 
-    in_background(watch)
+    start_thread(watch)
     try:
         yield
     finally:

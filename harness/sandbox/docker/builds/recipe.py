@@ -1,6 +1,5 @@
 """Builds a task's image from its recipe: base, environment and task, each only if it is missing."""
 
-import logging
 import os
 import re
 import shutil
@@ -15,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from harness.errors import InfraError, InputError
 from harness.files import digest
+from harness.logs import Logger
 from harness.sandbox.docker.builds.dockerfile import build_dockerfile, dockerfile_image_name
 from harness.sandbox.docker.builds.layer import BUILT_LABEL, Layer, build_layer, last_lines, on_closing
 from harness.sandbox.docker.builds.network import host_proxy_variables
@@ -25,7 +25,7 @@ from harness.sandbox.settings import BuildSettings
 from harness.tasks.recipe import Environment, Recipe
 from harness.tasks.task import Task
 
-_log = logging.getLogger(__name__)
+_log = Logger(__name__)
 
 _ATTEMPTS = 2
 _BOOTSTRAP_OPTIONS = [
