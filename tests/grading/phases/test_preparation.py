@@ -35,4 +35,4 @@ def test_python3_stands_in_for_python_and_an_image_may_have_neither(box, sums):
     assert box.exec(keep, timeout=30).ok
     assert without("python").site_folders
     bare = without("python3")
-    assert (bare.site_folders, bare.python_version) == ([], None)
+    assert (bare.site_folders, bare.python_version) == ([], ())
