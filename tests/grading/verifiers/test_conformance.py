@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, get_args
 
 import pytest
+from docker.errors import APIError
 
 from harness.errors import InfraError
 from harness.grading.verifiers.protocol import Answer
@@ -105,8 +106,10 @@ def test_a_trial_leaves_nothing_that_the_next_can_see(grade):
 
 def test_an_engine_that_is_cut_off_gives_no_verdict(engine, subject, new_containers, monkeypatch):
     def answer_is_running():
-        states = (engine.api.inspect_container(each) for each in new_containers())
-        return any(state["State"]["Running"] and "sleep 612" in str(engine.api.top(state["Id"])) for state in states)
+        # The engine lists a container before it can be asked about it.
+        with suppress(APIError):
+            return any("sleep 612" in str(engine.api.top(each)) for each in new_containers())
+        return False
 
     monkeypatch.setattr("harness.retry.FIRST_WAIT_SECONDS", 0.01)
     with EngineProxy(engine, timeout=60) as proxy, ThreadPoolExecutor() as threads:
