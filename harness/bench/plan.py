@@ -94,7 +94,7 @@ def make_plan(config: Config, settings: RunSettings) -> NightPlan:
         raise InputError("the config has no `eval_set_path`")
     tasks = load_any_set(spec, ids=config.ids or None)
     if evals.recognises(Path(spec)):
-        tasks = TaskSet(Path(spec).name, tuple(_as_configured(task, config) for task in tasks.tasks))
+        tasks = TaskSet(Path(spec).name, _as_configured(tasks.tasks, config))
         name = config.skill_name or read_document(Path(spec), EvalSet).skill_name
         config = config.model_copy(update={"skill_name": name})
     if config.skill_name and not config.skill_path:
@@ -120,20 +120,22 @@ def draw(tasks: TaskSet, sample: Sample, drawn_before: Collection[str]) -> TaskS
     return tasks.only(ranked[: sample.size])
 
 
-def _as_configured(task: Task, config: Config) -> Task:
-    """An eval on the config's image or environment. Raises InputError if it needs a judge that the config lacks."""
-    assert isinstance(task.verification, ByAssertions)
-    for assertion in task.verification.entry.assertions:
-        if not (assertion.command or config.judge):
-            raise InputError(
-                f"{config.eval_set_path}: eval {task.instance_id}: the assertion {assertion.name!r} is prose: "
-                "name a `judge` in the config, or give it a `command`"
-            )
+def _as_configured(tasks: tuple[Task, ...], config: Config) -> tuple[Task, ...]:
+    """The evals on the config's image or environment. Raises InputError if one needs a judge that the config lacks."""
+    for task in tasks:
+        assert isinstance(task.verification, ByAssertions)
+        for assertion in task.verification.entry.assertions:
+            if not (assertion.command or config.judge):
+                raise InputError(
+                    f"{config.eval_set_path}: eval {task.instance_id}: the assertion {assertion.name!r} is prose: "
+                    "name a `judge` in the config, or give it a `command`"
+                )
+    changes: dict[str, object] = {}
     if config.image:
-        return task.model_copy(update={"image": config.image, "recipe": None})
-    if config.environment:
-        return task.model_copy(update={"recipe": Recipe(environment=load_environment(config.environment))})
-    return task
+        changes = {"image": config.image, "recipe": None}
+    elif config.environment:
+        changes = {"recipe": Recipe(environment=load_environment(config.environment))}
+    return tuple(task.model_copy(update=changes) for task in tasks)
 
 
 def _judge_digest(judge: Judge | None) -> str:
