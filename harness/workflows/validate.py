@@ -4,6 +4,7 @@ A task is sound if its gold patch resolves it, and with no patch just its FAIL_T
 With `--deep`, each task has a further trial, for the checks of its certificate.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -29,9 +30,10 @@ from harness.runs.settings import RunSettings
 from harness.runs.shards import take_shard
 from harness.runs.store.folder import trial_folder
 from harness.runs.store.records import Arm, RunInfo, TrialRecord
+from harness.runs.store.result import TrialResult
 from harness.runs.store.run import Run
 from harness.runs.trial import PatchTrial, StepResult, Trial
-from harness.runs.worker import Worker
+from harness.runs.worker import Worker, ungraded
 from harness.tasks.hosts import ANY, HTTPBIN
 from harness.tasks.predictions import Prediction
 from harness.tasks.reward import ByReward
@@ -52,7 +54,7 @@ class Validation(BaseModel):
     broken: dict[str, list[str]] = {}
     flaky: dict[str, list[str]] = {}
     unchecked: dict[str, list[str]] = {}
-    """Our own faults left trials ungraded."""
+    """Nothing was found, but a fault of ours left trials ungraded, or the task has no gold patch to try."""
     need_network: list[str] = []
     """Valid only once they had one."""
     hosts: dict[str, list[str]] = {}
@@ -115,12 +117,8 @@ def validation_of(run: Run) -> Validation:
     for name, trials in rows.items():
         ran = [row for row in trials if row.status is not Status.INFRA_ERROR]
         by_arm = [[_details(row, _FLAW) for row in ran if row.arm == arm] for arm in (GOLD, NO_PATCH)]
-        causes = [
-            f"{flaw} ({sum(flaw in found for found in arm)} of {len(arm)} runs)"
-            for arm in by_arm
-            for flaw in dict.fromkeys(flaw for found in arm for flaw in found)
-        ]
-        if any(arm and all(arm) for arm in by_arm):
+        causes = [cause for runs in by_arm for cause in _counted(runs)]
+        if any(runs and all(runs) for runs in by_arm):
             result.broken[name] = causes
         elif causes:
             result.flaky[name] = causes
@@ -139,6 +137,12 @@ def validation_of(run: Run) -> Validation:
     return result
 
 
+def _counted(runs: Sequence[list[str]]) -> list[str]:
+    """Each flaw that an arm's runs found, with how many of them did."""
+    times = Counter(flaw for found in runs for flaw in found)
+    return [f"{flaw} ({number} of {len(runs)} runs)" for flaw, number in times.items()]
+
+
 def _certificates(run: Run, found: Validation) -> dict[str, Certificate]:
     rows, no_proof, certificates = run.by_task(), found.no_proof or {}, {}
     for task in run.info.set.tasks:
@@ -153,7 +157,7 @@ def _certificates(run: Run, found: Validation) -> dict[str, Certificate]:
 def flaws(task: Task, verdict: Verdict, *, gold: bool) -> list[str]:
     """What a verdict, with the gold patch or with none, shows to be wrong with the task."""
     if isinstance(task.verification, ByReward):
-        return _flaws_by_reward(task, verdict, gold=gold)
+        return _flaws_by_reward(verdict, gold=gold)
     if gold:
         return [] if verdict.resolved else [f"with the gold patch: {_why_gold_fails(verdict)}"]
     if not verdict.outcomes:
@@ -167,10 +171,8 @@ def flaws(task: Task, verdict: Verdict, *, gold: bool) -> list[str]:
     return found + ([f"with no patch: PASS_TO_PASS {_named(broken)} failing"] if broken else [])
 
 
-def _flaws_by_reward(task: Task, verdict: Verdict, *, gold: bool) -> list[str]:
+def _flaws_by_reward(verdict: Verdict, *, gold: bool) -> list[str]:
     work = "with the solution" if gold else "with no work done"
-    if gold and not task.gold:
-        return ["it has no solution/solve.sh"]
     if verdict.credit is None or verdict.note:
         return [f"{work}: {verdict.note}"]
     return [] if verdict.resolved == gold else [f"{work}: the reward is {verdict.credit:g}"]
@@ -180,8 +182,11 @@ def _flaws_by_reward(task: Task, verdict: Verdict, *, gold: bool) -> list[str]:
 class ValidationTrial(PatchTrial):
     """A trial whose flaws are kept as findings. It never takes a cached verdict."""
 
-    def result_without_worker(self) -> None:
-        """Even with no patch, its tests run."""
+    def result_without_worker(self) -> TrialResult | None:
+        """Even with an empty patch, its tests run. Only a gold patch that the task lacks is not tried."""
+        if self.prediction and self.prediction.outage:
+            return self.result(ungraded(self.prediction.outage))
+        return None
 
     def perform(self, worker: Worker) -> StepResult:
         graded = worker.grade(self.task, Answer(self.patch or b""), self.key)
@@ -202,12 +207,17 @@ def _run(tasks: TaskSet, settings: RunSettings, listener: ProgressListener, muta
         arms.append(Arm(name=DEEP, inputs={"mutants": str(mutants), "statements": statements}))
     tasks, info = take_shard(tasks, describe_run("validate", tasks, arms, settings), settings.shard)
     patches = {
-        GOLD: [{task.instance_id: Prediction(task.gold) for task in tasks.tasks}],
+        GOLD: [{task.instance_id: _gold_prediction(task) for task in tasks.tasks}],
         NO_PATCH: [dict.fromkeys(tasks.by_id, Prediction(b""))],
     }
     settings = settings.model_copy(update={"cache": False})
     trials = planned_trials(tasks, info, patches, settings, ValidationTrial)
     return run_in_folder(tasks, info, _with_deep(trials, info, mutants) if mutants else trials, settings, listener)
+
+
+def _gold_prediction(task: Task) -> Prediction:
+    """A task with no gold patch may still be sound, so that trial is left ungraded."""
+    return Prediction(task.gold, outage="" if task.gold.strip() else "the task has no gold patch")
 
 
 def _with_deep(trials: Sequence[Trial], info: RunInfo, mutants: int) -> list[Trial]:

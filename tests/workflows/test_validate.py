@@ -1,9 +1,13 @@
 import json
 
+from benchmarks.harbor_shapes import GREETED, Shape, rewarding, write_task
+from harness.errors import Exit
 from harness.images.supply import RELAY_ENVIRONMENT
+from harness.runs.settings import RunSettings
 from harness.runs.store.run import Run, load_run
 from harness.tasks.sets import load_set
-from harness.workflows.validate import validation_of
+from harness.tasks.task import TaskSet
+from harness.workflows.validate import validate, validation_of
 from tests.projects import ADD, DOUBLE, NEW_TEST, sums_patch, with_tests, write_set
 from tests.support import build_settings, harness
 
@@ -30,6 +34,20 @@ def test_broken_and_already_passing_tasks_are_named(sums, tmp_path):
     assert "75.0%" in report and "validated tasks only" in report
     run = load_run(tmp_path / "v")
     assert list(validation_of(Run(run.path, run.info, run.trials[1:])).unchecked) == ["sums"]
+
+
+def test_a_task_with_no_gold_patch_is_unchecked(sums, tmp_path):
+    tasks = TaskSet("s", (sums.model_copy(update={"patch": ""}),))
+    _, found = validate(tasks, RunSettings(repeat=1, out=tmp_path / "v"))
+    assert (found.unchecked, found.exit_status) == ({"sums": ["the task has no gold patch"]}, Exit.INCOMPLETE)
+
+
+def test_a_harbor_task_with_no_solution_is_broken_only_if_it_needs_no_work(base_image, tmp_path):
+    for name, test in {"unsolved": GREETED, "free": rewarding("true")}.items():
+        write_task(tmp_path / "set" / name, Shape(test, solve=None), base_image, network="no-network")
+    _, found = validate(load_set(tmp_path / "set"), RunSettings(repeat=1, out=tmp_path / "v"))
+    assert found.unchecked == {"unsolved": ["the task has no solution/solve.sh"]}
+    assert found.broken == {"free": ["with no work done: the reward is 1 (1 of 1 runs)"]}
 
 
 def test_a_task_that_the_two_rules_read_differently_is_named(sums, tmp_path):
