@@ -25,14 +25,20 @@ class TaskAudit(BaseModel):
     box: list[Leak] | None = None
     """What is left once the box is prepared."""
     error: str | None = None
+    """Why it could not be checked, or not in full."""
 
     @property
     def leaks(self) -> bool:
         return any(not leak.tolerated for leak in self.box or ())
 
+    @property
+    def is_decided(self) -> bool:
+        """One leak decides it, but only a whole search shows that there is none."""
+        return self.leaks or (self.box is not None and not self.error)
+
     def lines(self) -> list[str]:
         state = "LEAKS" if self.leaks else "closed"
-        if self.box is None:
+        if not self.is_decided:
             state = "not checked"
         if self.image is not None:
             routes = ", ".join(dict.fromkeys(leak.route for leak in self.image)) or "nothing"
@@ -53,7 +59,7 @@ class Audit(BaseModel):
     def exit_status(self) -> Exit:
         if any(task.leaks for task in self.tasks):
             return Exit.FAILED
-        return Exit.INCOMPLETE if any(task.error for task in self.tasks) else Exit.DONE
+        return Exit.DONE if all(task.is_decided for task in self.tasks) else Exit.INCOMPLETE
 
     def summary(self) -> list[str]:
         lines = [f"{'route':<10} {'images':>7} {'boxes':>7} {'flagged':>7}"]
@@ -62,7 +68,7 @@ class Audit(BaseModel):
             left = [{leak.tolerated for leak in task.box or () if leak.route == route} for task in self.tasks]
             leaks, flagged = (sum(tolerated in each for each in left) for tolerated in (False, True))
             lines.append(f"{route:<10} {images:>7} {leaks:>7} {flagged:>7}")
-        checked = [task for task in self.tasks if task.box is not None]
+        checked = [task for task in self.tasks if task.is_decided]
         verdict = f"{sum(task.leaks for task in checked)} of {len(checked)} prepared boxes leak"
         unchecked = len(self.tasks) - len(checked)
         return [*lines, verdict + (f"; {unchecked} could not be checked" if unchecked else "")]
@@ -87,6 +93,8 @@ def audit(tasks: TaskSet, supply: ImageSupply, workers: int, on_task: Callable[[
 
 def _audit_task(task: Task, supply: ImageSupply) -> TaskAudit:
     result = TaskAudit(instance_id=task.instance_id)
+    if not task.gold.strip():
+        result.error = "the task has no gold patch, so a copy of its fix cannot be recognised"
     try:
         with supply.use(task) as image, supply.backend.start(image, Limits(), lifetime=_LIFETIME) as sandbox:
             routes = Routes(at_start(sandbox, task), task)

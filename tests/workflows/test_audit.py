@@ -22,3 +22,9 @@ def test_a_statement_that_holds_the_fix_is_reported_and_a_box_that_leaks_fails(e
     fixed = make_task(engine, tmp_path / "repository", fix=fix, environment=environment)
     done = harness("audit", "--set", write_set(tmp_path / "s.jsonl", [telling, fixed]))
     assert done.returncode == 1 and "sums: LEAKS" in done.stdout and "flagged (statement)" in done.stdout, done.stdout
+
+
+def test_a_box_is_not_called_closed_with_no_gold_patch_to_look_for(sums, tmp_path):
+    done = harness("audit", "--set", write_set(tmp_path / "s.jsonl", [sums.model_copy(update={"patch": ""})]))
+    assert done.returncode == 3 and "sums: not checked" in done.stdout and "no gold patch" in done.stdout, done.stdout
+    assert "0 of 0 prepared boxes leak; 1 could not be checked" in done.stdout
