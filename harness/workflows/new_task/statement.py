@@ -6,13 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.agents.leaks.statement import without_fix
+from harness.analysis.wording import first_few
 from harness.errors import InputError
 from harness.files import read_text
+from harness.logs import Logger
 from harness.tasks.commits import Commit
 from harness.tasks.records import typed_path
 from harness.workflows.new_task.forge import Forge
 from harness.workflows.new_task.issues import Export, Tracker, closed_by, plain_text, pull_request_of
 from harness.workflows.new_task.project import Rejected
+
+_log = Logger(__name__)
 
 MAX_STATEMENT_BYTES = 2**20
 FILE, ISSUE, MESSAGE = "file", "issue", "commit message"
@@ -123,6 +127,13 @@ def _files(shas: Sequence[str], path: Path) -> dict[str, Path]:
     if not files:
         raise InputError(
             f"--statement {path}: no file is named after one of the commits, as {shas[0][:10]}.md would be"
+        )
+    # No error, since the folder may also serve a longer range.
+    used = set(files.values())
+    if unused := [file.name for file in names if file not in used and not file.name.startswith(".")]:
+        _log.warning(
+            f"--statement {path}: these files name none of the commits, and are not used: {first_few(unused)}. "
+            f"A name has 7 or more digits of the hash, as in {shas[0][:10]}.md"
         )
     return files
 

@@ -138,6 +138,13 @@ def test_a_statement_that_fits_no_one_commit_is_refused(tmp_path):
         Statements([SHA], file, None)
 
 
+def test_a_file_that_names_none_of_the_commits_is_warned_of(tmp_path, caplog):
+    for name in f"{SHA[:7]}.md", f"{OTHER[:6]}.md", f"{OTHER}.rst", "c3c3c3c.md", ".gitkeep":
+        (tmp_path / name).write_text("It subtracts.")
+    assert Statements([SHA, OTHER], tmp_path, None).is_written(fix("A fix"))
+    assert f"not used: {OTHER[:6]}.md, {OTHER}.rst, c3c3c3c.md. " in caplog.text
+
+
 def test_a_forge_is_asked_once_for_each_linked_issue_and_never_by_a_preview(serve):
     moved = (301, {"Location": "/repositories/7/issues/12"}, {})
     echo = (200, {}, ISSUE | {"body": f"I saw {TOKEN}"})
