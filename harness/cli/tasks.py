@@ -1,7 +1,6 @@
 """The commands that make and inspect tasks: `task new` and `audit`."""
 
 import json
-import re
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -68,27 +67,23 @@ def new(
     from harness.tasks.recipe import load_environment
     from harness.workflows.new_task.mining import Miner
     from harness.workflows.new_task.output import Output
-    from harness.workflows.new_task.project import PYTEST, PYTHON, Project
+    from harness.workflows.new_task.project import PYTEST, PYTHON, Project, default_name
     from harness.workflows.new_task.statement import Statements, open_tracker
 
     if out.suffix.lower() != ".jsonl":
         raise InputError(f"--out {out}: give a .jsonl file")
-    if junit_xml and (junit_xml.startswith("/") or ".." in junit_xml.split("/")):
-        raise InputError("--junit-xml takes a path inside the repository")
     source = str(Path(repository).resolve()) if Path(repository).exists() else repository
     if not environment and Path(source, ENVIRONMENT_FILE).is_file():
         environment = Path(source, ENVIRONMENT_FILE)
     project = Project(
         source=source,
-        name=name or "local/" + re.split("[/:]", source.rstrip("/").removesuffix(".git").rstrip("/"))[-1],
+        name=name or default_name(source),
         environment=load_environment(environment) if environment else PYTHON,
         test_command=test_command or PYTEST,
         parser=parser,
-        junit_xml=junit_xml,
+        junit_xml=junit_xml or None,
         tests=tests or (),
     )
-    if project.name.startswith((".", "-")) or len(project.name) > 150:
-        raise InputError("--name takes a short name, such as acme/shop")
     settings = RunSettings(grading=grading.model_copy(update={"warm": False}), images=images, workers=workers)
     tracker = open_tracker(issues, issues_token, project.name)
     with open_history(source) as history:

@@ -72,7 +72,8 @@ def _evaluated(text: str) -> Any:
         raise ValueError(f"neither JSON text nor a Python literal: {text[:40]!r}") from error
 
 
-def _inside(path: str) -> str:
+def checked_path(path: str) -> str:
+    """Raises ValueError unless a row may name this file of the repository."""
     if not path or path.startswith("/") or ".." in path.split("/"):
         raise ValueError(f"{path[:80]!r} is not a path inside the repository")
     if re.search("[\x00-\x1f\x7f-\x9f\u2028\u2029]", path):
@@ -96,16 +97,17 @@ def _encodable(text: str) -> str:
     return text
 
 
-def _patch(text: str) -> str:
+def checked_patch(text: str) -> str:
+    """Raises ValueError unless a row may hold this patch."""
     for path in touched_paths(_encodable(text)):
-        _inside(path)
+        checked_path(path)
     return text
 
 
 def _bug(bug: PlantedBug) -> PlantedBug:
-    _patch(bug.patch)
+    checked_patch(bug.patch)
     for name in (*bug.hidden_files, *bug.hidden_go_tests):
-        _inside(name)
+        checked_path(name)
     return bug
 
 
@@ -132,7 +134,7 @@ def _hosts(value: Any) -> Any:
 
 Host = Annotated[str, AfterValidator(checked_host)]
 Tests = Annotated[tuple[str, ...], BeforeValidator(names_in)]
-Patch = Annotated[str, AfterValidator(_patch)]
+Patch = Annotated[str, AfterValidator(checked_patch)]
 Prose = Annotated[str, AfterValidator(_prose)]
 Image = Annotated[str, matching(r"([A-Za-z0-9][\w./:@-]{0,511})?", "an image name")]
 Commands = Annotated[tuple[str, ...], BeforeValidator(_commands)]
@@ -201,7 +203,7 @@ class Row(Columns):
     # Our own
     test_command: Commands = ()
     setup: Commands = ()
-    junit_xml: Annotated[str, AfterValidator(_inside)] | None = None
+    junit_xml: Annotated[str, AfterValidator(checked_path)] | None = None
     workdir: Annotated[str, AfterValidator(_workdir)] = ""
     needs_network: bool = False
     network_hosts: Annotated[tuple[Host, ...], BeforeValidator(_hosts)] = Field((), max_length=MAX_HOSTS)

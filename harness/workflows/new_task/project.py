@@ -11,6 +11,7 @@ from harness.errors import InputError
 from harness.grading.layout import looks_like_test
 from harness.grading.parsers.registry import get_parser
 from harness.tasks.commits import Commit
+from harness.tasks.formats.columns import checked_patch, checked_path
 from harness.tasks.formats.eval_script import as_argument, eval_script
 from harness.tasks.patch import changes
 from harness.tasks.recipe import Environment, Recipe
@@ -19,6 +20,8 @@ from harness.tasks.task import Task
 PYTHON = Environment(python="3.11", pip_packages=("pytest",), install=("python -m pip install -e .",))
 PYTEST = "pytest -rA --continue-on-collection-errors {files}"
 _PARSERS = {"pytest": "pytest", "cargo test": "cargo", "go test": "gotest"}
+_NAME = re.compile(r"[A-Za-z0-9_/].{0,149}")
+"""A task's id starts with it."""
 _TEST_MODULE = re.compile(r"(^|/)(test[^/]*|[^/]*[._](test|spec)s?|[^/]*Tests?)\.\w+$")
 
 
@@ -37,6 +40,15 @@ class Project:
     tests: Sequence[str] = ()
     """Patterns for the paths that go into test_patch. By default, those that look like tests."""
 
+    def __post_init__(self) -> None:
+        if not _NAME.fullmatch(self.name):
+            raise InputError("--name takes a short name that starts with a letter or a digit, such as acme/shop")
+        try:
+            if self.junit_xml:
+                checked_path(self.junit_xml)
+        except ValueError as error:
+            raise InputError(f"--junit-xml: {error}") from error
+
     def is_test(self, path: str) -> bool:
         if self.tests:
             return any(fnmatchcase(path, pattern) for pattern in self.tests)
@@ -54,6 +66,11 @@ class Project:
         return f"parse_log_{name.lower().removeprefix('parse_log_')}"
 
 
+def default_name(source: str) -> str:
+    """`local/` and the last part of a repository's path or URL."""
+    return "local/" + re.split("[/:]", source.rstrip("/").removesuffix(".git").rstrip("/"))[-1]
+
+
 class Rejected(Exception):
     """Why a commit makes no task."""
 
@@ -66,6 +83,11 @@ def draft_task(project: Project, commit: Commit) -> Task:
         raise Rejected("it changes no test file")
     if not commit.fix_paths:
         raise Rejected("it changes only tests")
+    try:
+        for patch in commit.patch, commit.test_patch:
+            checked_patch(patch)
+    except ValueError as error:
+        raise Rejected(f"a set with it would not load: {error}") from error
     files = [change.new for change in changes(commit.test_patch) if change.new and _is_module(project, change.new)]
     if "{files}" in project.test_command and not files:
         raise Rejected("it changes no test module for {files} to name")

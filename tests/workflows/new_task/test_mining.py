@@ -15,7 +15,7 @@ from harness.tasks.sets import load_set
 from harness.workflows.new_task.failure import FailureWithoutFix
 from harness.workflows.new_task.interface import interface_of
 from harness.workflows.new_task.output import Output
-from harness.workflows.new_task.project import Project, draft_task
+from harness.workflows.new_task.project import Project, Rejected, draft_task
 from tests.projects import FIX, NEW_TEST, SUMS, commit, git
 
 ENVIRONMENT = {"swe-harness.toml": 'python = "3.11"\npip_packages = ["pytest==8.3.5", "flit_core==3.12.0"]\n'}
@@ -121,6 +121,22 @@ def test_rows_keep_the_order_of_commits_and_the_users_edits(history, tmp_path):
             pass
     ids = [json.loads(line)["instance_id"] for line in path.read_text().splitlines()]
     assert ids == ["mine", first.instance_id, second.instance_id]
+
+
+def test_a_commit_whose_row_would_keep_the_set_from_loading_is_rejected(tmp_path):
+    commit(tmp_path, SUMS)
+    commit(tmp_path, FIX | NEW_TEST | {"tests/data/two\nlines": "a fixture\n"})
+    with pytest.raises(Rejected, match="holds a line break"):
+        draft_of(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [("--name", "@acme/shop"), ("--name", ".shop"), ("--junit-xml", "../out.xml"), ("--junit-xml", "out.xml\r")],
+)
+def test_a_flag_that_no_row_could_hold_is_refused(history, flag, value):
+    with pytest.raises(InputError, match=flag):
+        run(*history, "--dry-run", flag, value)
 
 
 def test_a_merge_is_one_change_with_its_branchs_messages(tmp_path):
