@@ -15,7 +15,7 @@ from harness.grading.phases.shell import trust
 from harness.sandbox.backend import Backend
 from harness.sandbox.protocol import Sandbox, TooLarge
 from harness.sandbox.settings import Limits
-from harness.tasks.needs import needs, unstated
+from harness.tasks.code.needs import needs, unstated
 from harness.tasks.patch import changes
 from harness.tasks.task import Task
 

@@ -63,8 +63,8 @@ def new(
 ) -> int:
     """Turn fix commits into validated tasks. Exits 1 if none of them makes one."""
     from harness.runs.settings import RunSettings
-    from harness.tasks.commits import open_history
     from harness.tasks.recipe import load_environment
+    from harness.workflows.new_task.commits import open_history
     from harness.workflows.new_task.mining import Miner
     from harness.workflows.new_task.output import Output
     from harness.workflows.new_task.project import PYTEST, PYTHON, Project, default_name

@@ -13,7 +13,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from harness.analysis.wording import first_few
-from harness.certificate.issue import issue
+from harness.certificate.certify import certificate_of
 from harness.certificate.record import Certificate, TaskCheck
 from harness.certificate.trial import DEEP, DeepTrial
 from harness.errors import Exit, InputError
@@ -150,7 +150,7 @@ def _certificates(run: Run, found: Validation) -> dict[str, Certificate]:
         valid = TaskCheck.of(found.broken.get(name) or found.flaky.get(name, []), found.unchecked.get(name))
         gaps = [] if name in found.valid_ids else ["only a valid task can be proved"]
         proof = TaskCheck.of([no_proof[name]] if name in no_proof else [], gaps)
-        certificates[name] = issue(run, task, rows[name], valid, proof)
+        certificates[name] = certificate_of(run, task, rows[name], valid, proof)
     return certificates
 
 

@@ -4,9 +4,9 @@ import re
 from functools import partial
 
 from harness.tasks.code.facts import Kind
-from harness.tasks.commits import History
-from harness.tasks.needs import Need, is_in_repository, is_stated, needs
+from harness.tasks.code.needs import Need, is_in_repository, is_stated, needs
 from harness.tasks.task import Task
+from harness.workflows.new_task.commits import History
 from harness.workflows.new_task.failure import FailureWithoutFix
 
 

@@ -10,9 +10,9 @@ from harness.errors import InfraError
 from harness.files import digest
 from harness.runs.settings import RunSettings
 from harness.runs.worker import Worker, open_worker
-from harness.tasks.commits import Commit, History
 from harness.tasks.task import END_MARKER, Task
 from harness.threads import start_thread
+from harness.workflows.new_task.commits import Commit, History
 from harness.workflows.new_task.forge import ForgeFault
 from harness.workflows.new_task.interface import interface_of, with_interface
 from harness.workflows.new_task.lists import TestedTask, with_test_lists

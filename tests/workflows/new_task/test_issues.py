@@ -8,7 +8,7 @@ import pytest
 
 from harness import retry
 from harness.errors import InputError
-from harness.tasks.commits import Commit
+from harness.workflows.new_task.commits import Commit
 from harness.workflows.new_task.forge import Forge, ForgeFault, api_url
 from harness.workflows.new_task.issues import Export, closed_by
 from harness.workflows.new_task.project import Rejected

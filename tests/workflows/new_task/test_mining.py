@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 from harness.cli.main import app
 from harness.errors import InputError
 from harness.grading.parsers.outcome import Outcome
-from harness.tasks.commits import History
 from harness.tasks.sets import load_set
+from harness.workflows.new_task.commits import History
 from harness.workflows.new_task.failure import FailureWithoutFix
 from harness.workflows.new_task.interface import interface_of
 from harness.workflows.new_task.output import Output

@@ -8,7 +8,9 @@ from harness.runs.store.records import TaskInfo, TrialRecord
 from harness.runs.store.run import Run, trial_path
 
 
-def issue(run: Run, task: TaskInfo, rows: Sequence[TrialRecord], valid: TaskCheck, proof: TaskCheck) -> Certificate:
+def certificate_of(
+    run: Run, task: TaskInfo, rows: Sequence[TrialRecord], valid: TaskCheck, proof: TaskCheck
+) -> Certificate:
     """`rows` are the task's. `valid` and `proof` are what its runs with and without the gold patch showed."""
     row = next((row for row in rows if row.arm == DEEP), None)
     progress = Progress()

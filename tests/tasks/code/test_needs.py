@@ -7,7 +7,7 @@ import re
 import pytest
 
 from harness.tasks.code.facts import Kind
-from harness.tasks.needs import Need, needs, unstated
+from harness.tasks.code.needs import Need, needs, unstated
 
 CART = '''\
 """A cart."""
