@@ -2,10 +2,10 @@
 
 import ast
 import re
-import threading
-import warnings
 from collections.abc import Iterator
 from pathlib import PurePosixPath
+
+from harness.tasks.code.fragments import syntax_tree
 
 _DOCUMENT_SUFFIXES = {".md", ".rst", ".adoc", ".rdoc", ".pyi"}
 _DOCUMENT = re.compile(
@@ -21,8 +21,6 @@ HASH_COMMENTS = {".cfg", ".ini", ".py", ".pyx", ".rb", ".sh", ".toml", ".yaml", 
 _STRING = rb""" "(?:\\.|[^"\\\n])*+" | '(?:\\.|[^'\\\n])*+' | `(?:\\.|[^`\\])*+` """
 _SLASHED = re.compile(rb"(?P<string>%b) | //[^\n]* | /\*.*?(?:\*/|\Z)" % _STRING, re.VERBOSE | re.DOTALL)
 _HASHED = re.compile(rb"(?P<string>%b) | (?<!\S)\#[^\n]*" % _STRING, re.VERBOSE | re.DOTALL)
-# Neither the filter of warnings nor, in some releases, the parser is safe in threads.
-_PARSING = threading.Lock()
 
 
 def is_document(path: str) -> bool:
@@ -33,11 +31,10 @@ def python_tree(path: str, source: bytes) -> ast.Module | None:
     """None unless it is Python in UTF-8 that this interpreter can read."""
     if not path.endswith(".py"):
         return None
-    with _PARSING, warnings.catch_warnings(action="ignore"):
-        try:
-            return ast.parse(source.decode())
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return None
+    try:
+        return syntax_tree(source.decode())
+    except UnicodeDecodeError:
+        return None
 
 
 def only_code(path: str, source: bytes, *, keep_strings: bool) -> bytes:

@@ -11,7 +11,8 @@ _LONGEST_STATEMENT = 80
 _SCOPE = re.compile(r"(?:async )?(def|class) (\w+)")
 _CLAUSE = re.compile(r"(?:else|try|finally|except\b.*|case\b.*|match\b.*):\s*(#.*)?$|el(?=if\b)")
 _OPENS_DOCSTRING = re.compile(r"""\s*[rub]?("{3}|'{3})""")
-_WARNINGS = Lock()
+# Neither the filter of warnings nor, in some releases, the parser is safe in threads.
+_PARSING = Lock()
 
 Scope = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -22,7 +23,7 @@ def parse(lines: Sequence[str], heading: str = "") -> tuple[ast.Module, list[int
     If the whole does not parse, each statement is parsed alone, and put in its class or function by its indent.
     """
     starts_at_top = not next((line for line in lines if line.strip()), "")[:1].isspace()
-    whole = _parsed("\n".join(lines).removeprefix("\ufeff")) if starts_at_top else None
+    whole = syntax_tree("\n".join(lines).removeprefix("\ufeff")) if starts_at_top else None
     if whole:
         return whole, []
     module = ast.Module([], [])
@@ -62,7 +63,8 @@ def _outer_scope(heading: str) -> Scope:
     """A stand-in, at line 0, for the class or function that the fragment starts in. Its name may be unknown."""
     match = _SCOPE.match(heading)
     is_class = match and match[1] == "class"
-    scope = ast.parse("class _(_): pass" if is_class else "def _(): pass").body[0]
+    tree = syntax_tree("class _(_): pass" if is_class else "def _(): pass")
+    scope = tree and tree.body[0]
     assert isinstance(scope, Scope)
     scope.name = match[2] if match else ""
     scope.body = []
@@ -90,20 +92,20 @@ def _statement(lines: Sequence[str]) -> tuple[list[ast.stmt], int]:
     text = ""
     for length, line in enumerate([first, *lines[1:]], 1):
         text += f"{line}\n"
-        if tree := _parsed(text) or _parsed(f"{text} pass"):
+        if tree := syntax_tree(text) or syntax_tree(f"{text} pass"):
             return tree.body, length
         if length == 1 and not re.search(r"""[(\[{\\]|"{3}|'{3}""", first):
             break
     # The hunk may end inside a signature, whose name is still worth having.
     if scope := _SCOPE.match(first):
-        tree = _parsed(f"{first}\n): pass") or _parsed(f"{scope[0]}(): pass")
+        tree = syntax_tree(f"{first}\n): pass") or syntax_tree(f"{scope[0]}(): pass")
         return (tree.body if tree else []), 1
     return [], 1
 
 
-def _parsed(text: str) -> ast.Module | None:
-    # The parser warns of odd escapes, and the filters that silence it are shared by all threads.
-    with _WARNINGS, warnings.catch_warnings(action="ignore"):
+def syntax_tree(text: str) -> ast.Module | None:
+    """None unless this interpreter can parse the text. It warns of no odd escape, and any thread may call it."""
+    with _PARSING, warnings.catch_warnings(action="ignore"):
         try:
             return ast.parse(text)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
