@@ -17,9 +17,9 @@ from harness.tasks.formats.commands import with_defaults, with_own_command, with
 from harness.tasks.formats.eval_script import CONDA
 from harness.tasks.formats.facts import facts, image_name
 from harness.tasks.formats.hub import is_saved_set, saved_files, split_files
+from harness.tasks.formats.recipe_columns import recipe_from_row
 from harness.tasks.formats.siblings import smith
 from harness.tasks.formats.siblings.registry import SIBLINGS
-from harness.tasks.recipe import recipe_from_row
 from harness.tasks.records import Record, is_missing, read_records
 from harness.tasks.task import Task, require_known
 
