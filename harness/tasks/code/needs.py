@@ -242,9 +242,9 @@ def _without_repeats(found: list[Need]) -> list[Need]:
     for need in found:
         if need.kind is not Kind.STRING:
             kept.setdefault((need.path, need.owner, need.name), need)
-        elif need.name not in names and not any(
-            " " in need.name and need.name in other for other in texts - {need.name}
-        ):
+            continue
+        is_a_part = " " in need.name and any(need.name in other for other in texts - {need.name})
+        if need.name not in names and not is_a_part:
             kept.setdefault((need.name,), need)
     return list(kept.values())
 

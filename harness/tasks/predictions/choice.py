@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any, Self
@@ -16,6 +16,9 @@ _log = Logger(__name__)
 
 _NAMED_AS_A_CHOICE = re.compile(r"chosen|choice|select|rerank|best|final|vote|pick|all_preds")
 _BY_CHANCE = 0.001
+
+_Patches = Sequence[Sequence[bytes]]
+"""A row for each task, with each sample's patch."""
 
 
 @dataclass(frozen=True)
@@ -84,35 +87,20 @@ def _ready_made_choices(samples: Sequence[Submission]) -> list[int]:
     """The places of those that only copy the others' patches, if their names or the odds show that to be no chance."""
     if len(samples) < 3 or any(sample.gold for sample in samples):
         return []
-    tasks, places = _by_task(samples), range(len(samples))
-    table = [[sample.predictions.get(name, Prediction(b"")).patch.strip() for sample in samples] for name in tasks]
-
-    def copy_the_rest(suspects: Sequence[int]) -> bool:
-        rest = [place for place in places if place not in suspects]
-        known = ({b"", *(row[place] for place in rest)} for row in table)
-        return len(rest) > 1 and all(
-            own >= {row[place] for place in suspects} for row, own in zip(table, known, strict=True)
-        )
-
-    # A word that most files have, as in final_1 to final_5, tells none from the others.
-    words = [set(_NAMED_AS_A_CHOICE.findall(f"{PurePath(one.source).name} {one.label}".lower())) for one in samples]
-    times = Counter(word for own in words for word in own)
-    named = [place for place in places if any(2 * times[word] < len(samples) for word in words[place])]
-    if named and copy_the_rest(named):
+    table = [
+        [sample.predictions.get(name, Prediction(b"")).patch.strip() for sample in samples]
+        for name in _by_task(samples)
+    ]
+    named = _named_as_choices(samples)
+    if named and _copy_the_rest(table, named):
         return named
 
-    unique = [_unique_places(row) for row in table]
-    have_their_own = {place for own in unique for place in own}
+    have_their_own = {place for row in table for place in _unique_places(row)}
     # A sample that mostly failed has nothing of its own either.
-    copies = [place for place in places if place not in have_their_own and _is_full(samples[place], tasks)]
-    if not (copies and copy_the_rest(copies)):
+    copies = [place for place, one in enumerate(samples) if place not in have_their_own and _is_full(one, len(table))]
+    if not (copies and _copy_the_rest(table, copies)):
         return []
-    # The chance that so many samples have nothing of their own. An empty patch is no copy, so it is no evidence.
-    ways = math.log(math.comb(len(samples), len(copies)))
-    shares = (
-        math.comb(len(samples) - len(own), len(copies)) for row, own in zip(table, unique, strict=True) if all(row)
-    )
-    if ways + math.fsum(math.log(share) - ways for share in shares) < math.log(_BY_CHANCE):
+    if _log_chance(table, len(samples), len(copies)) < math.log(_BY_CHANCE):
         return copies
     if len(copies) == 1:
         _log.warning(
@@ -122,13 +110,37 @@ def _ready_made_choices(samples: Sequence[Submission]) -> list[int]:
     return []
 
 
+def _named_as_choices(samples: Sequence[Submission]) -> list[int]:
+    """A word that most files have, as in final_1 to final_5, tells none from the others."""
+    words = [set(_NAMED_AS_A_CHOICE.findall(f"{PurePath(one.source).name} {one.label}".lower())) for one in samples]
+    times = Counter(word for own in words for word in own)
+    return [place for place, own in enumerate(words) if any(2 * times[word] < len(samples) for word in own)]
+
+
+def _copy_the_rest(table: _Patches, suspects: Sequence[int]) -> bool:
+    """Whether each patch at these places is empty, or is also one of the rest, of which there are at least two."""
+    for row in table:
+        rest = [patch for place, patch in enumerate(row) if place not in suspects]
+        if len(rest) < 2 or not {row[place] for place in suspects} <= {b"", *rest}:
+            return False
+    return True
+
+
+def _log_chance(table: _Patches, samples: int, copies: int) -> float:
+    """The logarithm of the chance that so many of the samples have no patch of their own."""
+    ways = math.log(math.comb(samples, copies))
+    # An empty patch is no copy, so its task is no evidence.
+    shares = (math.comb(samples - len(_unique_places(row)), copies) for row in table if all(row))
+    return ways + math.fsum(math.log(share) - ways for share in shares)
+
+
 def _unique_places(patches: Sequence[bytes]) -> list[int]:
     times = Counter(patches)
     return [place for place, patch in enumerate(patches) if patch and times[patch] == 1]
 
 
-def _is_full(sample: Submission, tasks: Sized) -> bool:
-    return 2 * sum(bool(prediction.patch.strip()) for prediction in sample.predictions.values()) > len(tasks)
+def _is_full(sample: Submission, tasks: int) -> bool:
+    return 2 * sum(bool(prediction.patch.strip()) for prediction in sample.predictions.values()) > tasks
 
 
 def _as_own_arm(choice: Submission, samples: Sequence[Submission], *, is_alone: bool) -> Submission:

@@ -171,7 +171,12 @@ def _tokens(record: Record) -> int | None:
         # Tools differ on whether these lie within the two counts. One that is larger cannot.
         cached = (used("cache_read") or 0) + (used("cache_write") or 0)
         reasoning = used("reasoning") or 0
-        totals.append(read + written + cached * (cached > read) + reasoning * (reasoning > written))
+        total = read + written
+        if cached > read:
+            total += cached
+        if reasoning > written:
+            total += reasoning
+        totals.append(total)
     return max((total for total in totals if total is not None), default=None)
 
 

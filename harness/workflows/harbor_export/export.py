@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.analysis.wording import count
+from harness.analysis.wording import count, first_few
 from harness.errors import InfraError, InputError
 from harness.images.names import ImageNames
 from harness.images.settings import ImageSettings
@@ -13,8 +13,6 @@ from harness.tasks.task import Task, TaskSet
 from harness.workflows.harbor_export.folder import task_files
 from harness.workflows.harbor_export.parts import Files, NotExportable
 from harness.workflows.images import fetch_images
-
-_NAMED = 10
 
 
 @dataclass
@@ -24,11 +22,7 @@ class Exported:
     """Instance ids, by the reason."""
 
     def refusals(self) -> list[str]:
-        lines = []
-        for reason, ids in self.refused.items():
-            more = f" and {len(ids) - _NAMED:,} more" if len(ids) > _NAMED else ""
-            lines.append(f"{', '.join(ids[:_NAMED])}{more}: {reason}")
-        return lines
+        return [f"{first_few(ids)}: {reason}" for reason, ids in self.refused.items()]
 
 
 def export_set(tasks: TaskSet, out: Path, images: ImageSettings) -> Exported:

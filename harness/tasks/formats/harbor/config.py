@@ -98,7 +98,7 @@ class EnvironmentTable(_WithNetwork):
     def hosts(self) -> tuple[str, ...]:
         return self.hosts_or((ANY,) if self.allow_internet else ())
 
-    def beyond_us(self) -> Iterator[str]:
+    def unsupported(self) -> Iterator[str]:
         if self.os != "linux":
             yield f"a container of {self.os[:40]}"
         if self.gpus or self.tpu:
@@ -171,13 +171,13 @@ class TaskConfig(_Table):
     artifacts: tuple[ArtifactTable, ...] = ()
     steps: list[Any] = []
 
-    def beyond_us(self) -> Iterator[str]:
+    def unsupported(self) -> Iterator[str]:
         """What it asks for that cannot be given here."""
         if self.steps:
             yield "several steps"
         services = {artifact.service for artifact in self.artifacts} | {hook.service for hook in self.verifier.collect}
         if services - {MAIN}:
             yield "several containers"
-        yield from self.environment.beyond_us()
+        yield from self.environment.unsupported()
         if self.verifier.environment:
-            yield from self.verifier.environment.beyond_us()
+            yield from self.verifier.environment.unsupported()

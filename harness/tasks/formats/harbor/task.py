@@ -12,7 +12,7 @@ from harness.documents import read_fields
 from harness.errors import InputError, first_problem
 from harness.files import read_text
 from harness.tasks.folder import TaskFolder
-from harness.tasks.formats.harbor.config import CONFIG_FILE, MAIN, EnvironmentTable, TaskConfig
+from harness.tasks.formats.harbor.config import CONFIG_FILE, MAIN, EnvironmentTable, HealthCheckTable, TaskConfig
 from harness.tasks.recipe import Recipe
 from harness.tasks.records import checked_id
 from harness.tasks.reward import Artifact, ByReward, HealthCheck, Hook, MachineSpec, Phase, SeparateVerifier
@@ -41,7 +41,7 @@ def read_task(folder: Path, name: str) -> Task:
         raise InputError(f"{CONFIG_FILE}: {first_problem(error)}") from error
     except ValueError as error:
         raise InputError(str(error)) from error
-    if needs := list(dict.fromkeys([*config.beyond_us(), *_in_compose_files(folder, config)])):
+    if needs := list(dict.fromkeys([*config.unsupported(), *_in_compose_files(folder, config)])):
         raise InputError(f"it needs {', '.join(needs)}, which swe-harness cannot give")
     image, dockerfile = config.environment.docker_image, folder / "environment" / _DOCKERFILE
     if not (image or dockerfile.is_file()):
@@ -99,7 +99,6 @@ def _verification(folder: Path, config: TaskConfig) -> ByReward:
 
 
 def _machine(table: EnvironmentTable, folder: Path) -> MachineSpec:
-    check = table.healthcheck
     has_loose_files = folder.is_dir() and any(folder.iterdir()) and not (folder / _DOCKERFILE).exists()
     return MachineSpec(
         workdir=table.workdir,
@@ -109,14 +108,17 @@ def _machine(table: EnvironmentTable, folder: Path) -> MachineSpec:
         memory_mb=table.memory_mb,
         disk_mb=table.storage_mb,
         files=TaskFolder.of(folder) if has_loose_files else None,
-        health_check=check
-        and HealthCheck(
-            command=check.command,
-            seconds=check.timeout_sec,
-            interval_seconds=check.interval_sec,
-            grace_seconds=check.start_period_sec,
-            retries=check.retries,
-        ),
+        health_check=_health_check(table.healthcheck) if table.healthcheck else None,
+    )
+
+
+def _health_check(table: HealthCheckTable) -> HealthCheck:
+    return HealthCheck(
+        command=table.command,
+        seconds=table.timeout_sec,
+        interval_seconds=table.interval_sec,
+        grace_seconds=table.start_period_sec,
+        retries=table.retries,
     )
 
 
