@@ -1,6 +1,7 @@
 """Carries a task's artifacts from the agent's machine to a separate verifier's. Nothing else goes with them."""
 
 import io
+import os
 import posixpath
 import shlex
 import tarfile
@@ -8,25 +9,19 @@ from itertools import dropwhile
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from harness.errors import PermanentFault
+from harness.errors import InfraError, PermanentFault
 from harness.grading.machine.machine import OWN_SECONDS, Machine
-from harness.sandbox.protocol import TooLarge
+from harness.tasks.outputs import Entry, Outputs
 from harness.tasks.reward import Artifact, ByReward
 
 MAX_BYTES = 2**30
 _ALWAYS = Artifact(path="/logs/artifacts")
-_ARCHIVE = "/opt/harness/artifacts.tar"
-
-
-class CarriedEntry(NamedTuple):
-    header: tarfile.TarInfo
-    content: bytes = b""
 
 
 class Carried(NamedTuple):
-    """By paths from the root, with no slash in front."""
+    """The artifacts on their way, by paths from the root with no slash in front."""
 
-    entries: dict[str, CarriedEntry]
+    entries: dict[str, Entry]
     replaced: list[str]
     """The artifacts that the agent's machine had. They take the place of the verifier's own."""
 
@@ -60,56 +55,54 @@ def place_artifacts(machine: Machine, carried: Carried) -> None:
 
 
 def _is_folder(carried: Carried, path: str) -> bool:
-    return path in carried.entries and carried.entries[path].header.isdir()
+    return path in carried.entries and carried.entries[path].kind == tarfile.DIRTYPE
 
 
-def _packed(entries: dict[str, CarriedEntry]) -> bytes:
-    """Without what lies beneath a link or a file, which could land outside its artifact."""
-    leaves = {name for name, entry in entries.items() if not entry.header.isdir()}
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.PAX_FORMAT) as archive:
-        for name, entry in entries.items():
-            if leaves.isdisjoint(map(str, PurePosixPath(name).parents)):
-                archive.addfile(entry.header, io.BytesIO(entry.content))
-    return buffer.getvalue()
+def _packed(entries: dict[str, Entry]) -> bytes:
+    """A tar archive, without what lies beneath a link or a file, which could land outside its artifact."""
+    leaves = {name for name, entry in entries.items() if entry.kind != tarfile.DIRTYPE}
+    kept = {name: entry for name, entry in entries.items() if leaves.isdisjoint(map(str, PurePosixPath(name).parents))}
+    return Outputs(kept).archive()
 
 
-def _entries_at(machine: Machine, path: str, exclude: tuple[str, ...]) -> dict[str, CarriedEntry] | None:
+def _entries_at(machine: Machine, path: str, exclude: tuple[str, ...]) -> dict[str, Entry] | None:
     """None if there is nothing at the path. A link at the path itself is followed."""
-    tar = shlex.join(["tar", "-cf", _ARCHIVE, *(f"--exclude={pattern}" for pattern in exclude)])
+    # The archive is never a file there, where it would count against the agent's disk limit.
+    tar = shlex.join(["tar", "-cf", "-", *(f"--exclude={pattern}" for pattern in exclude)])
     quoted = shlex.quote(f"./{path}")
-    script = f"""rm -f {_ARCHIVE}; cd / && [ -e {quoted} ] || exit
+    script = f"""exec 2> /dev/null; cd / && [ -e {quoted} ] || exit
 if [ -d {quoted} ]; then {tar} {quoted}/.; else {tar} -h {quoted}; fi"""
-    machine.box.exec(script, timeout=OWN_SECONDS)
+    result = machine.box.exec(script, timeout=OWN_SECONDS, limit=MAX_BYTES)
+    if result.truncated:
+        raise _too_large()
+    if result.timed_out:
+        raise InfraError(f"could not read the artifact /{path} within {OWN_SECONDS} s")
     try:
-        archive = machine.box.get(_ARCHIVE, limit=MAX_BYTES)
-        return entries_beneath(archive, path) if archive else None
-    except TooLarge:
-        raise _too_large() from None
+        return entries_beneath(result.output, path) if result.output else None
     except tarfile.TarError:
         return None
 
 
-def entries_beneath(archive: bytes, path: str) -> dict[str, CarriedEntry]:
+def entries_beneath(archive: bytes, path: str) -> dict[str, Entry]:
     """Files, folders, and links that stay inside. The agent may have replaced `tar`, so nothing else is believed."""
-    found: dict[str, CarriedEntry] = {}
-    with tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as entries:
-        for entry in entries:
-            name = PurePosixPath(entry.name)
+    found: dict[str, Entry] = {}
+    with tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as members:
+        for member in members:
+            name = PurePosixPath(member.name)
             if ".." in name.parts or not name.is_relative_to(path):
                 continue
-            header, content = tarfile.TarInfo(str(name)), b""
-            header.mode, header.mtime = entry.mode & 0o777, entry.mtime
-            if entry.isdir() or (entry.issym() and _leads_inside(name, entry.linkname, path)):
-                header.type, header.linkname = entry.type, entry.linkname
-            elif entry.islnk() and (first := found.get(str(PurePosixPath(entry.linkname)))) and first.header.isreg():
-                content = first.content
-            elif entry.isreg() and not entry.issparse() and (file := entries.extractfile(entry)):
-                content = file.read()
+            linked = found.get(str(PurePosixPath(member.linkname))) if member.islnk() else None
+            if member.isdir():
+                kind, content = tarfile.DIRTYPE, b""
+            elif member.issym() and _leads_inside(name, member.linkname, path):
+                kind, content = tarfile.SYMTYPE, os.fsencode(member.linkname)
+            elif linked and linked.kind == tarfile.REGTYPE:
+                kind, content = tarfile.REGTYPE, linked.content
+            elif member.isreg() and not member.issparse() and (file := members.extractfile(member)):
+                kind, content = tarfile.REGTYPE, file.read()
             else:
                 continue
-            header.size = len(content)
-            found[header.name] = CarriedEntry(header, content)
+            found[str(name)] = Entry(kind, content, member.mode & 0o777, member.mtime)
     return found
 
 

@@ -3,6 +3,8 @@
 import io
 import json
 import tarfile
+from contextlib import contextmanager
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -17,10 +19,13 @@ from harness.grading.verifiers.protocol import Answer
 from harness.runs.config import Config
 from harness.runs.driver import NO_LISTENER
 from harness.runs.settings import RunSettings
+from harness.runs.worker import open_worker
 from harness.tasks.reward import credit_of
 from harness.workflows.shell import Subject, open_shell
 from harness.workflows.validate import validate
 from tests.projects import write_predictions
+
+SEPARATE = '[verifier]\nenvironment_mode = "separate"'
 
 
 @pytest.fixture
@@ -191,3 +196,26 @@ def test_validate_and_shell(write, tmp_path):
     task = tasks.by_id["sound"]
     with open_shell(Subject(task, Answer(task.gold), "the solution"), RunSettings()) as shell:
         assert shell.run("tests").text.split()[-1] == "1"
+
+
+@pytest.fixture
+def worker(monkeypatch):
+    monkeypatch.setattr("harness.retry.FIRST_WAIT_SECONDS", 0.01)
+    with open_worker(RunSettings()) as opened:
+        yield opened
+
+
+@contextmanager
+def machine_of(worker, task):
+    """A running machine, and a function that tests the work done on it."""
+    verifier = worker.verifiers["reward"]
+    with worker.image(task) as image, verifier.machine(task, image, 60) as machine:
+        yield machine, partial(verifier.observe, task, image, machine)
+
+
+def test_carrying_the_artifacts_takes_none_of_the_agents_disk(write, worker):
+    shape = Shape(rewarding("[ -s /out ]"), toml=f"storage_mb = 64\n{SEPARATE}", top='artifacts = ["/out"]')
+    with machine_of(worker, *write(one=shape).tasks) as (machine, observe):
+        assert machine.box.exec("head -c 40M /dev/zero > /out", timeout=60).ok
+        assert observe().credit == 1
+        machine.box.require_within_disk_limit()
