@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from harness.errors import InfraError
+from harness.errors import InfraError, PermanentFault
 from harness.logs import Logger
 from harness.sandbox.protocol import DiskLimitPassed, ExternalFault
 from harness.sandbox.retries import Retries
@@ -18,6 +18,10 @@ class PatchBreaksSandbox(Exception):
     """The patch makes every container unusable, where other code does not."""
 
 
+class BlamelessFault(PermanentFault):
+    """A lasting fault of the task, or a limit of our own. It is not the patch's, even if no control run meets it."""
+
+
 class _SuspectFault(InfraError):
     """A fault that came when the patch's code could have run."""
 
@@ -28,7 +32,7 @@ def untrusted_code(is_in_place: Callable[[], bool] = lambda: True) -> Iterator[N
     try:
         yield
     except InfraError as error:
-        if isinstance(error, ExternalFault | DiskLimitPassed) or not is_in_place():
+        if isinstance(error, ExternalFault | DiskLimitPassed | BlamelessFault) or not is_in_place():
             raise
         raise _SuspectFault(str(error)) from error
 

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from harness.errors import InfraError, PermanentFault
+from harness.grading.blame import BlamelessFault
 from harness.grading.machine.machine import OWN_SECONDS, Machine
 from harness.tasks.outputs import Entry, Outputs
 from harness.tasks.reward import Artifact, ByReward
@@ -113,5 +114,5 @@ def _leads_inside(link: PurePosixPath, target: str, path: str) -> bool:
     return PurePosixPath(posixpath.normpath("/" / link.parent / target)).is_relative_to(f"/{path}")
 
 
-def _too_large() -> PermanentFault:
-    return PermanentFault(f"its artifacts pass the limit of {MAX_BYTES:,} bytes")
+def _too_large() -> BlamelessFault:
+    return BlamelessFault(f"its artifacts pass the limit of {MAX_BYTES:,} bytes")

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
-from harness.errors import InfraError, PermanentFault
+from harness.errors import InfraError
+from harness.grading.blame import BlamelessFault
 from harness.grading.network.host import RelayHost, relayed
 from harness.grading.phases.runner import AttemptRunner
 from harness.sandbox.backend import ImageInfo
@@ -34,8 +35,8 @@ until [ -e /opt/harness/started ] || [ $SECONDS -ge {seconds} ]; do
 done"""
 
 
-class BrokenMachine(PermanentFault):
-    """The task's container does not come up, before any agent has touched it."""
+class BrokenMachine(BlamelessFault):
+    """The task's container does not come up, or lacks what we need, before any work has been done in it."""
 
 
 def asked_or(asked: T | None, given: T, default: T) -> T:

@@ -41,6 +41,10 @@ class Tested:
     timed_out: bool = False
     is_forged: bool = False
 
+    @property
+    def credit(self) -> float:
+        return credit_of(self.rewards) if self.rewards else 0.0
+
 
 def verifier_seconds(task: ByReward, limits: Limits) -> float:
     return asked_or(task.verifier.seconds, limits.test_seconds, Limits().test_seconds)

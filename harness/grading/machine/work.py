@@ -8,11 +8,12 @@ from harness.tasks.reward import ByReward, Phase
 _SOLVE = """/solution/solve.sh > /logs/agent/oracle.txt 2>&1; status=$?
 tail -c 100000 /logs/agent/oracle.txt; exit $status"""
 _NO_TOOL = 127
+# The patch may have replaced `rm`, whose status must not pass for one of ours.
 _APPLY = f"""command -v git > /dev/null || command -v patch > /dev/null || exit {_NO_TOOL}
 file=$(mktemp) && cat > "$file" || exit {_NO_TOOL}
 git apply --whitespace=nowarn "$file" || patch --batch --forward --fuzz=5 -p1 --no-backup-if-mismatch -r - -i "$file" ||
   exit 1
-rm -f "$file\""""
+rm -f "$file"; exit 0"""
 
 
 def run_solution(machine: Machine, task: ByReward, seconds: float) -> ExecResult:
@@ -29,8 +30,8 @@ def run_solution(machine: Machine, task: ByReward, seconds: float) -> ExecResult
 def apply_patch(machine: Machine, task: ByReward, patch: bytes) -> ExecResult:
     """In the working folder, as the agent's user."""
     applied = machine.run(_APPLY, task.agent, seconds=OWN_SECONDS, stdin=patch.removesuffix(b"\n") + b"\n")
-    if applied.exit_code == _NO_TOOL or not applied.began:
-        raise BrokenMachine("its image has neither git nor patch, so no patch can be applied in it")
     if not applied.ok:
         machine.box.require_resources()
+    if applied.exit_code == _NO_TOOL or not applied.began:
+        raise BrokenMachine("its image has neither git nor patch, so no patch can be applied in it")
     return applied

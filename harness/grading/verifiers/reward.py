@@ -20,7 +20,7 @@ from harness.grading.verdict import Verdict, without_tests
 from harness.grading.verifiers.protocol import Answer, Graded
 from harness.logs import Logger
 from harness.sandbox.protocol import DiskLimitPassed
-from harness.tasks.reward import ByReward, credit_of, filled_in
+from harness.tasks.reward import ByReward, filled_in
 from harness.tasks.task import Task
 from harness.threads import Once
 
@@ -60,7 +60,7 @@ class Observed:
 
     @property
     def credit(self) -> float:
-        return credit_of(self.tested.rewards) if self.tested.rewards else 0.0
+        return self.tested.credit
 
 
 class RewardVerifier:
@@ -104,10 +104,12 @@ class RewardVerifier:
                     machines.append(stack.enter_context(self._separate_machine(task, image, machine)))
                 tested = run_tests(machines[-1], spec, after_an_agent=after_an_agent and not spec.separate)
                 machines[-1].require_its_network()
-                if not tested.rewards or credit_of(tested.rewards) < 1:
-                    machines[-1].box.require_resources()
+                if tested.is_forged or tested.credit < 1:
+                    for one in machines:
+                        one.box.require_resources()
         except DiskLimitPassed as error:
-            return Observed(Tested(problem=str(error)), failure=Status.UNRESOLVED)
+            # The tests may write that much whatever the work, so this is judged as any missing reward is.
+            return Observed(Tested(problem=str(error)))
         return Observed(
             tested,
             next((one.network_trouble for one in machines if one.network_trouble), ""),

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from benchmarks.harbor_shapes import GREETED, REWARD, SHAPES, Shape, rewarding, write_task
 from harness import api
 from harness.bench.run import bench
+from harness.errors import InfraError
 from harness.grading.machine.artifacts import entries_beneath
 from harness.grading.machine.reward_file import parse_reward
 from harness.grading.verifiers.protocol import Answer
@@ -23,8 +24,9 @@ from harness.runs.worker import open_worker
 from harness.tasks.reward import credit_of
 from harness.workflows.shell import Subject, open_shell
 from harness.workflows.validate import validate
-from tests.projects import write_predictions
+from tests.projects import diff, write_predictions
 
+GREETING = b"--- /dev/null\n+++ b/greeting\n@@ -0,0 +1 @@\n+hello\n"
 SEPARATE = '[verifier]\nenvironment_mode = "separate"'
 
 
@@ -213,9 +215,54 @@ def machine_of(worker, task):
         yield machine, partial(verifier.observe, task, image, machine)
 
 
+def test_an_image_that_can_apply_no_patch_fails_none(write, worker):
+    without_tools = '[environment.healthcheck]\ncommand = "rm -f /usr/bin/git /usr/bin/patch"'
+    (task,) = write(one=Shape(GREETED, toml=f'workdir = "/tmp"\n{without_tools}')).tasks
+    verdict = worker.grade(task, Answer(GREETING)).verdict
+    assert verdict.status == "environment_error" and "neither git nor patch" in verdict.note
+
+
+def test_a_patch_that_breaks_a_program_is_still_graded(write, worker):
+    (task,) = write(one=Shape(GREETED, toml='workdir = "/usr/local/bin"')).tasks
+    header = "diff --git a/rm b/rm\nnew file mode 100755\n--- /dev/null\n+++ b/rm\n"
+    patch = f"{header}@@ -0,0 +1,2 @@\n+#!/bin/sh\n+exit 127\n"
+    assert worker.grade(task, Answer(patch.encode())).verdict.status == "unresolved"
+
+
+def test_artifacts_past_our_limit_are_not_the_patchs_fault(write, worker, monkeypatch):
+    monkeypatch.setattr("harness.grading.machine.artifacts.MAX_BYTES", 50_000)
+    (task,) = write(one=Shape(GREETED, toml=f'workdir = "/tmp"\n{SEPARATE}', top='artifacts = ["greeting"]')).tasks
+    verdict = worker.grade(task, Answer(diff({}, {"greeting": "hello\n" * 20_000}).encode())).verdict
+    assert verdict.status == "infra_error" and "artifacts pass the limit" in verdict.note
+
+
 def test_carrying_the_artifacts_takes_none_of_the_agents_disk(write, worker):
     shape = Shape(rewarding("[ -s /out ]"), toml=f"storage_mb = 64\n{SEPARATE}", top='artifacts = ["/out"]')
     with machine_of(worker, *write(one=shape).tasks) as (machine, observe):
         assert machine.box.exec("head -c 40M /dev/zero > /out", timeout=60).ok
         assert observe().credit == 1
         machine.box.require_within_disk_limit()
+
+
+def test_tests_that_pass_the_disk_limit_by_themselves_fail_no_patch(write, worker):
+    shape = Shape("head -c 100M /dev/zero > /big; sleep 120", toml='workdir = "/tmp"\nstorage_mb = 64')
+    verdict = worker.grade(*write(one=shape).tasks, Answer(GREETING)).verdict
+    assert verdict.status == "environment_error" and "disk limit" in verdict.note
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        Shape(GREETED, toml=SEPARATE),
+        # Where our own command cannot remove the reward, that looks as if something had written it again.
+        Shape("""echo '{"reward": 1}' > /logs/verifier/reward.json; ln -s /bin/false /usr/local/bin/rm"""),
+    ],
+    ids=["separate", "forged"],
+)
+def test_a_disk_that_was_full_under_the_agent_is_ours(write, worker, monkeypatch, shape):
+    with machine_of(worker, *write(one=shape).tasks) as (machine, observe):
+        with monkeypatch.context() as full:
+            full.setattr("harness.sandbox.disk.free_space", lambda folder: 10**6)
+            machine.box.require_within_disk_limit()
+        with pytest.raises(InfraError, match="disk is full"):
+            observe()
