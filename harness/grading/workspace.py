@@ -3,7 +3,7 @@
 from shlex import quote
 
 from harness.errors import InfraError
-from harness.files import nul_joined
+from harness.grading.phases.shell import null_list
 from harness.grading.verifiers.protocol import Answer
 from harness.sandbox.protocol import Sandbox
 from harness.tar import pack
@@ -18,8 +18,7 @@ _INPUTS_DATE = 1_577_836_800
 def place_inputs(box: Sandbox, task: Task, seconds: float) -> None:
     _run(box, task, "copy the input files", "tar -xf -", pack(task.inputs or {}, mtime=_INPUTS_DATE), seconds)
     if task.empty_folders:
-        folders = nul_joined(f"./{path}" for path in task.empty_folders)
-        _run(box, task, "make the input folders", "xargs -0 mkdir -p", folders, seconds)
+        _run(box, task, "make the input folders", "xargs -0 mkdir -p", null_list(task.empty_folders), seconds)
 
 
 def place_answer(box: Sandbox, task: Task, answer: Answer, seconds: float) -> None:
@@ -30,8 +29,7 @@ def place_answer(box: Sandbox, task: Task, answer: Answer, seconds: float) -> No
 
 def place_outputs(box: Sandbox, task: Task, outputs: Outputs, seconds: float) -> None:
     if outputs.removed:
-        removed = nul_joined(f"./{path}" for path in outputs.removed)
-        _run(box, task, "remove what the agent removed", "xargs -0 rm -rf --", removed, seconds)
+        _run(box, task, "remove what the agent removed", "xargs -0 rm -rf --", null_list(outputs.removed), seconds)
     if outputs.entries:
         _run(box, task, "put the agent's files in place", "tar -xpf - --numeric-owner", outputs.archive(), seconds)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 from shlex import quote
 
-from harness.grading.phases.shell import SCRATCH, null_list, trust
+from harness.grading.phases.shell import SCRATCH, bytecode_stems, null_list, trust
 from harness.tar import File, pack, unpack
 from harness.tasks.patch import touched_paths
 
@@ -90,7 +90,7 @@ class TreeEdit:
             # `patch` refuses a last line with no line end, and tools that strip text lose it.
             "patch": patch if patch.endswith(b"\n") else patch + b"\n",
             "touched": null_list(touched),
-            "bytecode": _bytecode_stems(touched),
+            "bytecode": null_list(bytecode_stems(touched)),
             "protected": null_list(sorted(protected)),
             "copied": null_list(copied),
         }
@@ -104,7 +104,7 @@ class TreeEdit:
             "undone": null_list(paths),
             "emptied": null_list({path.rpartition("/")[0] for path in paths if "/" in path and not originals[path]}),
             "originals.tar": pack({path: file for path, file in originals.items() if file}),
-            "stale": _bytecode_stems(paths),
+            "stale": null_list(bytecode_stems(paths)),
         }
 
     def place(self, paths: Collection[str], files: Mapping[str, File]) -> None:
@@ -135,8 +135,3 @@ def read_snapshot(snapshot: bytes) -> tuple[dict[str, File], dict[str, File]]:
 def inside_paths(patch: bytes | str) -> list[str]:
     """The paths of the patch that lie inside the work tree. No tool applies a patch to any other."""
     return [path for path in touched_paths(patch) if not path.startswith("/") and ".." not in path.split("/")]
-
-
-def _bytecode_stems(paths: Collection[str]) -> bytes:
-    modules = (PurePosixPath(path) for path in paths if path.endswith(".py"))
-    return null_list(f"{module.parent}/__pycache__/{module.stem}" for module in modules)

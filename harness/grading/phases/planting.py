@@ -2,8 +2,9 @@
 
 from base64 import b64encode
 from collections.abc import Collection
-from shlex import join
+from shlex import join, quote
 
+from harness.grading.phases.shell import bytecode_stems
 from harness.tasks.bug import PlantedBug
 from harness.tasks.patch import touched_paths
 
@@ -39,7 +40,7 @@ def plant(bug: PlantedBug, hidden: Collection[str] | None = None) -> str:
         join(["git", "update-index", "--add", "--remove", "--", *changed]),
         f"{listed} | {_REMOVE_COPIES}",
         f"{listed} | xargs -0r git --literal-pathspecs rm -qf --",
-        *(_forget_bytecode(path) for path in changed if path.endswith(".py")),
+        *(f"rm -f -- {quote(stem)}.*.pyc" for stem in bytecode_stems(changed)),
         _FORGET_HISTORY,
     ]
     script = "\n".join(lines)
@@ -68,8 +69,3 @@ def _tracked(paths: Collection[str]) -> str:
 def _apply(bug: PlantedBug, option: str = "") -> str:
     patch = bug.patch.removesuffix("\n").encode(errors="surrogateescape") + b"\n"
     return f"echo {b64encode(patch).decode()} | base64 -d | git apply --whitespace=nowarn {option}"
-
-
-def _forget_bytecode(module: str) -> str:
-    folder, _, name = f"./{module}".rpartition("/")
-    return join(["rm", "-f", f"{folder}/__pycache__/{name.removesuffix('py')}"]) + "*.pyc"

@@ -1,8 +1,10 @@
 """Shell fragments. The phases of one eval script run in separate shells, and each must start where the last ended."""
 
-import os
 from collections.abc import Iterable
+from pathlib import PurePosixPath
 from shlex import quote
+
+from harness.files import nul_joined
 
 SCRATCH = "/tmp/.harness"
 PYTHON = '"$(command -v python || command -v python3)"'
@@ -39,4 +41,10 @@ def trust(workdir: str) -> str:
 
 def null_list(paths: Iterable[str]) -> bytes:
     """The paths as input for `xargs -0` and `read -d ''`, so that none is ever read as shell or as an option."""
-    return b"".join(os.fsencode(f"./{path}") + b"\0" for path in paths)
+    return nul_joined(f"./{path}" for path in paths)
+
+
+def bytecode_stems(paths: Iterable[str]) -> list[str]:
+    """For each Python module among the paths, the stem of its cached bytecode: the files are `STEM.*.pyc`."""
+    modules = (PurePosixPath(path) for path in paths if path.endswith(".py"))
+    return [f"{module.parent}/__pycache__/{module.stem}" for module in modules]
