@@ -9,14 +9,12 @@ import socket
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager, suppress
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import psutil
-
 from harness.errors import InfraError, PermanentFault
 from harness.grading.network import sidecar
+from harness.grading.network.addresses import objection, own_addresses, parse_address
 from harness.grading.phases.shell import PYTHON, quietly
 from harness.sandbox import relay
 from harness.sandbox.backend import Backend
@@ -26,11 +24,6 @@ from harness.tasks import hosts as host_rules
 from harness.tasks.hosts import MAX_HOSTS, PIP, checked_host, httpbin_names, is_name, open_ports
 from harness.threads import start_thread
 
-Address = IPv4Address | IPv6Address
-_GLOBAL_UNICAST = ip_network("2000::/3")
-_NAT64 = ip_network("64:ff9b::/96")
-# Azure serves a machine's configuration from a public address. The other block holds Oracle Cloud's service.
-_CLOUD_SERVICES = (ip_network("168.63.129.16/32"), ip_network("192.0.0.0/24"))
 _PRIVATE = " (private httpbin)"
 _CONNECT_SECONDS = 20
 _UNLISTED = "the task does not name it"
@@ -120,8 +113,8 @@ class RelayHost:
             _note(self.refused, f"{name}:{port}: {_UNLISTED}")
             return None
         resolved = socket.getaddrinfo(name, port, type=socket.SOCK_STREAM)
-        addresses = [_parse_address(str(entry[4][0])) for entry in resolved]
-        own = _own_addresses()
+        addresses = [parse_address(str(entry[4][0])) for entry in resolved]
+        own = own_addresses()
         for address in addresses:
             if reason := objection(address, own):
                 _note(self.refused, f"{name}:{port}: {reason}")
@@ -178,37 +171,6 @@ def _pip_hosts(box: Sandbox, shell: str) -> Iterator[str]:
 def as_entry(reached: str) -> str:
     """What a task's list of hosts must hold for it to reach this one."""
     return re.sub(r":(80|443)$", "", reached.removesuffix(_PRIVATE))
-
-
-def objection(address: Address, own: Collection[Address]) -> str | None:
-    """Why a patch's code may not connect there. `own` are this machine's addresses."""
-    inner = _carried_ipv4(address) if isinstance(address, IPv6Address) else None
-    if inner:
-        return objection(inner, own)
-    if address.is_loopback or address.is_unspecified or address in own:
-        return "the host's own address"
-    if address.is_link_local:
-        return "a link-local address"
-    is_unicast = address in _GLOBAL_UNICAST if address.version == 6 else not address.is_multicast
-    if not (address.is_global and is_unicast) or any(address in block for block in _CLOUD_SERVICES):
-        return "a private address"
-    return None
-
-
-def _own_addresses() -> set[Address]:
-    entries = (entry for interface in psutil.net_if_addrs().values() for entry in interface)
-    return {_parse_address(entry.address) for entry in entries if entry.family in (socket.AF_INET, socket.AF_INET6)}
-
-
-def _parse_address(text: str) -> Address:
-    """The address, without the interface's name that may follow an IPv6 address."""
-    return ip_address(text.partition("%")[0])
-
-
-def _carried_ipv4(address: IPv6Address) -> IPv4Address | None:
-    if address in _NAT64:
-        return IPv4Address(address.packed[-4:])
-    return address.ipv4_mapped or address.sixtofour
 
 
 def _note(record: set[str], entry: str) -> None:

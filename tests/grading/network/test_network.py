@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from harness.errors import InputError
 from harness.grading.network import host
+from harness.grading.network.addresses import objection
 from harness.grading.network.downloads import failed_download
-from harness.grading.network.host import objection
 from harness.grading.network.sidecar import dns_reply
 from harness.grading.settings import GradingSettings
 from harness.grading.status import Status
