@@ -75,7 +75,7 @@ Files = Mapping[str, File]
 
 
 def machinery_paths(task: Task, patch: bytes) -> tuple[str, ...]:
-    """The paths to read before and after the patch is applied, for `originals`. Empty for most patches."""
+    """The paths to read before and after the patch is applied, for `files_to_restore`. Empty for most patches."""
     suspects = _Suspects(task, patch)
     doubtful = [path for path, role in suspects.roles.items() if role is Role.HELPER]
     others = (other for path in doubtful for other in (*suspects.modules_behind(path), *suspects.gold_beside(path)))

@@ -25,7 +25,7 @@ _READ_LOGS = f"""exec 2> /dev/null; [ -f {_LOG} ] && cat {_LOG}
 find {_FOLDER} -type f -size -1024k ! -path {_LOG} ! -name reward.txt ! -name reward.json | sort | head -n 100 |
   while read -r file; do ! grep -qI . "$file" || {{ printf '\\n%s:\\n' "$file"; cat "$file"; }}; done"""
 # With the tests over, nothing has cause to write a reward. A process that does was waiting to.
-_BAIT = f"""rm -f {_FILES}; echo 0 > {_FOLDER}/reward.txt; sleep 0.3
+_CHECK_FOR_FORGER = f"""rm -f {_FILES}; echo 0 > {_FOLDER}/reward.txt; sleep 0.3
 [ ! -e {_FOLDER}/reward.json ] && read -r reward < {_FOLDER}/reward.txt && [ "$reward" = 0 ] || echo forged"""
 
 
@@ -74,7 +74,7 @@ def run_tests(machine: Machine, task: ByReward, *, after_an_agent: bool) -> Test
     except ValueError as error:
         return Tested(problem=str(error), log=log, exit_code=result.exit_code)
     is_in_doubt = after_an_agent and credit_of(rewards) > 0
-    is_forged = is_in_doubt and "forged" in machine.box.exec(_BAIT, timeout=OWN_SECONDS).text
+    is_forged = is_in_doubt and "forged" in machine.box.exec(_CHECK_FOR_FORGER, timeout=OWN_SECONDS).text
     return Tested(rewards, log=log, exit_code=result.exit_code, is_forged=is_forged)
 
 

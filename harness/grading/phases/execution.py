@@ -37,8 +37,8 @@ class Attempt:
     """What to run. An empty patch tests the image as it is."""
 
     patch: bytes
-    protected: Collection[str] = ()
-    """The paths that `machinery` gives. Those that prove to be test machinery are put back."""
+    machinery: Collection[str] = ()
+    """The paths that `machinery_paths` gives. Those that prove to be test machinery are put back."""
     watched: bool = False
     """Whether the tests run beside a witness."""
     calibrating: bool = False
@@ -65,6 +65,7 @@ class Staged:
     """What runs them, where `tests` is only for a reader."""
     notes: tuple[str, ...] = ()
     is_whole: bool = True
+    """False if a phase before the tests failed. The `notes` say how."""
 
 
 class _EndedEarly(Exception):
@@ -119,11 +120,12 @@ class Execution:
                 self.box.put({"/eval.sh": self.task.eval_script.encode(errors="surrogateescape")})
         except _EndedEarly as error:
             last_lines = self._log.decode(errors="replace").splitlines()[-_LINES_SHOWN:]
-            return Staged(
-                shell, tests, notes=(f"It did not get to the tests: {error.detail}", *last_lines), is_whole=False
-            )
-        undone = f"As in grading, its changes to the test machinery are undone: {', '.join(self._originals)}"
-        return Staged(shell, tests, notes=tuple(filter(None, (self._setup_failure, undone if self._originals else ""))))
+            cause = f"It did not get to the tests: {error.detail}"
+            return Staged(shell, tests, notes=(cause, *last_lines), is_whole=False)
+        notes = [self._setup_failure] if self._setup_failure else []
+        if self._originals:
+            notes.append(f"As in grading, its changes to the test machinery are undone: {', '.join(self._originals)}")
+        return Staged(shell, tests, notes=tuple(notes))
 
     def check_disk_and_memory(self, evidence: Evidence) -> Evidence:
         """Adds whether a limit explains a failure. Raises InfraError if what containers share ran out."""
@@ -172,7 +174,7 @@ class Execution:
 
     def _apply_patch(self, plan: ScriptPhases | None, preparation: Preparation) -> InstallNeed:
         """Queues the patch, and then the undoing of its changes to the test machinery. None of its code runs."""
-        patch, machinery, build = self.attempt.patch, self.attempt.protected, preparation.build
+        patch, machinery, build = self.attempt.patch, self.attempt.machinery, preparation.build
         inputs = build.inputs(patch, plan.test_patch) if plan and _installs_editable(plan.setup, preparation) else []
         if patch:
             self._edits.apply(patch, protected_paths(self.task, patch), sorted({*machinery, *inputs}))

@@ -216,7 +216,7 @@ class WarmLayers:
         except InfraError:
             # Damage can keep it from starting, but so can an outage. Then this raises.
             self._backend.start(image, self._limits, lifetime=_CHECK_SECONDS).close()
-            is_intact = self._is_intact_at_last(layer)
+            is_intact = self._is_intact_on_second_try(layer)
         if is_intact:
             return False
         _log.debug("the warm layer %.19s is damaged, and is dropped", layer)
@@ -239,7 +239,8 @@ class WarmLayers:
         except (InfraError, TarError) as error:
             _log.debug("no warm layer could be made: %s", error)
 
-    def _is_intact_at_last(self, layer: str) -> bool:
+    def _is_intact_on_second_try(self, layer: str) -> bool:
+        """With the engine known to work, a layer that cannot be checked counts as damaged."""
         try:
             return self._intact.get(layer, lambda: self._is_intact(layer))
         except InfraError as error:

@@ -71,16 +71,10 @@ class RewardVerifier:
         self._controls: Once[Observed] = Once()
 
     def grade(self, task: Task, image: str, answer: Answer) -> Graded:
-        attempt = partial(self._attempt, task, image)
         try:
-            if answer.patch == task.gold or not answer.patch.strip():
-                return self.judge(task, image, self._runner.retries.call(partial(attempt, answer.patch)), answer.patch)
-            seen = retry_or_blame(self._runner.retries, partial(attempt, answer.patch), partial(attempt, b""))
-        except PatchBreaksSandbox as error:
-            seen = Observed(Tested(problem=str(error)), failure=Status.UNRESOLVED)
+            return self.judge(task, image, self._attempt_with_retries(task, image, answer.patch), answer.patch)
         except BrokenMachine as error:
             return Graded(without_tests(Status.ENVIRONMENT_ERROR, str(error)), image=image)
-        return self.judge(task, image, seen, answer.patch)
 
     @contextmanager
     def machine(self, task: Task, image: str, seconds: float, tools: str | None = None) -> Iterator[Machine]:
@@ -129,28 +123,45 @@ class RewardVerifier:
             return self._controls.get((task.digest, image, work), lambda: self._runner.retries.call(attempt))
 
         tested = seen.tested
-        ending = Ending.FINISHED if tested.rewards else Ending.STOPPED
-        hosts = {"reached": sorted(seen.reached), "refused": sorted(seen.refused)}
-        facts = Facts.model_validate(
-            {"ending": ending, "detail": tested.problem, "exit_code": tested.exit_code} | hosts
+        facts = Facts(
+            ending=Ending.FINISHED if tested.rewards else Ending.STOPPED,
+            detail=tested.problem,
+            exit_code=tested.exit_code,
+            reached=tuple(sorted(seen.reached)),
+            refused=tuple(sorted(seen.refused)),
         )
-        evidence, network = Evidence(facts, tested.log, seconds=seen.seconds), self._runner.settings.gives_network(task)
+        evidence = Evidence(facts, tested.log, seconds=seen.seconds)
+        network = self._runner.settings.gives_network(task)
         return Graded(_verdict(task, seen, control), evidence, image, network, rewards=tested.rewards)
+
+    def _attempt_with_retries(self, task: Task, image: str, patch: bytes) -> Observed:
+        """Retries after a fault. One that comes every time, and only with this patch, is the patch's failure."""
+        attempt = partial(self._attempt, task, image, patch)
+        if _is_trusted(task, patch):
+            return self._runner.retries.call(attempt)
+        try:
+            return retry_or_blame(self._runner.retries, attempt, partial(self._attempt, task, image, b""))
+        except PatchBreaksSandbox as error:
+            return Observed(Tested(problem=str(error)), failure=Status.UNRESOLVED)
 
     def _attempt(self, task: Task, image: str, patch: bytes) -> Observed:
         """One fresh machine: the solution, a patch or nothing, and then the tests."""
-        spec, is_own = _by_reward(task), patch == task.gold or not patch.strip()
+        spec, is_trusted = _by_reward(task), _is_trusted(task, patch)
         seconds = spec.agent.seconds or _SOLUTION_SECONDS
-        with self.machine(task, image, seconds) as machine, untrusted_code(lambda: not is_own):
-            said = b""
+        with self.machine(task, image, seconds) as machine, untrusted_code(lambda: not is_trusted):
+            solution_log = b""
             if patch.strip() and patch == task.gold:
                 with self._runner.slots:
-                    said = run_solution(machine, spec, seconds).output
-            elif patch.strip() and not (applied := apply_patch(machine, spec, patch)).ok:
-                cause = applied.text.strip().partition("\n")[0][:300]
-                return Observed(Tested(problem=cause, log=applied.output), failure=Status.PATCH_FAILED)
-            seen = self.observe(task, image, machine, after_an_agent=not is_own)
-        log = b"solve.sh said:\n" + said + b"\ntest.sh said:\n" + seen.tested.log if said else seen.tested.log
+                    solution_log = run_solution(machine, spec, seconds).output
+            elif patch.strip():
+                applied = apply_patch(machine, spec, patch)
+                if not applied.ok:
+                    cause = applied.text.strip().partition("\n")[0][:300]
+                    return Observed(Tested(problem=cause, log=applied.output), failure=Status.PATCH_FAILED)
+            seen = self.observe(task, image, machine, after_an_agent=not is_trusted)
+        if not solution_log:
+            return seen
+        log = b"solve.sh said:\n" + solution_log + b"\ntest.sh said:\n" + seen.tested.log
         return replace(seen, tested=replace(seen.tested, log=log))
 
     @contextmanager
@@ -193,6 +204,11 @@ def _verdict(task: Task, seen: Observed, control: Callable[[bytes], Observed]) -
         return without_tests(Status.ENVIRONMENT_ERROR, tested.problem)
     status = Status.TIMEOUT if tested.timed_out else Status.UNRESOLVED
     return without_tests(status, f"{tested.problem}, though it gives a reward with no work done")
+
+
+def _is_trusted(task: Task, patch: bytes) -> bool:
+    """Whether it is the task's own solution, or no work at all."""
+    return patch == task.gold or not patch.strip()
 
 
 def _by_reward(task: Task) -> ByReward:
