@@ -18,13 +18,14 @@ from harness.grading.settings import GradingSettings
 from harness.grading.status import Status
 from harness.grading.verifiers.protocol import Answer
 from harness.images.settings import ImageSettings
+from harness.images.supply import ImageSupply
 from harness.runs.settings import RunSettings
 from harness.runs.store.run import load_run
 from harness.runs.worker import open_worker
 from harness.sandbox import retries
 from harness.tasks.formats.swebench import row_from_task, task_from_row
 from harness.tasks.hosts import httpbin_names, open_ports, reaches_out
-from tests.projects import NEW_TEST, sums_patch, with_tests, write_set
+from tests.projects import ADD, NEW_TEST, sums_patch, with_tests, write_set
 from tests.support import build_settings, harness
 
 OWN = {ip_address("93.184.216.34")}
@@ -132,6 +133,20 @@ def test_a_named_host_is_reached_and_its_outage_is_not_the_patchs_fault(worker, 
     server.socket.close()
     verdict = worker.grade(task, Answer(sums_patch("# honest\n").encode())).verdict
     assert verdict.status is Status.INFRA_ERROR and "network was down" in verdict.note
+
+
+def test_the_relay_works_on_apptainer(sums_on_apptainer, server, monkeypatch):
+    monkeypatch.setenv("HARNESS_ENGINE", "apptainer")
+    monkeypatch.setattr(host, "objection", lambda address, own: None if address.is_loopback else "not the test's")
+    # With no httpbin to serve, any image with Python will do, and that spares a build.
+    monkeypatch.setattr(ImageSupply, "relay_image", lambda supply: sums_on_apptainer.image)
+    target = f"localhost:{server.server_port}"
+    sums = sums_on_apptainer.model_copy(update={"fail_to_pass": (ADD,)})
+    task = needing(sums, CALLS_THE_HOST.format(port=server.server_port), target)
+    with open_worker(RunSettings()) as worker:
+        graded = worker.grade(task, Answer(task.gold))
+    assert (graded.verdict.status, server.calls) == (Status.RESOLVED, 1), graded.verdict.note
+    assert graded.evidence.facts.reached == (target,)
 
 
 def test_an_outage_that_only_the_patch_meets_is_not_its_fault_either(worker, sums, server, monkeypatch):
