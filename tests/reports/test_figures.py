@@ -8,8 +8,9 @@ from pytest import approx
 from harness.errors import InputError
 from harness.grading.status import Finding
 from harness.runs.store.rows import trial_rows
-from harness.workflows.report import build_report
+from harness.workflows.report import SUFFIXES, build_report
 from tests.reports.made_up import LETTERS, make_run
+from tests.runs.formats import harbor_jobs
 
 
 def arm_of(path, words, each=lambda trial: {}):
@@ -150,3 +151,12 @@ def test_the_trend_of_named_runs_may_have_other_arms(tmp_path):
     assert [point.run for point in built.figures.trend] == ["monday", "tuesday"]
     assert "monday   n/a" in built.render("terminal")
     assert built.render("html").count("<circle") == 1
+
+
+def test_a_job_whose_tasks_had_unequal_attempts_is_whole(tmp_path):
+    attempts = [("a", 1), ("a", 0), ("b", 1)]
+    built = build_report(harbor_jobs.write_job(tmp_path, [harbor_jobs.trial(*attempt) for attempt in attempts]))
+    (arm,) = built.figures.arms
+    assert (built.figures.complete, arm.score.rate, arm.trial_std) == (True, 0.75, None)
+    assert sum(arm.funnel.values()) == arm.score.trials == len(built.rows) == 3
+    assert all(built.render(form) for form in SUFFIXES)

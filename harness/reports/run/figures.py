@@ -86,7 +86,7 @@ class ArmFigures(BaseModel):
     """On the tasks that a certificate vouches for. None if there are none."""
     credit: float | None
     trial_rates: list[float]
-    """One for each attempt at the suite."""
+    """One for each attempt that every task had."""
     trial_std: float | None
     trials_completed: int
     rerun_spread: float | None
@@ -174,7 +174,7 @@ def summarize(
         set=SetFigures(name=info.set.name, hash=info.set.hash, tasks=len(info.set.tasks)),
         environment=info.environment,
         rule=info.rule,
-        complete=not run.ungraded,
+        complete=not any(scores.ungraded for scores in own),
         warnings=[*_partial(run), *map(str, judge_totals(run.trials)), *warnings],
         network_ids=list(dict.fromkeys(row.instance_id for row in rows if row.network)),
         arms=arms,
@@ -207,7 +207,8 @@ def _arm(
     scores: ArmScores, whole: Run, rows: Sequence[TrialRow], subsets: Subsets, by: Mapping[str, Groups]
 ) -> ArmFigures:
     arm, tasks = scores.arm, scores.tasks.values()
-    trial_rates = [fmean(attempt) for attempt in zip(*(task.if_ungraded_score(0) for task in tasks), strict=True)]
+    by_task = [task.if_ungraded_score(0) for task in tasks]
+    trial_rates = [fmean(attempt) for attempt in zip(*by_task, strict=False)]
     endings = Counter(row.ending for row in rows)
     serious = [row.instance_id for row in rows if row.resolved and row.serious]
     by_repo = scores_by(scores, groups_by(scores.info.set, "repo"))
