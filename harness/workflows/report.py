@@ -15,6 +15,7 @@ from harness.certificate.vouching import vouched_for
 from harness.documents import validating
 from harness.errors import InputError
 from harness.files import read_text, write_atomic
+from harness.reports.briefing.stored_gate import GATE_FILE
 from harness.reports.briefing.summary import brief
 from harness.reports.run.exports import as_csv, as_junit
 from harness.reports.run.figures import Report, Subsets, summarize
@@ -22,6 +23,7 @@ from harness.reports.run.page import as_html
 from harness.reports.run.text import markdown_report, terminal_report
 from harness.runs.formats import harbor
 from harness.runs.formats.registry import has_results, load_results
+from harness.runs.store.folder import RUN_FILES
 from harness.runs.store.rows import TrialRow, trial_rows
 from harness.runs.store.run import Run, iteration_number, iterations, load_run
 from harness.tasks.task import TaskSet
@@ -29,7 +31,8 @@ from harness.tasks.task import TaskSet
 MAX_ITERATIONS = 20
 PAGE_FILE = "report.html"
 SUFFIXES = {"terminal": ".txt", "json": ".json", "markdown": ".md", "junit": ".xml", "csv": ".csv", "html": ".html"}
-_RUN_FILES = ("run.json", "trials.jsonl", "summary.json", "validation.json", "benchmark.json")
+_OF_A_RUN = (*RUN_FILES, "validation.json", "benchmark.json", "bench.json", "standing.json", GATE_FILE)
+_OF_A_HARBOR_JOB = ("result.json", "config.json", "lock.json")
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class StoredValidation(BaseModel):
 
 def write_output(path: Path, render: Callable[[], str | bytes], example: str) -> None:
     """Writes a file that `--out` names, unless that would replace one of a run's own."""
-    if path.name in _RUN_FILES and (path.parent / "run.json").exists():
+    if _belongs_to_a_run(path.resolve()):
         raise InputError(f"{path} belongs to a run; give the report another name")
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file, such as {path / example}")
@@ -129,6 +132,12 @@ def chosen_format(name: str | None, out: Path | None = None) -> str:
             return form
     problem = f"no format is called {name!r}" if name else f"{out}: its suffix names no format"
     raise InputError(f"{problem}. --format takes {', '.join(SUFFIXES)}")
+
+
+def _belongs_to_a_run(file: Path) -> bool:
+    if file.name in _OF_A_HARBOR_JOB:
+        return harbor.recognises(file.parent)
+    return file.name in _OF_A_RUN and has_results(file.parent)
 
 
 def _runs_near(run: Run) -> list[Path]:

@@ -17,6 +17,7 @@ from harness.reports.run.page import MAX_PATCH_BYTES, evidence
 from harness.tasks.task import END_MARKER
 from harness.workflows.report import SUFFIXES, build_report, chosen_format
 from tests.reports.made_up import MARKUP, make_run, markup_run
+from tests.runs.formats import harbor_jobs
 from tests.support import harness
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -176,3 +177,18 @@ def test_bad_requests_are_refused_and_lose_nothing(tmp_path):
     run.save()
     with pytest.raises(InputError, match="each listed once"):
         build_report(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["bench.json", "gate.json", "standing.json", "link.json"])
+def test_no_report_replaces_what_a_night_was_judged_on(tmp_path, name):
+    make_run(tmp_path, {"a": "P"})
+    (tmp_path / "link.json").symlink_to("run.json")
+    with pytest.raises(InputError, match="belongs to a run"):
+        build_report(tmp_path).write("json", tmp_path / name)
+
+
+def test_no_report_replaces_the_result_of_a_harbor_job(tmp_path):
+    job = harbor_jobs.write_job(tmp_path, [harbor_jobs.trial("a", 1)])
+    with pytest.raises(InputError, match="belongs to a run"):
+        build_report(job).write("json", job / "result.json")
+    build_report(job).write("json", job / "report.json")
