@@ -19,9 +19,9 @@ from harness.analysis.statistics.rates import at_least, settled
 from harness.analysis.wording import count, number, percent, points, rate_range
 from harness.runs.config import Config
 from harness.runs.store.records import WITH_SKILL
+from harness.runs.store.run import Run
 
 NO_REGRESSION = "no_regression"
-GRADE_THE_REST = "Grade the trials that are missing, by running the same command again, then gate again."
 
 
 class CheckOutcome(StrEnum):
@@ -105,8 +105,8 @@ def regression_check(comparison: Comparison) -> Check:
     check = Check(NO_REGRESSION, CheckOutcome.UNDECIDED, comparison.p_value, comparison.alpha, detail)
     if comparison.regressed:
         return replace(check, outcome=CheckOutcome.MISSED, responsible=_lost(comparison))
+    sides = [side.only(comparison.ids) for side in (comparison.new, *comparison.old) if side.ungraded]
     if comparison.bounded_p(0) <= comparison.alpha:
-        sides = (side.only(comparison.ids) for side in (comparison.new, *comparison.old))
         return _awaiting_trials(check, *sides)
     if comparison.lacks_proof:
         why = f"the run was regraded from logs alone, and the reference was asked for proof: {detail}"
@@ -117,10 +117,24 @@ def regression_check(comparison: Comparison) -> Check:
         return replace(check, detail=why, next_step="Compare with a reference that ran the same tasks.")
     if comparison.fell and not comparison.testable:
         why = f"too small to test, as no fall would be found reliably against this reference: {detail}"
-        step = GRADE_THE_REST if comparison.ungraded else "Add tasks or trials, or pool more runs as the reference."
+        step = how_to_grade_the_rest(*sides) or "Add tasks or trials, or pool more runs as the reference."
         return replace(check, detail=why, responsible=_lost(comparison), next_step=step)
     detail = f"no regression found: {detail}. {comparison.detectable_line}"
     return replace(check, outcome=CheckOutcome.MET, detail=detail)
+
+
+def how_to_grade_the_rest(*sides: ArmScores) -> str:
+    """The next step for these sides' ungraded trials. Empty if they have none."""
+    return " ".join(dict.fromkeys(_how_to_grade(side.run) for side in sides if side.ungraded))
+
+
+def _how_to_grade(run: Run) -> str:
+    is_read_where_it_lies = bool(run.requested)
+    if run.info.kind == "import" or is_read_where_it_lies:
+        return f"{run.shown} was graded elsewhere: finish its ungraded trials with that tool, and use the new results."
+    if run.info.kind == "regrade":
+        return f"Stored logs do not decide every trial of {run.shown}: grade its patches with `harness eval`."
+    return "Grade the trials that are missing, by running the same command again, then gate again."
 
 
 def _only_a_shard(name: str, side: ArmScores) -> Check:
@@ -249,7 +263,7 @@ def _awaiting_trials(check: Check, *sides: ArmScores) -> Check:
         for name, task in side.tasks.items()
         if task.ungraded
     ]
-    return replace(check, outcome=CheckOutcome.UNDECIDED, responsible=ungraded, next_step=GRADE_THE_REST)
+    return replace(check, outcome=CheckOutcome.UNDECIDED, responsible=ungraded, next_step=how_to_grade_the_rest(*sides))
 
 
 def _distinguishable(value: float, limit: float, digits: int) -> tuple[str, str]:

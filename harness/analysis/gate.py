@@ -7,7 +7,7 @@ makes the checks on a stored run, and reports/gate.py shows the verdict.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.analysis.checks import GRADE_THE_REST, NO_REGRESSION, Check, CheckOutcome
+from harness.analysis.checks import NO_REGRESSION, Check, CheckOutcome, how_to_grade_the_rest
 from harness.analysis.comparison import Comparison
 from harness.analysis.rules import LOGS_ONLY
 from harness.analysis.scores import ArmScores
@@ -81,7 +81,7 @@ class Gate:
         steps += [check.next_step for check in self.checks if check.next_step and (check.fails or check.is_open)]
         if self.verdict == INCOMPLETE and not any(check.is_open for check in self.checks):
             if self.candidate.ungraded:
-                steps.append(GRADE_THE_REST)
+                steps.append(how_to_grade_the_rest(self.candidate))
             if not self._any_met and not self.only_measures:
                 steps.append("Give it something to check: thresholds with --config, or a reference with --against.")
         return list(dict.fromkeys(steps))

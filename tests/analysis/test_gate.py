@@ -13,9 +13,10 @@ from harness.reports.blocks import as_text
 from harness.reports.comparison import comparison_blocks
 from harness.reports.gate import gate_blocks, gate_json, gate_junit
 from harness.runs.config import Config
+from harness.runs.formats.registry import load_results
 from harness.runs.store.run import load_run
 from harness.workflows.aggregate import aggregate
-from tests.analysis.made_up import limits, save_json, save_run, scored
+from tests.analysis.made_up import limits, save_json, save_run, save_trial, scored
 
 
 def gate(candidate, config=None, against=(), shared_tasks=False, **options):
@@ -185,3 +186,19 @@ def test_a_previous_file_flags_the_same_evals_as_its_trials_untested(tmp_path):
         assert [entry["eval_id"] for entry in stated[kind]] == ids
         assert stated[kind] == [entry | {"evidence": "not tested"} for entry in tested[kind]]
     assert stated["p_value"] is stated["regressed"] is stated["pass_rate_delta"] is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "advice"), [("eval", "same command again"), ("import", "graded elsewhere"), ("regrade", "`harness eval`")]
+)
+def test_the_advice_on_ungraded_trials_fits_the_run_that_has_them(tmp_path, kind, advice):
+    gaps, whole = scored(tmp_path / "gaps", "P P P P ?", kind=kind), scored(tmp_path / "whole", "F F F F F")
+    for decision in (gate(gaps), gate(gaps, limits(min_pass_rate=1)), gate(whole, against=[gaps])):
+        assert advice in decision.next_steps[0]
+        assert ("same command" in " ".join(decision.next_steps)) == (kind == "eval")
+
+
+def test_no_command_of_ours_grades_the_rest_of_another_tools_iteration(tmp_path):
+    save_trial(tmp_path / "eval-0" / "with_skill", 1.0)
+    (scores,) = arm_scores(load_results(tmp_path, trials_per_eval=2))
+    assert "graded elsewhere" in gate(scores).next_steps[0]
