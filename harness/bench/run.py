@@ -53,8 +53,6 @@ class Iteration:
 
 def bench(file: Path, config: Config, workspace: Path, settings: RunSettings, listener: ProgressListener) -> Iteration:
     """Runs the next night in the workspace, or goes on with the last. `file` is where the config came from."""
-    if settings.confirm:
-        config = config.model_copy(update={"fail_on_regression": True})
     plan = make_plan(config, settings)
     check_previous(config)
     plan.log_left_out()

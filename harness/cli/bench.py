@@ -10,7 +10,6 @@ from harness.cli import options
 from harness.cli.options import exit_status
 from harness.cli.process import say
 from harness.errors import Exit
-from harness.files import bundled
 
 if TYPE_CHECKING:
     from harness.runs.config import Config
@@ -43,21 +42,17 @@ def bench(
     Each such run is a night, stored as WORKSPACE/iteration-N. An unfinished night is resumed.
     """
     from harness.bench import run as workflow
-    from harness.bench.workspace import DEMO, default_workspace
+    from harness.bench.config import load_bench_config
+    from harness.bench.workspace import default_workspace
     from harness.cli.progress import progress
     from harness.reports.blocks import as_text
     from harness.reports.closing import closing_lines
     from harness.reports.gate import gate_blocks
     from harness.reports.skill_forge.benchmark_md import overview_blocks
-    from harness.runs.config import load_config
     from harness.runs.settings import RunSettings
 
-    config = load_config(bundled("images") / "demo" / "nightly.json" if str(file) == DEMO else file)
     only = options.id_list(ids) or []
-    if only:
-        # A reference of the whole set cannot judge a few tasks, and a try at them needs none.
-        watch = None if config.fail_on_regression else config.fail_on_regression
-        config = config.model_copy(update={"ids": only, "sample": None, "reference": [], "fail_on_regression": watch})
+    config = load_bench_config(file, ids=only, confirm=confirm)
     settings = RunSettings(
         grading=grading,
         images=images,
