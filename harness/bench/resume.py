@@ -57,9 +57,10 @@ def agents_would_differ(found: list[Difference]) -> list[Difference]:
 
 
 def drawn_before(workspace: Path, sample: Sample) -> list[str]:
-    """The tasks of the latest night, if it drew them with this seed."""
+    """The tasks of the latest night, if it drew them with this seed. A run of `--ids` is passed over."""
     for path in reversed(iterations(workspace).values()):
-        if (night := load_night(path)) and (path / "run.json").exists():
+        night = load_night(path)
+        if night and not night.is_subset and (path / "run.json").exists():
             info = load_info(path)
             ids = [task.instance_id for task in info.set.tasks]
             # Version 1 did not record the seed.

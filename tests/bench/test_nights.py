@@ -11,11 +11,14 @@ import uuid
 import pytest
 
 from harness.agents.skill import load_skill
+from harness.bench.night import Night
 from harness.bench.plan import draw
+from harness.bench.resume import drawn_before
 from harness.runs.config import Sample
 from harness.runs.store.run import load_run
 from harness.runs.versions import load_version
 from harness.tasks.task import TaskSet
+from tests.analysis.made_up import save_run
 from tests.engines import eventually
 from tests.projects import containers, copies, write_set
 from tests.support import HARNESS, ROOT, harness
@@ -179,6 +182,12 @@ def test_one_more_task_does_not_redraw_a_sample(sums, seed):
     first = draw(TaskSet("s", tuple(tasks[1:])), sample, []).by_id.keys()
     assert len(first) == 8 and draw(TaskSet("s", tuple(tasks)), sample, first).by_id.keys() == first
     assert len(draw(TaskSet("s", tuple(tasks)), sample, []).by_id.keys() & first) >= 7
+
+
+def test_a_run_of_some_ids_does_not_redraw_a_sample(tmp_path):
+    Night(sample_seed=1).save(save_run(tmp_path / "iteration-1", "P P"))
+    Night(is_subset=True).save(save_run(tmp_path / "iteration-2", "P"))
+    assert drawn_before(tmp_path, Sample(size=2, seed=1)) == ["t0", "t1"]
 
 
 def test_a_workspace_keeps_its_sample(nightly):
