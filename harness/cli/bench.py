@@ -118,20 +118,16 @@ def aggregate(
     as_json: Annotated[bool, Option("--json", help="Print benchmark.json.")] = False,
 ) -> int:
     """Write an iteration's benchmark.json and benchmark.md. They compare it with the iteration before."""
-    from harness.bench.night import load_night
+    from harness.bench.aggregate import aggregate_iteration
     from harness.reports.blocks import as_text
     from harness.reports.skill_forge.benchmark_md import overview_blocks
-    from harness.runs.config import Config, load_config
-    from harness.workflows import aggregate as workflow
+    from harness.runs.config import load_config
     from harness.workflows.compare import Arms
 
-    night = load_night(iteration)
-    settings = night.config(iteration) if night else Config()
-    if config:
-        settings = load_config(config)
-    flags = {"skill_name": skill_name, "previous_benchmark": previous}
-    settings = settings.model_copy(update={name: value for name, value in flags.items() if value})
-    benchmark, checks, incomplete = workflow.aggregate(iteration, settings, Arms(arm, baseline_arm))
+    settings, arms = load_config(config) if config else None, Arms(arm, baseline_arm)
+    benchmark, checks, incomplete = aggregate_iteration(
+        iteration, settings, arms, skill_name=skill_name, previous=previous
+    )
     if as_json:
         say(json.dumps(benchmark, indent=2))
     else:
