@@ -95,3 +95,5 @@ def test_many_arms_fit_the_page_and_stand_in_order(tmp_path, show):
     assert page.evaluate("document.documentElement.scrollHeight") < 4500
     assert page.evaluate("[...document.querySelectorAll('.scroll')].every(box => box.scrollWidth <= box.clientWidth)")
     expect(page.locator("#grid .fixed_but_broke")).to_have_count(22 * 23 // 2)
+    cut = "names => names.filter(name => name.scrollHeight > name.clientHeight).length"
+    assert page.locator("#grid thead th + th span").evaluate_all(cut) == 0
