@@ -1,12 +1,13 @@
 """A strict score beside the leaderboard's: how much of it is proved, and where the two rules differ."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from pydantic import BaseModel
 
 from harness.analysis.scores import ArmScores
 from harness.analysis.wording import count, rate_range
-from harness.runs.store.records import TrialRecord
+from harness.runs.store.records import Rule, SetInfo, TrialRecord
 
 BY_LEADERBOARD = (
     "Compared by the leaderboard's rule, as one side was scored by it: "
@@ -58,6 +59,17 @@ class BothRules(BaseModel):
     def __str__(self) -> str:
         line = f"{self.arm}: {self.describe(self.strict)}, of which proved: {self.proved:,}."
         return f"{line} By the leaderboard's rule: {self.disagreement}." if self.differing else line
+
+
+def own_rules(tasks: SetInfo) -> list[str]:
+    """The names of the sets' own rules that give these tasks their `leaderboard_resolved`, other than SWE-bench's."""
+    return sorted({task.leaderboard_rule for task in tasks.tasks if task.leaderboard_rule})
+
+
+def describe_rule(rule: Rule, own: Sequence[str]) -> str:
+    """A run's rule with its version, and its `own_rules`."""
+    words = rule.name if rule.version is None else f"{rule.name}, version {rule.version}"
+    return f"{words}; the set's own rule: {', '.join(own)}" if own else words
 
 
 def both_rules(scores: ArmScores) -> BothRules | None:

@@ -192,3 +192,20 @@ def test_no_report_replaces_the_result_of_a_harbor_job(tmp_path):
     with pytest.raises(InputError, match="belongs to a run"):
         build_report(job).write("json", job / "result.json")
     build_report(job).write("json", job / "report.json")
+
+
+@pytest.mark.parametrize("form", ["terminal", "markdown", "junit", "html"])
+def test_the_rule_line_names_a_sets_own_rule(tmp_path, form):
+    run = make_run(tmp_path, {"a": "P F"})
+    assert "own rule" not in build_report(tmp_path).render(form)
+    run.info.set.tasks[0].leaderboard_rule = "smith"
+    run.save()
+    assert "own rule: smith" in build_report(tmp_path).render(form)
+
+
+@pytest.mark.parametrize("form", ["terminal", "markdown", "html"])
+def test_trials_that_a_reward_grades_end_in_no_stage_of_a_patch(tmp_path, form):
+    job = harbor_jobs.write_job(tmp_path, [harbor_jobs.trial("a", 0), harbor_jobs.trial("b", 0.5)])
+    shown = build_report(job).render(form).partition("<script")[0]
+    assert "reward of 0" in shown and "partial reward" in shown
+    assert not re.search("fixed no|fixed some|no patch|did not apply|broke others|its patch", shown)

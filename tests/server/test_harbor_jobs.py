@@ -12,4 +12,6 @@ def test_a_job_and_its_import_show_the_same_evidence(view, tmp_path):
         page = viewer.text("trial", run=run, id="a", arm="terminus__m1", trial=1)
         assert "I will <look>" in page and "no such service" in page
         assert "harness shell" not in page
-        assert "no such service" in viewer.text("task", run=run, id="a")
+        assert "It has no patch" in page
+        page = viewer.text("task", run=run, id="a")
+        assert "no such service" in page and "reward of 0" in page

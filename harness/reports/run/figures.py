@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from harness.analysis.breakdown import Groups, Score, groups_by, scores_by
-from harness.analysis.rules import LIVE, LOGS_ONLY, BothRules, both_rules
+from harness.analysis.rules import LIVE, LOGS_ONLY, BothRules, both_rules, own_rules
 from harness.analysis.samples import Choice, PassAtK, choice_of, pass_at_ks
 from harness.analysis.scores import USAGE, ArmScores, arm_scores, by_one_rule
 from harness.analysis.silent_repos import silent_repos
@@ -125,6 +125,8 @@ class SetFigures(BaseModel):
     name: str
     hash: str
     tasks: int
+    leaderboard_rules: list[str]
+    """The set's own rules, where they take the place of SWE-bench's."""
 
 
 class Report(BaseModel):
@@ -171,7 +173,9 @@ def summarize(
         kind=info.kind,
         created=info.created,
         harness_version=info.harness_version,
-        set=SetFigures(name=info.set.name, hash=info.set.hash, tasks=len(info.set.tasks)),
+        set=SetFigures(
+            name=info.set.name, hash=info.set.hash, tasks=len(info.set.tasks), leaderboard_rules=own_rules(info.set)
+        ),
         environment=info.environment,
         rule=info.rule,
         complete=not any(scores.ungraded for scores in own),

@@ -20,11 +20,12 @@ from harness.reports.blocks import one_line
 from harness.reports.briefing.summary import Briefing
 from harness.reports.confined import as_shown, inside, read_part
 from harness.reports.run import sections
+from harness.reports.run.endings import ending_labels
 from harness.reports.run.excerpts import TAIL_BYTES, excerpt, without_colour
 from harness.reports.run.figures import Report
 from harness.reports.run.trial import described, failing_tests
 from harness.reports.templates import templates
-from harness.runs.store.records import TrialRecord
+from harness.runs.store.records import REWARD, TrialRecord
 from harness.runs.store.result import LOG_FILE, PATCH_FILE
 from harness.runs.store.rows import ENDINGS, TrialRow, first_failures
 from harness.runs.store.run import Run
@@ -44,7 +45,7 @@ def as_html(report: Report, run: Run, rows: Sequence[TrialRow], briefing: Briefi
         report=report,
         words=sections,
         briefing=briefing,
-        endings=ENDINGS,
+        endings=ending_labels(report.rule),
         trend_ticks=_trend_ticks(report),
         grid=_grid(report, run, rows),
         script=script,
@@ -111,7 +112,8 @@ def _grid(report: Report, run: Run, rows: Sequence[TrialRow]) -> dict[str, Any]:
         for task in run.info.set.tasks
     ]
     arms = [printable(sections.label(arm)) for arm in report.arms]
-    return {"arms": arms, "endings": list(ENDINGS.items()), "tasks": tasks}
+    endings = list(ending_labels(report.rule).items())
+    return {"arms": arms, "endings": endings, "tasks": tasks, "needsPatch": report.rule.name != REWARD}
 
 
 def _packed(value: Any) -> str:

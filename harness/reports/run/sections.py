@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from harness.analysis.breakdown import Score
-from harness.analysis.rules import BothRules
+from harness.analysis.rules import BothRules, describe_rule
 from harness.analysis.samples import Choice, Estimate, PassAtK
 from harness.analysis.scores import AtLimit
 from harness.analysis.silent_repos import silent_repo_warning
@@ -15,12 +15,22 @@ from harness.analysis.wording import GOLD, UNKNOWN, count, first_few, number, pe
 from harness.grading.status import Stage
 from harness.reports.blocks import Table
 from harness.reports.rules import HEADER, TITLE, differing_rows
+from harness.reports.run.endings import ending_labels
 from harness.reports.run.figures import ArmFigures, Report
-from harness.runs.store.rows import CAUSE_UNKNOWN, ENDINGS, FIXED_SOME_AND_BROKE, UNGRADED
+from harness.runs.store.records import Rule
+from harness.runs.store.rows import CAUSE_UNKNOWN, FIXED_BUT_BROKE, FIXED_NONE_AND_BROKE
 
 MAX_ROWS = 20
 _Cells = dict[str, Callable[[ArmFigures], str | None]]
 """For each row of a table, how to fill an arm's cell."""
+_USUAL_ENDINGS: set[str] = {Stage.FIXED_NONE, Stage.FIXED_SOME, Stage.RESOLVED}
+_USUAL_ENDINGS_OF_A_PATCH = _USUAL_ENDINGS | {
+    Stage.NO_PATCH,
+    Stage.DID_NOT_APPLY,
+    Stage.TESTS_DID_NOT_RUN,
+    FIXED_NONE_AND_BROKE,
+    FIXED_BUT_BROKE,
+}
 _USAGE = {
     "tokens": ("tokens", "{:,.0f}"),
     "cost": ("cost", "${:,.3f}"),
@@ -49,7 +59,7 @@ def label(arm: ArmFigures) -> str:
 
 def conditions(report: Report) -> dict[str, str]:
     """What every arm's score shares: the set, and two of the four parts."""
-    rule, environment = report.rule, report.environment
+    environment = report.environment
     parts = [count(len(set(environment.images.values())), "pinned image")] if environment.images else []
     if limits := environment.limits:
         parts.append(f"{limits.cpus:g} CPUs, {limits.memory_mb:,} MB, {limits.test_seconds:,g} s for tests")
@@ -60,7 +70,7 @@ def conditions(report: Report) -> dict[str, str]:
     return {
         "Set": f"{report.set.name}, {count(report.set.tasks, 'task')}, hash {report.set.hash[:12]}",
         "Environment": ", ".join(parts) or "not recorded",
-        "Grading rule": rule.name if rule.version is None else f"{rule.name}, version {rule.version}",
+        "Grading rule": describe_rule(report.rule, report.set.leaderboard_rules),
     }
 
 
@@ -127,12 +137,14 @@ def unproved(arm: ArmFigures) -> Table:
     return _first_rows(["trials", "cause"], rows, f"Resolved, but not proved: {arm.name}")
 
 
-def funnel(arms: Sequence[ArmFigures]) -> Table:
-    rare = (CAUSE_UNKNOWN, UNGRADED, Stage.TAMPERED, Stage.BROKE_PASS_TO_PASS, FIXED_SOME_AND_BROKE)
+def funnel(rule: Rule, arms: Sequence[ArmFigures]) -> Table:
+    """A step at which no trial ended is shown only if it is a usual one, and some arm's causes are all known."""
+    knows_all = any(not arm.funnel[CAUSE_UNKNOWN] for arm in arms)
+    usual = _USUAL_ENDINGS if rule.counts_partial_credit else _USUAL_ENDINGS_OF_A_PATCH
     rows = [
         [name, *(f"{arm.funnel[ending]:,} ({percent(arm.funnel[ending] / arm.score.trials)})" for arm in arms)]
-        for ending, name in ENDINGS.items()
-        if any(arm.funnel[ending] or not (ending in rare or arm.funnel[CAUSE_UNKNOWN]) for arm in arms)
+        for ending, name in ending_labels(rule).items()
+        if any(arm.funnel[ending] for arm in arms) or (knows_all and ending in usual)
     ]
     return Table(["", *map(label, arms)], rows, "Where trials end")
 

@@ -56,9 +56,9 @@ def _across(report: Report) -> list[list[ArmFigures]]:
 
 def _details(report: Report, *, whole: bool) -> list[Table]:
     across = _across(report)
-    of_all_arms = (funnel, noise, repeats, usage)
     found = [
-        *(make(arms) for make in of_all_arms for arms in across),
+        *(funnel(report.rule, arms) for arms in across),
+        *(make(arms) for make in (noise, repeats, usage) for arms in across),
         choices_of(report),
         *(trend(report, arms) for arms in across),
         *(groups("By repository", arms, [arm.by_repo for arm in arms]) for arms in across),

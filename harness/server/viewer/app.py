@@ -13,7 +13,6 @@ from starlette.types import ASGIApp
 from harness.errors import HarnessError
 from harness.files import printable
 from harness.reports.templates import templates
-from harness.runs.store.rows import ENDINGS
 from harness.server.guards import BehindKey, SameOriginOnly
 from harness.server.viewer import pages
 from harness.server.viewer.catalog import Catalog, require_runs
@@ -38,7 +37,7 @@ def viewer(paths: Sequence[Path], key: str, spec: str | None = None) -> ASGIApp:
         require_set(spec)
     roots = [path.resolve() for path in paths]
     environment = templates("harness.server.viewer")
-    environment.globals.update(link=_link, endings=ENDINGS)
+    environment.globals.update(link=_link)
 
     def route(path: str, name: str) -> Route:
         def show(request: Request) -> Response:

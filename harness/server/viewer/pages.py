@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
+from harness.analysis.rules import describe_rule, own_rules
 from harness.analysis.scores import ArmScores, arm_scores
 from harness.errors import InputError
 from harness.files import printable
@@ -84,6 +85,7 @@ def run_page(request: PageRequest) -> Values:
     return {
         "listed": listed,
         "run": run,
+        "rule": describe_rule(run.info.rule, own_rules(run.info.set)),
         "briefing": briefing,
         "arms": arms,
         "arm": scores.arm.name,

@@ -13,13 +13,14 @@ from harness.agents.trajectory.atif import Step, Trajectory
 from harness.errors import InputError
 from harness.files import printable
 from harness.reports.confined import as_shown, inside, plain_files, plain_size, read_part
+from harness.reports.run.endings import ending_labels
 from harness.reports.run.excerpts import excerpt, own_part, tests_output, without_colour
 from harness.reports.run.trial import described, failing_tests
 from harness.runs.formats import harbor
 from harness.runs.formats.skill_forge import layout
 from harness.runs.formats.skill_forge.metadata import labels_of, listed
 from harness.runs.formats.skill_forge.rulings import RULING_KEYS
-from harness.runs.store.records import TrialRecord
+from harness.runs.store.records import REWARD, TrialRecord
 from harness.runs.store.result import LOG_FILE, PATCH_FILE
 from harness.runs.store.rows import ending_of
 from harness.runs.store.run import Run
@@ -74,6 +75,16 @@ class ShownTrial:
     @property
     def ending(self) -> str:
         return ending_of(self.row)
+
+    @property
+    def ending_label(self) -> str:
+        return ending_labels(self.run.info.rule)[self.ending]
+
+    @property
+    def is_work_on_a_machine(self) -> bool:
+        """Whether a reward file graded what an agent did in its container, so that there is no patch to show."""
+        patch = self.patch
+        return self.run.info.rule.name == REWARD and not (patch and patch.text)
 
     @property
     def is_eval(self) -> bool:

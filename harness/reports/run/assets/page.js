@@ -1,6 +1,6 @@
 "use strict";
 // Names, patches and logs are untrusted: they reach the page only as text nodes.
-const { arms, endings, tasks } = JSON.parse(document.getElementById("data").textContent);
+const { arms, endings, tasks, needsPatch } = JSON.parse(document.getElementById("data").textContent);
 const $ = (selector) => document.querySelector(selector);
 const filters = $("#filters").elements;
 const digitOf = (key) => endings.findIndex(([ending]) => ending === key).toString(36);
@@ -95,7 +95,7 @@ function describe(found) {
     make("dl", { className: "facts" }, ...facts),
     remarks.length ? make("ul", { className: "notices" }, ...remarks) : "",
     ...(tests.length ? listing("Failing tests", tests.join("\n")) : []),
-    ...listing("Patch", found.patch, diffKind),
+    ...(found.patch || needsPatch ? listing("Patch", found.patch, diffKind) : []),
     found.patchCut ? note("The patch goes on: patch.diff has all of it.") : "",
     ...listing("Log excerpt", found.log),
   ];
