@@ -1,48 +1,27 @@
 """A comparison as `harness compare` prints it, with whether our grading reproduces a published score."""
 
 from collections.abc import Sequence
-from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 from harness.analysis.checks import CheckOutcome, regression_check
 from harness.analysis.comparison import Comparison, TaskChange
+from harness.analysis.reproduction import Reproduction, reproduction_of
 from harness.analysis.rules import both_rules
-from harness.analysis.scores import ArmScores
+from harness.analysis.scores import ArmScores, TaskScore
 from harness.analysis.wording import GOLD_NOTE, count, percent, points, rate_range
 from harness.reports.blocks import Block, Bullets, Heading, Table, shortened
 from harness.reports.rules import differing_blocks
 
 _TOO_LITTLE = "Too little evidence to judge"
-
-
-class Disagreement(NamedTuple):
-    """A task whose published verdict is not ours."""
-
-    instance_id: str
-    published: str
-    ours: str
-    why: str
-
-
-class Reproduction(NamedTuple):
-    """A published score against our own grading of the same predictions."""
-
-    published_percent: float | None
-    """None if no figure was published for just the imported tasks."""
-    imported_percent: float
-    """As the imported verdicts add up."""
-    our_percent: float
-    our_highest_percent: float
-    reproduced: bool | None
-    """None if only part of the published set was compared, or if ungraded trials leave it open."""
-    differing: list[Disagreement]
-
-    def as_json(self) -> dict[str, Any]:
-        return self._asdict() | {"differing": [task._asdict() for task in self.differing]}
+_REPRODUCED = {
+    True: "is reproduced",
+    False: "is not reproduced",
+    None: "cannot be checked until all of its tasks are graded",
+}
 
 
 def comparison_json(comparison: Comparison, *, same_system: bool = False) -> dict[str, Any]:
-    found = _reproduction(comparison)
+    found = reproduction_of(comparison)
     added = {"same_system": same_system or comparison.is_one_system, "reproduction": found.as_json() if found else None}
     return comparison.as_json() | added
 
@@ -54,7 +33,8 @@ def comparison_blocks(comparison: Comparison, most: int | None = None, *, same_s
     """
     same_system = same_system or comparison.is_one_system
     old, new, difference = comparison.old, comparison.new, comparison.difference
-    sides = [_side(comparison, "old", old), _side(comparison, "new", [new])]
+    old_tasks, new_tasks = zip(*comparison.tasks.values(), strict=True)
+    sides = [("old", *_side(comparison, old, old_tasks)), ("new", *_side(comparison, [new], new_tasks))]
     worse, better = ("Worse", "Better") if same_system else ("Lower", "Higher")
     figures = [
         f"Difference: {points(difference.change)} points "
@@ -77,7 +57,7 @@ def comparison_blocks(comparison: Comparison, most: int | None = None, *, same_s
         Bullets([*(figures if comparison.paired else []), *_cautions(comparison)]),
         Table(("Part", "Old and new", ""), parts),
     ]
-    reproduced = _reproduction(comparison)
+    reproduced = reproduction_of(comparison)
     if reproduced and same_system:
         blocks += _reproduction_blocks(reproduced, comparison, most)
     elif reproduced:
@@ -86,37 +66,6 @@ def comparison_blocks(comparison: Comparison, most: int | None = None, *, same_s
     for side in (new, *old):
         blocks += differing_blocks(both_rules(side), f"{side.run.shown}, ")
     return blocks
-
-
-def _reproduction(comparison: Comparison) -> Reproduction | None:
-    """Checks a published score, if one side was imported and the other is our grading of predictions."""
-    sides = {side.info.kind: side for side in comparison.sides}
-    theirs, ours = sides.get("import"), sides.get("eval") or sides.get("regrade")
-    if len(comparison.old) > 1 or not theirs or not ours or ours.arm.gold:
-        return None
-    differing = []
-    for name in comparison.ids:
-        published, own = theirs.tasks[name], ours.tasks[name]
-        if own.ungraded or abs(published.low - own.low) > 1e-9:
-            why = own.why if own.ungraded or own.low < published.low else f"passes here; published as {published.why}"
-            differing.append(Disagreement(name, _task_verdict(published.scores), _task_verdict(own.scores), why))
-    low, high = (100 * rate for rate in comparison.rates([ours]))
-    stated = theirs.arm.published_percent
-    figure = round(100 * theirs.low, 2) if stated is None else stated
-    # A published figure is rounded: 74.4 stands for 74.35 to 74.45.
-    slack = 0.5 * 10.0 ** min(-1, int(Decimal(str(figure)).as_tuple().exponent)) + 1e-9
-    possible, certain = low - slack <= figure <= high + slack, high - slack <= figure <= low + slack
-    whole = len(comparison.ids) == len(theirs.tasks)
-    reproduced = certain if whole and possible == certain else None
-    return Reproduction(stated, round(100 * theirs.low, 2), low, high, reproduced, differing)
-
-
-def _task_verdict(scores: tuple[float, ...]) -> str:
-    if len(scores) > 1:
-        return f"{scores.count(1)} of {len(scores)} resolved"
-    if not scores:
-        return "ungraded"
-    return {1.0: "resolved", 0.0: "not resolved"}.get(scores[0], f"resolved in {scores[0]:.0%} of its gradings")
 
 
 def _verdict(comparison: Comparison) -> str:
@@ -138,12 +87,11 @@ def _standing(comparison: Comparison) -> str:
     return f"{new} is higher than {old}" if comparison.rose else f"{new} cannot be told apart from {old}"
 
 
-def _side(comparison: Comparison, label: str, sides: Sequence[ArmScores]) -> tuple[str, ...]:
+def _side(comparison: Comparison, sides: Sequence[ArmScores], tasks: Sequence[TaskScore]) -> tuple[str, ...]:
     return (
-        label,
         sides[0].run.shown + (f" and {len(sides) - 1} more, pooled" if len(sides) > 1 else ""),
         ", ".join(dict.fromkeys(side.arm.name for side in sides)),
-        str(max(len(task[label == "new"].attempts) for task in comparison.tasks.values())),
+        str(max(len(task.attempts) for task in tasks)),
         rate_range(*comparison.rates(sides)),
     )
 
@@ -190,11 +138,7 @@ def _reproduction_blocks(found: Reproduction, comparison: Comparison, most: int 
         imported = comparison.rates([side for side in comparison.sides if side.info.kind == "import"])
         verdict = f"On these tasks the imported verdicts give {rate_range(*imported)}, and"
     else:
-        outcomes = {True: "is reproduced", False: "is not reproduced"}
-        outcome = "cannot be checked until all of its tasks are graded"
-        if found.reproduced is not None:
-            outcome = outcomes[found.reproduced]
-        verdict = f"The published {found.published_percent:g}% {outcome}:"
+        verdict = f"The published {found.published_percent:g}% {_REPRODUCED[found.reproduced]}:"
     return [
         Heading(f"{verdict} our grading gives {ours}", 3),
         f"Verdicts differ on {len(found.differing):,} of {count(tasks, 'task')} "
