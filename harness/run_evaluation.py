@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from harness.cli.main import run_as_process
 from harness.cli.options import exit_status, images_from_environment
-from harness.cli.process import say, show_record
+from harness.cli.process import run_as_process, say, show_record
 from harness.cli.progress import progress
 from harness.documents import validating
 from harness.errors import InputError

@@ -65,15 +65,12 @@ def verify(
 ) -> int:
     """Check a submission's claims and patches. Each must follow from its logs and predictions, or it exits 1."""
     from harness.cli.progress import progress
-    from harness.errors import InputError
     from harness.leaderboard import verify as workflow
     from harness.runs.settings import RunSettings
 
     tasks = chosen_set(spec, None)
     if not rerun:
         return _print_verified(workflow.verify(folders, tasks))
-    if out and (out / "run.json").exists():
-        raise InputError(f"{out} holds a run, whose verdicts would be taken for fresh ones. Give another --out")
     seed = secrets.randbelow(10**6) if seed is None else seed
     settings = RunSettings(grading=grading, images=images, workers=workers, cache=False, out=out)
     with progress() as listener:

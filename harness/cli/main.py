@@ -1,17 +1,12 @@
-"""The `harness` command: the table of its commands, and the exit status of each kind of error."""
+"""The `harness` command: the table of its commands."""
 
-import sys
-import traceback
 from collections.abc import Callable
 
 import typer
 
 from harness.cli import bench, evaluate, leaderboard, machine, results, serve, shell, task_export, tasks, view
 from harness.cli.options import as_command
-from harness.cli.process import guard_output, say_aside, stop_cleanly_on_signals
-from harness.errors import Exit, HarnessError
-
-_WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
+from harness.cli.process import run_as_process
 
 
 def _group(summary: str, commands: dict[str, Callable[..., int]]) -> typer.Typer:
@@ -62,20 +57,3 @@ app.add_typer(
 
 def main() -> None:
     run_as_process(lambda: app(prog_name="harness"))
-
-
-def run_as_process(program: Callable[[], object]) -> None:
-    """Runs a command line's program, and turns each kind of error into its message and exit status."""
-    guard_output()
-    stop_cleanly_on_signals()
-    try:
-        program()
-    except HarnessError as error:
-        say_aside(f"error: {error}")
-        sys.exit(error.exit_status)
-    except OSError as error:
-        say_aside(f"error: {error}")
-        sys.exit(Exit.BAD_INPUT if isinstance(error, _WRONG_PATH) else Exit.INCOMPLETE)
-    except Exception:  # noqa: BLE001 - Python's own status would be 1, which says that a gate failed
-        traceback.print_exc()
-        sys.exit(Exit.INCOMPLETE)

@@ -1,4 +1,4 @@
-"""The command's process: what it prints, and how it takes signals and a closed terminal or pipe."""
+"""The command's process: what it prints, its exit status after an error, and how it takes signals and a closed pipe."""
 
 import errno
 import io
@@ -7,16 +7,36 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any, TextIO
 
+from harness.errors import Exit, HarnessError
 from harness.files import printable
 from harness.logs import as_line
 from harness.redaction import mask
 
 _CLEANING_SECONDS = 10
+_WRONG_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 _printing = threading.RLock()
+
+
+def run_as_process(program: Callable[[], object]) -> None:
+    """Runs a command line's program, and turns each kind of error into its message and exit status."""
+    guard_output()
+    stop_cleanly_on_signals()
+    try:
+        program()
+    except HarnessError as error:
+        say_aside(f"error: {error}")
+        sys.exit(error.exit_status)
+    except OSError as error:
+        say_aside(f"error: {error}")
+        sys.exit(Exit.BAD_INPUT if isinstance(error, _WRONG_PATH) else Exit.INCOMPLETE)
+    except Exception:  # noqa: BLE001 - Python's own status would be 1, which says that a gate failed
+        traceback.print_exc()
+        sys.exit(Exit.INCOMPLETE)
 
 
 def say(*lines: str) -> None:

@@ -61,6 +61,10 @@ class Rerun(NamedTuple):
 
 
 def verify(folders: Sequence[Path], tasks: TaskSet, rerun: Rerun | None = None) -> Verified:
+    """Checks a submission against its set. With `rerun`, some of its patches are also graded afresh."""
+    out = rerun.settings.out if rerun else None
+    if out and (out / "run.json").exists():
+        raise InputError(f"{out} holds a run, whose verdicts would be taken for fresh ones. Give another --out")
     tasks.require_swe_bench("verify")
     archive = open_archive(folders)
     patches = {entry.instance_id: entry.prediction.patch for entry in next(iter(archive.predictions.values()))}
