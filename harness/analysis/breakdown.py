@@ -61,7 +61,7 @@ def scores_by(scores: ArmScores, groups: Groups) -> dict[str, Score]:
 
 
 def groups_by(info: SetInfo, column: str, tasks: TaskSet | None = None) -> Groups:
-    """Empty if no task has the column. `tasks` gives the columns that a run does not keep."""
+    """Groups tasks by a column. Empty if none has it. `tasks` gives the columns that a run does not keep."""
     groups = defaultdict(list)
     for name, row in _rows(info, tasks).items():
         groups[str(row.get(column.lower(), NOT_STATED))].append(name)

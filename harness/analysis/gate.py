@@ -15,6 +15,7 @@ from harness.analysis.wording import GOLD_NOTE, count
 from harness.errors import Exit
 
 EVOLVE = "/skill-forge evolve"
+DIFFERS = "Differs from the reference"
 PASS, FAIL, INCOMPLETE, MEASURED = "PASS", "FAIL", "INCOMPLETE", "MEASURED"
 _EXITS = {PASS: Exit.DONE, FAIL: Exit.FAILED, INCOMPLETE: Exit.INCOMPLETE, MEASURED: Exit.DONE}
 _EVOLVE_THE_SKILL = f"Run {EVOLVE}, with the failures in gate.json as its targets, then benchmark again."
@@ -105,15 +106,20 @@ class Gate:
             lines.append(str(candidate.at_limit))
         if not self.comparison and candidate.info.rule.logs_only:
             lines.append(f"This run was {LOGS_ONLY}.")
-        if found := self.comparison:
-            lines += found.rule_notes
-            for part in found.parts:
-                if part.differs:
-                    lines.append(f"Differs from the reference, in the {part.name.replace('_', ' ')}: {part.detail}.")
-            if found.left_out:
-                lines.append(f"{NO_REGRESSION} leaves out {count(found.left_out, 'task')} that the runs do not share.")
+        if self.comparison:
+            lines += _about_the_reference(self.comparison)
         return lines
 
     @property
     def _any_met(self) -> bool:
         return any(check.outcome is CheckOutcome.MET for check in self.checks)
+
+
+def _about_the_reference(comparison: Comparison) -> list[str]:
+    lines = comparison.rule_notes
+    for part in comparison.parts:
+        if part.differs:
+            lines.append(f"{DIFFERS}, in the {part.name.replace('_', ' ')}: {part.detail}.")
+    if comparison.left_out:
+        lines.append(f"{NO_REGRESSION} leaves out {count(comparison.left_out, 'task')} that the runs do not share.")
+    return lines

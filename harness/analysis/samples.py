@@ -12,7 +12,7 @@ _ROUND_KS = (1, 2, 3, 5, 10, 20, 50, 100)
 
 
 class PassAtK(BaseModel):
-    """Ungraded trials count as failures, but the interval reaches as high as they could take it."""
+    """pass@k and pass^k. Ungraded trials count as failures, but the interval reaches as high as they could take it."""
 
     k: int
     pass_at_k: float | None
@@ -50,7 +50,7 @@ def attempts_of(scores: ArmScores) -> int:
 
 
 def pass_at_ks(scores: ArmScores, ks: Sequence[int] | None = None) -> list[PassAtK]:
-    """By default for some round numbers, and for all the attempts."""
+    """pass@k for each of `ks`: by default some round numbers, and the number of attempts."""
     attempts = attempts_of(scores)
     lowest, highest = _chances(scores, ungraded=0), _chances(scores, ungraded=1)
     found = []
@@ -61,7 +61,7 @@ def pass_at_ks(scores: ArmScores, ks: Sequence[int] | None = None) -> list[PassA
 
 
 def choice_of(chosen: ArmScores, arms: Sequence[ArmScores]) -> Choice | None:
-    """None unless the arm is a choice among the samples of one of `arms`."""
+    """How well an arm's patches were chosen. None unless they are a choice among the samples of one of `arms`."""
     samples = next((other for other in arms if other.arm.name == chosen.arm.chosen_from), None)
     if not samples:
         return None

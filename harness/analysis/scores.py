@@ -135,7 +135,7 @@ class TaskScore:
         failed = [trial for trial in self.graded_trials if not trial.resolved]
         if not failed:
             return self.why_ungraded
-        return _why(min(failed, key=lambda trial: (trial.credit or 0) * POLICY[trial.status].completed))
+        return _why(min(failed, key=lambda trial: _score(trial, partial_credit=True) or 0))
 
     @property
     def why_ungraded(self) -> str:

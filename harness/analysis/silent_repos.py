@@ -11,7 +11,7 @@ _FEWEST_TASKS = 2
 
 
 def silent_repos(scores: ArmScores) -> dict[str, int]:
-    """Each with the number of its tasks whose tests were started."""
+    """The repositories with no passing test, each with the number of its tasks whose tests were started."""
     # Where the tests of a trial that we grade do not run, the gold patch has shown that they can.
     was_checked = scores.info.environment.limits is not None
     silent, with_a_pass = defaultdict(set), set()
@@ -35,7 +35,7 @@ def silent_repo_warning(repo: str, tasks: int) -> str:
 
 
 def _failed_every_test(trial: TrialRecord) -> bool:
-    """Those that passed before the patch too."""
+    """Whether no PASS_TO_PASS test passed, though the task has some."""
     return trial.kept_count == 0 and (trial.failed_count or 0) > (trial.unfixed_count or 0)
 
 

@@ -20,7 +20,7 @@ class SkillUse(NamedTuple):
 
 
 def skill_use(scores: ArmScores, expected: bool) -> SkillUse:
-    """Over all the trials that were asked for, of the evals whose `should_trigger` is `expected`."""
+    """Counts the planned trials of the evals whose `should_trigger` is `expected`."""
     tasks = [task for name, task in scores.tasks.items() if scores.describe(name).should_trigger is expected]
     seen = [trial.skill_used for task in tasks for trial in task.graded_trials]
     trials, used, not_used = sum(task.requested for task in tasks), seen.count(True), seen.count(False)
@@ -28,7 +28,7 @@ def skill_use(scores: ArmScores, expected: bool) -> SkillUse:
 
 
 class IdleAssertion(NamedTuple):
-    """One that passes as often without the skill as with it."""
+    """An assertion that passes as often without the skill as with it."""
 
     instance_id: str
     name: str
@@ -41,7 +41,7 @@ class IdleAssertion(NamedTuple):
 
 
 def idle_assertions(candidate: ArmScores, baseline: ArmScores | None) -> list[IdleAssertion] | None:
-    """None unless the baseline is the same agent with no skill."""
+    """The assertions on which the skill makes no difference. None unless the baseline is the same agent without it."""
     if not (baseline and candidate.info.rule.is_for_evals and _lacks_only_the_skill(baseline, candidate)):
         return None
     found = []

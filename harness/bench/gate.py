@@ -29,6 +29,7 @@ from harness.bench.reference import NightHistory, has_fallen, load_history
 from harness.errors import InputError
 from harness.files import write_atomic, write_json
 from harness.reports.blocks import as_markdown
+from harness.reports.briefing.stored_gate import GATE_FILE
 from harness.reports.gate import gate_blocks, gate_json
 from harness.runs.config import Config
 from harness.runs.identity import describe_differences, differences, moved_images
@@ -37,6 +38,7 @@ from harness.workflows.compare import USUAL_ARMS, Arms, choose_arm, choose_basel
 from harness.workflows.report import PAGE_FILE, write_page
 
 SUMMARY_ROWS = 20
+_SUMMARY_FILE = "gate.md"
 
 # A mean of tokens or seconds has no bound before its last trial.
 _BOUNDED = ("min_pass_rate", "min_improvement_ratio")
@@ -121,8 +123,8 @@ def save_gate(gate: Gate, folder: Path) -> None:
         keep_outcome(gate, folder)
     had_page = _has_own_page(folder)
     forget_gate(folder)
-    write_json(folder / "gate.json", gate_json(gate))
-    write_atomic(folder / "gate.md", as_markdown(gate_blocks(gate, SUMMARY_ROWS)))
+    write_json(folder / GATE_FILE, gate_json(gate))
+    write_atomic(folder / _SUMMARY_FILE, as_markdown(gate_blocks(gate, SUMMARY_ROWS)))
     if had_page:
         with suppress(InputError):  # the verdict stands without a page
             write_page(folder)
@@ -130,7 +132,7 @@ def save_gate(gate: Gate, folder: Path) -> None:
 
 def forget_gate(folder: Path) -> None:
     """Removes a saved verdict, so that no stop or fault leaves it standing for the next."""
-    for name in ("gate.json", "gate.md"):
+    for name in (GATE_FILE, _SUMMARY_FILE):
         (folder / name).unlink(missing_ok=True)
     if _has_own_page(folder):
         (folder / PAGE_FILE).unlink()

@@ -11,6 +11,7 @@ from harness.analysis.gate import FAIL, PASS, Gate
 from harness.documents import read_document, validating
 from harness.errors import InputError
 from harness.files import write_json
+from harness.reports.briefing.stored_gate import GATE_FILE
 from harness.runs.config import Config, Thresholds
 from harness.runs.formats.registry import has_results
 from harness.runs.store.run import iteration_number
@@ -138,5 +139,5 @@ def _found_from(folder: Path, stored: Path) -> str:
 
 def _stored_gate(folder: Path) -> _StoredGate | None:
     with suppress(InputError):
-        return read_document(folder / "gate.json", _StoredGate)
+        return read_document(folder / GATE_FILE, _StoredGate)
     return None

@@ -59,7 +59,7 @@ def _places(info: RunInfo, config: Config | None) -> Iterator[str]:
 
 
 def _config_of(folder: Path) -> Config | None:
-    """That of a night's workspace, as it is today."""
+    """The config of a night's workspace, as it is today."""
     night = folder.resolve()
     if iteration_number(night) is None:
         night = night.parent  # its reruns

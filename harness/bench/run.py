@@ -56,11 +56,7 @@ def bench(file: Path, config: Config, workspace: Path, settings: RunSettings, li
     plan = make_plan(config, settings)
     check_previous(config)
     plan.log_left_out()
-    if settings.workers and settings.workers > config.parallel:
-        _log.warning(
-            f"--workers {settings.workers} is more than can be used: it is for tests, and the config's `parallel` "
-            f"lets only {config.parallel} trial(s) be under way on a machine. Raise `parallel` to run more at once"
-        )
+    _warn_of_idle_workers(config, settings)
     if any(workspace.resolve().is_relative_to(tools.resolve()) for tools in plan.tools_folders):
         raise InputError(f"{workspace} lies in the agent's tools, which go into its box. Give another --workspace")
     with locked(workspace):
@@ -86,19 +82,12 @@ def bench(file: Path, config: Config, workspace: Path, settings: RunSettings, li
             comparison = reference.compare(candidate) if settings.confirm else None
             if comparison and confirm.suspects(comparison):
                 runs.append(_rerun_suspects(comparison, plan, pool, budget, listener))
+            # A try counts only if it had a machine, and was not the one that used up the budget.
             was_last_try = had_run and bool(pool.nodes) and budget.is_spent == had_spent
 
         gate = judge(candidate, baseline, config, reference, night)
         gate = replace(gate, only_measures=not gate.checks)
-        night.verdict, night.reference = gate.verdict, list(gate.level_nights)
-        night.finished |= gate.exit_status is not Exit.INCOMPLETE or not any(run.unfinished for run in runs)
-        if was_last_try and not night.finished:
-            # Otherwise one stuck trial would keep every later night from measuring anything.
-            _log.info(f"{path} still has gaps, so the next run starts a new night. --resume tries this one again")
-            night.finished = True
-        elif budget.is_spent and not night.finished:
-            _log.info(f"max_cost is reached: ${night.spent:.2f} spent. Raise it to finish this iteration")
-        night.save(path)
+        _record_ending(budget, gate, has_gaps=any(run.unfinished for run in runs), was_last_try=was_last_try)
         if config.keep_logs:
             drop_old_logs(workspace, config.keep_logs)
         return Iteration(runs[0], _write_reports(path, config, gate), gate, night.spent)
@@ -166,6 +155,14 @@ def _run_agents(
     return folder.run
 
 
+def _warn_of_idle_workers(config: Config, settings: RunSettings) -> None:
+    if settings.workers and settings.workers > config.parallel:
+        _log.warning(
+            f"--workers {settings.workers} is more than can be used: it is for tests, and the config's `parallel` "
+            f"lets only {config.parallel} trial(s) be under way on a machine. Raise `parallel` to run more at once"
+        )
+
+
 def _warn_of_copies(run: Run, plan: NightPlan) -> None:
     for arm in run.info.arms:
         if plan.versions[arm.name].agent.sees_gold:
@@ -174,6 +171,21 @@ def _warn_of_copies(run: Run, plan: NightPlan) -> None:
         works = {row.instance_id: stored_work(run.path / str(row.folder), with_outputs=False) for row in rows}
         warning = gold_copy_warning(plan.tasks.by_id, {name: work.patch for name, work in works.items() if work})
         arm.warnings = [warning] if warning else []
+
+
+def _record_ending(budget: _Budget, gate: Gate, *, has_gaps: bool, was_last_try: bool) -> None:
+    """Stores the night's verdict, and whether the next run goes on with it."""
+    night, path = budget.night, budget.folder
+    night.verdict, night.reference = gate.verdict, list(gate.level_nights)
+    if night.finished or gate.exit_status is not Exit.INCOMPLETE or not has_gaps:
+        night.finished = True
+    elif was_last_try:
+        # Otherwise one stuck trial would keep every later night from measuring anything.
+        _log.info(f"{path} still has gaps, so the next run starts a new night. --resume tries this one again")
+        night.finished = True
+    elif budget.is_spent:
+        _log.info(f"max_cost is reached: ${night.spent:.2f} spent. Raise it to finish this iteration")
+    night.save(path)
 
 
 def _write_reports(path: Path, config: Config, gate: Gate) -> Aggregate | None:

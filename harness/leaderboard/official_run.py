@@ -109,7 +109,7 @@ def _submission(path: str, tasks: TaskSet) -> Submission:
 
 
 def _without_outages(submission: Submission) -> Submission:
-    """The official harness grades a patch however its agent ended."""
+    """Drops each outage that left a patch, since the official harness grades one however its agent ended."""
     given = submission.predictions
     return replace(
         submission,
@@ -124,7 +124,7 @@ def _checked(name: str, what: str) -> str:
 
 
 def _record_dataset(request: OfficialRequest) -> None:
-    """The official tools read this to find the run's set."""
+    """Writes the run.json in which the official tools find the run's set."""
     fields = {"dataset": request.dataset_name, "split": request.split, "task_repo": request.task_repo}
     created = datetime.now(UTC).isoformat(timespec="seconds")
     write_json(LOGS / request.run_id / "run.json", fields | {"created_at": created})
@@ -168,7 +168,7 @@ def _place(folder: Path, run: Run, task: Task, row: TrialRecord | None, request:
 
 
 def _harness_log(run: Run, row: TrialRecord) -> bytes:
-    """With the lines that scripts search the official one for."""
+    """A task's run_instance.log, with the lines that scripts search the official one for."""
     lines = [f"Graded by swe-harness. Its log of this trial is in {run.path / 'run.log'}"]
     if row.status is Status.PATCH_FAILED:
         lines.append(">>>>> Patch Apply Failed:")

@@ -177,7 +177,7 @@ def _notes(run: Run, arm: Arm, split: str, untraced: int) -> list[str]:
 
 
 def _without_a_path(name: str) -> str:
-    """A model's name is often the folder of its weights."""
+    """A name without its folders, since a model is often named by the path of its weights."""
     parts = [part for part in re.split(r"[/\\]|__", name) if part.strip("._")]
     is_a_path = _ABSOLUTE.search(name) or name.startswith(("~", ".")) or len(parts) > 3
     return " ".join(((parts or ["model"])[-1] if is_a_path else name).split())

@@ -176,7 +176,7 @@ def _stated(file: Path) -> object:
 
 
 def _grade_afresh(found: Verified, tasks: TaskSet, patches: dict[str, bytes], rerun: Rerun) -> None:
-    """The doubted claims come first, and then the others: a claim is what a submitter could gain by."""
+    """Grades some patches again: doubted claims first, then other claims, as those are what a submitter gains by."""
     tried = [name for name in sorted(tasks.by_id) if patches.get(name, b"").strip()]
     random.Random(rerun.seed).shuffle(tried)
     claimed, doubts = set(found.claimed), dict(found.doubts)

@@ -37,7 +37,7 @@ def rank_runs(
     strict: bool = True,
     validated: Path | None = None,
 ) -> Ranking:
-    """`tasks` is the set, for a column of `by` or a statement that the runs did not keep."""
+    """Ranks the arms of these runs. `tasks` is the set, for a column of `by` or a statement that they did not keep."""
     found = _load(paths)
     sides = _chosen(found, arms)
     notes = [f"{side.arm.name} is left out: its rate is {GOLD}." for side in found if side.arm.gold and not arms]

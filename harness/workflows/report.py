@@ -95,7 +95,7 @@ def build_report(
     by: Sequence[str] = (),
     tasks: TaskSet | None = None,
 ) -> RunReport:
-    """`tasks` is the run's set, for a column of `by` or a statement that the run did not keep."""
+    """Loads a run and its figures. `tasks` is its set, for a column of `by` or a statement that it did not keep."""
     whole = _load(folder)
     run = _only(whole, arms)
     validation = load_validation(validated, run) if validated else None

@@ -33,7 +33,7 @@ class _Beginning(BaseModel):
 
 
 def find_references(gate: SavedGate, run: Path, among: Sequence[Path]) -> list[FoundReference]:
-    """gate.json names them from a folder that it does not record, and the project may have moved since."""
+    """Finds a gate's reference runs by name and start time. Their saved paths are relative, and may have moved."""
     saved = gate.comparison.references if gate.comparison else []
     began = dict(enumerate(gate.judged.references)) if gate.judged else {}
     found = []

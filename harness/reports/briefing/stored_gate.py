@@ -81,7 +81,7 @@ def what_was_judged(gate: Gate) -> Judged:
 
 
 def results_hash(run: Run) -> str:
-    """Covers all that a check reads. Its fields are named, so a release that adds one to a row changes no hash."""
+    """A hash of all that a check reads. Its fields are named, so a release that adds one to a row changes no hash."""
     info = run.info
     plan = _began(run), info.set.hash, sorted(task.instance_id for task in info.set.tasks), info.rule.name, info.shard
     results = {
@@ -94,7 +94,7 @@ def results_hash(run: Run) -> str:
 
 
 def read_saved(folder: Path, name: str, model: type[Model]) -> Model | None:
-    """None if there is no such file. Raises InputError for one that is damaged, or is no plain file."""
+    """Reads a run's JSON file. None if there is none. Raises InputError if it is damaged, or is no plain file."""
     content = read_part(folder, name, MAX_DOCUMENT_BYTES)
     if content is None:
         if (folder / name).is_symlink() or (folder / name).exists():
@@ -105,5 +105,5 @@ def read_saved(folder: Path, name: str, model: type[Model]) -> Model | None:
 
 
 def _began(run: Run) -> str | None:
-    """Another tool's iteration does not record it."""
+    """When a run began. None for another tool's iteration, which does not record it."""
     return run.info.created if (run.path / "run.json").is_file() else None

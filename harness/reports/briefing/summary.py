@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harness.analysis.checks import CheckOutcome
 from harness.analysis.comparison import PartComparison
-from harness.analysis.gate import FAIL, INCOMPLETE, MEASURED, PASS
+from harness.analysis.gate import DIFFERS, FAIL, INCOMPLETE, MEASURED, PASS
 from harness.analysis.scores import ArmScores, arm_scores
 from harness.analysis.wording import count, percent
 from harness.errors import InputError
@@ -17,7 +17,13 @@ from harness.runs.store.run import Run
 
 UNFINISHED, NOT_JUDGED, STALE, UNCONFIRMED = "UNFINISHED", "NOT JUDGED", "STALE", "UNCONFIRMED"
 _JUDGE_IT = "`harness gate` judges it."
-_WORST_FIRST = [CheckOutcome.MISSED, CheckOutcome.UNDECIDED, CheckOutcome.NOT_MEASURED, CheckOutcome.MET]
+_WORST_FIRST = [
+    CheckOutcome.MISSED,
+    CheckOutcome.UNDECIDED,
+    CheckOutcome.NOT_MEASURED,
+    CheckOutcome.MET,
+    CheckOutcome.SKIPPED,
+]
 
 
 class Headline(NamedTuple):
@@ -56,7 +62,7 @@ class Briefing:
 
 
 def brief(run: Run, among: Sequence[Path]) -> Briefing:
-    """`among` are the only other folders that may be read, to find the reference."""
+    """A run's verdict, with what got worse and what changed. `among` are the folders that may hold its reference."""
     headline = headline_of(run)
     gate = headline.gate
     if not gate:
@@ -86,11 +92,11 @@ def brief(run: Run, among: Sequence[Path]) -> Briefing:
     references, diffs = find_references(gate, run.path.resolve(), among), []
     if references and references[-1].folder:
         diffs = version_diffs(references[-1].folder, references[-1].arm, run.path, gate.arm)
-    warnings = [line for line in gate.warnings if not line.startswith("Differs from the reference")]  # as `parts` says
+    warnings = [line for line in gate.warnings if not line.startswith(DIFFERS)]  # `parts` shows those
     return Briefing(
         headline,
         expects_a_verdict=True,
-        checks=sorted(gate.checks, key=lambda check: [*_WORST_FIRST, check.outcome].index(check.outcome)),
+        checks=sorted(gate.checks, key=lambda check: _WORST_FIRST.index(check.outcome)),
         worse=list(worse.values()),
         responsible=responsible,
         references=references,

@@ -161,7 +161,7 @@ def summarize(
     by: Mapping[str, Groups] | None = None,
     whole: Run | None = None,
 ) -> Report:
-    """`by` has the groups of each further column. `whole` is the run with the arms that are not shown."""
+    """A run's figures. `by` has the groups of each further column, and `whole` also the arms that are not shown."""
     info, own = run.info, arm_scores(run)
     arms = [
         _arm(scores, whole or run, [row for row in rows if row.arm == scores.arm.name], subsets, by or {})

@@ -66,7 +66,7 @@ def evidence(root: Path, trial: TrialRecord) -> dict[str, Any]:
         "patch": None if patch is None else as_shown(patch[:MAX_PATCH_BYTES]),
         "patchCut": len(patch or b"") > MAX_PATCH_BYTES,
         "tests": [
-            (kind, printable(name[:500]) + " (absent)" * (name in trial.absent_tests))
+            (kind, printable(name[:500]) + (" (absent)" if name in trial.absent_tests else ""))
             for kind, name in tests[:MAX_TESTS]
         ],
         "moreTests": max(0, len(tests) - MAX_TESTS),

@@ -5,6 +5,7 @@ from typing import Any
 
 from harness.analysis import wording
 from harness.files import printable
+from harness.grading.status import Finding
 from harness.reports.blocks import one_line
 from harness.reports.confined import read_part
 from harness.runs.store.records import TrialRecord
@@ -15,7 +16,7 @@ _YES_NO = {True: "yes", False: "no", None: None}
 
 
 def described(trial: TrialRecord) -> dict[str, Any]:
-    """Its `facts` by name, its `note` and its `findings`."""
+    """A trial in words: its `facts` by name, its `note` and its `findings`."""
     facts = {
         "status": trial.status.value,
         "proved": f"no: {one_line(trial.no_proof)}" if trial.no_proof else _YES_NO[trial.proved],
@@ -31,18 +32,20 @@ def described(trial: TrialRecord) -> dict[str, Any]:
         "hosts refused": one_line("; ".join(trial.refused)) or None,
         "folder": trial.folder and one_line(trial.folder),
     }
-    findings = [
-        one_line(f"{'Serious: ' * found.serious}{found.kind} {found.path or ''}".strip() + f": {found.detail}")
-        for found in trial.findings
-    ]
     known = {name: value for name, value in facts.items() if value}
-    return {"facts": known, "note": printable(trial.note[:2000]), "findings": findings}
+    return {"facts": known, "note": printable(trial.note[:2000]), "findings": list(map(_finding, trial.findings))}
 
 
 def failing_tests(folder: str | None, trial: TrialRecord) -> list[tuple[str, str]]:
-    """Each with the name of its list. Without a report.json, the few that the row names."""
+    """A trial's failing tests, each with the name of its list. Without a report.json, the few that the row names."""
     listed = [] if trial.resolved else _in_report(folder, trial.instance_id)
     return listed or [("", name) for name in trial.failed_tests]
+
+
+def _finding(found: Finding) -> str:
+    subject = f"{found.kind} {found.path or ''}".strip()
+    line = f"{subject}: {found.detail}"
+    return one_line(f"Serious: {line}" if found.serious else line)
 
 
 def _in_report(folder: str | None, instance_id: str) -> list[tuple[str, str]]:

@@ -30,7 +30,7 @@ _PAGES: dict[str, _Page] = {
 
 
 def viewer(paths: Sequence[Path], key: str, spec: str | None = None) -> ASGIApp:
-    """Raises InputError for a path that holds no run."""
+    """The app, served beneath /KEY/. Raises InputError for a path that holds no run."""
     for path in paths:
         require_runs(path)
     if spec:

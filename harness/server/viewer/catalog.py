@@ -60,7 +60,7 @@ class ListedRun:
 
 
 class Catalog:
-    """Made anew for each request, so a night that has begun since is there."""
+    """The runs that can be viewed. It is made anew for each request, so a night that has begun since is there."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         found = {
@@ -135,7 +135,7 @@ def _own_run(folder: Path, state: object) -> Run:
 
 
 def _with_evals(folder: Path) -> Run:
-    """The readers of evals follow links, as a user's own commands may. So these are looked for first."""
+    """Loads a run of evals. Their readers follow links, so any link that leads out of the run is refused first."""
     for parent, folders, files in os.walk(folder):
         is_agents_work = {"outputs", "artifacts"}.intersection(Path(parent).relative_to(folder).parts)
         read = [name for name in files if name in _READ_WITH_EVALS]

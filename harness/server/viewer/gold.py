@@ -12,7 +12,7 @@ _NOT_AT_HAND = "The gold patch is not at hand"
 
 
 def gold_patch(run: Run, instance_id: str, spec: str | None) -> ShownText | str:
-    """Or else why there is none."""
+    """A task's gold patch, or a sentence that says why there is none."""
     digest = next(task.digest for task in run.info.set.tasks if task.instance_id == instance_id)
     # A run names its own set. Without a hash, a forged one could have any set on this machine shown.
     if not (digest or spec):

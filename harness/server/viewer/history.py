@@ -47,7 +47,10 @@ class TrialSide(NamedTuple):
 def task_history(
     catalog: Catalog, viewed: ListedRun, scores: ArmScores, instance_id: str, references: Sequence[FoundReference]
 ) -> list[TaskNight]:
-    """Oldest first. A reference from outside the series comes before the run that was held to it."""
+    """A task's results in the runs around the viewed one, oldest first.
+
+    A reference from outside the series comes before the run that was held to it.
+    """
     series = catalog.series(viewed)
     arms = {reference.folder: reference.arm for reference in references}
     if viewed.workspace is None:
@@ -86,8 +89,11 @@ def _has_arm(listed: ListedRun, arm: Arm) -> bool:
 
 
 def _merit(trial: ShownTrial) -> float:
-    row = trial.row
-    return (row.credit or 0) * trial.run.info.rule.counts_partial_credit + bool(row.resolved)
+    """Orders trials from the worst: by any credit that counts, with a resolved one above all others."""
+    credit = trial.row.credit or 0
+    if not trial.run.info.rule.counts_partial_credit:
+        credit = 0
+    return credit + 1 if trial.row.resolved else credit
 
 
 def _in_run(listed: ListedRun, like: ArmScores, instance_id: str, arm: str | None) -> TaskNight:

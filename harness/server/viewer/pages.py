@@ -19,7 +19,7 @@ from harness.server.viewer.catalog import Catalog, ListedRun
 from harness.server.viewer.gold import gold_patch
 from harness.server.viewer.history import TrialSide, task_history, telling_pair
 from harness.server.viewer.search import TrialFilter, choices, find_trials
-from harness.server.viewer.trial import ShownTrial
+from harness.server.viewer.trial import ShownText, ShownTrial
 
 PAGE_RUNS, PAGE_STEPS, PAGE_BYTES = 30, 40, 200_000
 Values = dict[str, Any]
@@ -43,7 +43,7 @@ class PageRequest:
         return self.catalog.named(self.query["run"]) if "run" in self.query else self.catalog.heads()[0]
 
     def one_of(self, name: str, known: Mapping[str, _Named]) -> _Named:
-        """A link holds a name as it is shown."""
+        """The entry that the query's parameter `name` names, as it is stored or as it is shown."""
         given = self.query.get(name, "")
         for own, value in known.items():
             if given in (own, printable(own)):
@@ -68,7 +68,7 @@ class PageRequest:
 
 
 def run_page(request: PageRequest) -> Values:
-    """It reads the rows of this run alone, however many nights its workspace has."""
+    """A run's verdict and scores. It reads the rows of this run alone, however many nights its workspace has."""
     listed = request.listed()
     run = listed.load()
     briefing = brief(run, request.catalog.folders)
@@ -192,6 +192,6 @@ def file_page(request: PageRequest) -> Values:
     }
 
 
-def _gold(request: PageRequest, run: Run, instance_id: str) -> object:
-    """An eval has none."""
+def _gold(request: PageRequest, run: Run, instance_id: str) -> ShownText | str | None:
+    """The gold patch, or why it is missing. None for an eval."""
     return None if run.info.rule.is_for_evals else gold_patch(run, instance_id, request.spec)

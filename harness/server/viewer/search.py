@@ -78,7 +78,7 @@ def choices(run: Run) -> dict[str, list[str]]:
 
 
 def find_trials(listed: ListedRun, run: Run, wanted: TrialFilter, start: int) -> FoundTrials:
-    """A search that takes long ends its page early."""
+    """One page of matching trials, from the row `start`. A search that takes long ends its page early."""
     rows, deadline = wanted.rows(run), time.monotonic() + _SEARCH_SECONDS
     pattern = re.compile(re.escape(wanted.text), re.IGNORECASE)
     found: list[tuple[ShownTrial, TextHit | None]] = []

@@ -101,7 +101,7 @@ class ShownTrial:
 
     @property
     def shell_line(self) -> str | None:
-        """None where the harness ran no container, or a name cannot be shown as it is."""
+        """The `harness shell` command that opens it. None if we ran no container, or a name is not printable."""
         if not self.row.folder or self.run.info.kind == "import":
             return None
         here, row = Path.cwd(), self.row
@@ -149,7 +149,7 @@ class ShownTrial:
 
     @cached_property
     def rulings(self) -> list[ShownRuling]:
-        """Those that did not pass come first."""
+        """The rulings on an eval's assertions. Those that did not pass come first."""
         if not self.is_eval:
             return []
         entry = self.run.evals.get(self.row.instance_id)
@@ -167,7 +167,7 @@ class ShownTrial:
 
     @cached_property
     def trajectory(self) -> Trajectory | str:
-        """Or else why there is none."""
+        """Its trajectory, or a sentence that says why there is none."""
         size = plain_size(Path(self.folder, TRAJECTORY_FILE)) if self.folder else None
         if size is not None and size > _MAX_TRAJECTORY_BYTES:
             return "Its trajectory is too large to show."
