@@ -15,10 +15,12 @@ _ADVICE = "No secret goes into a box. Keep a provider's key in the host's enviro
 
 
 def read_key(variable: str) -> str:
-    """A provider's key from the environment. From now on it is blanked out of all that is printed or stored."""
+    """A provider's key from the environment. It is then blanked out of all that is printed or stored."""
     key = os.environ.get(variable, "").strip()
     if not key or not key.isprintable():
         raise InputError(f"agent: set the environment variable {variable} to the model provider's key")
+    if not key.isascii():
+        raise InputError(f"agent: the key in {variable} has a character that is not ASCII, such as a curly quote")
     hide(key, f"the value of {variable}")
     return key
 

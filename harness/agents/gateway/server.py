@@ -13,6 +13,8 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from aiohttp import web
@@ -96,9 +98,7 @@ async def _serve(
             needs = "the gateway's relay did not start: the image, or bin/ in `tools`, needs Python 3.5 or later"
             port.set_exception(InfraError(needs))
 
-    async with aiohttp.ClientSession(
-        timeout=_UPSTREAM_TIMEOUT, read_bufsize=MAX_REQUEST_BYTES, trust_env=True
-    ) as session:
+    async with aiohttp.ClientSession(timeout=_UPSTREAM_TIMEOUT, read_bufsize=MAX_REQUEST_BYTES) as session:
         gateway = _Gateway(upstream, journal, session)
         server = web.Server(gateway.handle, access_log=None, logger=_QUIET)
         listener = start_thread(listen)
@@ -126,6 +126,7 @@ class _Gateway:
         self._upstream = upstream
         self._journal = journal
         self._session = session
+        self._proxy = _proxy_for(upstream.base_url)
         self._slots = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
         self._conversation = Conversation(journal)
         hide(upstream.key)
@@ -188,6 +189,7 @@ class _Gateway:
                 json=body | {"model": self._upstream.model},
                 headers=headers | self._upstream.headers(),
                 allow_redirects=False,
+                proxy=self._proxy,
             )
         async with answer:
             headers = {name: answer.headers[name] for name in _REPLY_HEADERS if name in answer.headers}
@@ -270,6 +272,12 @@ class _Gateway:
         message = f"refused by the harness's gateway: {reason}"
         self._journal.log("error", message)
         return _error(status, "invalid_request_error", message)
+
+
+def _proxy_for(url: str) -> str | None:
+    """The environment's proxy. aiohttp's `trust_env` would also send the provider a login from ~/.netrc."""
+    address = urlsplit(url)
+    return None if proxy_bypass(address.hostname or "") else getproxies().get(address.scheme)
 
 
 def _error(status: int, kind: str, message: str) -> web.Response:

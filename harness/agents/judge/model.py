@@ -96,7 +96,14 @@ def _call(upstream: Upstream, body: dict[str, Any], seconds: float) -> Reply:
     if upstream.api == "anthropic":
         route, headers = "/messages", headers | {"anthropic-version": "2023-06-01"}
     try:
-        answer = requests.post(upstream.url(route), json=body, headers=headers, timeout=seconds, allow_redirects=False)
+        answer = requests.post(
+            upstream.url(route),
+            json=body,
+            headers=headers,
+            auth=lambda request: request,  # with none, it would send the provider a login from ~/.netrc
+            timeout=seconds,
+            allow_redirects=False,
+        )
     except requests.RequestException as error:
         reply.failure = outage(str(error))
         return reply

@@ -8,7 +8,7 @@ import threading
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import anthropic
 import openai
@@ -445,3 +445,25 @@ def test_a_relay_that_cannot_start_says_what_the_image_needs():
 )
 def test_base_urls_as_each_provider_writes_them(api, base, url):
     assert Upstream(api, base, "pinned", KEY).url("/x") == url
+
+
+@pytest.mark.parametrize(
+    ("api", "path", "sent"), [("openai", "/v1/chat/completions", f"Bearer {KEY}"), ("anthropic", "/v1/messages", None)]
+)
+def test_the_provider_gets_no_login_from_netrc(link, netrc, api, path, sent):
+    linked = link(api)
+    assert linked.post(path, {"messages": HELLO})[0] == 200
+    assert linked.server.calls[0].headers.get("authorization") == sent
+
+
+@pytest.mark.parametrize(("exempt", "is_proxied"), [("", True), ("127.0.0.1", False)])
+def test_calls_go_through_the_environments_proxy(link, server, monkeypatch, exempt, is_proxied):
+    monkeypatch.setenv("http_proxy", server.url.replace("//", "//me:secret@"))
+    monkeypatch.setenv("no_proxy", exempt)
+    linked = link()
+    with closing(http.client.HTTPConnection(linked.url.removeprefix("http://"), timeout=30)) as direct:
+        direct.request("POST", "/v1/chat/completions", json.dumps({"messages": HELLO}))
+        direct.getresponse().read()
+    through = [(f"{linked.server.url}/v1/chat/completions", "Basic bWU6c2VjcmV0")] if is_proxied else []
+    assert [(call.path, call.headers.get("proxy-authorization")) for call in server.calls] == through
+    assert bool(linked.server.calls) != is_proxied

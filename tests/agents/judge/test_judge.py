@@ -9,7 +9,7 @@ from openai.types.chat import CompletionCreateParams
 from pydantic import TypeAdapter
 
 from harness.agents.judge.judge import Judge
-from harness.errors import InfraError
+from harness.errors import InfraError, InputError
 from harness.grading.verifiers.protocol import Answer
 from harness.tar import File
 from harness.tasks.task import Task
@@ -177,3 +177,15 @@ def test_a_command_can_ask_too(tmp_path):
     task = with_assertions(TASK, assertion, inputs={"in": File(b"sign")})
     at_work = Judge(command=f"{sys.executable} {tmp_path}/judge.py").for_trial(task, Answer(b""))
     assert at_work.rule(assertion).passed and not at_work.account().is_model
+
+
+@pytest.mark.parametrize(("api", "sent"), [("openai", f"Bearer {KEY}"), ("anthropic", None)])
+def test_the_provider_gets_no_login_from_netrc(netrc, api, sent):
+    _, _, calls = rule(lambda call: Say(FAILED), api=api)
+    assert [call.headers.get("authorization") for call in calls] == [sent]
+
+
+def test_a_key_that_no_header_can_carry_is_bad_input(monkeypatch):
+    monkeypatch.setenv("SCRIPTED", f"\N{LEFT DOUBLE QUOTATION MARK}{KEY}\N{RIGHT DOUBLE QUOTATION MARK}")
+    with pytest.raises(InputError, match="SCRIPTED"):
+        rule(lambda call: Say(FAILED))
