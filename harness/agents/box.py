@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from harness.agents.collector import Collector
+from harness.agents.kill import MARK, kill_by_mark, kill_by_pid_file
 from harness.agents.leaks.in_tools import ToolSearch
 from harness.agents.leaks.routes import Routes
 from harness.agents.leaks.start import at_start
@@ -25,43 +26,11 @@ from harness.tasks.task import Task
 
 _log = Logger(__name__)
 
-_MARK = "HARNESS_COMMAND"
 _UNPACK = 'mkdir -p "$1"; tar -xmf - -C "$1"'
 # Activating conda takes longer than most commands, so it is done once and its effect replayed.
 _CAPTURE = """exec 3>&1 &> /dev/null
 eval "$activation"; set +eux
 unset PWD OLDPWD SHLVL; export -p >&3; declare -f >&3
-"""
-# A child may leave the session or drop the mark from its environment, but hardly both. Needs no free process slot.
-_KILL = """
-declare -A sessions
-for _ in 1 2 3 4 5; do
-  for process in /proc/[0-9]*; do
-    read -r stat < "$process/stat" || continue
-    set -- ${stat##*) }; session=$4
-    while IFS= read -r -d '' setting; do [ "$setting" != "$mark" ] || sessions[$session]=1; done < "$process/environ"
-    [ -z "${sessions[$session]}" ] || kill -9 "${process#/proc/}"
-  done
-done 2>/dev/null
-"""
-_FIND_LEADER = """
-for process in /proc/[0-9]*; do
-  read -r stat < "$process/stat" || continue
-  set -- ${stat##*) }; [ "$2" = 0 ] || continue
-  while IFS= read -r -d '' setting; do [ "$setting" != "$mark" ] || leader=${process#/proc/}; done < "$process/environ"
-done 2>/dev/null
-"""
-# A service has sent its output elsewhere. What still writes to the command's own is the agent at work.
-_KILL_ALL_BUT_SERVICES = """
-kill -STOP "$leader" || exit
-for _ in 1 2 3 4 5; do
-  for output in /proc/[0-9]*/fd/[12]; do
-    process=${output#/proc/}; process=${process%%/*}
-    [ "$process" != "$leader" ] || continue
-    if [ "$output" -ef "/proc/$leader/fd/1" ] || [ "$output" -ef "/proc/$leader/fd/2" ]; then kill -9 "$process"; fi
-  done
-done 2>/dev/null
-kill -9 "$leader"
 """
 
 
@@ -88,6 +57,11 @@ class Box:
     solve: Callable[[float], ExecResult] | None = field(default=None, repr=False)
     """For the controls: runs a Harbor task's own solution, within so many seconds."""
 
+    @property
+    def _is_graded_itself(self) -> bool:
+        """Whether no work is taken from it, since the verifier gets the live box."""
+        return self._before is None
+
     def add_skill(self, folder: str, files: Mapping[str, File]) -> None:
         """Copies a skill in. Raises InfraError if it holds the answer: without that file it would be another skill."""
         run(self.sandbox, "copy the skill into the box", _UNPACK, folder, stdin=pack(files))
@@ -104,7 +78,7 @@ class Box:
         stdin: bytes = b"",
         merge: bool = True,
     ) -> ExecResult:
-        """Run bash in `workdir`, with the task's environment active. At the timeout, all that it started is killed.
+        """Runs bash in `workdir`, with the task's environment active. At the timeout, all that it started is killed.
 
         A box that is itself graded keeps its services.
         """
@@ -122,20 +96,18 @@ class Box:
                 text,
                 timeout=timeout,
                 stdin=stdin,
-                env={_MARK: mark},
+                env={MARK: mark},
                 merge=merge,
                 user=self.user,
                 limit=self.output_bytes,
             )
             if result.timed_out:
-                kill = _KILL if self._before else _FIND_LEADER + _KILL_ALL_BUT_SERVICES
-                self.sandbox.signal(f"mark={_MARK}={mark}{kill}", user=self.user)
+                self.sandbox.signal(kill_by_mark(mark, keep_services=self._is_graded_itself), user=self.user)
         return result
 
     def kill(self, pid_file: str) -> None:
         """Kills the command that wrote its `$$` to the file."""
-        kill = 'kill -9 -- "-$leader"' if self._before else _KILL_ALL_BUT_SERVICES
-        self.sandbox.signal(f"read -r leader < {pid_file} || exit; {kill}", user=self.user)
+        self.sandbox.signal(kill_by_pid_file(pid_file, keep_services=self._is_graded_itself), user=self.user)
 
     def patch(self) -> bytes:
         """The difference from the repository as the agent found it."""
@@ -179,7 +151,8 @@ def open_box(
     if task.inputs is not None:  # there is no answer to hide
         with start(lifetime, tools) as sandbox:
             place_inputs(sandbox, task, SECONDS)
-            yield Box(sandbox, workdir, statement, [], b"", Collector(sandbox, workdir), kept)
+            collector = Collector(sandbox, workdir)
+            yield Box(sandbox, workdir, statement, risks=[], _environment=b"", _before=collector, output_bytes=kept)
         return
 
     search = ToolSearch(backend, tools, image, task) if tools else None
@@ -189,9 +162,9 @@ def open_box(
             environment = _activated(sandbox, task)
             routes = Routes(sandbox, task, apart=TOOLS if tools else "")
             if search and not search.clears(routes):
-                continue  # once at most
-            risks, lost = _close(routes, task), search.leaks if search else []
-            risks += [f"removed from the agent's tools: {leak}" for leak in lost]
+                continue  # once at most, with a copy of the tools that lacks the answer
+            lost = search.leaks if search else []
+            risks = _close(routes, task) + [f"removed from the agent's tools: {leak}" for leak in lost]
             snapshot = Snapshot(sandbox, workdir, start, roomy, risks)
             _log.debug("the agent's box is ready, with %d files in %s", len(snapshot.before.files), workdir)
             yield Box(sandbox, workdir, statement, risks, environment, snapshot, kept, routes, lost)

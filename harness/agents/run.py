@@ -3,9 +3,9 @@
 import threading
 import time
 import traceback
-from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import Any
 
 from harness.agents.box import Box
 from harness.agents.journal import Journal, TrialOver
@@ -82,20 +82,12 @@ class _TrialBox(Box):
     journal: Journal = field(kw_only=True)
     busy_threads: set[int] = field(default_factory=set, kw_only=True)
 
-    def exec(
-        self,
-        command: str,
-        *,
-        timeout: float,
-        env: Mapping[str, str] | None = None,
-        stdin: bytes = b"",
-        merge: bool = True,
-    ) -> ExecResult:
+    def exec(self, command: str, *, timeout: float, **options: Any) -> ExecResult:
         self.busy_threads.add(threading.get_ident())
         try:
             self.journal.check()
             left = self.journal.seconds_left
-            result = super().exec(command, timeout=min(timeout, left), env=env, stdin=stdin, merge=merge)
+            result = super().exec(command, timeout=min(timeout, left), **options)
             if result.timed_out and left <= timeout:
                 self.journal.end(AgentEnding.TIMEOUT)
             return result

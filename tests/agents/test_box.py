@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from harness.agents.box import open_box
@@ -62,3 +64,10 @@ def test_a_real_project_keeps_its_environment_and_its_tests(engine, replica):
         result = box.exec("git log -1 && which python && pytest -q tests/test_config.py", timeout=300)
         assert result.ok and "/envs/testbed/bin/python" in result.text, result.text
         assert box.patch() == b""
+
+
+def test_a_box_that_is_graded_itself_keeps_its_services_at_a_timeout(box):
+    machine = replace(box, _before=None)
+    assert machine.exec("sleep 600 &> /dev/null & setsid sleep 601 & sleep 602", timeout=3).timed_out
+    running = box.exec("cat /proc/[0-9]*/cmdline | tr '\\0' ' '", timeout=60).text
+    assert [number for number in range(600, 603) if f"sleep {number}" in running] == [600]
