@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import PurePosixPath
 
-from harness.agents.collector import fetch_entries
-from harness.agents.listing import PAGED, listed
 from harness.agents.shell import BoxWrecked, run_after_agent
+from harness.agents.work.collector import fetch_entries
+from harness.agents.work.listing import PAGED, listed
 from harness.errors import InfraError
 from harness.files import nul_joined
 from harness.sandbox.protocol import Sandbox

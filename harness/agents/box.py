@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from harness.agents.collector import Collector
 from harness.agents.kill import MARK, kill_by_mark, kill_by_pid_file
 from harness.agents.leaks.in_tools import ToolSearch
 from harness.agents.leaks.routes import Routes
 from harness.agents.leaks.start import at_start
 from harness.agents.shell import SECONDS, BoxWrecked, run
-from harness.agents.snapshot import Snapshot
+from harness.agents.work.collector import Collector
+from harness.agents.work.snapshot import Snapshot
 from harness.errors import InfraError
 from harness.grading.phases.script import activation
 from harness.grading.workspace import place_inputs

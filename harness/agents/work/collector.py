@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from harness.agents.listing import PAGED, STATUS, listed, pages, size_in
 from harness.agents.shell import BoxWrecked, OutputTooLarge, run, run_after_agent
+from harness.agents.work.listing import PAGED, STATUS, listed, pages, size_in
 from harness.errors import PermanentFault
 from harness.files import nul_joined
 from harness.sandbox.protocol import Sandbox

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from harness.agents.shell import BoxWrecked
-from harness.agents.snapshot import Snapshot
+from harness.agents.work.snapshot import Snapshot
 from harness.errors import InfraError
 from harness.sandbox.settings import Limits
 from harness.tasks.patch import touched_paths
@@ -111,8 +111,8 @@ def test_bulk_is_left_out_and_named_and_the_fix_is_kept(working, leftover, named
 
 
 def test_a_flood_of_files_is_listed_in_pages_and_within_a_bound(working, monkeypatch):
-    monkeypatch.setattr("harness.agents.listing.PAGE_BYTES", 50_001)
-    monkeypatch.setattr("harness.agents.snapshot.MAX_NEW_BYTES", 40_000)
+    monkeypatch.setattr("harness.agents.work.listing.PAGE_BYTES", 50_001)
+    monkeypatch.setattr("harness.agents.work.snapshot.MAX_NEW_BYTES", 40_000)
     with working() as (box, snapshot):
         sh(box, FIX + "mkdir node_modules; cd node_modules; seq 3000 | xargs touch")
         assert touched_paths(snapshot.patch(box)) == FIXED

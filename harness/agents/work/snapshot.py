@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import PurePosixPath
 
-from harness.agents.listing import PAGED, STATUS, Page, listed, size_in
-from harness.agents.litter import PRIVATE_GIT, describe, fitting, generated, ignored
 from harness.agents.shell import BoxWrecked, OutputTooLarge, ScriptError, run, run_after_agent
+from harness.agents.work.listing import PAGED, STATUS, Page, listed, size_in
+from harness.agents.work.litter import PRIVATE_GIT, generated, ignored
+from harness.agents.work.room import describe, fitting
 from harness.files import nul_joined, nul_split
 from harness.sandbox.protocol import Sandbox
 from harness.sandbox.settings import Limits

@@ -3,7 +3,7 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.agents.litter import describe, fitting
+from harness.agents.work.room import describe, fitting
 
 OLD_FOLDERS = {"src", "src/shop"}
 PATHS = st.lists(st.sampled_from(["src", "shop", "out", "a1.py", "a2.py", "b.txt", "*.py"]), min_size=1, max_size=4)

@@ -40,7 +40,7 @@ def box(engine, base_image, task):
 def test_a_fresh_container_gets_the_workspace_as_the_agent_left_it(
     engine, base_image, task, box, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("harness.agents.listing.PAGE_BYTES", 100_001)
+    monkeypatch.setattr("harness.agents.work.listing.PAGE_BYTES", 100_001)
     assert box.exec(EDITS, timeout=60).ok
     left = box.outputs()
     assert "large" not in left.entries

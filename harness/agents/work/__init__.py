@@ -1,0 +1,1 @@
+"""Takes an agent's work from its box: a patch, or the files of an eval's workspace."""
