@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from harness.agents.gateway.failures import Cause, Failure
+from harness.agents.gateway.outages import OutageWatch
 from harness.agents.gateway.usage import Usage, as_count
 from harness.agents.record import AgentEnding, AgentLimits, AgentRecord
 from harness.agents.trajectory.atif import Event, EventKind, Metrics
@@ -15,9 +16,6 @@ from harness.errors import InfraError
 from harness.redaction import hide, redact
 
 _NOTE_CHARACTERS, _REFUSAL_CHARACTERS = 300, 1000
-# A timeout is the provider's fault if failed calls, or one unanswered call, took this share of the time.
-_LOST_SHARE = 0.1
-_UNANSWERED_SHARE = 0.5
 
 
 class TrialOver(Exception):
@@ -25,7 +23,7 @@ class TrialOver(Exception):
 
 
 class Journal:
-    """Keeps an agent's limits, its spending and its trajectory, and tells a provider's outage from its own failure."""
+    """Keeps an agent's limits, its spending and its trajectory. Safe to use from many threads."""
 
     def __init__(self, limits: AgentLimits) -> None:
         self.limits = limits
@@ -40,17 +38,13 @@ class Journal:
         self._stopped: float | None = None
         self._recorder = Recorder()
         self._charges: list[Metrics] = []
+        self._cannot_keep_cost_limit = False
+        self._provider = OutageWatch()
         # Whether the model was reached.
         self._model: str | None = None
         self._advice = ""
         self._calls_are_seen = False
         self._reached = False
-        # Whether the provider is to blame. Times are in the agent's seconds, and a call's is when it began.
-        self._outage: str | None = None
-        self._failing_since = 0.0
-        self._last_failed_call = self._last_answered_call = 0.0
-        self._lost_seconds = 0.0
-        self._unanswered: list[float] = []
 
     @property
     def seconds(self) -> float:
@@ -106,7 +100,7 @@ class Journal:
             raise TrialOver(f"the trial is over: {self.ending or 'stopped'}")
 
     def charge(self, tokens: int | None, cost: float | None = None) -> None:
-        """Add one call's figures. One unknown figure makes its total unknown."""
+        """Adds one call's figures. One unknown figure makes its total unknown."""
         count = as_count(tokens)
         metrics = metrics_of(None if count is None else Usage(unsorted=count), _as_cost(cost))
         with self._lock:
@@ -118,7 +112,7 @@ class Journal:
         with self._lock:
             self._charges.append(metrics)
             if self.limits.cost and metrics.cost_usd is None:
-                self._outage = "the cost of a model call is unknown, so the limit on cost cannot be kept"
+                self._cannot_keep_cost_limit = True
                 self.end(None)
 
     @property
@@ -138,15 +132,15 @@ class Journal:
         """Marks a wait for the provider's next bytes."""
         with self._lock:
             began = self.seconds
-            self._unanswered.append(began)
+            self._provider.unanswered.append(began)
         try:
             yield
         finally:
             with self._lock:
-                self._unanswered.remove(began)
+                self._provider.unanswered.remove(began)
 
     def call_ended(self, began: float, failure: Failure | None) -> None:
-        """Take note of a call that began at `began` seconds. One that met an outage is none of the agent's steps."""
+        """Takes note of a call that began at `began` seconds. One that met an outage is none of the agent's steps."""
         with self._lock:
             if failure is None or failure.cause is Cause.OVERFLOW:
                 self._reached = True
@@ -157,13 +151,10 @@ class Journal:
             if failure:
                 self.log("error", failure.text)
             if failure and failure.cause is Cause.OUTAGE:
-                self._begin_outage(failure.text, began)
-                return
-            self._last_answered_call = max(began, self._last_answered_call)
-            # An earlier call that ran beside the failed one is not its retry.
-            if self._outage and began >= self._last_failed_call:
-                self._lost_seconds += max(0.0, began - self._failing_since)
-                self._outage = None
+                self.steps = (self.steps or 1) - 1
+                self._provider.call_failed(began, failure.text)
+            else:
+                self._provider.call_answered(began)
 
     @property
     def reached_model(self) -> bool:
@@ -180,14 +171,16 @@ class Journal:
                 return
             self._stopped, self.ending = time.monotonic(), ending
             if ending in (AgentEnding.STEP_LIMIT, AgentEnding.COST_LIMIT):
-                self._outage = None
-            elif ending is AgentEnding.TIMEOUT and not self._outage:
-                silence = self.seconds - min(self._unanswered, default=self.seconds)
-                if silence > _UNANSWERED_SHARE * self.limits.seconds:
-                    self._outage = f"the model provider left a call unanswered for {silence:.0f} s"
-                elif self._lost_seconds > _LOST_SHARE * self.limits.seconds:
-                    self._outage = f"the model provider's failures took {self._lost_seconds:.0f} s of the agent's time"
+                self._provider.outage = None
+            elif ending is AgentEnding.TIMEOUT:
+                self._provider.timed_out(self.seconds, self.limits.seconds)
             self.over.set()
+
+    @property
+    def _outage(self) -> str | None:
+        if self._cannot_keep_cost_limit:
+            return "the cost of a model call is unknown, so the limit on cost cannot be kept"
+        return self._provider.outage
 
     def raise_for_outage(self) -> None:
         if self._outage:
@@ -225,16 +218,6 @@ class Journal:
                 known_cost=self._known_cost,
                 trajectory=trajectory,
             )
-
-    def _begin_outage(self, reason: str, began: float) -> None:
-        self.steps = (self.steps or 1) - 1
-        # A client gives up on a hung call and tries again, so the failure can be known only after its retry.
-        if began < self._last_answered_call:
-            return
-        if not self._outage:
-            self._failing_since = began
-        self._last_failed_call = max(began, self._last_failed_call)
-        self._outage = f"the model provider failed: {redact(reason)[:500]}"
 
 
 def _tail(text: str) -> str:

@@ -19,6 +19,7 @@ from minisweagent.models import get_model
 from harness.agents.adapters.offline import TemplateNeeded, stop_hub_lookups
 from harness.agents.gateway.conversation import Conversation
 from harness.agents.gateway.failures import Cause, Failure, outage, refusal, reported_failure
+from harness.agents.gateway.outages import provider_failed
 from harness.agents.gateway.policy import check_model_kwargs
 from harness.agents.gateway.reading import Reply
 from harness.agents.gateway.usage import Usage, as_count, read_usage
@@ -28,7 +29,6 @@ from harness.agents.settings import MiniSettings
 from harness.documents import Loader, validating
 from harness.errors import InfraError, InputError, PermanentFault
 from harness.files import read_text
-from harness.redaction import redact
 from harness.retry import retry
 
 _TRANSIENT_STATUSES = (408, 409, 429)
@@ -160,7 +160,7 @@ class _MeteredModel:
         if call.failure.cause is not Cause.OUTAGE:
             raise AgentFailed(call.failure.text)
         fault = PermanentFault if call.is_permanent else InfraError
-        raise fault(f"the model provider failed: {redact(call.failure.text)[:500]}")
+        raise fault(provider_failed(call.failure.text))
 
 
 class _LitellmCall:
