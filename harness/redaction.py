@@ -102,11 +102,11 @@ def known_secret_in(data: bytes) -> str | None:
     return next((name for value, name in distinctive().items() if _bytes(value) in data), None)
 
 
-def secret_in(text: str, has_key: Callable[[str], bool]) -> str | None:
-    """Names a known secret that the text holds, or else says that `has_key` finds one by its shape."""
+def secret_in(text: str, *, has_key: bool) -> str | None:
+    """Names a known secret that the text holds. `has_key` is whether the caller has found one by its shape."""
     if known := known_secret_in(_bytes(text)):
         return known
-    return "what looks like a key or a password" if has_key(text) else None
+    return "what looks like a key or a password" if has_key else None
 
 
 def secret_in_setting(name: str, text: str) -> str | None:
@@ -114,7 +114,7 @@ def secret_in_setting(name: str, text: str) -> str | None:
     has_password = any(not is_ordinary(password) for _, password in USER_INFO.findall(text))
     is_named_so = len(text) >= _SHORTEST and not text.startswith("$") and _is_distinctive(name, text)
     has_key = has_password or is_named_so or any(keys_in(text, KEY_IN_SETTING)) or code_has_key(text)
-    return secret_in(text, lambda _: has_key)
+    return secret_in(text, has_key=has_key)
 
 
 def is_ordinary(value: str) -> bool:

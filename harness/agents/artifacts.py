@@ -37,8 +37,10 @@ def collect_artifacts(box: Sandbox, workdir: str, patterns: Sequence[str]) -> tu
     except (BoxWrecked, InfraError, ValueError) as error:
         return Outputs(), [f"the artifacts could not be collected: {error}"]
     left = sorted(sizes.keys() - kept)
+    if not left:
+        return taken.masked(), []
     limit = f"past {MAX_FILES:,} files or {MAX_BYTES:,} bytes"
-    return taken.masked(), [f"{len(left):,} artifact(s) left out, {limit}, such as /{left[0][:200]}"] if left else []
+    return taken.masked(), [f"{len(left):,} artifact(s) left out, {limit}, such as /{left[0][:200]}"]
 
 
 def _within_limits(sizes: dict[str, int]) -> set[str]:

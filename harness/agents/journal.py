@@ -11,7 +11,7 @@ from harness.agents.gateway.outages import OutageWatch
 from harness.agents.gateway.usage import Usage, as_count
 from harness.agents.record import AgentEnding, AgentLimits, AgentRecord
 from harness.agents.trajectory.atif import Event, EventKind, Metrics
-from harness.agents.trajectory.recorder import Recorder, bounded, final_metrics, metrics_of
+from harness.agents.trajectory.recorder import Recorder, final_metrics, metrics_of, storable
 from harness.errors import InfraError
 from harness.redaction import hide, redact
 
@@ -209,7 +209,7 @@ class Journal:
             return AgentRecord(
                 ending=self.ending,
                 refusal=redact(self.refusal)[:_REFUSAL_CHARACTERS],
-                text=bounded(redact(text)),
+                text=storable(text),
                 response=text.encode(errors="backslashreplace").decode(),
                 seconds=self.seconds,
                 steps=self.steps,

@@ -89,10 +89,15 @@ def refuse_secret_file(name: str, content: bytes, *, may_hold_samples: bool = Fa
     """
     with suppress(Unsearchable):  # such an archive stays on the host
         for path, data in contents(name, content):
-            has_key = manual_has_key if path.lower().endswith(_MANUALS) else code_has_key
-            secret = known_secret_in(data) if may_hold_samples else secret_in(data.decode(errors="replace"), has_key)
+            secret = known_secret_in(data) if may_hold_samples else _any_secret_in(path, data)
             if secret:
                 raise InputError(f"{path} holds {secret}, and would be stored or reach the agent. Take it out")
+
+
+def _any_secret_in(path: str, data: bytes) -> str | None:
+    text = data.decode(errors="replace")
+    has_key = manual_has_key if path.lower().endswith(_MANUALS) else code_has_key
+    return secret_in(text, has_key=has_key(text))
 
 
 def _private_data(path: str, data: bytes) -> str | None:

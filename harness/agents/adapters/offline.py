@@ -10,6 +10,8 @@ _TABLES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "LITELLM_MODEL_COST_MAP_URL",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "LITELLM_ANTHROPIC_BETA_HEADERS_URL",
 }
+BUNDLED_TABLES = dict.fromkeys(_TABLES, "True")
+"""The variables that keep a litellm in a box from fetching them."""
 _TEMPLATES = "litellm.litellm_core_utils.prompt_templates.huggingface_template_handler"
 
 

@@ -87,7 +87,8 @@ class Reply:
 
     def record(self, journal: Journal, began: float, usage: Usage | None, cost: float | None) -> None:
         """Adds it to the trajectory, and charges it. A failed call counts only if it reports usage."""
-        metrics = metrics_of(usage, cost, journal.seconds - began) if usage or not self.failure else None
+        is_charged = usage is not None or not self.failure
+        metrics = metrics_of(usage, cost, journal.seconds - began) if is_charged else None
         ids = self._joined("id")
         calls = [
             ToolCall(tool_call_id=ids.get(place, ""), function_name=name, arguments=_as_object(arguments))

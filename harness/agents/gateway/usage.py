@@ -1,10 +1,11 @@
 """What a provider's answer says about tokens, and what they cost."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+Figure = TypeVar("Figure", int, float)
 _LARGEST_COUNT = 10**12
 
 # Where providers put each count. The first that is not 0 is taken, so two names for one count do not add up.
@@ -106,6 +107,14 @@ def as_count(value: object) -> int | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return round(number) if 0 <= number <= _LARGEST_COUNT else None
+
+
+def total_of(figures: Sequence[Figure | None]) -> Figure | None:
+    """The sum of each call's tokens or cost. It is unknown with no call, or if one figure is."""
+    known = [figure for figure in figures if figure is not None]
+    if not known or len(known) < len(figures):
+        return None
+    return sum(known)
 
 
 def _counts(usage: dict[str, Any]) -> Usage:

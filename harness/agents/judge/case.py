@@ -113,7 +113,10 @@ class Case:
         """The room to try next, if this was too long for the judge."""
         whole = sum(exhibit.size for exhibit in self.shown)
         work = sum(exhibit.size for exhibit in self.shown if exhibit.rank is Rank.WORK)
-        return work if work < whole and any(exhibit.rank is Rank.BULK for exhibit in self.shown) else whole * 2 // 3
+        has_bulk = any(exhibit.rank is Rank.BULK for exhibit in self.shown)
+        if has_bulk and work < whole:
+            return work
+        return whole * 2 // 3
 
 
 class Material:

@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from harness.agents.gateway.upstream import Api, Upstream
-from harness.agents.gateway.usage import Price, Usage
+from harness.agents.gateway.usage import Price, Usage, total_of
 from harness.agents.judge.case import Case, Exhibit, Material
 from harness.agents.judge.model import TooLong, ask_model
 from harness.agents.judge.ruling import Ruling, ruling_in_text
@@ -80,14 +80,15 @@ class JudgeAtWork:
         )
 
     def account(self) -> Judging:
-        known = [usage for usage in self._calls if usage]
-        costs = [cost for usage in known if self._judge.price and (cost := self._judge.price.of(usage)) is not None]
+        price = self._judge.price
+        tokens = [usage.tokens if usage else None for usage in self._calls]
+        costs = [price.of(usage) if price else None for usage in self._calls]
         return Judging(
             judge=self._name,
             is_model=self._upstream is not None,
             assertions=self._ruled,
-            tokens=sum(usage.tokens for usage in known) if 0 < len(known) == len(self._calls) else None,
-            cost=math.fsum(costs) if 0 < len(costs) == len(self._calls) else None,
+            tokens=total_of(tokens),
+            cost=total_of(costs),
         )
 
     def _ruling(self, check: str) -> tuple[Ruling, Case]:

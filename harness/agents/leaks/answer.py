@@ -61,7 +61,8 @@ class GoldEdit:
         """
         old, new = _lines(original), _lines(copy)
         if not _distinctive(old):
-            return _is_most_of(self.added, new) or (new != old and any(hunk.after == new != [] for hunk in self.hunks))
+            is_the_edit = bool(new) and new != old and any(hunk.after == new for hunk in self.hunks)
+            return is_the_edit or _is_most_of(self.added, new)
         was, now = _flat(old), _flat(new)
         lost = any(_flat(hunk.before) in was and _flat(hunk.before) not in now for hunk in self.hunks)
         return self._is_version(old, new) and (lost or self._is_gained(old, new))

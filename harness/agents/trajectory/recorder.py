@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from harness.agents.gateway.usage import Usage
+from harness.agents.gateway.usage import Usage, total_of
 from harness.agents.trajectory.atif import (
     AgentInfo,
     EventKind,
@@ -46,8 +46,11 @@ class Recorder:
 
     def tell(self, source: Source, text: str, seconds: float) -> None:
         """A part of the model's prompt. From the `agent`, it is an example of what the model might have said."""
-        if text and not self.is_full:
-            self._add(source, text, seconds).is_copied_context = True if source == "agent" else None
+        if not text or self.is_full:
+            return
+        step = self._add(source, text, seconds)
+        if source == "agent":
+            step.is_copied_context = True
 
     def offer(self, tools: Sequence[dict[str, Any]]) -> None:
         for tool in tools:
@@ -69,12 +72,12 @@ class Recorder:
 
     def result(self, call_id: str, text: str, seconds: float) -> None:
         """What the model was told of a tool call. A request may tell it again."""
-        step = self._calls.get(self._clean(call_id))
+        step = self._calls.get(storable(call_id))
         if self.is_full or not step:
             self.tell("user", text, seconds)
             return
         step.observation = step.observation or Observation()
-        result = ToolResult(source_call_id=self._clean(call_id), content=self._clean(text))
+        result = ToolResult(source_call_id=storable(call_id), content=storable(text))
         if result not in step.observation.results:
             self._room -= len(result.content) + _OVERHEAD
             step.observation.results.append(result)
@@ -139,7 +142,7 @@ class Recorder:
 
     def _add_call(self, step: Step, call: ToolCall) -> None:
         step.tool_calls = step.tool_calls or []
-        name = self._clean(call.tool_call_id) or f"call-{step.step_id}-{len(step.tool_calls) + 1}"
+        name = storable(call.tool_call_id) or f"call-{step.step_id}-{len(step.tool_calls) + 1}"
         arguments = self._kept_value(call.arguments)
         step.tool_calls.append(
             ToolCall(tool_call_id=name, function_name=self._kept(call.function_name), arguments=arguments)
@@ -153,7 +156,7 @@ class Recorder:
         return next(iter((self._open.tool_calls or [])[answered:]), None)
 
     def _kept(self, text: str) -> str:
-        text = self._clean(text)
+        text = storable(text)
         self._room -= len(text) + _OVERHEAD
         return text
 
@@ -169,16 +172,14 @@ class Recorder:
         self._room -= _OVERHEAD
         return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
-    @staticmethod
-    def _clean(text: str) -> str:
-        return bounded(redact(text))
-
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-def bounded(text: str) -> str:
+def storable(text: str) -> str:
+    """With secrets blanked, cut to the limit, and fit to be encoded."""
+    text = redact(text)
     extra = len(text) - MAX_TEXT_CHARACTERS
     if extra > 0:
         half = MAX_TEXT_CHARACTERS // 2
@@ -206,16 +207,12 @@ def metrics_of(usage: Usage | None, cost: float | None, seconds: float | None = 
 
 def final_metrics(charges: Sequence[Metrics], steps: int) -> FinalMetrics:
     """The totals of all calls. One unknown figure makes its total unknown."""
-
-    def total(figures: list[Any]) -> Any:
-        return sum(figures) if figures and None not in figures else None
-
-    tokens = total([(call.extra or {}).get("total_tokens") for call in charges])
+    tokens = total_of([(call.extra or {}).get("total_tokens") for call in charges])
     return FinalMetrics(
-        total_prompt_tokens=total([call.prompt_tokens for call in charges]),
-        total_completion_tokens=total([call.completion_tokens for call in charges]),
-        total_cached_tokens=total([call.cached_tokens for call in charges]),
-        total_cost_usd=total([call.cost_usd for call in charges]),
+        total_prompt_tokens=total_of([call.prompt_tokens for call in charges]),
+        total_completion_tokens=total_of([call.completion_tokens for call in charges]),
+        total_cached_tokens=total_of([call.cached_tokens for call in charges]),
+        total_cost_usd=total_of([call.cost_usd for call in charges]),
         total_steps=steps,
         extra=None if tokens is None else {"total_tokens": tokens},
     )
@@ -226,7 +223,7 @@ def opening_with(trajectory: Trajectory, prompt: str) -> Trajectory:
     if any(step.source == "user" for step in trajectory.steps):
         return trajectory
     began = next((step.timestamp for step in trajectory.steps), _now())
-    first = Step(step_id=0, timestamp=began, source="user", message=bounded(redact(prompt)), extra={"seconds": 0})
+    first = Step(step_id=0, timestamp=began, source="user", message=storable(prompt), extra={"seconds": 0})
     steps = [first, *trajectory.steps]
     numbered = [step.model_copy(update={"step_id": number}) for number, step in enumerate(steps, 1)]
     totals = trajectory.final_metrics and trajectory.final_metrics.model_copy(update={"total_steps": len(steps)})

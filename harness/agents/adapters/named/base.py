@@ -5,13 +5,12 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from harness.agents.adapters.command import CommandAgent, Launch
+from harness.agents.adapters.offline import BUNDLED_TABLES
 from harness.agents.protocol import AgentFailed, Job
 from harness.agents.settings import NamedSettings
 from harness.agents.skill import HOME
 from harness.agents.tools.packages import PYTHON
 from harness.errors import InfraError
-
-LITELLM_OFFLINE = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
 
 
 class NamedAgent(CommandAgent, ABC):
@@ -36,7 +35,9 @@ class NamedAgent(CommandAgent, ABC):
 
     def launch(self, job: Job, url: str) -> Launch:
         script, env, files = self.program(job, url)
-        prepare = f"mkdir -p {HOME}/skills" + (f" && ln -s {shlex.quote(job.skill)} {HOME}/skills" if job.skill else "")
+        prepare = f"mkdir -p {HOME}/skills"
+        if job.skill:
+            prepare += f" && ln -s {shlex.quote(job.skill)} {HOME}/skills"
         # Each of them takes a prompt that starts so for a command of its own.
         lead = "Task: " if job.prompt.lstrip().startswith(("/", "!")) else ""
         prompt = f'{{ printf %s "{lead}"; cat "$HARNESS_PROMPT"; }}'
@@ -49,7 +50,7 @@ class NamedAgent(CommandAgent, ABC):
     def driven_by(self, driver: str, *words: str, env: dict[str, str]) -> Launch:
         """Runs a script of `drivers/` on the agent's own Python, which sees neither the work tree nor the task's."""
         path, source = f"{HOME}/driver.py", Path(__file__).with_name("drivers") / driver
-        return Launch(self.command(PYTHON, "-I", path, *words), LITELLM_OFFLINE | env, {path: source.read_bytes()})
+        return Launch(self.command(PYTHON, "-I", path, *words), BUNDLED_TABLES | env, {path: source.read_bytes()})
 
     def litellm_model(self, url: str) -> tuple[str, str]:
         """The model and the gateway's address, as litellm wants them."""
