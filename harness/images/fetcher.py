@@ -41,9 +41,11 @@ _FAILURES_IN_A_ROW = 3
 
 
 class ImageFetcher:
-    def __init__(self, images: ImageStore, settings: ImageSettings, stopped: Callable[[], bool]) -> None:
+    """`raise_if_stopped` is called now and then, and ends a pull or a back-off."""
+
+    def __init__(self, images: ImageStore, settings: ImageSettings, raise_if_stopped: Callable[[], None]) -> None:
         self.ledger = Ledger(images)
-        self._images, self._settings, self._stopped = images, settings, stopped
+        self._images, self._settings, self._raise_if_stopped = images, settings, raise_if_stopped
         self._failures: Counter[str] = Counter()
         """By registry, how many images in a row have failed for a reason that may pass."""
         self._listings: Once[set[str]] = Once()
@@ -148,10 +150,11 @@ class ImageFetcher:
         registry, tries = locate(name)[0], count(1)
 
         def is_worth_retrying(error: BaseException) -> bool:
+            self._raise_if_stopped()  # before the user is told of another try
             is_unreachable = next(tries) >= _UNREACHABLE_ATTEMPTS and _UNREACHABLE.search(str(error))
             # With a registry down, 500 images must not each sit through the whole back-off.
             is_down = self._failures[registry] >= _FAILURES_IN_A_ROW
-            return _is_temporary(error) and not (is_unreachable or is_down or self._stopped())
+            return _is_temporary(error) and not (is_unreachable or is_down)
 
         def cause(error: BaseException) -> str:
             why = "the registry limits its rate" if _BUSY.search(str(error)) else "the transfer failed"
@@ -179,10 +182,6 @@ class ImageFetcher:
         while (left := end - monotonic()) > 0:
             self._raise_if_stopped()
             sleep(min(left, 0.1))
-
-    def _raise_if_stopped(self) -> None:
-        if self._stopped():
-            raise InfraError("the run is stopping")
 
 
 def _is_temporary(error: BaseException) -> bool:

@@ -56,7 +56,7 @@ class ImageSupply:
         """Whether `use` raises HeldUp in place of waiting for a quota, for a caller that has other work."""
         self._names = ImageNames(settings)
         self.pins = ImagePins(backend.images, self._names, settings)
-        self._fetcher = ImageFetcher(backend.images, settings, self._stopped)
+        self._fetcher = ImageFetcher(backend.images, settings, self._raise_if_stopped)
         self._budget = DiskBudget(settings.disk_budget)
         self._change = threading.Condition()
         self._states: dict[str, ImageState] = {}
@@ -211,6 +211,10 @@ class ImageSupply:
     def _stopped(self) -> bool:
         return self._closed or self.backend.cancellation.closed.is_set()
 
+    def _raise_if_stopped(self) -> None:
+        if self._stopped():
+            raise InfraError(self.backend.cancellation.cause)
+
     def _state(self, task: Task) -> ImageState:
         name = self.name(task)
         state = self._states.get(name) or self._states.setdefault(name, ImageState(name))
@@ -221,8 +225,7 @@ class ImageSupply:
 
     def _wait_for(self, ready: Callable[[], bool]) -> None:
         while not self._change.wait_for(ready, _POLL_SECONDS):
-            if self._stopped():
-                raise InfraError("the run is stopping")
+            self._raise_if_stopped()
             self.backend.cancellation.raise_if_stopping()
 
     def _fetch_now(self, state: ImageState, fetches: int) -> None:

@@ -82,9 +82,13 @@ class Cancellation:
         scope = self._scopes.get(threading.get_ident())
         return scope.stop if scope else self.closed
 
-    def raise_if_stopping(self) -> None:
+    def raise_if_closed(self) -> None:
+        """For work that trials share, such as a build, which goes on when one of them is cancelled."""
         if self.closed.is_set():
             raise InfraError(self.cause)
+
+    def raise_if_stopping(self) -> None:
+        self.raise_if_closed()
         if self.stopping.is_set():
             raise InfraError("the trial was cancelled")
 

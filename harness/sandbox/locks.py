@@ -4,17 +4,17 @@ import errno
 import fcntl
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from harness.errors import InfraError
 from harness.files import digest
 
 # As Lustre answers without its option `flock`, and NFS without its lock daemon.
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_POLL_SECONDS = 0.05
 
 
 def machine_locks() -> Path:
@@ -23,14 +23,18 @@ def machine_locks() -> Path:
 
 
 @contextmanager
-def making(folder: Path, name: str, should_stop: Callable[[], object]) -> Iterator[None]:
-    """Holds the lock on making the thing of that name. The wait for it ends once `should_stop` holds, or raises."""
-    lock = FileLock(folder / f"{digest(name)[:20]}.lock")
-    while not should_stop():
-        with suppress(Timeout), lock.acquire(timeout=1):
-            yield
-            return
-    raise InfraError("the run is stopping")
+def making(folder: Path, name: str, check: Callable[[], None]) -> Iterator[None]:
+    """Holds the lock on making the thing of that name. `check` is called while it waits, and raises to give up."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder / f"{digest(name)[:20]}.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    try:
+        check()
+        while not try_lock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            time.sleep(_POLL_SECONDS)
+            check()
+        yield
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
@@ -55,7 +59,7 @@ def try_lock(descriptor: int, mode: int) -> bool:
     """False if it is held by another."""
     try:
         fcntl.flock(descriptor, mode)
-    except BlockingIOError:
+    except (BlockingIOError, PermissionError):  # some file systems answer with the second
         return False
     except OSError as error:
         if error.errno not in _NO_LOCKS:

@@ -87,7 +87,7 @@ def _pins(images: Mapping[str, Task], settings: ImageSettings) -> Generator[tupl
     for name in images:
         waiting.put(name)
     with connect() as backend, ImageSupply(backend, settings) as supply:
-        fetcher = ImageFetcher(backend.images, settings, backend.cancellation.closed.is_set)
+        fetcher = ImageFetcher(backend.images, settings, backend.cancellation.raise_if_closed)
 
         def pin(task: Task) -> Pin:
             digest = None if supply.present(task) else fetcher.remote_digest(supply.name(task))

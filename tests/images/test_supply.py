@@ -114,8 +114,9 @@ def test_closing_the_engine_ends_a_back_off_or_a_stalled_pull(world, stalled):
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(use, world.supply(backoff_seconds=60), task)
         eventually(lambda: world.requests(task) if stalled else retries(world))
+        world.engine.cancellation.cause = "the engine was lost"
         world.engine.close()
-        with pytest.raises(InfraError, match=r"stopping"):
+        with pytest.raises(InfraError, match="the engine was lost"):
             waiting.result(timeout=20)
     gate.set()
     eventually(lambda: "pull" not in {thread.name for thread in threading.enumerate()}, 20)

@@ -34,7 +34,7 @@ class ToolFolders:
 
     @as_fault("add the agent's tools")
     def add(self, key: str, image: str, fill: Callable[[Sandbox], object], *, base: str | None = None) -> str:
-        with making(self._store.locks, key, self._cancellation.closed.is_set):
+        with making(self._store.locks, key, self._cancellation.raise_if_closed):
             if found := self.find(key):
                 return found
             name = f"{self._link(key).name}-{uuid.uuid4().hex[:12]}"

@@ -32,7 +32,7 @@ class DockerTools:
 
     def add(self, key: str, image: str, fill: Callable[[Sandbox], object], *, base: str | None = None) -> str:
         # The lock only spares this machine's runs the work. Another machine may share the engine.
-        with making(machine_locks(), _pointer(key), self._engine.cancellation.closed.is_set):
+        with making(machine_locks(), _pointer(key), self._engine.cancellation.raise_if_closed):
             if found := self.find(key):
                 return found
             self._remove_volume(_pointer(key))  # what it pointed to is gone

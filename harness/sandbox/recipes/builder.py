@@ -110,7 +110,7 @@ class RecipeBuilder(ABC):
         """Builds the image if it is missing, under a lock that threads and processes share. Gives its name."""
         if self.has(name):
             return name
-        with making(self.lock_folder(), name, self._cancellation.closed.is_set):
+        with making(self.lock_folder(), name, self._cancellation.raise_if_closed):
             if not self.has(name):
                 _attempt(build, self._failures[name])
         return name
@@ -124,7 +124,8 @@ class RecipeBuilder(ABC):
         try:
             return self._bootstrap_debian(settings)
         except InfraError as error:
-            if settings.bootstrap_only or self._cancellation.closed.is_set():
+            self._cancellation.raise_if_closed()
+            if settings.bootstrap_only:
                 raise
             try:
                 return self.pull_if_missing(_OFFICIAL_DEBIAN)

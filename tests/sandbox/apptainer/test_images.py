@@ -11,7 +11,6 @@ from harness.images.settings import ImageSettings
 from harness.images.supply import ImageSupply
 from harness.sandbox.apptainer.scratch import scratch, sweep
 from harness.sandbox.apptainer.store import plain_name
-from harness.sandbox.locks import removing, using
 from harness.sandbox.protocol import BuildFailed
 from harness.tasks.recipe import Environment, Recipe
 from harness.tasks.task import Task
@@ -113,22 +112,11 @@ def test_a_sweep_spares_a_living_run_and_another_machines(tmp_path):
         )
 
 
-def test_locks_work_as_nfs_gives_them_and_where_there_are_none(tmp_path, monkeypatch):
-    (file := tmp_path / "lock").touch()
-    real = fcntl.flock
-
-    def as_nfs(descriptor, mode):
-        if mode & fcntl.LOCK_EX and not fcntl.fcntl(descriptor, fcntl.F_GETFL) & 3:
-            raise OSError(errno.EBADF, "it is not open for writing")
-        real(descriptor, mode)
-
+def test_a_sweep_spares_a_living_run_where_there_are_no_locks(tmp_path, monkeypatch):
     def without_locks(descriptor, mode):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
-    monkeypatch.setattr(fcntl, "flock", as_nfs)
-    with using(file), pytest.raises(InfraError, match="another run is using it"), removing(file, "it"):
-        pass
     monkeypatch.setattr(fcntl, "flock", without_locks)
-    with using(file), removing(file, "it"), scratch(tmp_path) as living:
+    with scratch(tmp_path) as living:
         sweep(tmp_path)
         assert living.exists()

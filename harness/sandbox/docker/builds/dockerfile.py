@@ -76,10 +76,11 @@ def build_dockerfile(engine: Engine, dockerfile: Path, name: str, settings: Buil
                 failure = event.get("errorDetail", {}).get("message") or event.get("error")
                 log.append(event.get("stream") or failure or "")
                 steps += _STEP_IMAGE.findall(log[-1])
-                if failure or engine.cancellation.closed.is_set():
+                engine.cancellation.raise_if_closed()
+                if failure:
                     break
             built = _BUILT.search("".join(log))
-            if not built or engine.cancellation.closed.is_set():
+            if not built:
                 said = last_lines("".join(log))
                 hint = loopback_hint(settings, proxy_variables(settings), [text, said])
                 raise BuildFailed(f"building {dockerfile} failed:\n{said}{hint}")
