@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.images import budget
-from harness.sandbox.docker.layers import WARM_LABEL
+from harness.sandbox.docker.warm_layers import WARM_LABEL
 from tests.engines import KINDS, eventually
 
 on_both = pytest.mark.parametrize("world", KINDS, indirect=True)

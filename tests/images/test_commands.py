@@ -7,9 +7,9 @@ import pytest
 
 from harness.errors import InputError
 from harness.images.settings import Pin, read_lock, write_lock
-from harness.sandbox.docker.builds.layer import BUILT_LABEL
-from harness.sandbox.docker.layers import WARM_LABEL
+from harness.sandbox.docker.builds.commit import BUILT_LABEL
 from harness.sandbox.docker.ownership import TOOLS_LABEL
+from harness.sandbox.docker.warm_layers import WARM_LABEL
 from tests.engines import KINDS, eventually
 from tests.support import harness
 

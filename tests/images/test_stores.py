@@ -13,7 +13,7 @@ from harness.errors import InfraError
 from harness.images.ledger import Ledger
 from harness.images.reference import repository
 from harness.sandbox.backend import image_size
-from harness.sandbox.docker import layers
+from harness.sandbox.docker import warm_layers
 from harness.sandbox.docker.backend import DockerBackend
 from harness.sandbox.docker.builds.recipe import built_image_name
 from harness.tar import File, pack, unpack
@@ -39,7 +39,7 @@ def layer_of(size):
     return pack({"added": File(os.urandom(size))})
 
 
-def warmed(world, parent, name, size=1000, how=layers.add_layer):
+def warmed(world, parent, name, size=1000, how=warm_layers.add_layer):
     """Makes a layer whether or not another has the name, as a run on another machine may."""
     how(world.engine, parent, layer_of(size), name)
     layer = world.engine.image_id(name)
@@ -123,7 +123,7 @@ def test_prune_removes_the_layers_that_lost_their_name_and_no_image_of_the_users
     task, name = world.task(), warm_name()
     world.pull_by_hand(task)
     image = world.ids[task.instance_id]
-    nameless = [warmed(world, image, name, how=how) for how in (layers.add_layer, layers._commit)]
+    nameless = [warmed(world, image, name, how=how) for how in (warm_layers.add_layer, warm_layers._commit)]
     named = warmed(world, image, name)
     container = world.container(named)
     users = world.engine.api.commit(container)["Id"]

@@ -17,10 +17,10 @@ from harness.errors import InfraError, PermanentFault
 from harness.sandbox.disk import FULL_BYTES, DiskWatch
 from harness.sandbox.docker import host
 from harness.sandbox.docker.calls import engine_call, request
-from harness.sandbox.docker.command import Command, ExecStream, NeverBegan
-from harness.sandbox.docker.execs import Execs
+from harness.sandbox.docker.commands.command import Command, ExecStream, NeverBegan
+from harness.sandbox.docker.commands.execs import Execs
+from harness.sandbox.docker.commands.terminal import ExecTerminal
 from harness.sandbox.docker.ownership import return_ticket
-from harness.sandbox.docker.terminal import ExecTerminal
 from harness.sandbox.docker.written import bytes_written
 from harness.sandbox.protocol import CappedOutput, ExecResult, ExternalFault, Stream, Terminal
 from harness.sandbox.settings import Limits

@@ -3,7 +3,7 @@
 from harness.sandbox import disk
 from harness.sandbox.docker import host
 from harness.sandbox.docker.calls import engine_call, request
-from harness.sandbox.docker.execs import Execs
+from harness.sandbox.docker.commands.execs import Execs
 
 
 def bytes_written(execs: Execs, sees_the_host: bool, is_due: bool) -> int | None:

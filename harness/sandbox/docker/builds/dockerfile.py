@@ -18,6 +18,7 @@ from docker.utils.json_stream import json_stream
 from harness.errors import InputError
 from harness.files import digest, read_text
 from harness.redaction import hide_vendor_keys_in
+from harness.sandbox.docker.builds.commit import BUILT_LABEL
 from harness.sandbox.docker.builds.instructions import (
     instructions,
     parent_images,
@@ -25,9 +26,8 @@ from harness.sandbox.docker.builds.instructions import (
     step_on_host_network,
     with_prefix,
 )
-from harness.sandbox.docker.builds.layer import BUILT_LABEL
-from harness.sandbox.docker.builds.network import network_query, proxy_variables
-from harness.sandbox.docker.builds.secrets import SecretSearch
+from harness.sandbox.docker.builds.proxies import proxy_variables
+from harness.sandbox.docker.builds.search import SecretSearch
 from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.protocol import BuildFailed
@@ -46,6 +46,7 @@ _OWN_DOCKERFILE = ".swe-harness.Dockerfile"
 _CARRIER = "FTP_PROXY"
 _LONGEST_ARGUMENT = 120_000
 _LONGEST_SCRIPT = 2**20
+_PODMAN_NETWORK_DISABLED = "1"
 
 
 def dockerfile_image_name(dockerfile: Path) -> str:
@@ -136,13 +137,25 @@ def _build(engine: Engine, context: IO[bytes], arguments: dict[str, str], settin
         "forcerm": "1",
         # Otherwise Podman may add the proxies of its own environment.
         "httpproxy": "0",
-        **network_query(engine, settings.network),
+        **_network_query(engine, settings.network),
     }
     headers = {"Content-Type": "application/tar"}
     engine.api._set_auth_headers(headers)  # type: ignore[attr-defined]
     options = {"params": query, "data": context, "headers": headers, "stream": True}
     with request(engine.api, "POST", "build", timeout=settings.timeout_seconds, **options) as reply:
         yield from json_stream(reply.iter_lines())
+
+
+def _network_query(engine: Engine, network: str) -> dict[str, str]:
+    """What asks the engine's builder for that network."""
+    if not engine.is_podman:
+        return {"networkmode": network}
+    # Podman takes no name in `networkmode`, and builds on the host's network unless it is given a namespace.
+    name = "" if network in ("bridge", "host", "none") else network
+    query = {"nsoptions": json.dumps([{"Name": "network", "Host": network == "host", "Path": name}])}
+    if network == "none":
+        query["networkmode"] = _PODMAN_NETWORK_DISABLED
+    return query
 
 
 def _trust_script(settings: BuildSettings) -> str:

@@ -5,8 +5,8 @@ from typing import IO
 
 from harness.errors import InfraError
 from harness.logs import Logger
+from harness.sandbox.docker.builds.commit import BUILT_LABEL, build_layer
 from harness.sandbox.docker.builds.dockerfile import build_dockerfile, dockerfile_image_name
-from harness.sandbox.docker.builds.layer import BUILT_LABEL, build_layer
 from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.locks import machine_locks

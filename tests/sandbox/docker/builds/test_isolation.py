@@ -14,7 +14,7 @@ import pytest
 
 from harness.images.names import ImageNames
 from harness.images.settings import ImageSettings
-from harness.sandbox.docker.builds.layer import build_layer
+from harness.sandbox.docker.builds.commit import build_layer
 from harness.sandbox.docker.builds.recipe import built_image_name
 from harness.sandbox.protocol import BuildFailed
 from harness.sandbox.recipes.layer import Layer

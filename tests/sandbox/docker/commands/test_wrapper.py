@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.sandbox.docker.wrapper import Wrapper
+from harness.sandbox.docker.commands.wrapper import Wrapper
 
 
 @given(st.binary(), st.binary(), st.integers(1, 50), st.integers(0, 35))

@@ -6,7 +6,7 @@ import tarfile
 import pyarrow
 import pytest
 
-from harness.sandbox.docker.builds.secrets import _places
+from harness.sandbox.docker.builds.search import _places
 from harness.tar import File, pack
 
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import NoReturn
 
 from harness.errors import InfraError
-from harness.sandbox.docker import wrapper
-from harness.sandbox.docker.execs import STDERR, STDOUT, ExecConnection, Execs
-from harness.sandbox.docker.wrapper import ANSWER, HIGH_STATUS, PROBED, Wrapper
+from harness.sandbox.docker.commands import wrapper
+from harness.sandbox.docker.commands.execs import STDERR, STDOUT, ExecConnection, Execs
+from harness.sandbox.docker.commands.wrapper import ANSWER, HIGH_STATUS, PROBED, Wrapper
 from harness.sandbox.protocol import ExternalFault
 from harness.threads import start_thread
 

@@ -6,8 +6,8 @@ The engines' build API cannot mount a file, so a CA bundle would stay in a layer
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from harness.sandbox.docker.builds.network import proxy_variables
-from harness.sandbox.docker.builds.secrets import SecretSearch
+from harness.sandbox.docker.builds.proxies import proxy_variables
+from harness.sandbox.docker.builds.search import SecretSearch
 from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.container import Container
 from harness.sandbox.docker.engine import Engine

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from harness.errors import InfraError
 from harness.sandbox.docker.calls import engine_call
-from harness.sandbox.docker.execs import ExecConnection, Execs
+from harness.sandbox.docker.commands.execs import ExecConnection, Execs
 
 
 class ExecTerminal:

@@ -9,14 +9,14 @@ from contextlib import suppress
 from typing import IO, Any
 
 from harness.errors import InfraError
+from harness.files import CHUNK_BYTES
 from harness.sandbox.docker import containerd
-from harness.sandbox.docker.builds.network import proxy_variables
+from harness.sandbox.docker.builds.proxies import proxy_variables
 from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.recipes.secrets import Place, first_secret, kept_a_secret, places_in, secrets_in_play
 from harness.sandbox.settings import BuildSettings
 
-_CHUNK = 2**20
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _NOT_WHOLE = "the engine did not give the whole of a new image, to be searched for secrets"
 
@@ -67,7 +67,7 @@ class SecretSearch:
             engine_call("read an image"),
             request(self._engine.api, "GET", f"images/{image}/get", stream=True, timeout=self._timeout) as reply,
             suppress(tarfile.TarError, EOFError),
-            tarfile.open(fileobj=reply.raw, mode="r|", bufsize=_CHUNK) as saved,
+            tarfile.open(fileobj=reply.raw, mode="r|", bufsize=CHUNK_BYTES) as saved,
         ):
             return first_secret(_places(saved), self._secrets)
         raise InfraError(_NOT_WHOLE)
