@@ -4,7 +4,7 @@ To add one, implement `Backend`, its two stores and `protocol.Sandbox` in a fold
 `registry.BACKENDS`. tests/sandbox/test_conformance.py then runs on it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -22,7 +22,23 @@ DRAFT = "/opt/harness/draft"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 
 
-class BackendUnavailable(InfraError):
+class Obstacle(NamedTuple):
+    """Something that a back end lacks on this machine, with the command by which an administrator provides it."""
+
+    found: str
+    command: str
+    is_fatal: bool = True
+
+
+class BackendFault(InfraError):
+    """The back end could not be opened. `harness doctor` shows how to `mend` that, and the machine's `obstacles`."""
+
+    def __init__(self, message: str, mend: str = "", obstacles: Sequence[Obstacle] = ()) -> None:
+        super().__init__(message)
+        self.mend, self.obstacles = mend, obstacles
+
+
+class BackendUnavailable(BackendFault):
     """The back end does not answer this user, so another may be tried. One that is only slow is not this."""
 
 
@@ -180,6 +196,8 @@ class Backend(Protocol):
 
     cancellation: Cancellation
     """`start` must `track` each new sandbox in it."""
+    limits_advice: str
+    """What the user can do about the limits that it cannot enforce."""
 
     @property
     def name(self) -> str:
@@ -218,6 +236,9 @@ class Backend(Protocol):
 
     def sweep(self) -> None:
         """Removes the sandboxes and half-made tools of dead runs, and sandboxes that a fault kept from closing."""
+
+    def obstacles(self) -> list[Obstacle]:
+        """What this machine lacks for it to run as this user."""
 
 
 def image_architecture(machine: str) -> str:

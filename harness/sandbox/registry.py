@@ -1,17 +1,18 @@
 """The table of back ends, and the choice among them. No other module outside a back end's folder imports from it."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from harness.errors import InfraError, InputError
 from harness.logs import Logger
 from harness.sandbox.apptainer.backend import open_apptainer
 from harness.sandbox.backend import Backend, BackendNotInstalled, BackendUnavailable
-from harness.sandbox.docker.backend import open_docker, open_podman
+from harness.sandbox.docker.backend import open_docker
 from harness.sandbox.docker.builds.recipe import built_image_name
+from harness.sandbox.docker.podman import open_podman
 
-__all__ = ["BACKENDS", "built_image_name", "connect"]
+__all__ = ["BACKENDS", "NoBackend", "built_image_name", "connect"]
 
 _log = Logger(__name__)
 
@@ -21,6 +22,14 @@ BACKENDS: dict[str, Callable[[], AbstractContextManager[Backend]]] = {
     "apptainer": open_apptainer,
 }
 """By the name that HARNESS_ENGINE takes, in the order in which they are tried."""
+
+
+class NoBackend(InfraError):
+    """Every back end was tried. `faults` has why each could not be opened."""
+
+    def __init__(self, message: str, faults: Sequence[InfraError] = ()) -> None:
+        super().__init__(message)
+        self.faults = faults
 
 
 @contextmanager
@@ -51,4 +60,4 @@ def _first_available(stack: ExitStack) -> Backend:
             if not isinstance(fault, BackendNotInstalled):
                 _log.warning("%s; using %s", fault, name.title())
         return backend
-    raise InfraError(f"{', and '.join(map(str, faults))}. `harness doctor` says how to mend it") from faults[-1]
+    raise NoBackend(f"{', and '.join(map(str, faults))}. `harness doctor` says how to mend it", faults) from faults[-1]

@@ -7,24 +7,34 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+from harness.sandbox.backend import Obstacle
 
 
-class Obstacle(NamedTuple):
-    found: str
-    command: str
-    is_fatal: bool = True
+def podman_obstacles() -> list[Obstacle]:
+    if os.getuid() == 0:
+        return []
+    return [*_user_namespaces("podman"), *_fuse(is_fatal=False), *_of_podman()]
 
 
-def obstacles(engine: str) -> Iterator[Obstacle]:
-    """For `podman` or `apptainer`, as this user."""
-    if os.getuid() == 0 and engine == "podman":
-        return
-    yield from _user_namespaces(engine)
-    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
-        opening = "sudo modprobe fuse && sudo chmod 666 /dev/fuse"
-        yield Obstacle("this user cannot open /dev/fuse", opening, is_fatal=engine == "apptainer")
-    yield from _of_podman() if engine == "podman" else _of_apptainer()
+def apptainer_obstacles() -> list[Obstacle]:
+    return [*_user_namespaces("apptainer"), *_fuse(is_fatal=True), *_of_apptainer()]
+
+
+def has_fuse() -> bool:
+    return _can_open("/dev/fuse")
+
+
+def user_name() -> str:
+    """Or the user's id, where that has no name, as in a container that was started with `--user`."""
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return str(os.getuid())
+
+
+def _fuse(*, is_fatal: bool) -> Iterator[Obstacle]:
+    if not has_fuse():
+        yield Obstacle("this user cannot open /dev/fuse", "sudo modprobe fuse && sudo chmod 666 /dev/fuse", is_fatal)
 
 
 def _user_namespaces(engine: str) -> Iterator[Obstacle]:
@@ -42,7 +52,7 @@ def _user_namespaces(engine: str) -> Iterator[Obstacle]:
 
 
 def _of_podman() -> Iterator[Obstacle]:
-    user = getpass.getuser()
+    user = user_name()
     if not shutil.which("newuidmap"):
         yield Obstacle("newuidmap is not installed", "sudo apt-get install -y uidmap")
     if not _has_more_ids(user):
@@ -50,7 +60,7 @@ def _of_podman() -> Iterator[Obstacle]:
         yield Obstacle(f"{user} is not in /etc/subuid", f"sudo usermod --add-subuids {ids} --add-subgids {ids} {user}")
     if not (shutil.which("slirp4netns") or shutil.which("pasta")):
         yield Obstacle("a build has no network", "sudo apt-get install -y slirp4netns", is_fatal=False)
-    elif not os.access("/dev/net/tun", os.R_OK | os.W_OK):
+    elif not _can_open("/dev/net/tun"):
         yield Obstacle("a build has no network", "sudo modprobe tun && sudo chmod 666 /dev/net/tun", is_fatal=False)
 
 
@@ -61,6 +71,10 @@ def _of_apptainer() -> Iterator[Obstacle]:
         ctypes.CDLL("libseccomp.so.2")
     except OSError:
         yield Obstacle("libseccomp is not installed", "sudo apt-get install -y libseccomp2")
+
+
+def _can_open(device: str) -> bool:
+    return os.access(device, os.R_OK | os.W_OK)
 
 
 def _setting(name: str) -> str | None:

@@ -1,20 +1,16 @@
 """Checks that this machine can grade, and says how to mend what it finds."""
 
-import getpass
-import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from harness.errors import InfraError
 from harness.images.budget import AMPLE_FREE, LEAST_FREE, human_size
-from harness.sandbox.backend import Backend
-from harness.sandbox.registry import connect
-from harness.sandbox.rootless import obstacles
+from harness.sandbox.backend import Backend, BackendFault, Obstacle
+from harness.sandbox.registry import NoBackend, connect
 from harness.sandbox.settings import Limits
 
 _LEAST_MEMORY = 4 * 2**30
-_GET_APPTAINER = "get Apptainer with no root: `module load apptainer`, or `conda install -c conda-forge apptainer`"
 _Level = Literal["ok", "warning", "failed"]
 
 
@@ -31,38 +27,31 @@ def examine() -> Iterator[Diagnosis]:
     try:
         with connect() as backend:
             yield Diagnosis("engine", "ok", backend.name)
-            yield from _without_root(backend.name.split()[0].lower())
+            yield from map(_without_root, backend.obstacles())
             for check in (_containers, _limits, _disk, _cpus, _memory, _architecture):
                 yield check(backend)
+    except NoBackend as error:
+        yield from _no_engine(error.faults)
     except InfraError as error:
-        yield Diagnosis("engine", "failed", str(error).partition(". `harness doctor`")[0], _mend_engine(str(error)))
-        if "Podman's service" in str(error):
-            yield from _without_root("podman")
+        yield from _no_engine([error])
     if git := shutil.which("git"):
         yield Diagnosis("git", "ok", git)
     else:
         yield Diagnosis("git", "warning", "not installed", "install git, which building images and the demo need")
 
 
-def _without_root(engine: str) -> Iterator[Diagnosis]:
-    # An engine that DOCKER_HOST names runs as another user, or elsewhere.
-    if engine == "apptainer" or (engine == "podman" and not os.environ.get("DOCKER_HOST")):
-        for obstacle in obstacles(engine):
-            level: _Level = "failed" if obstacle.is_fatal else "warning"
-            yield Diagnosis("without root", level, obstacle.found, f"have an administrator run `{obstacle.command}`")
+def _no_engine(faults: Sequence[InfraError]) -> Iterator[Diagnosis]:
+    """One fault for each back end that was tried. To mend any one of them is enough."""
+    explained = [fault for fault in faults if isinstance(fault, BackendFault)]
+    mend = ". Or ".join(fault.mend for fault in explained) or "mend that, or try another engine with HARNESS_ENGINE"
+    yield Diagnosis("engine", "failed", ", and ".join(map(str, faults)), mend)
+    for fault in explained:
+        yield from map(_without_root, fault.obstacles)
 
 
-def _mend_engine(fault: str) -> str:
-    if fault.startswith("Docker") and "Permission denied" in fault:
-        joining = f"have an administrator run `sudo usermod -aG docker {getpass.getuser()}`, and log in again"
-        return f"{joining}. Or {_GET_APPTAINER}"
-    if "Podman's service" in fault:
-        return "run `podman info`, which shows what Podman lacks"
-    if fault.startswith("Apptainer"):
-        return _GET_APPTAINER
-    if shutil.which("docker"):
-        return "start Docker (`sudo systemctl start docker`), and check DOCKER_HOST and `docker context ls`"
-    return f"install Docker or Podman, as with `sudo apt-get install -y podman`. Or {_GET_APPTAINER}"
+def _without_root(obstacle: Obstacle) -> Diagnosis:
+    level: _Level = "failed" if obstacle.is_fatal else "warning"
+    return Diagnosis("without root", level, obstacle.found, f"have an administrator run `{obstacle.command}`")
 
 
 def _containers(backend: Backend) -> Diagnosis:
@@ -84,10 +73,7 @@ def _containers(backend: Backend) -> Diagnosis:
 
 def _limits(backend: Backend) -> Diagnosis:
     if lacking := backend.capabilities.unenforced:
-        mend = "enable those cgroup controllers; an engine without root needs cgroup v2, with them delegated"
-        if backend.name.startswith("Apptainer"):
-            mend = "give the whole job its limits, as Slurm does. A trial that stays past its memory is still ended"
-        return Diagnosis("limits", "warning", f"the engine cannot limit {', '.join(lacking)}", mend)
+        return Diagnosis("limits", "warning", f"the engine cannot limit {', '.join(lacking)}", backend.limits_advice)
     return Diagnosis("limits", "ok", "memory, processes and CPU can be limited")
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from harness.errors import InfraError, InputError, PermanentFault
 from harness.logs import Logger
+from harness.sandbox import rootless
 from harness.sandbox.apptainer import machine, scratch
 from harness.sandbox.apptainer.commands import WardenLink
 from harness.sandbox.apptainer.conversion import Converter
@@ -23,7 +24,7 @@ from harness.sandbox.apptainer.launch import HOSTNAME, Namespaces
 from harness.sandbox.apptainer.sandbox import ApptainerSandbox
 from harness.sandbox.apptainer.store import LAYER, SIF, ImageFolder, store_folder
 from harness.sandbox.apptainer.tools import ToolFolders
-from harness.sandbox.backend import DRAFT, TOOLS, BackendNotInstalled, Capabilities
+from harness.sandbox.backend import DRAFT, TOOLS, BackendFault, BackendNotInstalled, Capabilities, Obstacle
 from harness.sandbox.cancellation import Cancellation
 from harness.sandbox.protocol import Sandbox
 from harness.sandbox.recipes.layer import Layer
@@ -38,6 +39,7 @@ _CAPABILITIES = [0, 1, 3, 4, 5, 6, 7, 10]
 _NET_ADMIN = 12
 _FILLING_SECONDS = 3600
 _CLOSING_SECONDS = 8
+_GET_APPTAINER = "get Apptainer with no root: `module load apptainer`, or `conda install -c conda-forge apptainer`"
 
 
 @dataclass(frozen=True)
@@ -58,17 +60,15 @@ class _Extras:
 class ApptainerBackend:
     """`temporary` is this connection's own folder, for the sandboxes' writable layers."""
 
+    limits_advice = "give the whole job its limits, as Slurm does. A trial that stays past its memory is still ended"
+
     def __init__(self, program: str, name: str, store: ImageFolder, temporary: Path) -> None:
         self.name, self.cancellation = name, Cancellation()
         self._program, self._store, self._temporary, self._timeout = program, store, temporary, engine_timeout()
         converter = Converter(program, store, temporary)
         self.images = ApptainerImages(store, converter, self.cancellation, self._start_building)
         self.tools = ToolFolders(store, self.cancellation, self._start_filling)
-        unenforced = ("memory", "CPU") if machine.counts_processes() else ("memory", "processes", "CPU")
-        facts = machine.cpus(), machine.memory_bytes(), platform.machine()
-        # With half of the user's processes, no one sandbox can starve the others.
-        half = shared // 2 if (shared := machine.users_processes()) else None
-        self.capabilities = Capabilities(*facts, unenforced, layers=True, services=True, tools=True, processes=half)
+        self.capabilities = _capabilities()
         self._sandboxes: list[ApptainerSandbox] = []
         self._lock = threading.Lock()
 
@@ -103,6 +103,9 @@ class ApptainerBackend:
         for parent in (self._temporary.parent, self._store.incoming):
             scratch.sweep(parent)
 
+    def obstacles(self) -> list[Obstacle]:
+        return rootless.apptainer_obstacles()
+
     def close(self) -> None:
         with self._lock:
             self.cancellation.close()
@@ -123,7 +126,7 @@ class ApptainerBackend:
     @as_fault("start a sandbox")
     def _start(self, name: str, limits: Limits, lifetime: float, extras: _Extras) -> ApptainerSandbox:
         self.cancellation.raise_if_stopping()
-        if not machine.has_fuse():
+        if not rootless.has_fuse():
             raise PermanentFault("Apptainer needs /dev/fuse, which this user cannot open: see `harness doctor`")
         limits = self.capabilities.applied(limits)
         with ExitStack() as held:
@@ -159,6 +162,21 @@ class ApptainerBackend:
             beside.sidecars.append(sandbox)
 
 
+def _capabilities() -> Capabilities:
+    shared = machine.users_processes()
+    return Capabilities(
+        cpus=machine.cpus(),
+        memory_bytes=machine.memory_bytes(),
+        architecture=platform.machine(),
+        unenforced=("memory", "CPU") if machine.counts_processes() else ("memory", "processes", "CPU"),
+        layers=True,
+        services=True,
+        tools=True,
+        # With half of the user's processes, no one sandbox can starve the others.
+        processes=shared // 2 if shared else None,
+    )
+
+
 def _warden_settings(
     namespaces: Namespaces, limits: Limits, lifetime: float, workdir: str, extras: _Extras
 ) -> dict[str, object]:
@@ -181,7 +199,7 @@ def _warden_settings(
 def open_apptainer() -> Iterator[ApptainerBackend]:
     program = shutil.which("apptainer")
     if not program:
-        raise BackendNotInstalled("Apptainer is not installed")
+        raise BackendNotInstalled("Apptainer is not installed", _GET_APPTAINER)
     store = ImageFolder(store_folder())
     parent = Path(os.environ.get("APPTAINER_TMPDIR") or tempfile.gettempdir()).resolve()
     for folder in (store.root, parent):
@@ -191,7 +209,7 @@ def open_apptainer() -> Iterator[ApptainerBackend]:
         with as_fault("start Apptainer"):
             version = subprocess.run([program, "version"], capture_output=True, text=True, check=False)
             if version.returncode:
-                raise InfraError(f"Apptainer does not run: {version.stderr.strip()[-300:]}")
+                raise BackendFault(f"Apptainer does not run: {version.stderr.strip()[-300:]}", _GET_APPTAINER)
             store.root.mkdir(parents=True, exist_ok=True)
             temporary = stack.enter_context(scratch.scratch(parent))
         name = f"Apptainer {version.stdout.strip()}"

@@ -1,4 +1,4 @@
-"""What this machine gives an ordinary user: cores, memory, namespaces and FUSE."""
+"""What this machine gives an ordinary user: cores, memory and processes."""
 
 import os
 import platform
@@ -46,10 +46,6 @@ def users_processes() -> int | None:
     """The user's `ulimit -u`, which all sandboxes share. None where it is too high to matter."""
     soft = resource.getrlimit(resource.RLIMIT_NPROC)[0]
     return soft if os.getuid() != 0 and 0 <= soft < _AMPLE_PROCESSES else None
-
-
-def has_fuse() -> bool:
-    return os.access("/dev/fuse", os.R_OK | os.W_OK)
 
 
 def _memory_groups() -> Iterator[Path]:

@@ -1,48 +1,33 @@
-"""Opens the back end: connects to Docker, or to a Podman service that is started for the run."""
+"""The back end as a whole, and its connection to Docker. `podman.py` makes the one to Podman."""
 
 import os
-import platform
-import resource
 import shutil
-import signal
-import socket
-import subprocess
-import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import cached_property
-from pathlib import Path
 
 import docker
-from docker import APIClient
 from docker.context import ContextAPI
 from docker.errors import DockerException
-from platformdirs import user_config_path
 
-from harness.errors import InfraError, InputError
-from harness.files import cache_dir, digest, write_atomic
-from harness.sandbox.backend import BackendNotInstalled, BackendUnavailable
-from harness.sandbox.docker.calls import engine_call, root_cause
+from harness.errors import InputError
+from harness.sandbox.backend import BackendFault, BackendNotInstalled, BackendUnavailable, Obstacle
+from harness.sandbox.docker.calls import root_cause
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.docker.images import DockerImages
 from harness.sandbox.docker.logins import require_readable_logins
 from harness.sandbox.docker.tools import DockerTools
+from harness.sandbox.rootless import user_name
 from harness.sandbox.settings import engine_timeout
 
-_CONNECTIONS = 64
-_STOPPING_SECONDS = 3
-_MOST_FILES = 2**20
-# The kernel closes our end of the pipe however we die, and the watcher then ends its process group.
-_SERVE_PODMAN = """
-exec 3<&0
-(read -r _ <&3; rm -rf "$1"; kill 0) &
-exec podman --default-mounts-file=/dev/null system service --time=0 "unix://$1/api.sock" 3<&- </dev/null
-"""
+CONNECTIONS = 64
+_START_DOCKER = "start Docker (`sudo systemctl start docker`), and check DOCKER_HOST and `docker context ls`"
 
 
 class DockerBackend(Engine):
     """An engine with its stores of images and tools. It is a class apart because they need the engine."""
+
+    limits_advice = "enable those cgroup controllers; an engine without root needs cgroup v2, with them delegated"
 
     @cached_property
     def images(self) -> DockerImages:
@@ -56,6 +41,10 @@ class DockerBackend(Engine):
         super().sweep()
         self.tools.sweep()
 
+    def obstacles(self) -> list[Obstacle]:
+        """None: an engine that was running before we came has what it needs."""
+        return []
+
 
 @contextmanager
 def open_docker() -> Iterator[DockerBackend]:
@@ -63,27 +52,24 @@ def open_docker() -> Iterator[DockerBackend]:
     require_readable_logins()
     try:
         address = os.environ.get("DOCKER_HOST") or _context_address()
-        api = docker.from_env(timeout=timeout, max_pool_size=_CONNECTIONS).api
+        api = docker.from_env(timeout=timeout, max_pool_size=CONNECTIONS).api
     except (DockerException, OSError, ValueError) as error:
-        cause = root_cause(error)
-        problem = f"Docker does not answer at {address} ({getattr(cause, 'strerror', None) or cause})"
-        if isinstance(cause, FileNotFoundError) and not os.environ.get("DOCKER_HOST"):
-            raise BackendNotInstalled(problem) from error
-        if isinstance(cause, FileNotFoundError | ConnectionRefusedError | PermissionError):
-            raise BackendUnavailable(problem) from error
-        raise InfraError(problem) from error
+        raise _no_answer(address, root_cause(error)) from error
     with closing(api), closing(DockerBackend(api)) as backend:
         yield backend
 
 
-@contextmanager
-def open_podman() -> Iterator[DockerBackend]:
-    timeout = engine_timeout()
-    with _podman_service(timeout) as address:
-        with engine_call("give its version"):
-            api = APIClient(address, timeout=timeout, max_pool_size=_CONNECTIONS)
-        with closing(api), closing(DockerBackend(api, ulimits=_podman_ulimits())) as backend:
-            yield backend
+def _no_answer(address: str, cause: BaseException) -> BackendFault:
+    problem = f"Docker does not answer at {address} ({getattr(cause, 'strerror', None) or cause})"
+    if isinstance(cause, PermissionError):
+        joining = f"have an administrator run `sudo usermod -aG docker {user_name()}`, and log in again"
+        return BackendUnavailable(problem, joining)
+    mend = _START_DOCKER if shutil.which("docker") else "install Docker"
+    if isinstance(cause, FileNotFoundError) and not os.environ.get("DOCKER_HOST"):
+        return BackendNotInstalled(problem, mend)
+    if isinstance(cause, FileNotFoundError | ConnectionRefusedError):
+        return BackendUnavailable(problem, mend)
+    return BackendFault(problem, mend)
 
 
 def _context_address() -> str:
@@ -91,91 +77,3 @@ def _context_address() -> str:
     if context := ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT")):
         return str(context.Host)
     raise InputError("the current Docker context does not exist: see `docker context ls`")
-
-
-@contextmanager
-def _podman_service(timeout: float) -> Iterator[str]:
-    """Runs Podman's Docker-compatible service, which only this user can reach, and gives its address."""
-    if not shutil.which("podman"):
-        raise BackendNotInstalled("Podman is not installed")
-    if platform.system() != "Linux":
-        raise InfraError("Podman runs in a machine of its own here: set DOCKER_HOST to that machine's socket")
-    environment = os.environ | _podman_variables()
-    folder = tempfile.mkdtemp(prefix="swe-harness-")
-    with tempfile.TemporaryFile() as log:
-        # In a session of its own, it outlives Ctrl-C for long enough to remove our containers.
-        process = subprocess.Popen(
-            ["sh", "-c", _SERVE_PODMAN, "sh", folder],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            env=environment,
-            # Podman leaves a file named `oom` in its working folder after a kill at the memory limit.
-            cwd=folder,
-            start_new_session=True,
-        )
-        try:
-            if not _listens(process, f"{folder}/api.sock", timeout):
-                log.seek(0)
-                said = log.read().decode(errors="replace").strip()[-500:]
-                raise InfraError(f"Podman's service did not start: {said or 'it gave no reason'}")
-            yield f"unix://{folder}/api.sock"
-        finally:
-            try:
-                process.communicate(timeout=_STOPPING_SECONDS)
-            except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-
-
-def _podman_ulimits() -> dict[str, int]:
-    """The ulimits for containers, which are this process's own: Podman's defaults fail if it may not raise them."""
-    # Podman lowers its own limit on processes to the kernel's highest process id.
-    highest_pid = int(Path("/proc/sys/kernel/pid_max").read_text())
-    return {
-        "nofile": _hard_limit(resource.RLIMIT_NOFILE, _MOST_FILES),
-        "nproc": _hard_limit(resource.RLIMIT_NPROC, highest_pid),
-    }
-
-
-def _hard_limit(kind: int, ceiling: int) -> int:
-    hard = resource.getrlimit(kind)[1]
-    return ceiling if hard == resource.RLIM_INFINITY else min(hard, ceiling)
-
-
-def _listens(process: subprocess.Popen[bytes], path: str, timeout: float) -> bool:
-    deadline = time.monotonic() + timeout
-    while process.poll() is None and time.monotonic() < deadline:
-        with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
-            probe.connect(path)
-            return True
-        time.sleep(0.02)
-    return False
-
-
-def _podman_variables() -> dict[str, str]:
-    """The variables that give Podman our settings, which builds need as much as containers do."""
-    settings = _podman_config()
-    # Podman reads the file again when a container expires, so it has to outlast the run.
-    path = cache_dir().absolute() / "podman" / f"{digest(settings)[:16]}.conf"
-    write_atomic(path, settings)
-    variables = {"CONTAINERS_CONF_OVERRIDE": str(path)}
-    # Older releases know only the variable that replaces every other file, so a user's own file comes first.
-    places = (Path("/etc/containers"), user_config_path("containers"))
-    if not any(any(place.glob("containers.conf*")) for place in places):
-        variables["CONTAINERS_CONF"] = str(path)
-    return {name: os.environ.get(name, value) for name, value in variables.items()}
-
-
-def _podman_config() -> str:
-    lines = [
-        "[containers]",
-        f"default_ulimits = {[f'{name}={value}:{value}' for name, value in _podman_ulimits().items()]}",
-        "http_proxy = false",
-        "env_host = false",
-        'base_hosts_file = "none"',
-    ]
-    # crun refuses a host that mounts both versions of cgroups.
-    if Path("/sys/fs/cgroup/unified").is_dir() and shutil.which("runc"):
-        lines += ["[engine]", 'runtime = "runc"']
-    return "\n".join(lines) + "\n"

@@ -12,6 +12,7 @@ import pytest
 from harness import api
 from harness.errors import InfraError, PermanentFault
 from harness.runs.store.run import load_run
+from harness.sandbox import rootless
 from harness.sandbox.apptainer import machine
 from harness.sandbox.apptainer.store import store_folder
 from harness.sandbox.protocol import ExternalFault
@@ -123,7 +124,7 @@ def test_what_it_cannot_give_is_refused(apptainer, task, start, monkeypatch):
             apptainer.start(task.image, Limits(), lifetime=60, **wanted)
     with start() as box, pytest.raises(PermanentFault, match="only one user"):
         box.exec("true", timeout=30, user="nobody")
-    monkeypatch.setattr(machine, "has_fuse", lambda: False)
+    monkeypatch.setattr(rootless, "has_fuse", lambda: False)
     with pytest.raises(PermanentFault, match="/dev/fuse"):
         start()
 
