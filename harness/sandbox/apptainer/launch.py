@@ -70,7 +70,9 @@ class Namespaces:
         timeout: float,
     ) -> None:
         """Raises InfraError, with what Apptainer said, if it does not start."""
-        options = [*self._options(binds), *([] if network or beside else ["--net", "--network", "none"])]
+        options = self._options(binds)
+        if not (network or beside):
+            options += ["--net", "--network", "none"]
         if beside:
             command = [*beside.entering, "--net", self._program, "--silent", "exec"]
         elif os.getuid() == 0:  # Apptainer would make it no user namespace
@@ -94,15 +96,22 @@ class Namespaces:
                 start_new_session=True,
             )
             theirs.close()
-            with suppress(TimeoutError, psutil.Error):
+            cause = "it ended, and gave no reason"
+            try:
                 if self._meet_first_process():
                     self._require_sound_layer()
                     return
+            except PermanentFault:
+                self._kill_what_is_left()
+                raise
+            except TimeoutError:
+                cause = f"it gave no answer in {timeout:g} s"
+            except (OSError, psutil.Error) as error:
+                cause = str(error)
             self._kill_what_is_left()
             log.seek(0)
             said = " ".join(log.read().decode(errors="replace").split())[:500]
-        cause = said or f"it gave no answer in {timeout:g} s"
-        raise InfraError(f"Apptainer could not start a sandbox: {cause}. `harness doctor` checks the machine")
+        raise InfraError(f"Apptainer could not start a sandbox: {said or cause}. `harness doctor` checks the machine")
 
     def helper_threads(self) -> int:
         return sum(helper.num_threads() for helper in self._helpers)
@@ -116,8 +125,10 @@ class Namespaces:
 
     def bytes_written(self) -> int | None:
         size = disk.size_of([str(self.folder / "layer")], self.entering)
+        if not size:
+            return size
         with suppress(FileNotFoundError):
-            return size and size + (self.folder / "hosts").stat().st_size + self._deleted_but_open()
+            return size + (self.folder / "hosts").stat().st_size + self._deleted_but_open()
         return None
 
     def stop(self) -> None:
