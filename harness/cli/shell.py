@@ -49,7 +49,8 @@ def shell(
     *folders, instance_id = where
     if len(folders) > 1 or not (folders or spec):
         raise InputError("give a RUN and an INSTANCE_ID, or --set and an INSTANCE_ID")
-    if gold + bare + (arm is not None or trial is not None) > 1 or (not folders and (arm or trial)):
+    names_a_trial = arm is not None or trial is not None
+    if sum((gold, bare, names_a_trial)) > 1 or (names_a_trial and not folders):
         raise InputError("give one of --gold, --bare, or a RUN's --arm and --trial")
     run = replay.load_night_or_run(Path(folders[0])) if folders else None
     if not run:
@@ -71,16 +72,20 @@ def shell(
             # A script would take the result for the trial's.
             say_aside("error: the command was not run. Open the shell at a terminal to look around")
             return Exit.FAILED
-        return _run(opened, sys.stdin.read() if command is None else command)
+        if command is None:
+            command = sys.stdin.buffer.read().decode(errors="surrogateescape")
+        return _run(opened, command)
 
 
 def _without_trial(task: "Task", *, gold: bool, image: str | None = None) -> "Subject":
     from harness.grading.verifiers.protocol import Answer
     from harness.workflows.shell import Subject
 
-    if gold and not task.gold.strip():
+    if not gold:
+        return Subject(task, Answer(b""), "no patch", image)
+    if not task.gold.strip():
         raise InputError(f"{task.instance_id} has no gold patch")
-    return Subject(task, Answer(task.gold if gold else b""), "the gold patch" if gold else "no patch", image)
+    return Subject(task, Answer(task.gold), "the gold patch", image)
 
 
 def _interact(opened: "OpenShell") -> int:

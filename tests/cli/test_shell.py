@@ -71,10 +71,11 @@ def test_a_task_that_has_changed_is_refused(run, sums, tmp_path):
     assert done.returncode == 2 and "no longer what the run graded" in done.stderr
 
 
-@pytest.mark.timeout(180, func_only=True)
-def test_at_a_terminal_it_is_a_shell_that_leaves_no_container(run, sums, engine):
+def at_a_terminal(*args, env=None):
+    """Opens the shell, interrupts a program in it, and exits with 5. Gives the process, and all that it showed."""
     ours, theirs = pty.openpty()
-    process = subprocess.Popen([*HARNESS, "shell", run, sums.instance_id], stdin=theirs, stdout=theirs, stderr=theirs)
+    ends = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+    process = subprocess.Popen([*HARNESS, "shell", *args], env=os.environ | (env or {}), **ends)
     os.close(theirs)
     screen = b""
 
@@ -90,11 +91,35 @@ def test_at_a_terminal_it_is_a_shell_that_leaves_no_container(run, sums, engine)
     os.write(ours, b"\x03")
     while b":/testbed" not in screen.partition(b"1\t42nd")[2]:
         screen += os.read(ours, 4096)
-    os.write(ours, b"false\nexit 5\n")
+    os.write(ours, b"tty; tests; false\nexit 5\n")
     with suppress(OSError):
         wait_for(b"its end")
-    assert process.wait() == 5 and b"pytest" in screen.partition(b"`tests` runs:")[2]
+    os.close(ours)
+    assert process.wait() == 5 and b"/dev/pts/" in screen
+    return process, screen
+
+
+@pytest.mark.timeout(180, func_only=True)
+def test_at_a_terminal_it_is_a_shell_that_leaves_no_container(run, sums, engine):
+    process, screen = at_a_terminal(run, sums.instance_id)
+    assert b"pytest" in screen.partition(b"`tests` runs:")[2]
     eventually(lambda: not containers(engine, process.pid))
+
+
+@pytest.mark.timeout(180, func_only=True)
+def test_on_apptainer_it_is_the_same_shell(sums_on_apptainer, tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    variables = {"HARNESS_ENGINE": "apptainer", "APPTAINER_TMPDIR": str(temporary)}
+    tasks = write_set(tmp_path / "set.jsonl", [sums_on_apptainer])
+    _, screen = at_a_terminal("--set", tasks, "sums", "--gold", env=variables)
+    assert b"PASSED checks.Sums::add" in screen and not list(temporary.iterdir())
+
+
+def test_a_script_on_standard_input_may_be_any_bytes(sums, tmp_path):
+    command = [*HARNESS, "shell", "--set", write_set(tmp_path / "set.jsonl", [sums]), "sums"]
+    strict = os.environ | {"PYTHONIOENCODING": "utf-8:strict"}  # as in any locale but C
+    done = subprocess.run(command, input=b"echo caf\xe9", env=strict, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"caf\xe9\n"), done.stderr
 
 
 def test_an_eval_opens_with_its_workspace_and_its_answer(tmp_path, base_image):

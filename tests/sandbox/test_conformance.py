@@ -304,6 +304,11 @@ def test_a_terminal_has_its_size_and_gives_the_status(box):
         assert b"31 97" in b"".join(iter(terminal.read, b"")) and terminal.status() == 7
 
 
+def test_a_terminal_has_a_name_in_the_sandbox(box):
+    with closing(box.terminal("echo reached > $(tty)", 24, 80)) as terminal:
+        assert b"reached" in b"".join(iter(terminal.read, b"")) and terminal.status() == 0
+
+
 def writes(script):
     return lambda sandbox: sandbox.exec(f"cd {DRAFT} && {script}", timeout=60)
 

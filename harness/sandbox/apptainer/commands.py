@@ -70,6 +70,16 @@ class WardenLink:
         argv = ["bash", "-c", f"exec {warden.SCRIPT}<&-; {script}"]
         return self._start(argv, "", env, (end, end, end), counts=terminal, terminal=terminal)
 
+    def open_terminal(self) -> tuple[int, int]:
+        """As `os.openpty`, but among the sandbox's own terminals, so that it has a name there."""
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with ours:
+            with theirs, self._lock:
+                socket.send_fds(self._socket, [warden.OPEN_TERMINAL], [theirs.fileno()])
+            ends = socket.recv_fds(ours, 1, 2)[1]
+        # A site's Apptainer may mount none. One of the host's lacks only the name.
+        return (ends[0], ends[1]) if ends else os.openpty()
+
     def has_told(self, news: bytes) -> bool:
         with self._lock, suppress(OSError):
             while more := self._socket.recv(_CHUNK, socket.MSG_DONTWAIT):
@@ -101,7 +111,7 @@ class WardenLink:
             request = warden.Request(theirs.fileno(), described.fileno(), text.fileno(), *ends)
             try:
                 with self._lock:
-                    socket.send_fds(self._socket, [b"."], request)
+                    socket.send_fds(self._socket, [warden.RUN], request)
             except OSError:
                 ours.close()
                 raise
@@ -206,10 +216,12 @@ class SocketStream:
 
 
 class PseudoTerminal:
-    """Apptainer's `Terminal`. `check` raises if the sandbox has ended."""
+    """Apptainer's `Terminal`. It takes over the `ends` of a new one. `check` raises if the sandbox has ended."""
 
-    def __init__(self, start: Callable[[int], Running], rows: int, columns: int, check: Callable[[], None]) -> None:
-        ours, theirs = os.openpty()
+    def __init__(
+        self, ends: tuple[int, int], start: Callable[[int], Running], rows: int, columns: int, check: Callable[[], None]
+    ) -> None:
+        ours, theirs = ends
         self._file, self._check = os.fdopen(ours, "r+b", buffering=0), check
         try:
             self.resize(rows, columns)

@@ -95,7 +95,7 @@ class ApptainerSandbox:
     def terminal(self, script: str, rows: int, columns: int) -> Terminal:
         with self._calling():
             start = partial(self._link.run_bare, script, self._variables, terminal=True)
-            return PseudoTerminal(start, rows, columns, self._require_whole)
+            return PseudoTerminal(self._link.open_terminal(), start, rows, columns, self._require_whole)
 
     @contextmanager
     def no_faults_so_far(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ It joins the sandbox's namespaces once, and forks for each command. It stays out
 in there can see or signal it. `apptainer exec instance://` would not do: it takes a tenth of a second a command,
 leaves root with no capability, and needs an instance that outlives a killed run.
 
-Its standard input is a socket to the harness. Each message there carries the descriptors of a `Request`.
+Its standard input is a socket to the harness. Each message there is RUN or OPEN_TERMINAL, with descriptors.
 Once inside, it must import nothing and load no library, since every file is then the sandbox's.
 """
 
@@ -20,9 +20,11 @@ import socket
 import sys
 import termios
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, NoReturn
 
+RUN, OPEN_TERMINAL = b"r", b"t"
+"""The first comes with a `Request`, and the second with a socket for the terminal's two ends."""
 READY, OUT_OF_MEMORY, STARVED, NEVER_BEGAN = b"ready", b"out of memory", b"starved", b"never began: "
 SCRIPT = 200
 """The descriptor on which a command finds its script."""
@@ -44,6 +46,7 @@ _HIDDEN = ["/proc/keys", "/proc/timer_list", "/proc/sched_debug"]
 _ALLOW, _FAIL, _MASKED_EQUAL = 0x7FFF0000, 0x00050000, 7
 _BIND, _REMOUNT, _RECURSIVE = 4096, 32, 16384
 _SET_DUMPABLE, _DROP_CAPABILITY = 4, 24
+_TERMINAL_NUMBER, _LOCK_TERMINAL = 0x80045430, 0x40045431  # TIOCGPTN and TIOCSPTLCK, which `termios` lacks
 _TICK_SECONDS = 0.25
 _MOST_FILES = 2**20
 _MAX_BASH_BYTES = 2**26
@@ -172,6 +175,9 @@ class Warden:
         message, descriptors, _, _ = socket.recv_fds(self._harness, 1, len(Request._fields))
         if not message:
             return False
+        if message == OPEN_TERMINAL:
+            _send_terminal(descriptors[0])
+            return True
         request = Request(*descriptors)
         for descriptor in request:
             os.set_inheritable(descriptor, False)
@@ -250,6 +256,21 @@ class Warden:
         if news not in self._told:
             self._told.add(news)
             self._harness.send(news)
+
+
+def _send_terminal(reply: int) -> None:
+    """Sends both ends of a new terminal, or nothing. `os.openpty` could load a library, to look up a group."""
+    with socket.socket(fileno=reply) as harness, suppress(OSError), ExitStack() as opened:
+
+        def open_end(name: object) -> int:
+            end = os.open(f"/dev/pts/{name}", os.O_RDWR | os.O_NOCTTY)
+            opened.callback(os.close, end)
+            return end
+
+        master = open_end("ptmx")
+        fcntl.ioctl(master, _LOCK_TERMINAL, bytes(4))
+        number = int.from_bytes(fcntl.ioctl(master, _TERMINAL_NUMBER, bytes(4)), sys.byteorder)
+        socket.send_fds(harness, [b"."], [master, open_end(number)])
 
 
 def _copy_of_bash(path: str) -> int:
