@@ -136,8 +136,8 @@ class Running:
                     self._said = self.reply.recv(_CHUNK)
         if self._said.startswith(warden.NEVER_BEGAN):
             raise CannotBegin(self._said.decode(errors="replace"))
-        if not self._said:
-            raise ConnectionError("the sandbox ended while a command ran")
+        if not self._said.isdigit():
+            raise ConnectionError(self._said.decode(errors="replace") or "the sandbox ended while a command ran")
         return int(self._said)
 
 
@@ -277,7 +277,7 @@ def _discard(source: BinaryIO) -> None:
 
 
 def _in_memory(content: bytes) -> BinaryIO:
-    file = os.fdopen(os.memfd_create("harness"), "w+b")
+    file = os.fdopen(warden.memory_file(b"harness"), "w+b")
     file.write(content)
     file.seek(0)
     return file

@@ -8,6 +8,7 @@ Its standard input is a socket to the harness. Each message there is RUN or OPEN
 Once inside, it must import nothing and load no library, since every file is then the sandbox's.
 """
 
+import array  # noqa: F401 - from Python 3.14, `socket` imports it only as it passes descriptors
 import ctypes
 import errno
 import fcntl
@@ -50,6 +51,8 @@ _TERMINAL_NUMBER, _LOCK_TERMINAL = 0x80045430, 0x40045431  # TIOCGPTN and TIOCSP
 _TICK_SECONDS = 0.25
 _MOST_FILES = 2**20
 _MAX_BASH_BYTES = 2**26
+_CLOSE_ON_EXEC = 1
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Request(NamedTuple):
@@ -73,7 +76,6 @@ class Warden:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._settings = settings
         self._harness = socket.socket(fileno=0)
-        self._libc = ctypes.CDLL(None, use_errno=True)
         self._libseccomp = ctypes.CDLL("libseccomp.so.2")
         self._replies: dict[int, int] = {}
         """By process id."""
@@ -134,7 +136,7 @@ class Warden:
         for path in filter(os.path.exists, _HIDDEN):
             self._call("mount", b"/dev/null", path.encode(), None, _BIND, None)
         for capability in set(range(64)).difference(self._settings["capabilities"]):
-            self._libc.prctl(_DROP_CAPABILITY, ctypes.c_ulong(capability), 0, 0, 0)
+            _libc.prctl(_DROP_CAPABILITY, ctypes.c_ulong(capability), 0, 0, 0)
         self._call("prctl", _SET_DUMPABLE, ctypes.c_ulong(0), 0, 0, 0)
         self._filter_calls()
         os.umask(0o022)
@@ -167,7 +169,7 @@ class Warden:
             raise OSError(-failure, "the filter of system calls was refused")
 
     def _call(self, name: str, *arguments: object) -> None:
-        if getattr(self._libc, name)(*arguments):
+        if getattr(_libc, name)(*arguments):
             raise OSError(ctypes.get_errno(), f"{name}{arguments}: {os.strerror(ctypes.get_errno())}")
 
     def _take_request(self) -> bool:
@@ -215,6 +217,8 @@ class Warden:
             os.execve(_copy_of_bash(command["env"]["PATH"]), command["argv"], command["env"])
         except (OSError, ValueError) as error:
             os.write(request.reply, NEVER_BEGAN + str(error).encode(errors="replace")[:500])
+        except Exception as error:  # noqa: BLE001 - a fault of ours, which must not pass for the command's status
+            os.write(request.reply, f"the warden failed: {error!r}".encode(errors="replace")[:500])
         finally:
             os._exit(126)
 
@@ -258,6 +262,14 @@ class Warden:
             self._harness.send(news)
 
 
+def memory_file(name: bytes) -> int:
+    """As `os.memfd_create`, which conda-forge's Python lacks."""
+    descriptor = int(_libc.memfd_create(name, _CLOSE_ON_EXEC))
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
 def _send_terminal(reply: int) -> None:
     """Sends both ends of a new terminal, or nothing. `os.openpty` could load a library, to look up a group."""
     with socket.socket(fileno=reply) as harness, suppress(OSError), ExitStack() as opened:
@@ -285,7 +297,7 @@ def _copy_of_bash(path: str) -> int:
         program = file.read(_MAX_BASH_BYTES)
     if not program.startswith(b"\x7fELF"):
         raise ValueError("bash is no program")
-    copy = os.memfd_create("bash")
+    copy = memory_file(b"bash")
     with open(copy, "wb", closefd=False) as written:
         written.write(program)
     return copy
