@@ -50,6 +50,11 @@ class ImageState:
     unremovable_until: float = 0
 
     @property
+    def is_built(self) -> bool:
+        """Whether it comes from a recipe, and not from a registry."""
+        return bool(self.task and self.task.recipe)
+
+    @property
     def finished(self) -> bool:
         return self.trials <= 0 and not self.users
 

@@ -2,17 +2,17 @@
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 from harness.errors import HarnessError, InfraError
+from harness.images.backlog import Backlog
 from harness.images.budget import DiskBudget, ImageState, check_room, has_ample_room, human_size
 from harness.images.fetcher import ImageFetcher
 from harness.images.names import ImageNames
 from harness.images.pins import ImagePins
-from harness.images.quota import QuotaGate, QuotaSpent
+from harness.images.quota import QuotaSpent
 from harness.images.reference import mirrored
 from harness.images.settings import ImageSettings
 from harness.images.stage import SupplyStage, post_stage
@@ -57,18 +57,10 @@ class ImageSupply:
         self._names = ImageNames(settings)
         self.pins = ImagePins(backend.images, self._names, settings)
         self._fetcher = ImageFetcher(backend.images, settings, self._raise_if_stopped)
+        self._backlog = Backlog(self._fetcher)
         self._budget = DiskBudget(settings.disk_budget)
         self._change = threading.Condition()
         self._states: dict[str, ImageState] = {}
-        self._ahead: deque[ImageState] = deque()
-        """Missing images that later trials will need, in order."""
-        self._needed: set[ImageState] = set()
-        """Missing images that a thread is waiting for."""
-        self._behind_gate: dict[QuotaGate, list[ImageState]] = {}
-        """Taken out of `_ahead` while their registry's quota is spent."""
-        self._to_come: set[ImageState] = set()
-        self._under_way: set[ImageState] = set()
-        self._arrived = 0
         self._workers = 0
         self._jobs = 0
         self._fetching_all = False
@@ -83,18 +75,7 @@ class ImageSupply:
 
     def stage(self) -> SupplyStage:
         with self._change:
-            if not self._to_come:
-                return SupplyStage(arrived=self._arrived)
-            gates = self._fetcher.gates
-            building = sum(bool(state.task and state.task.recipe) for state in self._under_way)
-            return SupplyStage(
-                building=building,
-                pulling=len(self._under_way) - building,
-                to_come=len(self._to_come),
-                arrived=self._arrived,
-                is_rationed=any(gate.is_short for gate in gates),
-                wait=next(filter(None, (gate.wait for gate in gates)), None),
-            )
+            return self._backlog.stage()
 
     def name(self, task: Task) -> str:
         """The image's name, after templates, locks and recipes. Pulls and builds nothing."""
@@ -115,10 +96,8 @@ class ImageSupply:
         with self._change:
             for task in tasks:
                 self._state(task).trials += 1
-            for state in map(self._state, missing):
-                state.wanted_ahead = True
-                self._ahead.append(state)
-                self._to_come.add(state)
+            for task in missing:
+                self._backlog.want(self._state(task))
             self._wake()
 
     @contextmanager
@@ -173,7 +152,7 @@ class ImageSupply:
             state = self._state(task)
             state.trials = max(0, state.trials - 1)
             if state.finished and not state.fetching:
-                self._to_come.discard(state)
+                self._backlog.drop(state)
             self._wake()
         self._trim()
 
@@ -196,7 +175,7 @@ class ImageSupply:
         """Wait until all that is expected and fits the budget is here. Returns what failed, by name."""
         with self._change:
             self._fetching_all = True
-            self._wait_for(lambda: not (self._jobs or self._next_job() or self._behind_gate))
+            self._wait_for(lambda: not (self._jobs or self._next_job() or self._backlog.awaits_quota))
             return {state.name: state.failure for state in self._states.values() if state.failure}
 
     def __enter__(self) -> Self:
@@ -232,32 +211,24 @@ class ImageSupply:
         """Unless a fetch has begun since the image was found missing, ask for one. Then wait for its end."""
 
         def is_held_up() -> bool:
-            return self.hands_back and self._closed_gate(state) is not None
+            return self.hands_back and self._backlog.closed_gate(state) is not None
 
         with self._change:
             if state.fetches == fetches and time.monotonic() >= state.failed_until:
-                self._needed.add(state)
-                self._to_come.add(state)
+                self._backlog.need(state)
                 self._forget(state)
-            self._wait_for(lambda: not state.fetching and (state not in self._needed or is_held_up()))
-            if state in self._needed:
-                self._needed.remove(state)
+            self._wait_for(lambda: not state.fetching and (state not in self._backlog.needed or is_held_up()))
+            if state in self._backlog.needed:
+                self._backlog.needed.remove(state)
                 self._change.notify_all()
                 raise self._fetcher.gate(state.name).held_up()
             if state.failure:
                 raise type(state.failure)(str(state.failure))
 
-    def _closed_gate(self, state: ImageState) -> QuotaGate | None:
-        """The gate that keeps the image from being pulled now, if any."""
-        if state.task and state.task.recipe:
-            return None
-        gate = self._fetcher.gate(state.name)
-        return gate if gate.is_closed else None
-
     def _wake(self) -> None:
         """Tells waiting threads of a change, and starts workers if there is work for more."""
         self._change.notify_all()
-        while self._workers < min(self.settings.pull_workers, self._jobs + len(self._needed) + len(self._ahead)):
+        while self._workers < min(self.settings.pull_workers, self._jobs + self._backlog.queued):
             self._workers += 1
             start_thread(self._work)
 
@@ -276,7 +247,7 @@ class ImageSupply:
                 if job := self._next_job():
                     self._begin(job)
                     return job
-                if not (self._needed or self._ahead or self._behind_gate):
+                if not (self._backlog.queued or self._backlog.awaits_quota):
                     break
                 self._change.wait(_POLL_SECONDS)
             self._workers -= 1
@@ -284,51 +255,34 @@ class ImageSupply:
 
     def _next_job(self) -> _Job | None:
         """The fetch that is most pressing or, if the budget has no room for it, an eviction."""
-        self._sort_ahead()
-        free = (state for state in self._needed if not self._closed_gate(state))
-        needed = min(free, key=lambda state: state.order, default=None)
-        if not (needed or self._ahead):
+        ahead, needed = self._backlog.next_ahead(), self._backlog.next_needed()
+        state = needed or ahead
+        if not state:
             return None
         if not self._budget.has_room():
             victim = self._budget.victim(needed)
             return _Job(victim, evicts=True) if victim else None
         # The containers that run now need the rest of the disk more than a later trial needs its image.
         if needed or self._fetching_all or has_ample_room(self._images):
-            return _Job(needed or self._ahead[0], evicts=False)
+            return _Job(state, evicts=False)
         return None
-
-    def _sort_ahead(self) -> None:
-        """Leaves an image that is still wanted, and that no quota holds up, at the head of `_ahead`."""
-        for opened in [gate for gate in self._behind_gate if not gate.is_closed]:
-            self._ahead.extendleft(sorted(self._behind_gate.pop(opened), key=lambda state: -state.order))
-        while self._ahead:
-            state = self._ahead[0]
-            if state.wanted_ahead and state.trials:
-                gate = self._closed_gate(state)
-                if not gate:
-                    return
-                self._behind_gate.setdefault(gate, []).append(state)
-            self._ahead.popleft()
 
     def _begin(self, job: _Job) -> None:
         state = job.state
         if job.evicts:
             state.evicting = True
         else:
-            self._needed.discard(state)
-            state.wanted_ahead, state.fetching = False, True
+            state.fetching = True
             state.fetches += 1
-            self._under_way.add(state)
+            self._backlog.begin(state)
         self._jobs += 1
         self._budget.count(state)
 
     def _end(self, state: ImageState) -> None:
         with self._change:
             self._jobs -= 1
-            if state.fetching and not state.wanted_ahead:
-                self._to_come.discard(state)
-                self._arrived += not state.failure
-            self._under_way.discard(state)
+            if state.fetching:
+                self._backlog.end(state)
             state.fetching = state.evicting = False
             state.idle_since = time.monotonic()
             self._budget.count(state)
@@ -344,8 +298,8 @@ class ImageSupply:
             state.failure = None
         except QuotaSpent:
             with self._change:
-                state.failure, state.wanted_ahead = None, True
-                self._ahead.appendleft(state)
+                state.failure = None
+                self._backlog.put_back(state)
         except Exception as error:  # noqa: BLE001 - whatever it is, it belongs to the threads that wait for the image
             state.failure = error if isinstance(error, HarnessError) else InfraError(f"{state.name}: {error!r}")
             _log.debug("could not get %s: %s", state.name, state.failure)
