@@ -19,6 +19,9 @@ TOOLS = "/opt/harness/tools"
 """Where a sandbox finds the tools that it was started with."""
 DRAFT = "/opt/harness/draft"
 """Where a sandbox writes tools that are being added."""
+FILLING_SECONDS = 3600
+"""The lifetime of that sandbox."""
+HOSTNAME = "sandbox"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 
 
@@ -244,6 +247,14 @@ class Backend(Protocol):
 def image_architecture(machine: str) -> str:
     """An architecture as images name it, such as amd64 for x86_64."""
     return _ARCHITECTURES.get(machine, machine)
+
+
+def architecture_to_pull(name: str, machine: str) -> str:
+    """The architecture to ask a registry for first.
+
+    The official images say in their names what they are for, and a try in vain may cost a pull of the quota.
+    """
+    return "amd64" if ".x86_64." in name else image_architecture(machine)
 
 
 def image_id(images: ImageStore, name: str) -> str | None:

@@ -60,6 +60,11 @@ class BuildSettings(BaseModel):
     timeout_seconds: float = Field(3600, gt=0, allow_inf_nan=False)
     """For one layer."""
 
+    @property
+    def lifetime(self) -> float:
+        """The seconds that a layer's sandbox may last, which covers saving the layer too."""
+        return 2 * self.timeout_seconds + 600
+
     @field_validator("proxy")
     @classmethod
     def _hide_password(cls, proxy: str | None) -> str | None:

@@ -20,11 +20,20 @@ from harness.sandbox.apptainer.commands import WardenLink
 from harness.sandbox.apptainer.conversion import Converter
 from harness.sandbox.apptainer.faults import as_fault
 from harness.sandbox.apptainer.images import ApptainerImages
-from harness.sandbox.apptainer.launch import HOSTNAME, Namespaces
+from harness.sandbox.apptainer.launch import Namespaces
 from harness.sandbox.apptainer.sandbox import ApptainerSandbox
 from harness.sandbox.apptainer.store import LAYER, SIF, ImageFolder, store_folder
 from harness.sandbox.apptainer.tools import ToolFolders
-from harness.sandbox.backend import DRAFT, TOOLS, BackendFault, BackendNotInstalled, Capabilities, Obstacle
+from harness.sandbox.backend import (
+    DRAFT,
+    FILLING_SECONDS,
+    HOSTNAME,
+    TOOLS,
+    BackendFault,
+    BackendNotInstalled,
+    Capabilities,
+    Obstacle,
+)
 from harness.sandbox.cancellation import Cancellation
 from harness.sandbox.protocol import Sandbox
 from harness.sandbox.recipes.layer import Layer
@@ -37,7 +46,6 @@ _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID and SETUID, as on Docker. There, low ports need no NET_BIND_SERVICE.
 _CAPABILITIES = [0, 1, 3, 4, 5, 6, 7, 10]
 _NET_ADMIN = 12
-_FILLING_SECONDS = 3600
 _CLOSING_SECONDS = 8
 _GET_APPTAINER = "get Apptainer with no root: `module load apptainer`, or `conda install -c conda-forge apptainer`"
 
@@ -121,7 +129,7 @@ class ApptainerBackend:
         return self._start(image, limits, lifetime, _Extras(online, building=layer))
 
     def _start_filling(self, image: str, draft: Path, base: str | None) -> ApptainerSandbox:
-        return self._start(image, Limits(), _FILLING_SECONDS, _Extras(tools=base, draft=draft))
+        return self._start(image, Limits(), FILLING_SECONDS, _Extras(tools=base, draft=draft))
 
     @as_fault("start a sandbox")
     def _start(self, name: str, limits: Limits, lifetime: float, extras: _Extras) -> ApptainerSandbox:

@@ -84,7 +84,7 @@ class ApptainerBuilder(RecipeBuilder):
             root = work / "root.tar"
             with (
                 packed_inputs(layer, settings, add_inputs) as inputs,
-                self._start(parent, layer, 2 * settings.timeout_seconds + 600, online) as box,
+                self._start(parent, layer, settings.lifetime, online) as box,
             ):
                 put_archive(box, inputs.read())
                 box.put(_APT_AS_ROOT)

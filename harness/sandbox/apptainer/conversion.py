@@ -14,7 +14,7 @@ from typing import Any
 from harness.errors import InfraError
 from harness.sandbox.apptainer.scratch import scratch
 from harness.sandbox.apptainer.store import ImageFolder, StoredImage, plain_name
-from harness.sandbox.backend import image_architecture
+from harness.sandbox.backend import architecture_to_pull, image_architecture
 
 # A sandbox has one user id. The default compression, gzip, takes several times as long to make and to read.
 _SQUASH = "-all-root -comp zstd -Xcompression-level 1"
@@ -35,7 +35,7 @@ class Converter:
         """Its blobs stay in no cache, where the disk budget would not count them."""
         # Apptainer takes no name that has both a tag and a digest.
         source = plain_name(name)
-        architecture = "amd64" if ".x86_64." in name else _NATIVE  # the official images say what they are for
+        architecture = architecture_to_pull(name, platform.machine())
         with scratch(self.temporary) as work, scratch(self._store.incoming) as incoming:
             self._convert(f"docker://{source}", incoming / "image", work, check, "--arch", architecture)
             manifest, image = _described(work / "cache" / "blob", name)

@@ -42,8 +42,16 @@ class ApptainerImages:
         if not image:
             return None
         below = self._store.find(image.warm_parent) if image.warm_parent else None
-        size, defaults = image.size + (below.size if below else 0), (image.user, image.workdir, image.entrypoint)
-        return ImageInfo(image.id, size, image.architecture, image.repo_digests, image.warm_parent, *defaults)
+        return ImageInfo(
+            id=image.id,
+            size=image.size + (below.size if below else 0),
+            architecture=image.architecture,
+            repo_digests=image.repo_digests,
+            warm_parent=image.warm_parent,
+            user=image.user,
+            workdir=image.workdir,
+            entrypoint=image.entrypoint,
+        )
 
     @as_fault("list images")
     def ids(self) -> set[str]:

@@ -21,7 +21,7 @@ from harness.errors import InfraError
 from harness.logs import Logger
 from harness.retry import retry
 from harness.sandbox import disk
-from harness.sandbox.backend import DRAFT, TOOLS, Capabilities
+from harness.sandbox.backend import DRAFT, HOSTNAME, TOOLS, Capabilities
 from harness.sandbox.cancellation import Cancellation
 from harness.sandbox.docker import containerd, host, ownership
 from harness.sandbox.docker.calls import engine_call, request
@@ -40,7 +40,6 @@ _CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", 
 # The rest of Docker's default, for tasks that administer a machine: sshd needs chroot, and ping raw sockets.
 _FULL_ROOT = [*_CAPABILITIES, "AUDIT_WRITE", "MKNOD", "NET_BIND_SERVICE", "NET_RAW", "SETFCAP", "SETPCAP", "SYS_CHROOT"]
 _SIDECAR_CAPABILITIES = ["NET_ADMIN", "NET_BIND_SERVICE"]
-_HOSTNAME = "sandbox"
 _ENFORCED = {"MemoryLimit": "memory", "PidsLimit": "processes", "CpuCfsQuota": "CPU"}
 _CLOSING_SECONDS = 8
 _CONTROL_SECONDS = 300
@@ -266,14 +265,15 @@ class Engine:
     ) -> str:
         mounts = [Mount(folder, name, read_only=folder != DRAFT, no_copy=True) for folder, name in volumes.items()]
         is_sidecar = network_mode.startswith("container:")
+        of_root = _FULL_ROOT if full_root else _CAPABILITIES
         host_config = self.api.create_host_config(
             auto_remove=True,
             mounts=mounts or None,
             network_mode=network_mode,
             # Tests that look up their own host name expect an answer.
-            extra_hosts={_HOSTNAME: "127.0.0.1"} if network_mode == "none" else None,
+            extra_hosts={HOSTNAME: "127.0.0.1"} if network_mode == "none" else None,
             cap_drop=["ALL"],
-            cap_add=_SIDECAR_CAPABILITIES if is_sidecar else _FULL_ROOT if full_root else _CAPABILITIES,
+            cap_add=_SIDECAR_CAPABILITIES if is_sidecar else of_root,
             security_opt=None if full_root else ["no-new-privileges"],
             ulimits=self._ulimits,
             log_config=LogConfig(type="none"),
@@ -286,7 +286,7 @@ class Engine:
             entrypoint=["bash", "-c", 'trap "" CHLD; exec sleep "$0"'],
             command=[str(math.ceil(lifetime))],
             user="0",
-            hostname=None if is_sidecar else _HOSTNAME,
+            hostname=None if is_sidecar else HOSTNAME,
             labels=labels | ({SIDECAR_LABEL: "1"} if is_sidecar else {}),
             stop_signal="SIGKILL",
             healthcheck={"test": ["NONE"]},

@@ -12,7 +12,7 @@ from docker.utils import parse_repository_tag
 from harness.errors import InfraError
 from harness.files import digest
 from harness.sandbox import disk
-from harness.sandbox.backend import ImageInfo, Login, WarmLayer, image_architecture
+from harness.sandbox.backend import ImageInfo, Login, WarmLayer, architecture_to_pull
 from harness.sandbox.docker import containerd, logins
 from harness.sandbox.docker.builds.commit import BUILT_LABEL
 from harness.sandbox.docker.builds.recipe import DockerBuilder
@@ -52,11 +52,17 @@ class DockerImages:
         found = self._engine.inspect_image(name)
         if not found:
             return None
-        digests = tuple(found.get("RepoDigests") or ())
-        parent = _labels(found).get(WARM_LABEL)
         config = found.get("Config") or {}
-        defaults = config.get("User") or "", config.get("WorkingDir") or "", tuple(config.get("Entrypoint") or ())
-        return ImageInfo(found["Id"], self._size(found), found.get("Architecture"), digests, parent, *defaults)
+        return ImageInfo(
+            id=found["Id"],
+            size=self._size(found),
+            architecture=found.get("Architecture"),
+            repo_digests=tuple(found.get("RepoDigests") or ()),
+            warm_parent=_labels(found).get(WARM_LABEL),
+            user=config.get("User") or "",
+            workdir=config.get("WorkingDir") or "",
+            entrypoint=tuple(config.get("Entrypoint") or ()),
+        )
 
     def ids(self) -> set[str]:
         return {image["Id"] for image in self._engine.list_images()}
@@ -74,9 +80,7 @@ class DockerImages:
         return layers
 
     def pull(self, name: str, check: Callable[[], None]) -> None:
-        native = f"linux/{image_architecture(self._engine.capabilities.architecture)}"
-        # The official images say in their names what they are for, and a try in vain may cost a pull of the quota.
-        platform = _AMD64 if ".x86_64." in name else native
+        platform = f"linux/{architecture_to_pull(name, self._engine.capabilities.architecture)}"
         try:
             self._engine.pull(name, check, platform)
         except InfraError as error:

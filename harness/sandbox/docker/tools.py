@@ -11,6 +11,7 @@ from contextlib import suppress
 from docker.errors import APIError, NotFound
 
 from harness.errors import InfraError
+from harness.sandbox.backend import FILLING_SECONDS
 from harness.sandbox.docker.calls import engine_call
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.docker.ownership import TOOLS_LABEL, is_orphan, labels
@@ -19,7 +20,6 @@ from harness.sandbox.protocol import Sandbox
 from harness.sandbox.settings import Limits
 
 _POINTER_LABEL = f"{TOOLS_LABEL}.volume"
-_FILLING_SECONDS = 3600
 
 
 class DockerTools:
@@ -38,8 +38,8 @@ class DockerTools:
             self._remove_volume(_pointer(key))  # what it pointed to is gone
             draft = _name(key, uuid.uuid4().hex[:12])
             try:
-                self._create(draft, labels(draft, _FILLING_SECONDS) | {TOOLS_LABEL: key})
-                with self._engine.start(image, Limits(), lifetime=_FILLING_SECONDS, tools=base, draft=draft) as sandbox:
+                self._create(draft, labels(draft, FILLING_SECONDS) | {TOOLS_LABEL: key})
+                with self._engine.start(image, Limits(), lifetime=FILLING_SECONDS, tools=base, draft=draft) as sandbox:
                     fill(sandbox)
                 self._create(_pointer(key), {_POINTER_LABEL: draft})
             finally:

@@ -40,7 +40,7 @@ def build_layer(
 def _container(engine: Engine, layer: Layer, parent: str, settings: BuildSettings) -> Iterator[Container]:
     with engine.build_container(
         parent,
-        ["bash", "-c", f"trap exit TERM; sleep {2 * settings.timeout_seconds + 600} & wait"],
+        ["bash", "-c", f"trap exit TERM; sleep {settings.lifetime} & wait"],
         environment=layer.kept_variables(),
         working_dir=layer.workdir,
         labels={BUILT_LABEL: "1"},
