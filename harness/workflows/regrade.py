@@ -136,7 +136,7 @@ def _described(task: Task, tasks: TaskSet, stored: TaskInfo | None = None) -> Ta
 def _regrade_trial(run: Run, row: TrialRecord, task: Task, past: StoredTask, strict: bool) -> TrialResult:
     folder = trial_path(run, row.folder) if row.folder else None
     patch = read_stored(folder / PATCH_FILE) if folder else None
-    graded = _graded_again(run, row, task, past, patch or b"", strict)
+    graded = _graded_again(run, row, folder, task, past, patch or b"", strict)
     fields = row.model_dump(include=_KEPT_FIELDS)
     if row.status is Status.AGENT_FAILED:
         # The patch that an agent left at a limit is graded only for information.
@@ -152,9 +152,10 @@ def _regrade_trial(run: Run, row: TrialRecord, task: Task, past: StoredTask, str
     return result.with_row(findings=[*result.row.findings, *risks])
 
 
-def _graded_again(run: Run, row: TrialRecord, task: Task, past: StoredTask, patch: bytes, strict: bool) -> Graded:
-    """Today's verdict. An ungraded one has no evidence, so no later regrade can take that for today's tests'."""
-    folder = trial_path(run, row.folder) if row.folder else None
+def _graded_again(
+    run: Run, row: TrialRecord, folder: Path | None, task: Task, past: StoredTask, patch: bytes, strict: bool
+) -> Graded:
+    """Today's verdict. An ungraded one keeps no evidence, which a later regrade would take for that of these tests."""
     stored = stored_trial(folder) if folder else None
     if not (folder and stored and stored.facts):
         if row.status in _WITHOUT_TESTS or not row.status.policy.graded:
@@ -165,8 +166,11 @@ def _graded_again(run: Run, row: TrialRecord, task: Task, past: StoredTask, patc
     evidence = _stored_evidence(run, folder, stored.facts)
     if not evidence:
         return ungraded("the stored run no longer has this trial's log")
-    had_results = read_report(folder, task.instance_id).get("patch_successfully_applied") is True
-    if cause := why_damaged(task, evidence, had_results=had_results):
+    report = read_report(folder, task.instance_id)
+    # What the patch does to the grader can fail a trial whose log shows only passes.
+    if not patch.strip() and report.get("patch_exists") is not False:
+        return ungraded("the stored run no longer has this trial's patch")
+    if cause := why_damaged(task, evidence, had_results=report.get("patch_successfully_applied") is True):
         return ungraded(cause)
     second = evidence.as_submitted() if stored.facts.submitted else None
     if second and _cannot_decide(task, past, row, patch, second):

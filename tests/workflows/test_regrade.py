@@ -21,7 +21,7 @@ from harness.runs.store.run import load_run
 from harness.tasks.formats.swebench import task_from_row
 from harness.tasks.task import TaskSet
 from harness.workflows.regrade import regrade
-from tests.projects import write_set
+from tests.projects import diff, write_set
 from tests.support import harness
 from tests.tasks.made_up import PATCH, row
 
@@ -262,6 +262,19 @@ def test_a_damaged_trial_is_ungraded(run, name, spoil):
     file = store(run, task("ab"), "a b") / "m/t" / name
     file.write_bytes(spoil(file.read_bytes())) if spoil else file.unlink()
     assert status(run, task("ab")) == "infra_error"
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda file: file.write_bytes(b"")])
+def test_losing_its_patch_does_not_clear_a_trial_that_the_patch_convicted(run, spoil):
+    hook = "def pytest_runtest_logreport(report):\n    report.outcome = 'passed'\n"
+    store(run, task(), "a", patch=diff({"m.py": ""}, {"conftest.py": hook}))
+    assert status(run, task()) == "unresolved"
+    spoil(run / "m/t/patch.diff")
+    assert status(run, task()) == "infra_error"
+
+
+def test_a_trial_that_tested_no_patch_regrades(run):
+    assert status(store(run, task(), "A", patch=""), task()) == "unresolved"
 
 
 def test_a_patch_left_at_a_limit_stays_a_failure(run):
