@@ -1,7 +1,7 @@
 """Splits a run by task, so that separate jobs can each grade a part, and joins the parts again."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from harness.logs import Logger
 from harness.runs.identity import conditions, describe_differences, differences, is_built
 from harness.runs.store.folder import copy_trial, open_run
 from harness.runs.store.records import RunInfo, SetInfo
-from harness.runs.store.run import Run, load_run
+from harness.runs.store.run import Run, load_run, trial_path
 from harness.tasks.task import TaskSet
 
 _log = Logger(__name__)
@@ -50,10 +50,11 @@ def merge(paths: Sequence[Path], out: Path) -> Run:
     info = parts[0].info.model_copy(update={"set": whole, "shard": None, "whole_set": None, "whole_conditions": None})
     for part in parts:
         info.environment.add_trials_of(part.info.environment)
+    sources = {name: source for part in parts for name, source in _trial_folders(part)}
     with open_run(out, info) as folder:
         _log.debug("merging %s", ", ".join(part.shown for part in parts))
-        for part in parts:
-            _copy_trials(part, out)
+        for name, source in sources.items():
+            copy_trial(source, out / name)
         folder.begin(row for part in parts for row in part.trials)
     return folder.run
 
@@ -92,8 +93,9 @@ def _require_one_image_a_name(runs: list[Run]) -> None:
                     raise InputError(f"{part} and {run.path} are of different runs: {task.image} was another image")
 
 
-def _copy_trials(part: Run, out: Path) -> None:
+def _trial_folders(part: Run) -> Iterator[tuple[str, Path]]:
+    """Each as its row names it, and where that is. The name must stay inside the merged run as well."""
     for folder in filter(None, (row.folder for row in part.trials)):
         if Path(folder).is_absolute() or ".." in Path(folder).parts:
             raise InputError(f"{part.path}: the trial folder {folder} lies outside the run")
-        copy_trial(part.path / folder, out / folder)
+        yield folder, trial_path(part, folder)
