@@ -20,13 +20,12 @@ from harness.runs.store import run as stored
 from harness.runs.store.run import Run
 from harness.runs.worker import open_worker
 from harness.sandbox.settings import Limits
-from harness.tasks.patch import patch_bytes
 from harness.tasks.predictions import load_predictions
 from harness.tasks.sets import load_set
 from harness.tasks.task import Task, TaskSet
 from harness.training.environment import CommandResult, TaskEnvironment
 from harness.training.grade import Grade
-from harness.training.grader import Grader
+from harness.training.grader import DEFAULTS, Grader, checked_patch
 from harness.workflows import evaluate as workflow
 from harness.workflows.compare import compare_runs
 from harness.workflows.importing import Labels, import_run
@@ -41,7 +40,6 @@ __all__ = [
 ]  # fmt: skip
 
 PathName = str | PathLike[str]
-DEFAULTS = GradingSettings()
 
 
 def grade(task: Task, patch: str | bytes, settings: GradingSettings = DEFAULTS) -> Verdict:
@@ -49,8 +47,10 @@ def grade(task: Task, patch: str | bytes, settings: GradingSettings = DEFAULTS) 
 
     Raises InfraError if there is no engine. A later fault gives the status `infra_error`.
     """
-    data = patch_bytes(patch) if isinstance(patch, str) else patch
-    if settled := without_container(data):
+    task.require_gradable()
+    data = checked_patch(task, patch)
+    settled = without_container(data)
+    if settled and task.verification.sees_only_the_patch:
         return settled.verdict
     with open_worker(RunSettings(grading=settings)) as worker:
         return worker.grade(task, Answer(data)).verdict

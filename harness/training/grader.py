@@ -38,6 +38,15 @@ _MOST_OPENING = 8
 DEFAULTS = GradingSettings()
 
 
+def checked_patch(task: Task, patch: object) -> bytes:
+    """The bytes of a patch that a program has passed. Raises InputError."""
+    if not isinstance(patch, str | bytes):
+        raise InputError(f"{task.instance_id}: the patch must be text or bytes, not {type(patch).__name__}")
+    if len(patch) > MAX_PATCH_BYTES:
+        raise InputError(f"{task.instance_id}: a patch may have at most {MAX_PATCH_BYTES:,} bytes")
+    return patch_bytes(patch) if isinstance(patch, str) else patch
+
+
 class Load(NamedTuple):
     """What a grader is doing."""
 
@@ -88,11 +97,7 @@ class Grader:
     def submit(self, instance_id: str, patch: str | bytes) -> Future[Grade]:
         """Queues a patch, and returns at once. Cancelling the future ends the trial, and removes its container."""
         task = self._task(instance_id)
-        if not isinstance(patch, str | bytes):
-            raise InputError(f"{instance_id}: the patch must be text or bytes, not {type(patch).__name__}")
-        if len(patch) > MAX_PATCH_BYTES:
-            raise InputError(f"{instance_id}: a patch may have at most {MAX_PATCH_BYTES:,} bytes")
-        return self._queue.add(task, patch_bytes(patch) if isinstance(patch, str) else patch)
+        return self._queue.add(task, checked_patch(task, patch))
 
     def grade(self, instance_id: str, patch: str | bytes) -> Grade:
         """Grades a patch in a fresh container, and waits for that."""
