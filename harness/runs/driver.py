@@ -1,8 +1,7 @@
 """Runs trials on a pool's nodes, step by step, and into a run folder that may hold some of them already."""
 
 import threading
-import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -115,7 +114,6 @@ class Driver:
     `record` gets each step's result, one call at a time, and a trial's next step waits for it. It is called from the
     nodes' threads, where no signal can land in the middle of storing paid work.
     A trial that `admit` turns down when its time comes is left out.
-    A driver that is `long_lived` does not know its coming work, and goes on after a trial that raised.
     """
 
     def __init__(
@@ -123,10 +121,8 @@ class Driver:
         pool: Pool,
         record: Callable[[Trial, StepResult], None],
         admit: Callable[[Trial], bool] = lambda trial: True,
-        *,
-        long_lived: bool = False,
     ) -> None:
-        self._pool, self._record, self._admit, self._long_lived = pool, record, admit, long_lived
+        self._pool, self._record, self._admit = pool, record, admit
         self._dispatcher = Dispatcher([node.name for node in pool.nodes])
         self._changed = threading.Condition()
         self._open: dict[str, OpenTrial] = {}
@@ -147,7 +143,7 @@ class Driver:
                 jobs.append(OpenTrial(trial))
         if not jobs:
             return
-        held = {} if self._long_lived else self._pool.expect([job.task for job in jobs])
+        held = self._announce([job.task for job in jobs])
         with self._changed:
             self._open |= {job.trial.folder: job for job in jobs}
             self._dispatcher.add(jobs, held)
@@ -171,22 +167,6 @@ class Driver:
             for job in list(self._open.values()):
                 self.cancel(job.trial)
 
-    def check_nodes(self) -> None:
-        """Drops the nodes whose engine is down."""
-        for node in self._pool.nodes:
-            try:
-                node.check()
-            except InfraError as error:
-                self._lose(node, None, error)
-
-    def add_nodes(self) -> None:
-        """Takes on the machines that have come, or have come back."""
-        for node in self._pool.find_nodes():
-            with self._changed:
-                self._pool.nodes = [*self._pool.nodes, node]
-                self._dispatcher.add_node(node.name)
-                self._start_threads()
-
     def wait(self) -> None:
         """Blocks until no trial is left. Raises what a trial or `record` raised."""
         with self._changed:
@@ -206,6 +186,10 @@ class Driver:
                 self._closed = True
                 self._dispatcher.close()
 
+    def _announce(self, tasks: Sequence[Task]) -> Mapping[str, Iterable[str]]:
+        """Tells the pool of the coming work. Returns each node's instance ids whose image it has."""
+        return self._pool.expect(tasks)
+
     def _start_threads(self) -> None:
         for node in self._pool.nodes:
             if node.name not in self._started:
@@ -214,29 +198,21 @@ class Driver:
                     start_thread(self._work, node)
 
     def _work(self, node: Node) -> None:
+        """One of the node's threads. It fetches no more images ahead once that has failed, and ends at an exception."""
         may_fetch = True
         while taken := self._dispatcher.take(node.name, may_fetch=may_fetch):
             try:
                 if isinstance(taken, Task):
-                    may_fetch = self._fetch(node, taken) or self._long_lived
+                    may_fetch = self._fetch(node, taken)
                 else:
                     self._run(node, taken)
             except BaseException as fault:  # noqa: BLE001 - raised again by `wait`
-                if self._long_lived:
-                    self._give_up(taken, fault)
-                    continue
                 with self._changed:
                     self._fault = self._fault or fault
                     self._changed.notify_all()
                     if isinstance(taken, OpenTrial):
                         self._finish(taken)
                 return
-
-    def _give_up(self, taken: OpenTrial | Task, fault: BaseException) -> None:
-        _log.warning("a trial raised: %s", "".join(traceback.format_exception(fault)))
-        if isinstance(taken, OpenTrial):
-            self._keep(taken.trial, StepResult(taken.trial.result(ungraded(f"{type(fault).__name__}: {fault}"))))
-            self._finish(taken)
 
     def _fetch(self, node: Node, task: Task) -> bool:
         """Gets the task's image onto the node, and tells whether that worked."""
@@ -286,6 +262,11 @@ class Driver:
             if not self._open:
                 self._changed.notify_all()
 
+    def _give_up(self, job: OpenTrial, cause: InfraError | str) -> None:
+        """Ends a trial as ungraded."""
+        self._keep(job.trial, StepResult(job.trial.result(ungraded(cause))))
+        self._finish(job)
+
     def _set_aside(self, node: Node, job: OpenTrial, seconds: float) -> None:
         """Frees the thread for trials whose images are here."""
         with self._changed:
@@ -310,5 +291,4 @@ class Driver:
         if self._pool.nodes:
             return
         for job in self._dispatcher.drain():
-            self._keep(job.trial, StepResult(job.trial.result(ungraded(self._pool.fault))))
-            self._finish(job)
+            self._give_up(job, self._pool.fault)

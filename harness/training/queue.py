@@ -9,13 +9,13 @@ from functools import partial
 from itertools import count
 
 from harness.logs import Logger
-from harness.runs.driver import Driver
 from harness.runs.pools.pool import Pool
 from harness.runs.store.records import MAX_TRIALS
 from harness.runs.trial import PatchTrial, StepResult, Trial
 from harness.tasks.predictions import Prediction
 from harness.tasks.task import Task
 from harness.threads import start_thread
+from harness.training.driver import LongLivedDriver
 from harness.training.grade import Grade
 
 _log = Logger(__name__)
@@ -38,7 +38,7 @@ class PatchQueue:
     """Safe to use from many threads. With `cache`, equal patches that wait at the same time share a trial."""
 
     def __init__(self, pool: Pool, conditions: dict[str, str], *, cache: bool) -> None:
-        self.driver = Driver(pool, self._answer, self._begin, long_lived=True)
+        self.driver = LongLivedDriver(pool, self._answer, self._begin)
         self._conditions, self._cache = conditions, cache
         # The driver calls back under its own lock, so it is never called under this one.
         self._lock = threading.Lock()
