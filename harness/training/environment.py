@@ -4,22 +4,22 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
-from harness.agents.box import Box, open_box
+from harness.agents.box import Box
 from harness.agents.shell import BoxWrecked
 from harness.errors import InfraError, InputError
 from harness.grading.status import Finding, Status
 from harness.grading.verdict import without_tests
 from harness.grading.verifiers.protocol import Graded
-from harness.images.quota import HeldUp
 from harness.runs.worker import Worker
 from harness.sandbox.protocol import ExternalFault
 from harness.tasks.task import Task
 from harness.threads import in_thread, start_thread
+from harness.training.boxes import BoxSupply
 from harness.training.grade import Grade
 from harness.training.history import CommandHistory
 from harness.training.queue import PatchQueue
@@ -29,7 +29,6 @@ LIFETIME_SECONDS = 4 * 3600
 COMMAND_SECONDS = 50
 """An OpenEnv client waits 60 s for an answer."""
 OUTPUT_BYTES = 100_000
-_POLL_SECONDS = 0.2
 _CANNOT_RUN = 126
 
 
@@ -43,6 +42,14 @@ class CommandResult:
     """Standard output and standard error. Past `max_output` bytes, its middle is left out."""
 
 
+class _EpisodeFault(NamedTuple):
+    """What ended an episode, where nothing shows that its commands did."""
+
+    cause: str
+    is_in_doubt: bool = False
+    """Whether they may have brought it about all the same."""
+
+
 class TaskEnvironment:
     """One episode in the box that an agent gets: no network, no tests of the task's, and no trace of its fix.
 
@@ -50,26 +57,19 @@ class TaskEnvironment:
     `grade` then tells whose it was. Cancelling one of its coroutines closes it. Once closed, it raises InputError.
     """
 
-    def __init__(
-        self,
-        task: Task,
-        worker: Callable[[], AbstractContextManager[Worker]],
-        opening: threading.Semaphore,
-        queue: PatchQueue,
-        lifetime: float,
-    ) -> None:
-        self._task, self._lifetime = task, lifetime
-        self._get_worker, self._opening, self._queue = worker, opening, queue
-        self._held = ExitStack()
+    def __init__(self, task: Task, boxes: BoxSupply, queue: PatchQueue, lifetime: float) -> None:
+        self._task, self._boxes, self._queue, self._lifetime = task, boxes, queue, lifetime
         self._busy, self._stop = threading.RLock(), threading.Event()
+        self._history = CommandHistory()
+        # From the first call on. `_held` lets go of both.
         self._worker: Worker | None = None
         self._box: Box | None = None
-        self._fault = self._wreck = ""
+        self._held = ExitStack()
+        # How the episode has ended.
+        self._fault: _EpisodeFault | None = None
+        self._wreck = ""
         self._grading: Future[Grade] | None = None
         self._grade: Grade | None = None
-        self._history = CommandHistory()
-        self._is_in_doubt = False
-        """Whether the commands may have brought the fault about."""
 
     @property
     def statement(self) -> str:
@@ -131,7 +131,7 @@ class TaskEnvironment:
 
     def abandon(self, cause: str) -> None:
         """Closes it for a reason that is not its user's."""
-        self._fault = self._fault or cause
+        self._fault = self._fault or _EpisodeFault(cause)
         self.close()
 
     def __enter__(self) -> Self:
@@ -151,7 +151,7 @@ class TaskEnvironment:
         try:
             return await asyncio.wrap_future(in_thread(work))
         except asyncio.CancelledError:
-            self._fault = self._fault or "a call was cancelled"
+            self._fault = self._fault or _EpisodeFault("a call was cancelled")
             start_thread(self.close)
             raise
 
@@ -160,61 +160,45 @@ class TaskEnvironment:
         """Opens the box if need be. The first fault or wreck ends the episode, and is raised by each later call."""
         with self._busy:
             if self._fault:
-                raise InfraError(self._fault)
+                raise InfraError(self._fault.cause)
             if self._stop.is_set() or self._grade:
                 raise InputError(f"the environment of {self._task.instance_id} is closed")
             if self._wreck:
                 raise BoxWrecked(self._wreck)
             try:
-                worker = self._worker = self._worker or self._held.enter_context(self._get_worker())
-                cancellation = worker.backend.cancellation
+                self._worker = self._worker or self._held.enter_context(self._boxes.worker())
+                cancellation = self._worker.backend.cancellation
                 with cancellation.scope(self._stop):
-                    self._box = self._box or self._open(worker)
+                    self._box = self._box or self._open(self._worker)
                     try:
-                        yield self._box, worker
+                        yield self._box, self._worker
                     finally:
                         cancellation.raise_if_stopping()  # a box that is being removed looks wrecked
             except BoxWrecked as error:
                 self._wreck = str(error)
                 raise
             except InfraError as error:
-                self._is_in_doubt = bool(self._box) and not (self._fault or isinstance(error, ExternalFault))
-                self._fault = self._fault or str(error)
+                is_in_doubt = bool(self._box) and not isinstance(error, ExternalFault)
+                self._fault = self._fault or _EpisodeFault(str(error), is_in_doubt)
                 self._held.close()
                 raise
 
     def _open(self, worker: Worker) -> Box:
-        box = self._held.enter_context(self._fresh_box(worker))
+        box = self._held.enter_context(self._boxes.fresh_box(worker, self._task, self._lifetime))
         expiry = threading.Timer(self._lifetime, self.abandon, [f"the episode outlived its {self._lifetime:g} s"])
         expiry.daemon = True
         expiry.start()
         self._held.callback(expiry.cancel)
         return box
 
-    @contextmanager
-    def _fresh_box(self, worker: Worker) -> Iterator[Box]:
-        with ExitStack() as stack:
-            try:
-                image = stack.enter_context(worker.image(self._task))
-            except HeldUp as held:
-                raise InfraError(f"the task's image must wait for the quota of {held.registry}") from held
-            limits = worker.settings.grading.limits
-            closed_box = partial(open_box, worker.backend, image, self._task, limits, lifetime=self._lifetime)
-            while not self._opening.acquire(timeout=_POLL_SECONDS):
-                worker.backend.cancellation.raise_if_stopping()
-            try:
-                box = worker.runner.retries.call(lambda: stack.enter_context(closed_box()))
-            finally:
-                self._opening.release()
-            yield box
-
     def _blame(self, fault: InfraError) -> Grade:
-        """A policy must not get out of a 0 by breaking its box in a way that looks like our fault."""
-        if self._is_in_doubt and not self._stop.is_set():
-            with suppress(InfraError), self._get_worker() as worker:
-                self._worker = worker
+        """The grade after a fault. A policy must not get out of a 0 by making a broken box look like our fault."""
+        if self._fault and self._fault.is_in_doubt and not self._stop.is_set():
+            with suppress(InfraError), self._boxes.worker() as worker:
+                self._worker = worker  # for `close`, since the episode's own may be lost
+                fresh_box = partial(self._boxes.fresh_box, worker, self._task, self._lifetime)
                 with worker.backend.cancellation.scope(self._stop):
-                    if cause := self._history.breaks_boxes(worker.runner.retries, partial(self._fresh_box, worker)):
+                    if cause := self._history.breaks_boxes(worker.runner.retries, fresh_box):
                         return self._failed(cause)
         return Grade.our_fault(self._task, fault)
 
@@ -236,6 +220,6 @@ class TaskEnvironment:
         try:
             grade = self._grading.result()
         except CancelledError:
-            return Grade.our_fault(self._task, self._fault or "the environment was closed")
+            return Grade.our_fault(self._task, self._fault.cause if self._fault else "the environment was closed")
         risks = [Finding(kind="box_risk", detail=risk) for risk in self._box.risks] if self._box else []
         return replace(grade, findings=(*grade.findings, *risks))

@@ -4,27 +4,26 @@ import asyncio
 import atexit
 import os
 import threading
-from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from contextvars import Context
 from typing import NamedTuple, Self
 from weakref import WeakSet
 
 from harness.documents import validating
-from harness.errors import InfraError, InputError
+from harness.errors import InputError
 from harness.grading.settings import GradingSettings
 from harness.images.settings import ImageSettings
 from harness.logs import Logger
 from harness.runs.identity import conditions, describe_run
-from harness.runs.pools.pool import LocalNode, Pool, connect_pool
+from harness.runs.pools.pool import Pool, connect_pool
 from harness.runs.settings import RunSettings
-from harness.runs.worker import Worker, open_worker
 from harness.tasks.patch import patch_bytes
 from harness.tasks.predictions.entries import MAX_PATCH_BYTES
 from harness.tasks.task import Task, TaskSet, require_known
 from harness.tasks.verification import ByTests
 from harness.threads import in_thread, start_thread
+from harness.training.boxes import BoxSupply
 from harness.training.environment import LIFETIME_SECONDS, TaskEnvironment
 from harness.training.grade import Grade
 from harness.training.queue import PatchQueue
@@ -33,8 +32,6 @@ _log = Logger(__name__)
 
 _CHECK_SECONDS = 3
 _CLOSING_SECONDS = 30
-_MOST_OPENING = 8
-"""Environments that are made ready at once. More would only slow each other, until the engine's calls time out."""
 DEFAULTS = GradingSettings()
 
 
@@ -81,17 +78,17 @@ class Grader:
         self._conditions = conditions(describe_run("eval", tasks, [], self._plan))
         self._process = os.getpid()
         self._closing = threading.Event()
-        self._opening = threading.Semaphore(_MOST_OPENING)
         self._environments: WeakSet[TaskEnvironment] = WeakSet()
         self._lock = threading.Lock()
         connected: Future[tuple[Pool, PatchQueue]] = Future()
         # In an empty context, since its records belong to no run of the caller's.
-        self._thread = Context().run(start_thread, self._live, connected)
+        self._thread = Context().run(start_thread, self._stay_connected, connected)
         try:
             self._pool, self._queue = connected.result()
         except BaseException:
             self._closing.set()
             raise
+        self._boxes = BoxSupply(self._pool, self._plan, self._closing)
         atexit.register(self.close)
 
     def submit(self, instance_id: str, patch: str | bytes) -> Future[Grade]:
@@ -118,7 +115,7 @@ class Grader:
             raise InputError(f"{instance_id} has no problem statement, so no agent could solve it")
         if not 0 < lifetime < float("inf"):
             raise InputError("lifetime: give a number of seconds above 0")
-        environment = TaskEnvironment(task, self._local_worker, self._opening, self._queue, lifetime)
+        environment = TaskEnvironment(task, self._boxes, self._queue, lifetime)
         with self._lock:
             self._environments.add(environment)
         return environment
@@ -158,21 +155,7 @@ class Grader:
             require_known([str(instance_id)[:200]], list(self.tasks.by_id), self.tasks.name)
         return self.tasks.by_id[instance_id]
 
-    @contextmanager
-    def _local_worker(self) -> Iterator[Worker]:
-        """Where an environment's box runs. With a cluster too, that is this machine."""
-        if self._closing.is_set():
-            raise InfraError("the grader was closed")
-        if self._plan.ray:
-            with open_worker(self._plan) as worker:
-                yield worker
-            return
-        local = [node for node in self._pool.nodes if isinstance(node, LocalNode)]
-        if not local:
-            raise InfraError(str(self._pool.fault))
-        yield local[0].worker
-
-    def _live(self, connected: Future[tuple[Pool, PatchQueue]]) -> None:
+    def _stay_connected(self, connected: Future[tuple[Pool, PatchQueue]]) -> None:
         """Holds the connection from start to end, and renews it."""
         with ExitStack() as stack:
             try:
@@ -185,9 +168,10 @@ class Grader:
             queue = PatchQueue(pool, self._conditions, cache=self._plan.cache)
             stack.enter_context(queue.driver)
             connected.set_result((pool, queue))
-            self._keep_up(pool, queue)
+            self._watch_nodes(pool, queue)
 
-    def _keep_up(self, pool: Pool, queue: PatchQueue) -> None:
+    def _watch_nodes(self, pool: Pool, queue: PatchQueue) -> None:
+        """Drops lost nodes and takes on new ones, until the grader is closed."""
         is_down = False
         while not self._closing.wait(_CHECK_SECONDS):
             try:
