@@ -155,7 +155,7 @@ def _grading_settings(
         "output_mb": _mebibytes("--max-output", max_output),
     }
     given = {name: value for name, value in limits.items() if value is not None}
-    names = sorted({name for given in pass_env or () for name in given.replace(",", " ").split()})
+    names = sorted({name for listed in pass_env or () for name in listed.replace(",", " ").split()})
     if any("=" in name for name in names):
         raise InputError("--pass-env takes a variable's name, and no value")
     return _settings(GradingSettings, limits=given, network=network.lower(), strict=strict, warm=warm, pass_env=names)

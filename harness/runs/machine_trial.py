@@ -6,7 +6,6 @@ from functools import partial
 from typing import cast
 
 from harness.agents.adapters.registry import make_agent
-from harness.agents.artifacts import collect_artifacts
 from harness.agents.box import Box
 from harness.agents.record import AgentEnding, AgentLimits, AgentRecord
 from harness.agents.run import SPARE_SECONDS, run_agent
@@ -19,9 +18,8 @@ from harness.grading.status import Status
 from harness.grading.verdict import without_tests
 from harness.grading.verifiers.protocol import Graded
 from harness.grading.verifiers.reward import Observed, RewardVerifier
-from harness.redaction import redact
 from harness.runs.store.work import AgentWork
-from harness.runs.trial import AgentTrial, StepResult
+from harness.runs.trial import AgentTrial, StepResult, with_artifacts
 from harness.runs.worker import Worker
 from harness.sandbox.protocol import DiskLimitPassed
 from harness.tasks.reward import ByReward
@@ -29,22 +27,21 @@ from harness.tasks.reward import ByReward
 
 @dataclass(frozen=True, slots=True)
 class MachineTrial(AgentTrial):
-    """The reward decides however the agent ended, as it does in Harbor."""
+    """Runs an agent and the task's tests in one step. The reward decides however the agent ended, as in Harbor."""
 
     @property
     def spec(self) -> ByReward:
         return cast(ByReward, self.task.verification)
 
     def _run_agent(self, worker: Worker) -> StepResult:
-        settings, verifier = self._with_the_tasks_deadline(), cast(RewardVerifier, worker.verifiers["reward"])
+        settings = self._with_the_tasks_deadline()
+        verifier = cast(RewardVerifier, worker.verifiers["reward"])
         agent = make_agent(settings, self.task)
         retry, stop = worker.runner.retries.call, worker.backend.cancellation.stopping
         with worker.image(self.task) as image:
             with ExitStack() as stack:
-                pins, tools = (
-                    retry(lambda: worker.supply.pins.to_add(self.task, image)),
-                    worker.tools.get(settings, image),
-                )
+                pins = retry(lambda: worker.supply.pins.to_add(self.task, image))
+                tools = worker.tools.get(settings, image)
                 start = partial(verifier.machine, self.task, image, settings.limits.seconds + SPARE_SECONDS, tools)
                 try:
                     machine = retry(lambda: stack.enter_context(start()))
@@ -53,7 +50,7 @@ class MachineTrial(AgentTrial):
                 box = self._as_box(machine)
                 record = run_agent(agent, box, settings, skill=self.version.skill, trial=self.number, stop=stop)
                 try:
-                    work, seen = self._observe(verifier, image, machine, record)
+                    work, seen = self._observe(verifier, image, machine, box, record)
                 except InfraError as error:
                     return self._interrupted(error, record)
             try:
@@ -71,17 +68,15 @@ class MachineTrial(AgentTrial):
         return agent.model_copy(update={"limits": agent.limits.model_copy(update={"seconds": seconds})})
 
     def _as_box(self, machine: Machine) -> Box:
-        environment, kept = (
-            machine.shell({}).encode(errors="surrogateescape"),
-            machine.settings.limits.output_mb * 2**20,
-        )
+        environment = machine.shell({}).encode(errors="surrogateescape")
+        kept = machine.settings.limits.output_mb * 2**20
         return Box(
             machine.box, machine.workdir, self.task.problem_statement, [], environment, None, kept,
             user=machine.user_of(self.spec.agent), solve=partial(run_solution, machine, self.spec),
         )  # fmt: skip
 
     def _observe(
-        self, verifier: RewardVerifier, image: str, machine: Machine, record: AgentRecord
+        self, verifier: RewardVerifier, image: str, machine: Machine, box: Box, record: AgentRecord
     ) -> tuple[AgentWork, Observed]:
         work = AgentWork(b"", record)
         try:
@@ -90,7 +85,6 @@ class MachineTrial(AgentTrial):
                 machine.box.require_within_disk_limit()
         except DiskLimitPassed as error:
             return work, Observed(Tested(problem=str(error)), failure=Status.AGENT_FAILED)
-        if patterns := [*self.version.agent.artifacts, *(artifact.path for artifact in self.spec.artifacts)]:
-            artifacts, notes = collect_artifacts(machine.box, machine.workdir, patterns)
-            work = replace(work, artifacts=artifacts, risks=tuple(map(redact, notes)))
+        patterns = [*self.version.agent.artifacts, *(artifact.path for artifact in self.spec.artifacts)]
+        work = with_artifacts(work, box, patterns)
         return work, verifier.observe(self.task, image, machine)

@@ -10,6 +10,7 @@ The state of a machine cannot be stored, so for a Harbor task `machine_trial.py`
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -67,9 +68,12 @@ class StepResult:
 
     @property
     def cost(self) -> float:
+        """What the agent and the judge are known to have spent."""
         record = self.work.record if self.work else self.interrupted
-        judging = self.result.row.judging if self.result else None
-        return (record.known_cost if record else 0.0) + (judging.cost or 0.0 if judging else 0.0)
+        spent = record.known_cost if record else 0.0
+        if self.result and self.result.row.judging:
+            spent += self.result.row.judging.cost or 0.0
+        return spent
 
 
 @dataclass(frozen=True, slots=True)
@@ -231,10 +235,7 @@ class AgentTrial(Trial):
                 work = self._take_work(worker, box, record)
             except InfraError as error:
                 return self._interrupted(error, record)
-            if settings.artifacts:
-                artifacts, notes = collect_artifacts(box.sandbox, box.workdir, settings.artifacts)
-                work = replace(work, artifacts=artifacts, risks=(*work.risks, *map(redact, notes)))
-            return StepResult(work=work, pins=pins)
+            return StepResult(work=with_artifacts(work, box, settings.artifacts), pins=pins)
 
     def _open_box(self, worker: Worker, image: str) -> AbstractContextManager[Box]:
         agent, resources = self.version.agent, worker.settings.grading.limits
@@ -308,6 +309,14 @@ class AgentTrial(Trial):
             fields["patch_masked"] = "patch" in self.work.blanked
             fields |= _spending(row, self.work.record)
         return fields
+
+
+def with_artifacts(work: AgentWork, box: Box, patterns: Sequence[str]) -> AgentWork:
+    """The work, with the box's files that match."""
+    if not patterns:
+        return work
+    artifacts, notes = collect_artifacts(box.sandbox, box.workdir, patterns)
+    return replace(work, artifacts=artifacts, risks=(*work.risks, *map(redact, notes)))
 
 
 def _spending(row: TrialRecord, record: AgentRecord) -> dict[str, Any]:

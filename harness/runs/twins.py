@@ -27,11 +27,14 @@ def without_twins(
     to_do = {trial.folder for trial in remaining}
     finished = {work(trial): trial for trial in reversed(planned) if trial.folder not in to_do}
     first: dict[tuple[str, int], Trial] = {}
-    to_run, twins = [], dict[str, list[Trial]]()
+    twins: dict[str, list[Trial]] = {}
+    to_run = []
     for trial in remaining:
         key = work(trial)
-        if key and key in finished and (result := stored_result(folder.run.path / finished[key].folder)):
-            result = trial.as_twin(result, of=finished[key])
+        graded = finished.get(key) if key else None
+        stored = stored_result(folder.run.path / graded.folder) if graded else None
+        if graded and stored:
+            result = trial.as_twin(stored, of=graded)
             folder.add(result)
             listener.advance(result.row)
         elif key and first.setdefault(key, trial) is not trial:

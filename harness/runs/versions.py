@@ -24,6 +24,7 @@ from harness.uploads.private import refuse_secret_file
 
 _ARM_WITHOUT_SKILL = "agent"
 _ANY_COST = 1e9
+"""A limit on cost that is never reached, and is no part of a run's identity."""
 
 GatherTools = Callable[[Path], Upload]
 """`gather_tools`, or a cache of it: a tools folder may be large, and a night that starts asks for it several times."""
@@ -52,7 +53,7 @@ class AgentVersion:
         inputs |= {f"limits.{name}": f"{value:g}" for name, value in limits.items() if value != _ANY_COST}
         if "limits.cost" in inputs:
             inputs["price"] = content_hash(agent.model_dump(include={"price"}))
-        if program := self.agent.program():
+        if program := agent.program():
             inputs["code"] = content_hash(program.code_digest)
             for path, name in sorted(program.prompts.items()):
                 inputs[f"file {name}"] = content_hash(inputs.get(f"file {name}"), path.read_bytes())

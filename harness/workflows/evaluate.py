@@ -87,6 +87,7 @@ def _arm(tasks: TaskSet, name: str, files: Sequence[Submission], repeat: int) ->
     # One file named several times is one attempt too.
     is_one_attempt = len({(os.path.realpath(file.source), file.sample) for file in files}) == 1
     models = ", ".join(dict.fromkeys(file.model for file in files if file.model))
+    warnings = (_copy_warning(tasks, file) for file in files)
     return Arm(
         name=name,
         model=None if files[0].gold else models or files[0].chosen_from or name,
@@ -97,7 +98,7 @@ def _arm(tasks: TaskSet, name: str, files: Sequence[Submission], repeat: int) ->
         chosen_from=files[0].chosen_from,
         chosen_by=files[0].chosen_by,
         gold=all(file.gold for file in files),
-        warnings=list(dict.fromkeys(warning for file in files if (warning := _copy_warning(tasks, file)))),
+        warnings=list(dict.fromkeys(filter(None, warnings))),
     )
 
 

@@ -209,7 +209,12 @@ def _as_of_the_set(results: PublishedResults, tasks: TaskSet) -> PublishedResult
         return results
     pairs = same_evals(traits_of_evals(results.evals), traits_of_evals(tasks.evals))
     used = {*results.evals, *tasks.evals}
-    ids = {name: pairs.get(name) or (spare_id(name, used) if name in tasks.evals else name) for name in results.evals}
+    ids = {}
+    for name in results.evals:
+        if name in pairs:
+            ids[name] = pairs[name]
+        else:
+            ids[name] = spare_id(name, used) if name in tasks.evals else name
 
     def checked(name: str, verdict: PublishedVerdict) -> PublishedVerdict:
         entry = tasks.evals.get(ids[name])

@@ -81,8 +81,9 @@ def trial_result(task: Task, patch: bytes | None, graded: Graded, *, strict: boo
         "image": graded.image,
         "network": graded.network,
         "rewards": graded.rewards,
+        "assertions": {result.name: result.passed for result in graded.assertions},
+        "judging": graded.judging,
     }
-    known |= {"assertions": {result.name: result.passed for result in graded.assertions}, "judging": graded.judging}
     failed = (*verdict.unfixed, *verdict.broken)
     if tests:
         known |= failures(failed, verdict.absent) | tests.counts

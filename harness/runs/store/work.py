@@ -51,7 +51,8 @@ class AgentWork:
     def of(
         cls, task: Task, patch: bytes, record: AgentRecord, risks: Iterable[str], outputs: Outputs | None = None
     ) -> Self:
-        stored, stored_outputs = without_secrets(patch, task, patch), outputs and outputs.masked()
+        stored = without_secrets(patch, task, patch)
+        stored_outputs = outputs and outputs.masked()
         changed: dict[WorkPart, bool] = {
             "patch": stored != patch,
             "response": record.text != record.response,
@@ -63,9 +64,12 @@ class AgentWork:
 
     def to_grade(self, *, only_the_patch: bool) -> Answer | None:
         """The answer as the agent gave it, or None if all that is left of it has been blanked or cut."""
-        is_whole = "patch" not in self.blanked if only_the_patch else self.outputs and not self.blanked
-        if self.answer or not is_whole:
+        if self.answer:
             return self.answer
+        if only_the_patch and "patch" in self.blanked:
+            return None
+        if not only_the_patch and (self.blanked or not self.outputs):
+            return None
         return _answer(self.patch, self.record.text, self.record, self.outputs)
 
 

@@ -49,7 +49,11 @@ class OpenEnvSession:
             side.result()
 
     async def _listen(self, socket: WebSocket, inbox: asyncio.Queue[object]) -> None:
-        while (event := await socket.receive())["type"] == "websocket.receive" and not inbox.full():
+        """Queues the client's messages, until it leaves or sends too many ahead."""
+        while True:
+            event = await socket.receive()
+            if event["type"] != "websocket.receive" or inbox.full():
+                return
             try:
                 message = read_json(event.get("text") or event.get("bytes") or "")
             except InputError as error:
