@@ -18,6 +18,7 @@ from harness.agents.trajectory.atif import Trajectory
 from harness.agents.trajectory.recorder import opening_with
 from harness.errors import HarnessError, InfraError, InputError
 from harness.files import without_own_folders
+from harness.sandbox.cancellation import Cancellation
 from harness.sandbox.protocol import ExecResult
 from harness.threads import start_thread
 
@@ -35,9 +36,9 @@ def run_agent(
     *,
     skill: Skill | None = None,
     trial: int = 1,
-    stop: threading.Event | None = None,
+    cancellation: Cancellation | None = None,
 ) -> AgentRecord:
-    """Runs one trial's agent. Its own failures are in the record. Ours raise AgentInterrupted, as does `stop`."""
+    """Runs one trial's agent. Its own failures are in the record. Ours raise AgentInterrupted, as does a cancel."""
     prompt = fill_template(settings.prompt, task=box.statement, workdir=box.workdir)
     if skill:
         box.add_skill(skill.folder, skill.files)
@@ -47,7 +48,8 @@ def run_agent(
     trial_box = _TrialBox(**vars(box), journal=journal)
     job = Job(trial_box, prompt, skill.folder if skill else None, trial, journal)
     last_words: Future[str] = Future()
-    stop = stop or threading.Event()
+    cancellation = cancellation or Cancellation()
+    stop = cancellation.stopping
     try:
         # An agent may block in code that is not ours, so it gets a thread that can be left behind.
         worker = start_thread(lambda: _work(agent, job, last_words))
@@ -59,8 +61,8 @@ def run_agent(
     try:
         _wind_down(worker, trial_box, stop)
         # A box that is being removed looks like a crash from within.
-        if stop.is_set() and journal.ending is not AgentEnding.FINISHED:
-            raise InfraError("the run is stopping")
+        if journal.ending is not AgentEnding.FINISHED:
+            cancellation.raise_if_stopping()
         text = last_words.result() if last_words.done() else ""
         journal.raise_if_never_reached(text)
         journal.raise_for_outage()

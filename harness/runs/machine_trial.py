@@ -37,7 +37,7 @@ class MachineTrial(AgentTrial):
         settings = self._with_the_tasks_deadline()
         verifier = cast(RewardVerifier, worker.verifiers["reward"])
         agent = make_agent(settings, self.task)
-        retry, stop = worker.runner.retries.call, worker.backend.cancellation.stopping
+        retry, cancellation = worker.runner.retries.call, worker.backend.cancellation
         with worker.image(self.task) as image:
             with ExitStack() as stack:
                 pins = retry(lambda: worker.supply.pins.to_add(self.task, image))
@@ -48,7 +48,9 @@ class MachineTrial(AgentTrial):
                 except BrokenMachine as error:
                     return StepResult(self.result(Graded(without_tests(Status.ENVIRONMENT_ERROR, str(error)))))
                 box = self._as_box(machine)
-                record = run_agent(agent, box, settings, skill=self.version.skill, trial=self.number, stop=stop)
+                record = run_agent(
+                    agent, box, settings, skill=self.version.skill, trial=self.number, cancellation=cancellation
+                )
                 try:
                     work, seen = self._observe(verifier, image, machine, box, record)
                 except InfraError as error:

@@ -225,11 +225,13 @@ class AgentTrial(Trial):
         """The first step."""
         settings = self.version.agent
         agent = make_agent(settings, self.task)
-        retry, stop = worker.runner.retries.call, worker.backend.cancellation.stopping
+        retry, cancellation = worker.runner.retries.call, worker.backend.cancellation
         with worker.image(self.task) as image, ExitStack() as stack:
             pins = retry(lambda: worker.supply.pins.to_add(self.task, image))
             box = retry(lambda: stack.enter_context(self._open_box(worker, image)))
-            record = run_agent(agent, box, settings, skill=self.version.skill, trial=self.number, stop=stop)
+            record = run_agent(
+                agent, box, settings, skill=self.version.skill, trial=self.number, cancellation=cancellation
+            )
             _log.debug("agent: %.1f s, %s", record.seconds, record.ending)
             try:
                 work = self._take_work(worker, box, record)

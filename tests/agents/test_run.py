@@ -8,6 +8,7 @@ from harness.agents.adapters.registry import make_agent
 from harness.agents.record import AgentEnding, AgentInterrupted
 from harness.agents.run import run_agent
 from harness.errors import InfraError
+from harness.sandbox.cancellation import Cancellation
 from harness.sandbox.registry import connect
 from tests.agents.working import open_desk, settings, texts
 
@@ -52,10 +53,11 @@ def test_an_agent_that_never_returns_times_out(desk):
     assert record.ending == AgentEnding.TIMEOUT and record.seconds >= 0.1
 
 
-def test_a_blocked_agent_is_stopped(desk):
-    stop, release = threading.Event(), threading.Event()
-    with pytest.raises(AgentInterrupted, match="stopping"):
-        run_agent(Does(lambda job: (stop.set(), release.wait())), desk.box, IDLE, stop=stop)
+def test_a_blocked_agent_is_stopped_with_the_cause(desk):
+    cancellation, release = Cancellation(), threading.Event()
+    cancellation.cause = "the engine was lost"
+    with pytest.raises(AgentInterrupted, match="the engine was lost"):
+        run_agent(Does(lambda job: (cancellation.close(), release.wait())), desk.box, IDLE, cancellation=cancellation)
     release.set()
 
 
@@ -64,7 +66,7 @@ def test_closing_the_engine_is_no_crash_of_the_agents(demo):
         threading.Timer(2, engine.close).start()
         agent = make_agent(settings(type="command", command="sleep 600"), desk.task)
         with pytest.raises(AgentInterrupted):
-            run_agent(agent, desk.box, IDLE, stop=engine.cancellation.closed)
+            run_agent(agent, desk.box, IDLE, cancellation=engine.cancellation)
 
 
 def test_an_agent_cannot_work_on_past_its_time(desk):

@@ -10,6 +10,7 @@ import pytest
 from harness.agents.record import AgentEnding, AgentInterrupted
 from harness.errors import InputError
 from harness.logs import about_trial, as_line, sending_to
+from harness.sandbox.cancellation import Cancellation
 from tests.agents.working import ADVICE, make_skill, open_desk, settings, texts
 from tests.model_server import KEY, ModelServer, Say
 
@@ -106,17 +107,17 @@ def test_a_bad_request_after_an_answer_is_the_commands_own(desk, server, cli):
 
 
 def test_a_stopped_command_keeps_its_trajectory_and_its_cost(desk, server, cli):
-    stop, hold = threading.Event(), threading.Event()
+    cancellation, hold = Cancellation(), threading.Event()
 
     def script(call):
         if len(server.calls) == 1:
             return Say()
-        stop.set()
+        cancellation.close()
         return Say(hold=hold)
 
     server.script = script
     with pytest.raises(AgentInterrupted, match="stopping") as caught:
-        desk.run(cli | {"command": "ask 2", "price": {"input": 1e6, "output": 1e6}}, stop=stop)
+        desk.run(cli | {"command": "ask 2", "price": {"input": 1e6, "output": 1e6}}, cancellation=cancellation)
     spent = caught.value.record
     assert (spent.known_cost, texts(spent, "model")) == (server.calls[0].tokens, ["Done."])
     hold.set()
