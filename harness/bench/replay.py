@@ -26,8 +26,11 @@ def load_night_or_run(path: Path) -> Run:
 
 def settings_of(run: Run, images: ImageSettings) -> RunSettings:
     environment = run.info.environment
+    stored = environment.limits or Limits()
+    # Only those that were set hold in place of a Harbor task's own.
+    were_set = stored.model_dump(exclude_defaults=True) | stored.model_dump(include=set(environment.set_to_default))
     grading = GradingSettings(
-        limits=environment.limits or Limits(),
+        limits=Limits(**were_set),
         network=environment.network or "auto",
         strict=run.info.rule.name != LEADERBOARD,
     )

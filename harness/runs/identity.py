@@ -70,11 +70,16 @@ def describe_run(
         names.of(task)  # a lock must pin it
         return TaskInfo.of(task, tasks).model_copy(update=fields)
 
+    environment = EnvironmentInfo(limits=grading.limits, cpus_asked=grading.limits.cpus, network=grading.network)
+    if tasks.is_by_reward:
+        environment.set_to_default = sorted(
+            grading.limits.model_fields_set - grading.limits.model_dump(exclude_defaults=True).keys()
+        )
     return RunInfo(
         kind=kind,
         set=SetInfo.from_infos(tasks.name, [described(task) for task in tasks.tasks]),
         arms=arms,
-        environment=EnvironmentInfo(limits=grading.limits, cpus_asked=grading.limits.cpus, network=grading.network),
+        environment=environment,
         rule=rule or by_tests,
     )
 
@@ -91,7 +96,7 @@ def content_hash(*parts: object) -> str:
 
 def conditions(info: RunInfo) -> dict[str, str]:
     """By instance id, a hash of all that decides a verdict but the patch and the image's id."""
-    shared = digest(_limits(info), info.rule.model_dump(exclude={"live"}))
+    shared = digest(_limits(info), info.rule.model_dump(exclude={"live"}), *info.environment.set_to_default)
 
     def of(task: TaskInfo) -> str:
         own_rule = [task.leaderboard_rule] if task.leaderboard_rule else []
@@ -207,6 +212,10 @@ def _of_conditions(old: RunInfo, new: RunInfo) -> Iterator[Difference]:
     for found in _of_values(Part.ENVIRONMENT, _limits(old), _limits(new)):
         # An agent's box has the same resources as a grading box, but deadlines of its own.
         yield found._replace(grading_only=found.name.endswith("_seconds"))
+    if old.environment.limits and new.environment.limits:
+        for name in sorted(set(old.environment.set_to_default) ^ set(new.environment.set_to_default)):
+            detail = f"whether {name} holds in place of each task's own"
+            yield Difference(Part.ENVIRONMENT, name, detail, grading_only=name.endswith("_seconds"))
     networks = ({"network": info.environment.network} for info in (old, new))
     rules = ({f"the grading rule's {name}": value for name, value in info.rule} for info in (old, new))
     for found in (*_of_values(Part.ENVIRONMENT, *networks), *_of_values(Part.RULE, *rules)):

@@ -11,7 +11,7 @@ from harness.agents.record import AgentEnding, AgentLimits, AgentRecord
 from harness.agents.run import SPARE_SECONDS, run_agent
 from harness.agents.settings import AgentSettings
 from harness.errors import InfraError
-from harness.grading.machine.machine import BrokenMachine, Machine, asked_or
+from harness.grading.machine.machine import BrokenMachine, Machine
 from harness.grading.machine.reward_file import Tested
 from harness.grading.machine.work import run_solution
 from harness.grading.status import Status
@@ -65,8 +65,10 @@ class MachineTrial(AgentTrial):
         return StepResult(replace(self, work=work).result(graded), work, pins=pins)
 
     def _with_the_tasks_deadline(self) -> AgentSettings:
-        agent = self.version.agent
-        seconds = asked_or(self.spec.agent.seconds, agent.limits.seconds, AgentLimits().seconds)
+        agent, seconds = self.version.agent, self.spec.agent.seconds
+        # A stored version spells out every limit, so only another value than the default shows that one was set.
+        if seconds is None or agent.limits.seconds != AgentLimits().seconds:
+            return agent
         return agent.model_copy(update={"limits": agent.limits.model_copy(update={"seconds": seconds})})
 
     def _as_box(self, machine: Machine) -> Box:

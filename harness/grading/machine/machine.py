@@ -4,7 +4,6 @@ import shlex
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
 
 from harness.errors import InfraError
 from harness.grading.blame import BlamelessFault
@@ -17,7 +16,6 @@ from harness.tar import File, pack
 from harness.tasks.hosts import NO_STAND_INS
 from harness.tasks.reward import HealthCheck, MachineSpec, Phase, filled_in
 
-T = TypeVar("T")
 OWN_SECONDS = 600
 """For each of our own commands."""
 _ENTRYPOINT_SECONDS = 15
@@ -39,9 +37,10 @@ class BrokenMachine(BlamelessFault):
     """The task's container does not come up, or lacks what we need, before any work has been done in it."""
 
 
-def asked_or(asked: T | None, given: T, default: T) -> T:
-    """The task's limit, unless it has none or the user has set another than the default."""
-    return given if asked is None or given != default else asked
+def limits_with(limits: Limits, **asked: float | None) -> Limits:
+    """The limits, with the task's own in place of those that the user has not set."""
+    own = {name: value for name, value in asked.items() if value is not None and name not in limits.model_fields_set}
+    return limits.model_copy(update=own)
 
 
 class Machine:
@@ -149,11 +148,7 @@ def open_machine(
     runner: AttemptRunner, image: str, spec: MachineSpec, *, seconds: float, tools: str | None = None
 ) -> Iterator[Machine]:
     """Starts it, with its services up. `seconds` is how long its phases may take together."""
-    given, default = runner.settings.limits, Limits()
-    asked = {name: getattr(spec, name) for name in ("cpus", "memory_mb", "disk_mb")}
-    limits = given.model_copy(
-        update={name: asked_or(value, getattr(given, name), getattr(default, name)) for name, value in asked.items()}
-    )
+    limits = limits_with(runner.settings.limits, cpus=spec.cpus, memory_mb=spec.memory_mb, disk_mb=spec.disk_mb)
     found = runner.backend.images.inspect(image)
     if not found:
         raise InfraError(f"the image {image} is gone")

@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import dataclass, field
 
-from harness.grading.machine.machine import OWN_SECONDS, Machine, asked_or
+from harness.grading.machine.machine import OWN_SECONDS, Machine, limits_with
 from harness.sandbox.protocol import ExecResult
 from harness.sandbox.settings import Limits
 from harness.tasks.reward import ByReward, credit_of
@@ -47,7 +47,7 @@ class Tested:
 
 
 def verifier_seconds(task: ByReward, limits: Limits) -> float:
-    return asked_or(task.verifier.seconds, limits.test_seconds, Limits().test_seconds)
+    return limits_with(limits, test_seconds=task.verifier.seconds).test_seconds
 
 
 def place_tests(machine: Machine, task: ByReward) -> ExecResult:

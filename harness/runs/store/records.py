@@ -216,6 +216,8 @@ class EnvironmentInfo(BaseModel):
     unenforced: list[str] = []
     """The limits, of "CPU", "memory" and "processes", that a machine of the run could not enforce."""
     cpus_asked: float | None = None
+    set_to_default: list[str] = []
+    """The limits that the user set to their default value, which then holds in place of a Harbor task's own."""
     network: Literal["auto", "never", "always"] | None = None
 
     def add_trials_of(self, other: "EnvironmentInfo") -> None:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from benchmarks.harbor_shapes import GREETED, REWARD, SHAPES, Shape, rewarding, write_task
 from harness import api
+from harness.bench.replay import settings_of
 from harness.bench.run import bench
 from harness.errors import InfraError
 from harness.grading.machine.artifacts import entries_beneath
@@ -189,6 +190,15 @@ def test_an_archive_of_artifacts_brings_nothing_else():
             link.type, link.linkname = tarfile.SYMTYPE, target
             archive.addfile(link)
     assert list(entries_beneath(packed.getvalue(), "out")) == ["out/a", "out/here", "out/in"]
+
+
+def test_a_limit_that_is_set_to_its_default_holds_and_makes_another_run(write, tmp_path):
+    tasks = write(slow=Shape(f"sleep 2; echo 1 > {REWARD}", toml="[verifier]\ntimeout_sec = 0.5"))
+    for limits, resolved in (({"test_seconds": 1800}, True), ({}, None)):
+        settings = api.GradingSettings(limits=api.Limits(**limits))
+        run = api.load_run(api.evaluate(tasks, "gold", out=tmp_path / "run", settings=settings).path)
+        assert run.trials[0].resolved is resolved
+        assert ("test_seconds" in settings_of(run, api.ImageSettings()).grading.limits.model_fields_set) is bool(limits)
 
 
 def test_validate_and_shell(write, tmp_path):
