@@ -1,12 +1,24 @@
 """What stands in for an agent on a machine: the task's own solution, or a patch."""
 
+from dataclasses import replace
+
 from harness.errors import InfraError
 from harness.grading.machine.machine import OWN_SECONDS, BrokenMachine, Machine
 from harness.sandbox.protocol import ExecResult
 from harness.tasks.reward import ByReward, Phase
 
-_SOLVE = """/solution/solve.sh > /logs/agent/oracle.txt 2>&1; status=$?
-tail -c 100000 /logs/agent/oracle.txt; exit $status"""
+_LOG, _PID_FILE = "/logs/agent/oracle.txt", "/opt/harness/solution.pid"
+_READ_LOG = f"tail -c 100000 {_LOG}"
+_SOLVE = f"""(echo $BASHPID > {_PID_FILE}; exec /solution/solve.sh) > {_LOG} 2>&1; status=$?
+{_READ_LOG}; exit $status"""
+# As for an agent, a service has sent its output elsewhere, and stays.
+_STOP = f"""read -r solution < {_PID_FILE} && kill -9 "$solution"
+for _ in 1 2 3 4 5; do
+  for output in /proc/[0-9]*/fd/[12]; do
+    process=${{output#/proc/}}
+    [ ! "$output" -ef {_LOG} ] || kill -9 "${{process%%/*}}"
+  done
+done 2>/dev/null"""
 _NO_TOOL = 127
 # The patch may have replaced `rm`, whose status must not pass for one of ours.
 _APPLY = f"""command -v git > /dev/null || command -v patch > /dev/null || exit {_NO_TOOL}
@@ -17,14 +29,18 @@ rm -f "$file"; exit 0"""
 
 
 def run_solution(machine: Machine, task: ByReward, seconds: float) -> ExecResult:
-    """As the agent's user. Like an agent's, its exit status decides nothing."""
+    """As the agent's user. Like an agent, it is killed at its limit, and its exit status decides nothing."""
     if not task.solution:
         raise BrokenMachine("the task has no solution/solve.sh")
     placed = machine.place("/solution", task.solution.files(), after="chmod +x /solution/solve.sh")
     if not placed.ok:
         raise InfraError(f"could not copy the solution in: {placed.text[-300:]}")
     phase = Phase(user=task.agent.user, env={"DEBIAN_FRONTEND": "noninteractive", **task.solution_env})
-    return machine.run(_SOLVE, phase, seconds=seconds)
+    result = machine.run(_SOLVE, phase, seconds=seconds)
+    if not result.timed_out:
+        return result
+    machine.box.signal(_STOP, user=machine.user_of(phase))
+    return replace(result, output=machine.box.exec(_READ_LOG, timeout=OWN_SECONDS).output)
 
 
 def apply_patch(machine: Machine, task: ByReward, patch: bytes) -> ExecResult:

@@ -57,6 +57,8 @@ class Observed:
     failure: Status | None = None
     """Set where the work failed before any test ran. `tested.problem` says how."""
     seconds: dict[str, float] = field(default_factory=dict)
+    note: str = ""
+    """For a verdict that has none of its own."""
 
     @property
     def credit(self) -> float:
@@ -132,7 +134,9 @@ class RewardVerifier:
         )
         evidence = Evidence(facts, tested.log, seconds=seen.seconds)
         network = self._runner.settings.gives_network(task)
-        return Graded(_verdict(task, seen, control), evidence, image, network, rewards=tested.rewards)
+        verdict = _verdict(task, seen, control)
+        verdict = replace(verdict, note=verdict.note or seen.note)
+        return Graded(verdict, evidence, image, network, rewards=tested.rewards)
 
     def _attempt_with_retries(self, task: Task, image: str, patch: bytes) -> Observed:
         """Retries after a fault. One that comes every time, and only with this patch, is the patch's failure."""
@@ -149,16 +153,18 @@ class RewardVerifier:
         spec, is_trusted = _by_reward(task), _is_trusted(task, patch)
         seconds = spec.agent.seconds or _SOLUTION_SECONDS
         with self.machine(task, image, seconds) as machine, untrusted_code(lambda: not is_trusted):
-            solution_log = b""
+            solution_log, note = b"", ""
             if patch.strip() and patch == task.gold:
                 with self._runner.slots:
-                    solution_log = run_solution(machine, spec, seconds).output
+                    solved = run_solution(machine, spec, seconds)
+                solution_log = solved.output
+                note = f"the solution did not end within {seconds:g} s" if solved.timed_out else ""
             elif patch.strip():
                 applied = apply_patch(machine, spec, patch)
                 if not applied.ok:
                     cause = applied.text.strip().partition("\n")[0][:300]
                     return Observed(Tested(problem=cause, log=applied.output), failure=Status.PATCH_FAILED)
-            seen = self.observe(task, image, machine, after_an_agent=not is_trusted)
+            seen = replace(self.observe(task, image, machine, after_an_agent=not is_trusted), note=note)
         if not solution_log:
             return seen
         log = b"solve.sh said:\n" + solution_log + b"\ntest.sh said:\n" + seen.tested.log

@@ -201,6 +201,14 @@ def test_a_limit_that_is_set_to_its_default_holds_and_makes_another_run(write, t
         assert ("test_seconds" in settings_of(run, api.ImageSettings()).grading.limits.model_fields_set) is bool(limits)
 
 
+def test_a_solution_that_overruns_is_stopped_and_noted_and_its_service_stays(write, tmp_path):
+    solve = "sleep 601 &> /dev/null & echo $! > /tmp/service; sleep 600 & echo $! > /tmp/child; echo so far; wait"
+    test = rewarding("grep -q . /proc/$(cat /tmp/service)/cmdline && ! grep . /proc/$(cat /tmp/child)/cmdline")
+    run = api.evaluate(write(slow=Shape(test, solve, "[agent]\ntimeout_sec = 4")), "gold", out=tmp_path / "run")
+    assert (run.trials[0].resolved, run.trials[0].note) == (True, "the solution did not end within 4 s")
+    assert "so far" in (run.path / "gold/slow/test_output.txt").read_text()
+
+
 def test_validate_and_shell(write, tmp_path):
     tasks = write(sound=Shape(GREETED), free=Shape(f"echo 1 > {REWARD}", None))
     _, found = validate(tasks, RunSettings(out=tmp_path / "run"))
