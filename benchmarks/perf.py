@@ -32,8 +32,8 @@ from harness.runs.store.run import load_run
 from harness.runs.worker import open_worker
 from harness.sandbox.settings import Limits
 from harness.tasks.formats.demo import load_demo
-from harness.tasks.formats.eval_script import eval_script
 from harness.tasks.formats.swebench import row_from_task
+from harness.tasks.formats.swebench.eval_script import eval_script
 from harness.tasks.sets import load_set
 
 HARNESS = [sys.executable, "-m", "harness"]

@@ -107,7 +107,7 @@ def benchmark(scratch: Path) -> None:
 def picture(scratch: Path, file: Path) -> None:
     from playwright.sync_api import sync_playwright
 
-    from harness.workflows.report import write_page
+    from harness.workflows.results.report import write_page
 
     for number, lift in enumerate((0.1, 0.5, 0.4, 1.0, 1.4), 1):
         made_up_run(scratch / f"iteration-{number}", 500, lift, files=False)

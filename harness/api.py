@@ -27,11 +27,11 @@ from harness.training.environment import CommandResult, TaskEnvironment
 from harness.training.grade import Grade
 from harness.training.grader import DEFAULTS, Grader, checked_patch
 from harness.workflows import evaluate as workflow
-from harness.workflows.compare import compare_runs
-from harness.workflows.importing import Labels, import_run
-from harness.workflows.rank import check_outputs, rank_runs, write_ranking
-from harness.workflows.regrade import regrade as regrade_logs
-from harness.workflows.report import build_report, chosen_format
+from harness.workflows.regrading.regrade import regrade as regrade_logs
+from harness.workflows.results.compare import compare_runs
+from harness.workflows.results.importing import Labels, import_run
+from harness.workflows.results.rank import check_outputs, rank_runs, write_ranking
+from harness.workflows.results.report import build_report, chosen_format
 
 __all__ = [
     "CommandResult", "Comparison", "Grade", "Grader", "GradingSettings", "HarnessError", "ImageSettings", "InfraError",

@@ -9,12 +9,12 @@ from pathlib import Path, PurePosixPath
 
 from harness.runs.store.run import load_run
 from harness.tasks.formats.demo import load_demo
-from harness.tasks.formats.eval_script import eval_script
 from harness.tasks.formats.swebench import row_from_task
-from harness.tasks.outputs import Entry, Outputs
+from harness.tasks.formats.swebench.eval_script import eval_script
 from harness.tasks.recipe import Recipe
 from harness.tasks.task import Task
-from harness.tasks.verification import ByAssertions, Eval
+from harness.tasks.verification.kinds import ByAssertions, Eval
+from harness.tasks.verification.outputs import Entry, Outputs
 from tests.support import build_settings
 
 PYTEST = load_demo().tasks[0].recipe.environment.model_copy(update={"install": ()})

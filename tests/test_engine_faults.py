@@ -24,7 +24,7 @@ from harness.grading.verifiers.protocol import Answer
 from harness.runs.settings import RunSettings
 from harness.runs.worker import open_worker
 from harness.sandbox.settings import Limits
-from harness.tasks.verification import Assertion
+from harness.tasks.verification.kinds import Assertion
 from tests.agents.working import settings
 from tests.engines import eventually
 from tests.fault_proxy import Call, Fault, FaultProxy

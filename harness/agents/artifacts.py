@@ -10,7 +10,7 @@ from harness.agents.work.listing import PAGED, listed
 from harness.errors import InfraError
 from harness.files import nul_joined
 from harness.sandbox.protocol import Sandbox
-from harness.tasks.outputs import Outputs
+from harness.tasks.verification.outputs import Outputs
 
 MAX_BYTES = 2**26
 MAX_FILES = 1000

@@ -21,8 +21,8 @@ from harness.sandbox.backend import TOOLS, Backend
 from harness.sandbox.protocol import DiskLimitPassed, ExecResult, Sandbox
 from harness.sandbox.settings import Limits
 from harness.tar import File, pack
-from harness.tasks.outputs import Outputs
 from harness.tasks.task import Task
+from harness.tasks.verification.outputs import Outputs
 
 _log = Logger(__name__)
 

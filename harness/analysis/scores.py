@@ -17,7 +17,7 @@ from harness.grading.status import POLICY, Status
 from harness.runs.pairing import renumbered
 from harness.runs.store.records import NOT_RUN, PUBLISHED, Arm, RunInfo, TrialRecord
 from harness.runs.store.run import Run
-from harness.tasks.verification import Eval
+from harness.tasks.verification.kinds import Eval
 
 Attempt = tuple[float | None, ...]
 """One patch's score each time that it was graded, or None where that trial is ungraded."""

@@ -6,8 +6,8 @@ from harness.bench.gate import gate_run
 from harness.bench.night import load_night
 from harness.errors import InputError
 from harness.runs.config import Config
-from harness.workflows.aggregate import Aggregate, aggregate
-from harness.workflows.compare import USUAL_ARMS, Arms
+from harness.workflows.results.aggregate import Aggregate, aggregate
+from harness.workflows.results.compare import USUAL_ARMS, Arms
 
 
 def aggregate_iteration(

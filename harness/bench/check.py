@@ -12,7 +12,7 @@ from harness.runs.pools.pool import open_pool
 from harness.runs.settings import RunSettings
 from harness.runs.trial import AgentTrial, StepResult, Trial
 from harness.runs.versions import AgentVersion
-from harness.workflows.aggregate import check_previous
+from harness.workflows.results.aggregate import check_previous
 
 # The second call shows that the provider also takes a tool's result.
 STEPS = 2

@@ -34,8 +34,8 @@ from harness.reports.gate import gate_blocks, gate_json
 from harness.runs.config import Config
 from harness.runs.identity import describe_differences, differences, moved_images
 from harness.runs.store.run import Run, iteration_number
-from harness.workflows.compare import USUAL_ARMS, Arms, choose_arm, choose_baseline, references
-from harness.workflows.report import PAGE_FILE, write_page
+from harness.workflows.results.compare import USUAL_ARMS, Arms, choose_arm, choose_baseline, references
+from harness.workflows.results.report import PAGE_FILE, write_page
 
 SUMMARY_ROWS = 20
 _SUMMARY_FILE = "gate.md"

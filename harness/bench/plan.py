@@ -21,7 +21,7 @@ from harness.runs.store.records import RunInfo
 from harness.runs.trial import AgentTrial
 from harness.runs.versions import AgentVersion, GatherTools, versions_of
 from harness.tasks.formats import evals
-from harness.tasks.formats.evals_file import EvalSet
+from harness.tasks.formats.evals.file import EvalSet
 from harness.tasks.sets import load_any_set
 from harness.tasks.task import TaskSet
 from harness.uploads.gather import log_left_out

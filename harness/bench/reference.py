@@ -16,7 +16,7 @@ from harness.errors import InputError
 from harness.runs.formats.registry import has_results, load_results
 from harness.runs.identity import graded_alike
 from harness.runs.store.run import iteration_number, iterations, load_run
-from harness.workflows.compare import choose_arm
+from harness.workflows.results.compare import choose_arm
 
 POOLED_NIGHTS = 10
 LARGE_CHANGE = 0.1

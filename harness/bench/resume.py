@@ -17,7 +17,7 @@ from harness.runs.store.records import RunInfo
 from harness.runs.store.run import iterations, load_info
 from harness.runs.store.work import AGENT_FILE
 from harness.runs.versions import AgentVersion, load_version
-from harness.tasks.verification import Eval
+from harness.tasks.verification.kinds import Eval
 
 _log = Logger(__name__)
 

@@ -33,9 +33,9 @@ from harness.runs.store.run import Run
 from harness.runs.store.work import stored_work
 from harness.runs.trial import StepResult, Trial
 from harness.runs.versions import AgentVersion
-from harness.workflows.aggregate import Aggregate, aggregate, check_previous
-from harness.workflows.compare import USUAL_ARMS
-from harness.workflows.report import write_page
+from harness.workflows.results.aggregate import Aggregate, aggregate, check_previous
+from harness.workflows.results.compare import USUAL_ARMS
+from harness.workflows.results.report import write_page
 
 _log = Logger(__name__)
 

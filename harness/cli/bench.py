@@ -122,7 +122,7 @@ def aggregate(
     from harness.reports.blocks import as_text
     from harness.reports.skill_forge.benchmark_md import overview_blocks
     from harness.runs.config import load_config
-    from harness.workflows.compare import Arms
+    from harness.workflows.results.compare import Arms
 
     settings, arms = load_config(config) if config else None, Arms(arm, baseline_arm)
     benchmark, checks, incomplete = aggregate_iteration(

@@ -14,7 +14,7 @@ from harness.errors import InputError
 if TYPE_CHECKING:
     from harness.runs.settings import RunSettings
     from harness.runs.store.run import Run
-    from harness.workflows.validate import Validation
+    from harness.workflows.validation.validate import Validation
 
 _CAUSES_SHOWN = 3
 _MUTANTS = 6
@@ -126,7 +126,7 @@ def validate(
     from harness.tasks.formats import evals
     from harness.tasks.records import typed_path
     from harness.tasks.sets import record_network_needs
-    from harness.workflows import validate as workflow
+    from harness.workflows.validation import validate as workflow
 
     if find_network and grading.network == "never":
         raise InputError("--find-network cannot go with --network never")
@@ -157,7 +157,7 @@ def _validate_evals(spec: str, ids: str | None, file: Path | None, night: Path |
     from harness.cli.progress import progress
     from harness.runs.config import Config, load_config
     from harness.tasks.sets import load_any_set
-    from harness.workflows.validate_evals import stored_answers, validate_evals
+    from harness.workflows.validation.validate_evals import stored_answers, validate_evals
 
     tasks, config = load_any_set(spec, ids=id_list(ids)), load_config(file) if file else Config()
     source = night or (latest_night(file, config) if file else None)
@@ -181,7 +181,7 @@ def regrade(
     strict: options.Strict = True,
 ) -> int:
     """Grade stored logs again, with no container. Lists the verdicts that change."""
-    from harness.workflows import regrade as workflow
+    from harness.workflows.regrading import regrade as workflow
 
     regraded = workflow.regrade(source, chosen_set(spec, ids), out, strict=strict)
     if regraded.outside:
@@ -202,7 +202,7 @@ def merge(
 ) -> int:
     """Join the parts of a sharded run. Refuses gaps and overlaps."""
     from harness.runs import shards
-    from harness.workflows.validate import save_validation
+    from harness.workflows.validation.validate import save_validation
 
     run = shards.merge(parts, out)
     if run.info.kind == "validate":

@@ -54,7 +54,7 @@ def report(
     spec: _SetOfColumns = None,
 ) -> int:
     """Show a run's scores, their noise, and where its trials ended."""
-    from harness.workflows.report import build_report, chosen_format
+    from harness.workflows.results.report import build_report, chosen_format
 
     if as_json:
         if form and chosen_format(form) != "json":
@@ -93,7 +93,7 @@ def compare(
     """Say whether a run is worse than another, beyond noise. Names the tasks that were lost and gained."""
     from harness.reports.blocks import as_markdown, as_text
     from harness.reports.comparison import comparison_blocks, comparison_json
-    from harness.workflows.compare import compare_runs
+    from harness.workflows.results.compare import compare_runs
 
     comparison = compare_runs(runs[:-1], runs[-1], arm, old_arm, shared_tasks)
     if as_json or form is CompareFormat.json:
@@ -125,7 +125,7 @@ def rank(
     as_json: Annotated[bool, Option("--json", help="Print JSON, which has every pair's test.")] = False,
 ) -> int:
     """Sort systems by their scores. Says which of them can be told apart."""
-    from harness.workflows.rank import check_outputs, rank_runs, render, write_ranking
+    from harness.workflows.results.rank import check_outputs, rank_runs, render, write_ranking
 
     check_outputs(out or (), figure or ())
     tasks = _set_of_columns(spec)
@@ -158,7 +158,7 @@ def gate(
     from harness.reports.blocks import as_markdown, as_text
     from harness.reports.gate import gate_blocks, gate_json, gate_junit
     from harness.runs.config import load_config
-    from harness.workflows.compare import Arms
+    from harness.workflows.results.compare import Arms
 
     settings = load_config(config) if config else None
     decision = gate_run(run, settings, against or (), Arms(arm, baseline_arm, against_arm), shared_tasks)
@@ -199,7 +199,7 @@ def import_(
     published: Annotated[float | None, Option(metavar="PERCENT", help="The published score.")] = None,
 ) -> int:
     """Make a run from verdicts that were reached elsewhere."""
-    from harness.workflows.importing import Labels, describe_import, import_run
+    from harness.workflows.results.importing import Labels, describe_import, import_run
 
     run = import_run(files, spec, out, Labels(name, model, agent, published), system or (), id_list(ids) or ())
     say(describe_import(run))
@@ -213,7 +213,7 @@ def export(
     trial: Annotated[int, Option(metavar="N", min=1, help="Which of each task's trials.")] = 1,
 ) -> int:
     """Write an arm's patches as a predictions file. The official harness reads it."""
-    from harness.workflows import export as workflow
+    from harness.workflows.results import export as workflow
 
     rows, gaps = workflow.export(run, out, arm, trial)
     say(f"Wrote {rows} prediction(s) to {out}")

@@ -136,7 +136,7 @@ def audit(
     from harness.cli.progress import progress
     from harness.images.supply import ImageSupply
     from harness.sandbox.registry import connect
-    from harness.workflows import audit as workflow
+    from harness.workflows.validation import audit as workflow
 
     tasks = chosen_set(spec, ids)
     show = say_aside if as_json else say

@@ -7,8 +7,8 @@ from harness.grading.phases.shell import null_list
 from harness.grading.verifiers.protocol import Answer
 from harness.sandbox.protocol import Sandbox
 from harness.tar import pack
-from harness.tasks.outputs import Outputs
 from harness.tasks.task import Task
+from harness.tasks.verification.outputs import Outputs
 
 RESPONSE = "/opt/harness/response.txt"
 # The inputs are as old in every box, and older than what the agent wrote, so `make` sees there what the agent saw.

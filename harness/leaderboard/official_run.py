@@ -23,7 +23,7 @@ from harness.tasks.predictions import Submission, load_predictions
 from harness.tasks.sets import load_set
 from harness.tasks.task import Task, TaskSet
 from harness.workflows.evaluate import evaluate
-from harness.workflows.export import submitted_patch
+from harness.workflows.results.export import submitted_patch
 
 LOGS = Path("logs", "run_evaluation")
 OUR_RUNS = Path("logs", "swe-harness")

@@ -19,8 +19,8 @@ from harness.runs.store.records import Arm, TrialRecord
 from harness.runs.store.result import PATCH_FILE, REPORT_FILE
 from harness.runs.store.run import Run, load_run
 from harness.tasks.task import TaskSet
-from harness.workflows.export import prediction_line
-from harness.workflows.report import require_a_plan
+from harness.workflows.results.export import prediction_line
+from harness.workflows.results.report import require_a_plan
 
 REPOSITORY, PREDICTIONS_FILE = "submission-repo", "all_preds.jsonl"
 # The official harness spells a slash as two underscores.

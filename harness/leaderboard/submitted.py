@@ -14,7 +14,7 @@ from harness.runs.store.result import LOG_FILE, SUBMITTED_LOG_FILE, official_rep
 from harness.runs.store.run import Run, read_stored, trial_path
 from harness.runs.store.tests_status import TestsStatus
 from harness.tasks.task import Task
-from harness.workflows.export import submitted_patch
+from harness.workflows.results.export import submitted_patch
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from harness.runs.store.work import AgentWork
 from harness.runs.trial import AgentTrial, StepResult, with_artifacts
 from harness.runs.worker import Worker
 from harness.sandbox.protocol import DiskLimitPassed
-from harness.tasks.reward import ByReward
+from harness.tasks.verification.reward import ByReward
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from harness.files import digest
 from harness.runs.store.records import TaskInfo
 from harness.runs.store.run import Run
-from harness.tasks.verification import Eval
+from harness.tasks.verification.kinds import Eval
 
 _JUST_A_NUMBER = re.compile(r"(eval[-_ ]?)?\d+", re.IGNORECASE)
 _WHOLE, _PROMPT, _ASSERTIONS, _FILES = "whole", "prompt", "assertions", "input_files"

@@ -39,10 +39,10 @@ from harness.runs.store.result import ASSERTIONS_FILE, REPORT_FILE, TrialResult,
 from harness.runs.store.work import AgentWork, store_interrupted, store_work, stored_work
 from harness.runs.versions import AgentVersion
 from harness.runs.worker import Worker, ungraded
-from harness.tasks.outputs import Outputs
 from harness.tasks.predictions import Prediction
 from harness.tasks.task import Task
-from harness.tasks.verification import ByAssertions, ByTests, Eval
+from harness.tasks.verification.kinds import ByAssertions, ByTests, Eval
+from harness.tasks.verification.outputs import Outputs
 
 _log = Logger(__name__)
 

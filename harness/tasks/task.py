@@ -16,9 +16,9 @@ from harness.tar import File
 from harness.tasks.bug import PlantedBug
 from harness.tasks.hosts import ANY
 from harness.tasks.recipe import Recipe
-from harness.tasks.reward import ByReward
 from harness.tasks.rules import SWE_BENCH, RuleName
-from harness.tasks.verification import TRIGGER, ByAssertions, ByTests, Eval, Verification
+from harness.tasks.verification.kinds import TRIGGER, ByAssertions, ByTests, Eval, Verification
+from harness.tasks.verification.reward import ByReward
 
 START_MARKER = ">>>>> Start Test Output"
 END_MARKER = ">>>>> End Test Output"

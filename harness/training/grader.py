@@ -21,7 +21,7 @@ from harness.runs.settings import RunSettings
 from harness.tasks.patch import patch_bytes
 from harness.tasks.predictions.entries import MAX_PATCH_BYTES
 from harness.tasks.task import Task, TaskSet, require_known
-from harness.tasks.verification import ByTests
+from harness.tasks.verification.kinds import ByTests
 from harness.threads import in_thread, start_thread
 from harness.training.boxes import BoxSupply
 from harness.training.environment import LIFETIME_SECONDS, TaskEnvironment

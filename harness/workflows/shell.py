@@ -17,9 +17,9 @@ from harness.grading.workspace import RESPONSE, place_answer, place_inputs
 from harness.runs.settings import RunSettings
 from harness.runs.worker import Worker, open_worker
 from harness.sandbox.protocol import ExecResult, Sandbox, Terminal
-from harness.tasks.reward import ByReward
 from harness.tasks.task import Task
-from harness.tasks.verification import ByAssertions, Eval
+from harness.tasks.verification.kinds import ByAssertions, Eval
+from harness.tasks.verification.reward import ByReward
 
 LIFETIME = 24 * 3600
 TESTS = "tests"

@@ -8,7 +8,7 @@ import pyarrow
 
 from harness.sandbox.settings import Limits
 from harness.tar import File, pack
-from harness.tasks.formats.eval_script import eval_script
+from harness.tasks.formats.swebench.eval_script import eval_script
 from harness.tasks.task import Task
 
 CODE = '''"""Prices of a little shop."""

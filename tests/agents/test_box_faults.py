@@ -13,7 +13,7 @@ from harness.runs.settings import RunSettings
 from harness.runs.store.run import load_run
 from harness.runs.worker import open_worker
 from harness.sandbox.settings import Limits
-from harness.tasks.verification import Assertion
+from harness.tasks.verification.kinds import Assertion
 from tests.fault_proxy import Fault, FaultProxy
 from tests.projects import outputs, with_assertions, write_set
 from tests.support import harness

@@ -15,7 +15,7 @@ from harness.reports.gate import gate_blocks, gate_json, gate_junit
 from harness.runs.config import Config
 from harness.runs.formats.registry import load_results
 from harness.runs.store.run import load_run
-from harness.workflows.aggregate import aggregate
+from harness.workflows.results.aggregate import aggregate
 from tests.analysis.made_up import limits, save_json, save_run, save_trial, scored
 
 

@@ -19,10 +19,10 @@ from harness.reports.skill_forge.benchmark_md import overview_blocks
 from harness.runs.config import Config
 from harness.runs.store.records import Rule
 from harness.runs.store.run import Run, load_run
-from harness.workflows.aggregate import aggregate
-from harness.workflows.compare import compare_runs
-from harness.workflows.importing import Labels, import_run
-from harness.workflows.report import build_report
+from harness.workflows.results.aggregate import aggregate
+from harness.workflows.results.compare import compare_runs
+from harness.workflows.results.importing import Labels, import_run
+from harness.workflows.results.report import build_report
 from tests.analysis.made_up import limits, save_json, save_run, scored
 from tests.support import ROOT
 

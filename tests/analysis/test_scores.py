@@ -19,10 +19,10 @@ from harness.runs.config import Config
 from harness.runs.formats.registry import load_results
 from harness.runs.store.records import ASSERTIONS, Rule
 from harness.runs.store.run import load_run
-from harness.workflows.aggregate import aggregate
-from harness.workflows.compare import compare_runs
-from harness.workflows.importing import describe_import
-from harness.workflows.report import build_report
+from harness.workflows.results.aggregate import aggregate
+from harness.workflows.results.compare import compare_runs
+from harness.workflows.results.importing import describe_import
+from harness.workflows.results.report import build_report
 from tests.analysis.made_up import limits, save_run, scored
 
 

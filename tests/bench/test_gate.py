@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from harness.bench.gate import gate_run
 from harness.errors import Exit
 from harness.runs.config import Config
-from harness.workflows.compare import Arms
+from harness.workflows.results.compare import Arms
 from tests.analysis.made_up import limits, save_json, save_run
 from tests.support import harness
 

@@ -12,9 +12,9 @@ from harness.cli.main import app
 from harness.errors import InfraError, InputError
 from harness.runs.settings import RunSettings
 from harness.runs.store.run import Run, load_run
-from harness.tasks.reward import ByReward
 from harness.tasks.task import Task, TaskSet
-from harness.workflows.validate import Validation, validate, validation_of
+from harness.tasks.verification.reward import ByReward
+from harness.workflows.validation.validate import Validation, validate, validation_of
 from tests.projects import FIX, PYTEST, SUMS, diff, make_task, quick_task, watched_task, write_set
 
 CALL = "hasattr(sums, 'triple_of') and sums.triple_of(1) == 3"

@@ -10,9 +10,9 @@ from harness.cli.main import app
 from harness.errors import InputError
 from harness.files import digest
 from harness.tasks.task import Task, TaskSet
-from harness.workflows.rank import rank_runs, render
-from harness.workflows.report import build_report
-from harness.workflows.validate import Validation
+from harness.workflows.results.rank import rank_runs, render
+from harness.workflows.results.report import build_report
+from harness.workflows.validation.validate import Validation
 from tests.reports.made_up import make_run
 
 CHECKED = {"digest": "d", "parser": "", "image": "name"}

@@ -9,7 +9,7 @@ from harness.errors import InputError
 from harness.reports.briefing.summary import brief, headline_of
 from harness.reports.run.excerpts import own_part
 from harness.runs.store.run import load_run
-from harness.workflows.report import build_report, write_page
+from harness.workflows.results.report import build_report, write_page
 from tests.analysis.made_up import limits, save_run, save_trial
 from tests.reports.made_up import gated
 from tests.support import ROOT

@@ -8,7 +8,7 @@ from pytest import approx
 from harness.errors import InputError
 from harness.grading.status import Finding
 from harness.runs.store.rows import trial_rows
-from harness.workflows.report import SUFFIXES, build_report
+from harness.workflows.results.report import SUFFIXES, build_report
 from tests.reports.made_up import LETTERS, make_run
 from tests.runs.formats import harbor_jobs
 

@@ -15,7 +15,7 @@ from harness.grading.status import Finding
 from harness.reports.blocks import Table, as_markdown, one_line
 from harness.reports.run.page import MAX_PATCH_BYTES, evidence
 from harness.tasks.task import END_MARKER
-from harness.workflows.report import SUFFIXES, build_report, chosen_format
+from harness.workflows.results.report import SUFFIXES, build_report, chosen_format
 from tests.reports.made_up import MARKUP, make_run, markup_run
 from tests.runs.formats import harbor_jobs
 from tests.support import harness

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from harness.workflows.report import write_page
+from harness.workflows.results.report import write_page
 from tests.reports.made_up import gated, make_run, markup_run
 
 expect.set_options(timeout=30_000)

@@ -9,7 +9,7 @@ from harness.runs.store.records import ASSERTIONS, Arm, Rule, RunInfo, SetInfo, 
 from harness.runs.store.result import failures
 from harness.runs.store.run import Run
 from harness.tasks.task import Task
-from harness.tasks.verification import ByAssertions, Eval
+from harness.tasks.verification.kinds import ByAssertions, Eval
 from tests.analysis.made_up import save_json
 
 

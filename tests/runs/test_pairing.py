@@ -8,8 +8,8 @@ from harness.bench.gate import gate_run
 from harness.errors import InputError
 from harness.runs.config import Config
 from harness.runs.pairing import Traits, same_evals
-from harness.workflows.aggregate import aggregate
-from harness.workflows.compare import compare_runs
+from harness.workflows.results.aggregate import aggregate
+from harness.workflows.results.compare import compare_runs
 from tests.runs.made_up import LAYOUTS, as_first_release, as_ours, as_skill_creator, as_skill_forge, steady
 
 REFUND, EXPORT, BROKEN = steady("refund", a=True), steady("export", b=False), steady("refund", a=False)

@@ -1,4 +1,4 @@
-from harness.workflows.importing import Labels, import_run
+from harness.workflows.results.importing import Labels, import_run
 from tests.runs.formats.harbor_jobs import atif, trial, write_job
 
 

@@ -20,10 +20,10 @@ from typing import Any, NamedTuple
 
 from harness.files import printable
 from harness.grading.verifiers.protocol import Answer
-from harness.tasks.outputs import ROOT, ChangedFile, Outputs
 from harness.tasks.task import Task
 from harness.tasks.text_diff import file_diff, is_text
-from harness.tasks.verification import ByAssertions
+from harness.tasks.verification.kinds import ByAssertions
+from harness.tasks.verification.outputs import ROOT, ChangedFile, Outputs
 from harness.uploads.archives import Unsearchable, contents
 
 STEPS = "(the agent's steps)"

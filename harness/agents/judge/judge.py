@@ -21,7 +21,7 @@ from harness.grading.verifiers.protocol import Answer, AssertionResult, Judging
 from harness.redaction import hide_secrets_in, redact
 from harness.retry import retry
 from harness.tasks.task import Task
-from harness.tasks.verification import Assertion
+from harness.tasks.verification.kinds import Assertion
 
 MAX_CHARACTERS = 4_000_000
 """Of a case that goes to a model: about the longest context that one has."""

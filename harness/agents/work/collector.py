@@ -7,7 +7,7 @@ from harness.agents.work.listing import PAGED, STATUS, listed, pages, size_in
 from harness.errors import PermanentFault
 from harness.files import nul_joined
 from harness.sandbox.protocol import Sandbox
-from harness.tasks.outputs import MAX_BYTES, MAX_ENTRIES, ROOT, Outputs
+from harness.tasks.verification.outputs import MAX_BYTES, MAX_ENTRIES, ROOT, Outputs
 
 _LIST = rf"""cd "$1"; find . -mindepth 1 -ignore_readdir_race ! -type s {STATUS} | {PAGED}"""
 # With no access times in it, the archive is the same for each page.

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from harness.errors import InfraError, PermanentFault
 from harness.grading.blame import BlamelessFault
 from harness.grading.machine.machine import OWN_SECONDS, Machine
-from harness.tasks.outputs import Entry, Outputs
-from harness.tasks.reward import Artifact, ByReward
+from harness.tasks.verification.outputs import Entry, Outputs
+from harness.tasks.verification.reward import Artifact, ByReward
 
 MAX_BYTES = 2**30
 _ALWAYS = Artifact(path="/logs/artifacts")

@@ -14,7 +14,7 @@ from harness.sandbox.protocol import ExecResult, Sandbox
 from harness.sandbox.settings import Limits
 from harness.tar import File, pack
 from harness.tasks.hosts import NO_STAND_INS
-from harness.tasks.reward import HealthCheck, MachineSpec, Phase, filled_in
+from harness.tasks.verification.reward import HealthCheck, MachineSpec, Phase, filled_in
 
 OWN_SECONDS = 600
 """For each of our own commands."""

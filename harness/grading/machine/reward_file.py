@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from harness.grading.machine.machine import OWN_SECONDS, Machine, limits_with
 from harness.sandbox.protocol import ExecResult
 from harness.sandbox.settings import Limits
-from harness.tasks.reward import ByReward, credit_of
+from harness.tasks.verification.reward import ByReward, credit_of
 
 MAX_REWARDS, _MAX_REWARD_BYTES = 1000, 2**16
 _FOLDER = "/logs/verifier"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from harness.errors import InfraError
 from harness.grading.machine.machine import OWN_SECONDS, BrokenMachine, Machine
 from harness.sandbox.protocol import ExecResult
-from harness.tasks.reward import ByReward, Phase
+from harness.tasks.verification.reward import ByReward, Phase
 
 _LOG, _PID_FILE = "/logs/agent/oracle.txt", "/opt/harness/solution.pid"
 _READ_LOG = f"tail -c 100000 {_LOG}"

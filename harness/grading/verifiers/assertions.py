@@ -16,7 +16,7 @@ from harness.grading.workspace import RESPONSE, place_answer, place_inputs
 from harness.logs import Logger
 from harness.sandbox.protocol import DiskLimitPassed, Sandbox
 from harness.tasks.task import Task
-from harness.tasks.verification import TRIGGER, Assertion, ByAssertions, Eval
+from harness.tasks.verification.kinds import TRIGGER, Assertion, ByAssertions, Eval
 
 _log = Logger(__name__)
 ASSERTIONS_VERSION = 2

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 from harness.grading.evidence import Evidence
 from harness.grading.status import Prose
 from harness.grading.verdict import Verdict
-from harness.tasks.outputs import Outputs
 from harness.tasks.task import Task
-from harness.tasks.verification import Assertion
+from harness.tasks.verification.kinds import Assertion
+from harness.tasks.verification.outputs import Outputs
 
 
 class Answer(NamedTuple):

@@ -20,8 +20,8 @@ from harness.grading.verdict import Verdict, without_tests
 from harness.grading.verifiers.protocol import Answer, Graded
 from harness.logs import Logger
 from harness.sandbox.protocol import DiskLimitPassed
-from harness.tasks.reward import ByReward, filled_in
 from harness.tasks.task import Task
+from harness.tasks.verification.reward import ByReward, filled_in
 from harness.threads import Once
 
 _log = Logger(__name__)

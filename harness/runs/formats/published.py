@@ -16,8 +16,8 @@ from harness.grading.verdict import without_tests
 from harness.runs.formats.results import ABSENT, PublishedResults, PublishedTrial, PublishedVerdict, no_verdict
 from harness.runs.store.run import load_run, official_summary
 from harness.runs.store.tests_status import ListResults, TestsStatus
-from harness.tasks.outages import ending_of, outage
 from harness.tasks.packed import table_format, unpacked
+from harness.tasks.predictions.outages import ending_of, outage
 from harness.tasks.records import Record, is_missing, read_records, records_in
 
 LISTS_ITS_TASKS = False

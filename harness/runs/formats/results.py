@@ -8,7 +8,7 @@ from harness.files import digest
 from harness.grading.status import Stage, Status
 from harness.runs.store.records import PUBLISHED, SetInfo, TaskInfo, TrialRecord
 from harness.runs.store.result import failures
-from harness.tasks.verification import Eval
+from harness.tasks.verification.kinds import Eval
 
 
 class PublishedVerdict(NamedTuple):

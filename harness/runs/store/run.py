@@ -20,7 +20,7 @@ from harness.runs.store.records import FORMAT_VERSION, MAX_FAILED_TESTS, PUBLISH
 from harness.runs.store.result import GRADING_FILES, PATCH_FILE, REPORT_FILE, TRIAL_FILE
 from harness.runs.store.tests_status import TestsStatus
 from harness.tasks.task import TaskSet
-from harness.tasks.verification import Eval
+from harness.tasks.verification.kinds import Eval
 
 if TYPE_CHECKING:
     import pandas

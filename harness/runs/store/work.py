@@ -20,8 +20,8 @@ from harness.grading.verifiers.protocol import Answer
 from harness.runs.store.result import PATCH_FILE, without_secrets
 from harness.runs.store.trajectories import TRAJECTORY_FILE, read_trajectory
 from harness.tar import File
-from harness.tasks.outputs import Outputs
 from harness.tasks.task import Task
+from harness.tasks.verification.outputs import Outputs
 
 AGENT_FILE = "agent.json"
 OUTPUTS_FILE, OUTPUTS_FOLDER, RESPONSE_FILE = "workspace.tar.gz", "outputs", "response.txt"

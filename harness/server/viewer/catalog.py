@@ -15,7 +15,7 @@ from harness.runs.formats.registry import has_results, load_results
 from harness.runs.formats.skill_forge.layout import ERROR_FILE, GRADING_FILE, METADATA_FILE, TIMING_FILE
 from harness.runs.formats.skill_forge.metadata import distinct
 from harness.runs.store.run import Run, iterations, load_run
-from harness.workflows.report import require_a_plan
+from harness.workflows.results.report import require_a_plan
 
 _DEPTH = 3
 _RUNS_KEPT = 64

@@ -12,7 +12,7 @@ from harness.runs.identity import same_tasks
 from harness.runs.store.records import BASELINE, Arm
 from harness.server.viewer.catalog import Catalog, ListedRun
 from harness.server.viewer.trial import ShownTrial
-from harness.workflows.compare import choose_arm
+from harness.workflows.results.compare import choose_arm
 
 NIGHTS_BEFORE, NIGHTS_AFTER = 45, 14
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.files import bundled, read_text
-from harness.tasks.formats.eval_script import eval_script
+from harness.tasks.formats.swebench.eval_script import eval_script
 from harness.tasks.recipe import OwnEnvironment, Recipe, load_environment
 from harness.tasks.task import Task, TaskSet
 

@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 from harness.documents import read_document
 from harness.errors import InputError
-from harness.tasks.formats.columns import names_in
-from harness.tasks.outages import ending_of, outage
+from harness.tasks.formats.swebench.columns import names_in
 from harness.tasks.patch import patch_bytes
+from harness.tasks.predictions.outages import ending_of, outage
 from harness.tasks.predictions.submission import Prediction
 from harness.tasks.records import Record, is_missing, read_records
 

@@ -9,7 +9,7 @@ from harness.images.names import ImageNames
 from harness.redaction import known_secret_in
 from harness.sandbox.settings import BuildSettings
 from harness.tasks.task import Task
-from harness.tasks.verification import ByAssertions, ByTests
+from harness.tasks.verification.kinds import ByAssertions, ByTests
 from harness.workflows.harbor_export.environment import environment_files
 from harness.workflows.harbor_export.parts import Files, NotExportable, patch_file, script, text_file
 from harness.workflows.harbor_export.verifier import RULES, TIMEOUT_SECONDS, verifier_files

@@ -14,7 +14,7 @@ from harness.sandbox.registry import built_image_name
 from harness.tasks.task import Task
 from harness.workflows.new_task.failure import FailureWithoutFix
 from harness.workflows.new_task.project import Rejected
-from harness.workflows.validate import flaws
+from harness.workflows.validation.validate import flaws
 
 
 @dataclass(frozen=True)

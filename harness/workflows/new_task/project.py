@@ -10,8 +10,8 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.grading.layout import looks_like_test
 from harness.grading.parsers.registry import get_parser
-from harness.tasks.formats.columns import checked_patch, checked_path
-from harness.tasks.formats.eval_script import as_argument, eval_script
+from harness.tasks.formats.swebench.columns import checked_patch, checked_path
+from harness.tasks.formats.swebench.eval_script import as_argument, eval_script
 from harness.tasks.patch import changes
 from harness.tasks.recipe import Environment, Recipe
 from harness.tasks.task import Task

@@ -13,7 +13,7 @@ from harness.errors import InfraError, InputError
 from harness.grading.verifiers.protocol import Answer
 from harness.tar import File
 from harness.tasks.task import Task
-from harness.tasks.verification import Assertion
+from harness.tasks.verification.kinds import Assertion
 from tests.model_server import KEY, ModelServer, Raw, Say, completion
 from tests.projects import outputs, with_assertions
 

@@ -7,7 +7,7 @@ from harness.grading.integrity.launcher import with_guards
 from harness.tar import File
 from tests.projects import commit, diff
 from tests.support import harness
-from tests.workflows.test_new_task import GO, RUST
+from tests.workflows.new_task.test_new_task import GO, RUST
 
 GO_TEST = """
 func TestTwo(t *testing.T) {

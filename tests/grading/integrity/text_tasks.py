@@ -4,7 +4,7 @@ import difflib
 
 from harness.grading.integrity.machinery import files_to_restore, machinery_paths
 from harness.tar import File
-from harness.tasks.formats.eval_script import eval_script
+from harness.tasks.formats.swebench.eval_script import eval_script
 from harness.tasks.task import Task
 
 

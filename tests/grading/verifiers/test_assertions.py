@@ -3,7 +3,7 @@ import pytest
 from harness.grading.verifiers.protocol import Answer
 from harness.runs.settings import RunSettings
 from harness.runs.worker import open_worker
-from harness.tasks.verification import Assertion
+from harness.tasks.verification.kinds import Assertion
 from tests.projects import outputs, with_assertions
 
 

@@ -20,7 +20,7 @@ from harness.runs.worker import open_worker
 from harness.tar import File
 from harness.tasks.sets import load_set
 from harness.tasks.task import Task
-from harness.tasks.verification import Assertion, Verification
+from harness.tasks.verification.kinds import Assertion, Verification
 from tests.engine_proxy import EngineProxy
 from tests.engines import eventually
 from tests.projects import SUMS, containers, outputs, sums_patch, watched_task, with_assertions

@@ -22,9 +22,9 @@ from harness.runs.config import Config
 from harness.runs.driver import NO_LISTENER
 from harness.runs.settings import RunSettings
 from harness.runs.worker import open_worker
-from harness.tasks.reward import credit_of
+from harness.tasks.verification.reward import credit_of
 from harness.workflows.shell import Subject, open_shell
-from harness.workflows.validate import validate
+from harness.workflows.validation.validate import validate
 from tests.projects import diff, write_predictions
 
 GREETING = b"--- /dev/null\n+++ b/greeting\n@@ -0,0 +1 @@\n+hello\n"

@@ -13,12 +13,12 @@ from harness.runs.formats.registry import load_results
 from harness.runs.store.run import load_run
 from harness.runs.store.trajectories import read_trajectory
 from harness.tasks.formats.demo import load_demo
-from harness.tasks.reward import ByReward
 from harness.tasks.task import Task, TaskSet
-from harness.workflows.compare import compare_runs
-from harness.workflows.importing import Labels, import_run
-from harness.workflows.rank import rank_runs
-from harness.workflows.report import build_report
+from harness.tasks.verification.reward import ByReward
+from harness.workflows.results.compare import compare_runs
+from harness.workflows.results.importing import Labels, import_run
+from harness.workflows.results.rank import rank_runs
+from harness.workflows.results.report import build_report
 from tests.runs.formats.harbor_jobs import atif, trial, write_job
 from tests.support import shared
 

@@ -6,7 +6,7 @@ from harness.bench.gate import gate_run
 from harness.errors import InputError
 from harness.runs.config import Config
 from harness.runs.formats.registry import load_results, read_results
-from harness.workflows.compare import Arms
+from harness.workflows.results.compare import Arms
 from tests.analysis.made_up import save_json, save_trial
 from tests.runs.made_up import ruled
 

@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks.harbor_shapes import GREETED, Shape, write_task
 from harness.errors import InputError
-from harness.tasks.reward import filled_in
 from harness.tasks.sets import load_set
+from harness.tasks.verification.reward import filled_in
 from tests.support import shared
 
 

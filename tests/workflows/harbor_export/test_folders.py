@@ -8,9 +8,9 @@ from harness.grading.parsers.runners import RUNNERS, RunnerProfile
 from harness.images.settings import ImageSettings
 from harness.tasks.bug import PlantedBug
 from harness.tasks.formats.demo import load_demo
-from harness.tasks.reward import ByReward
 from harness.tasks.task import TaskSet
-from harness.tasks.verification import ByAssertions, Eval
+from harness.tasks.verification.kinds import ByAssertions, Eval
+from harness.tasks.verification.reward import ByReward
 from harness.workflows.harbor_export.export import export_set
 from tests.projects import write_set
 from tests.support import ROOT

@@ -14,8 +14,8 @@ from harness.files import digest
 from harness.grading.status import Stage, Status
 from harness.redaction import redact
 from harness.runs.formats.results import PublishedVerdict, no_verdict
-from harness.tasks.outages import MAX_CHARACTERS, outage
-from harness.tasks.reward import credit_of
+from harness.tasks.predictions.outages import MAX_CHARACTERS, outage
+from harness.tasks.verification.reward import credit_of
 
 RESULT_FILE = "result.json"
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from harness.documents import MAX_DOCUMENT_BYTES, read_fields, validating
 from harness.errors import InputError
-from harness.tasks.verification import Eval
+from harness.tasks.verification.kinds import Eval
 
 _WORDING = ("check", "text", "description", "assertion", "expectation")
 

@@ -17,7 +17,7 @@ from harness.runs.formats.skill_forge.metadata import Declared, distinct, read_m
 from harness.runs.formats.skill_forge.trial import read_trial, stored_rulings
 from harness.runs.store.records import ASSERTIONS, BASELINE, WITH_SKILL
 from harness.runs.store.run import Run, trial_path
-from harness.tasks.verification import Eval
+from harness.tasks.verification.kinds import Eval
 
 LISTS_ITS_TASKS = True
 

@@ -12,7 +12,7 @@ from harness.runs.formats.skill_forge.layout import ERROR_FILE, GRADING_FILE, ME
 from harness.runs.formats.skill_forge.metadata import Declared
 from harness.runs.formats.skill_forge.rulings import AMOUNT, FLAG, Marks, grade, valid
 from harness.runs.store.run import read_stored
-from harness.tasks.outages import outage
+from harness.tasks.predictions.outages import outage
 
 _NO_GRADE = Marks(None, {}, [], None)
 _SECONDS = {"total_duration_seconds": 1, "duration_ms": 1000, "executor_duration_seconds": 1}

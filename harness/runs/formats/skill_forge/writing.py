@@ -7,7 +7,7 @@ from harness.files import write_json
 from harness.grading.status import Status
 from harness.grading.verifiers.protocol import AssertionResult
 from harness.runs.store.records import TrialRecord
-from harness.tasks.verification import Eval
+from harness.tasks.verification.kinds import Eval
 
 
 def write_eval(iteration: Path, entry: Eval) -> None:

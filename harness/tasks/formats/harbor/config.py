@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from harness.tasks.formats.columns import Image
+from harness.tasks.formats.swebench.columns import Image
 from harness.tasks.hosts import ANY, MAX_HOSTS, checked_host
 from harness.tasks.recipe import matching
 

@@ -11,12 +11,20 @@ from pydantic import ValidationError
 from harness.documents import read_fields
 from harness.errors import InputError, first_problem
 from harness.files import read_text
-from harness.tasks.folder import TaskFolder
 from harness.tasks.formats.harbor.config import CONFIG_FILE, MAIN, EnvironmentTable, HealthCheckTable, TaskConfig
 from harness.tasks.recipe import Recipe
 from harness.tasks.records import checked_id
-from harness.tasks.reward import Artifact, ByReward, HealthCheck, Hook, MachineSpec, Phase, SeparateVerifier
 from harness.tasks.task import Task
+from harness.tasks.verification.folder import TaskFolder
+from harness.tasks.verification.reward import (
+    Artifact,
+    ByReward,
+    HealthCheck,
+    Hook,
+    MachineSpec,
+    Phase,
+    SeparateVerifier,
+)
 
 INSTRUCTION_FILE = "instruction.md"
 _TEST, _SOLVE, _DOCKERFILE, _COMPOSE = "tests/test.sh", "solution/solve.sh", "Dockerfile", "docker-compose.yaml"

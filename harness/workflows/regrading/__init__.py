@@ -1,0 +1,1 @@
+"""`harness regrade`: grades stored logs again. Start at regrade.py."""

@@ -1,0 +1,1 @@
+"""The jobs that check a set, and no arm: `harness validate` and `harness audit`."""
