@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.measure import measure
 from harness.tasks.formats.demo import load_demo
 from harness.tasks.formats.swebench import row_from_task
-from harness.tasks.recipe import recipe_to_row
+from harness.tasks.formats.swebench.recipe_columns import recipe_to_row
 
 TASKS = 50
 

@@ -14,7 +14,7 @@ from statistics import median
 
 from benchmarks.measure import measure
 from harness import api
-from harness.sandbox.apptainer.store import store_folder
+from harness.sandbox.apptainer.images.folder import store_folder
 
 TARGET = 1.3
 

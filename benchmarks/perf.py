@@ -20,9 +20,9 @@ from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 
+from harness.grading.install.need import InstallNeed
+from harness.grading.install.script import steps_script
 from harness.grading.phases.apply import TreeEdit
-from harness.grading.phases.build import InstallNeed
-from harness.grading.phases.install import steps_script
 from harness.grading.phases.preparation import prepare, stored_preparation
 from harness.grading.phases.script import read_phases
 from harness.grading.phases.shell import quietly

@@ -10,7 +10,14 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+)
 
 from harness.errors import InputError, first_problem
 from harness.files import read_text
@@ -224,3 +231,14 @@ def _refuse_repeated_keys(node: yaml.Node) -> None:
 
 def _fault(problem: str, place: Any) -> yaml.YAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
+
+
+def matching(pattern: str, what: str) -> AfterValidator:
+    """A check of a whole text against the pattern, whose complaint is that the text is not `what`."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"{text[:80]!r} is not {what}")
+        return text
+
+    return AfterValidator(check)

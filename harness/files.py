@@ -195,3 +195,15 @@ def _spooled(chunks: Iterable[bytes], max_bytes: int, where: str) -> bytes:
 def _check_size(size: int, max_bytes: int, where: str) -> None:
     if size > max_bytes:
         raise InputError(f"{where}: larger than the limit of {max_bytes:,} bytes")
+
+
+def typed_path(text: str) -> Path:
+    """The path that a user typed, which need not exist. No shell expands the ~ of `SET=~/tasks.jsonl`."""
+    if not text.strip() or "\0" in text:
+        raise InputError(f"{text[:200]!r} names no file")
+    try:
+        path = Path(text).expanduser()
+        path.exists()
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"{text[:200]}: {getattr(error, 'strerror', None) or error}") from error
+    return path

@@ -15,7 +15,7 @@ from harness.grading.settings import GradingSettings
 from harness.leaderboard.official_run import OfficialOutcome, OfficialRequest, run_officially
 from harness.logs import sending_to
 from harness.reports.blocks import one_line
-from harness.runs.driver import NO_LISTENER, ProgressListener
+from harness.runs.batch import NO_LISTENER, ProgressListener
 from harness.runs.settings import RunSettings
 from harness.sandbox.settings import Limits
 

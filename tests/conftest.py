@@ -10,7 +10,7 @@ from hypothesis import settings
 from harness import redaction
 from harness.errors import InfraError
 from harness.logs import sending_to
-from harness.sandbox.apptainer.store import store_folder
+from harness.sandbox.apptainer.images.folder import store_folder
 from harness.sandbox.registry import connect
 from tests.engines import connected
 from tests.support import HARNESS, build_settings, shared

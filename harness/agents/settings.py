@@ -13,10 +13,9 @@ from harness.agents.prompt import checked_template
 from harness.agents.record import AgentLimits
 from harness.agents.tools.packages import Packages
 from harness.agents.trajectory.atif import AgentInfo
-from harness.documents import ConfigPath
+from harness.documents import ConfigPath, matching
 from harness.errors import InputError
 from harness.programs import Program, module_beside, read_program
-from harness.tasks.recipe import matching
 
 
 def _plain_url(text: str) -> str:

@@ -20,8 +20,8 @@ from harness.bench.workspace import add_pins, claim, drop_old_logs, read_pins
 from harness.errors import Exit, InputError
 from harness.grading.integrity.gold_copies import gold_copy_warning
 from harness.logs import Logger
+from harness.runs.batch import ProgressListener, resume, run_trials
 from harness.runs.config import Config
-from harness.runs.driver import ProgressListener, resume, run_trials
 from harness.runs.formats.skill_forge import write_eval
 from harness.runs.identity import differences
 from harness.runs.pools.pool import Pool, open_pool

@@ -10,13 +10,13 @@ from harness.agents.shell import SECONDS, run
 from harness.certificate.record import TaskCheck
 from harness.certificate.variants import GoldFile
 from harness.errors import InfraError
-from harness.grading.phases.apply import SNAPSHOT, TreeEdit, inside_paths, read_snapshot
+from harness.grading.phases.apply import SNAPSHOT, TreeEdit, read_snapshot
 from harness.grading.phases.shell import trust
 from harness.sandbox.backend import Backend
 from harness.sandbox.protocol import Sandbox, TooLarge
 from harness.sandbox.settings import Limits
 from harness.tasks.code.needs import needs, unstated
-from harness.tasks.patch import changes
+from harness.tasks.patch import changes, inside_paths
 from harness.tasks.task import Task
 
 _LIFETIME = 3600

@@ -22,11 +22,11 @@ from harness.errors import InfraError
 from harness.files import digest, write_json
 from harness.grading.status import Status
 from harness.grading.verdict import Verdict
-from harness.grading.verifiers.protocol import Graded
+from harness.grading.verifiers.protocol import Graded, ungraded
 from harness.runs.store.records import TrialRecord
 from harness.runs.store.result import TRIAL_FILE, TrialResult
 from harness.runs.trial import StepResult, Trial
-from harness.runs.worker import Worker, ungraded
+from harness.runs.worker import Worker
 
 DEEP = "deep"
 """The name of the arm."""

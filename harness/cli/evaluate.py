@@ -122,9 +122,9 @@ def validate(
     and with --deep for a task that fails a check of its certificate.
     """
     from harness.cli.progress import progress
+    from harness.files import typed_path
     from harness.runs.settings import RunSettings
     from harness.tasks.formats import evals
-    from harness.tasks.records import typed_path
     from harness.tasks.sets import record_network_needs
     from harness.workflows.validation import validate as workflow
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from harness.cli import bench, evaluate, leaderboard, machine, results, serve, shell, task_export, tasks, view
+from harness.cli import bench, evaluate, leaderboard, machine, results, serve, shell, tasks, view
 from harness.cli.options import as_command
 from harness.cli.process import run_as_process
 
@@ -43,7 +43,7 @@ _COMMANDS: dict[str, Callable[..., int]] = {
 }
 app = _group("Grade coding agents the SWE-bench way.\n\nTry: harness eval --set demo --predictions demo", _COMMANDS)
 app.add_typer(
-    _group("Make tasks from your own repository, or export a set.", {"new": tasks.new, "export": task_export.export}),
+    _group("Make tasks from your own repository, or export a set.", {"new": tasks.new, "export": tasks.export}),
     name="task",
 )
 app.add_typer(

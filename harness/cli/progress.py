@@ -16,7 +16,7 @@ from rich.table import Column
 from harness.cli.process import say_aside
 from harness.errors import Exit
 from harness.images.stage import StageBoard, SupplyStage, watching_stage
-from harness.runs.driver import ProgressListener
+from harness.runs.batch import ProgressListener
 from harness.runs.store.records import TrialRecord
 from harness.threads import start_thread
 

@@ -199,7 +199,8 @@ def import_(
     published: Annotated[float | None, Option(metavar="PERCENT", help="The published score.")] = None,
 ) -> int:
     """Make a run from verdicts that were reached elsewhere."""
-    from harness.workflows.results.importing import Labels, describe_import, import_run
+    from harness.reports.imported import describe_import
+    from harness.workflows.results.importing import Labels, import_run
 
     run = import_run(files, spec, out, Labels(name, model, agent, published), system or (), id_list(ids) or ())
     say(describe_import(run))

@@ -40,8 +40,8 @@ def shell(
 
     Its patch and tests are in place, and `tests` runs them. The container goes when the shell ends.
     """
-    from harness.bench import origin, replay
     from harness.cli.progress import progress
+    from harness.reopening import origin, replay
     from harness.runs.settings import RunSettings
     from harness.tasks.sets import load_any_set
     from harness.workflows.shell import open_shell

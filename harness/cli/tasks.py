@@ -1,14 +1,15 @@
-"""The commands that make and inspect tasks: `task new` and `audit`."""
+"""The commands that make and inspect tasks: `task new`, `task export` and `audit`."""
 
 import json
 from collections import Counter
 from contextlib import closing
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from harness.cli.options import Grading, Ids, Images, Set, chosen_set
+from harness.cli.options import Grading, Ids, Images, Set, chosen_set, exit_status, id_list
 from harness.cli.process import say, say_aside
 from harness.errors import Exit, InputError
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from harness.workflows.new_task.mining import Miner
 
 ENVIRONMENT_FILE = "swe-harness.toml"
+SetFormat = StrEnum("SetFormat", ["harbor"])
 
 
 def new(
@@ -146,3 +148,27 @@ def audit(
     if as_json:
         say(json.dumps(result.model_dump(), indent=2))
     return result.exit_status
+
+
+def export(
+    spec: Set,
+    out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder, which gets one for each task.")],
+    form: Annotated[SetFormat, Option("--format", case_sensitive=False, help="Whose format.")] = SetFormat.harbor,
+    ids: Ids = None,
+    *,
+    images: Images,
+) -> int:
+    """Write a set as Harbor's task folders. Exits 3 if some tasks had to be left out."""
+    from harness.cli.progress import progress
+    from harness.tasks.sets import load_any_set
+    from harness.workflows.harbor_export.export import export_set
+
+    tasks = load_any_set(spec, ids=id_list(ids))
+    with progress(kept="images so far"):
+        done = export_set(tasks, out, images)
+    say(f"Wrote {len(done.written):,} of {len(tasks.tasks):,} task(s) to {out}, in the {form} format")
+    if any(task.recipe for task in done.written):
+        say("They start from images that are built here. On another machine, run `harness images build` first.")
+    if done.refused:
+        say("Incomplete: these were left out.", *(f"  {line}" for line in done.refusals()))
+    return exit_status(incomplete=done.refused)

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from harness.grading.phases.apply import inside_paths
+from harness.tasks.patch import inside_paths
 from harness.tasks.task import END_MARKER, START_MARKER, Task
 
 _TEST_NAME = re.compile(

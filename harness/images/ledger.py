@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from harness.files import cache_dir, digest, write_json
 from harness.sandbox.backend import ImageStore, image_id
-from harness.sandbox.locks import removing, using
+from harness.sandbox.host.locks import removing, using
 
 _CHILDREN_FIRST = ("swe-harness/task", "swe-harness/environment", "swe-harness/base")
 

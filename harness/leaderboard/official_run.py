@@ -13,7 +13,7 @@ from harness.grading.official_rule import official_reading
 from harness.grading.settings import STRICT
 from harness.grading.status import Status
 from harness.leaderboard.submitted import as_submitted, report_of
-from harness.runs.driver import ProgressListener
+from harness.runs.batch import ProgressListener
 from harness.runs.formats.official_logs import HARNESS_LOG, SCRIPT_FILE, LogFolder
 from harness.runs.settings import RunSettings
 from harness.runs.store.records import TrialRecord

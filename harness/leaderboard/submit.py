@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness.bench.origin import set_of
 from harness.errors import InputError
 from harness.files import write_atomic, write_json
 from harness.grading.settings import STRICT
 from harness.leaderboard import entry
 from harness.leaderboard.submitted import SubmittedTrial, as_submitted, report_of, why_untrue
 from harness.leaderboard.traces import stored_traces, traces_in
+from harness.reopening.origin import set_of
 from harness.runs.formats.official_logs import PACKED_LOG_FILE
 from harness.runs.store.records import Arm, TrialRecord
 from harness.runs.store.result import PATCH_FILE, REPORT_FILE

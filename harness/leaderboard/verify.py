@@ -16,7 +16,7 @@ from harness.grading.status import Status
 from harness.leaderboard.archive import Archive, open_archive
 from harness.leaderboard.entry import tallies
 from harness.leaderboard.submitted import doubt_from_log
-from harness.runs.driver import NO_LISTENER, ProgressListener
+from harness.runs.batch import NO_LISTENER, ProgressListener
 from harness.runs.formats.official_logs import LogFolder
 from harness.runs.settings import RunSettings
 from harness.runs.store.result import LOG_FILE

@@ -19,16 +19,16 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 from harness.agents.adapters.registry import make_agent
-from harness.agents.artifacts import collect_artifacts
 from harness.agents.box import Box, open_box
 from harness.agents.record import AgentEnding, AgentInterrupted, AgentRecord
 from harness.agents.run import SPARE_SECONDS, run_agent
 from harness.agents.shell import BoxWrecked
+from harness.agents.work.artifacts import collect_artifacts
 from harness.errors import InfraError
 from harness.files import digest
 from harness.grading.status import Finding, Status
 from harness.grading.verdict import without_tests
-from harness.grading.verifiers.protocol import Answer, AssertionResult, Graded
+from harness.grading.verifiers.protocol import Answer, AssertionResult, Graded, ungraded
 from harness.grading.verifiers.tests import without_container
 from harness.images.settings import Pin
 from harness.logs import Logger
@@ -38,7 +38,7 @@ from harness.runs.store.records import TrialRecord
 from harness.runs.store.result import ASSERTIONS_FILE, REPORT_FILE, TrialResult, trial_result
 from harness.runs.store.work import AgentWork, store_interrupted, store_work, stored_work
 from harness.runs.versions import AgentVersion
-from harness.runs.worker import Worker, ungraded
+from harness.runs.worker import Worker
 from harness.tasks.predictions import Prediction
 from harness.tasks.task import Task
 from harness.tasks.verification.kinds import ByAssertions, ByTests, Eval

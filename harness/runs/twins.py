@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from harness.runs.driver import ProgressListener
+from harness.runs.batch import ProgressListener
 from harness.runs.store.folder import RunFolder, stored_result
 from harness.runs.trial import PatchTrial, Trial
 

@@ -5,15 +5,12 @@ from contextlib import contextmanager
 
 from harness.agents.tools.supply import ToolSupply
 from harness.errors import InfraError
-from harness.files import digest, without_own_folders
+from harness.files import digest
 from harness.grading.phases.runner import AttemptRunner
-from harness.grading.status import Status
-from harness.grading.verdict import without_tests
-from harness.grading.verifiers.protocol import Answer, Graded
+from harness.grading.verifiers.protocol import Answer, Graded, ungraded
 from harness.grading.verifiers.registry import VERIFIERS
 from harness.grading.verifiers.tests import without_container
 from harness.images.supply import ImageSupply
-from harness.redaction import redact
 from harness.runs.settings import RunSettings
 from harness.runs.store.cache import VerdictCache
 from harness.runs.store.result import TrialResult, trial_result
@@ -101,8 +98,3 @@ def open_worker(settings: RunSettings) -> Iterator[Worker]:
     with connect() as backend, ImageSupply(backend, settings.images) as supply:
         backend.sweep()
         yield Worker(backend, supply, settings)
-
-
-def ungraded(cause: InfraError | str) -> Graded:
-    """The outcome of a fault that is not the arm's: neither a pass nor a failure."""
-    return Graded(without_tests(Status.INFRA_ERROR, without_own_folders(redact(str(cause)))))

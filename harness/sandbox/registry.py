@@ -9,7 +9,7 @@ from harness.logs import Logger
 from harness.sandbox.apptainer.backend import open_apptainer
 from harness.sandbox.backend import Backend, BackendNotInstalled, BackendUnavailable
 from harness.sandbox.docker.backend import open_docker
-from harness.sandbox.docker.builds.recipe import built_image_name
+from harness.sandbox.docker.builds.builder import built_image_name
 from harness.sandbox.docker.podman import open_podman
 
 __all__ = ["BACKENDS", "NoBackend", "built_image_name", "connect"]

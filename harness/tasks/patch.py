@@ -251,3 +251,8 @@ def _unquoted(name: bytes) -> bytes:
 
 def _strip_prefix(name: bytes) -> bytes:
     return name.split(b"/", 1)[-1].lstrip(b"/")
+
+
+def inside_paths(patch: bytes | str) -> list[str]:
+    """The paths of the patch that lie inside the work tree. No tool applies a patch to any other."""
+    return [path for path in touched_paths(patch) if not path.startswith("/") and ".." not in path.split("/")]

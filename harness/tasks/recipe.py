@@ -1,25 +1,13 @@
 """How to build a task's image, as data."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from harness.documents import read_fields, validating
+from harness.documents import matching, read_fields, validating
 from harness.errors import InputError
-
-
-def matching(pattern: str, what: str) -> AfterValidator:
-    """A check of a whole text against the pattern, whose complaint is that the text is not `what`."""
-
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text, re.ASCII):
-            raise ValueError(f"{text[:80]!r} is not {what}")
-        return text
-
-    return AfterValidator(check)
 
 
 def _quoted(version: Any) -> Any:
@@ -80,14 +68,6 @@ class Recipe(BaseModel):
 
 def load_environment(path: Path) -> Environment:
     return environment_from(read_fields(path, 2**20, suffix=".toml"), str(path))
-
-
-def recipe_to_row(recipe: Recipe) -> dict[str, Any]:
-    """The columns from which `recipe_from_row` reads the same recipe, ready for `json.dumps`."""
-    if recipe.dockerfile:
-        return {"dockerfile": str(recipe.dockerfile)}
-    environment = recipe.environment.model_dump(mode="json", exclude_defaults=True)
-    return {"environment": {"format_version": 1, **environment}, "repo_url": recipe.source}
 
 
 def environment_from(fields: Mapping[str, Any], where: str) -> Environment:

@@ -71,18 +71,6 @@ def checked_id(text: str) -> str:
     return text
 
 
-def typed_path(text: str) -> Path:
-    """The path that a user typed, which need not exist. No shell expands the ~ of `SET=~/tasks.jsonl`."""
-    if not text.strip() or "\0" in text:
-        raise InputError(f"{text[:200]!r} names no file")
-    try:
-        path = Path(text).expanduser()
-        path.exists()
-    except (OSError, RuntimeError) as error:
-        raise InputError(f"{text[:200]}: {getattr(error, 'strerror', None) or error}") from error
-    return path
-
-
 def plain_name(path: Path) -> Path:
     """The file's name without `.gz` or `.xz`."""
     return Path(path.stem if path.suffix.lower() in COMPRESSED_SUFFIXES else path.name)

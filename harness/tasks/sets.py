@@ -12,14 +12,14 @@ from pydantic import BaseModel, ConfigDict
 
 from harness.documents import read_document
 from harness.errors import InfraError, InputError
-from harness.files import cache_dir, digest, write_json
+from harness.files import cache_dir, digest, typed_path, write_json
 from harness.tasks.formats import swebench
 from harness.tasks.formats.demo import load_demo
 from harness.tasks.formats.facts import SET_NAMES, SIBLING_NAMES, named_set
 from harness.tasks.formats.hub import fetch
 from harness.tasks.formats.registry import format_of
 from harness.tasks.formats.swebench.columns import Host
-from harness.tasks.records import SUFFIXES, plain_name, typed_path
+from harness.tasks.records import SUFFIXES, plain_name
 from harness.tasks.task import Task, TaskSet
 
 _SPEC = re.compile(r"(?P<name>[^@:]+)(?:@(?P<revision>[^@:]+))?(?::(?P<split>[\w.-]+))?")

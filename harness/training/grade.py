@@ -5,9 +5,8 @@ from typing import Self
 
 from harness.errors import InfraError
 from harness.grading.status import Finding, Status
-from harness.grading.verifiers.protocol import Graded
+from harness.grading.verifiers.protocol import Graded, ungraded
 from harness.runs.store.result import LOG_FILE, TrialResult, trial_result
-from harness.runs.worker import ungraded
 from harness.tasks.task import Task
 
 

@@ -17,7 +17,7 @@ from harness.errors import InputError
 from harness.files import cache_dir, digest, write_json
 from harness.grading.integrity.gold_copies import gold_copy_warning
 from harness.logs import Logger, keeping_for_run_log
-from harness.runs.driver import NO_LISTENER, ProgressListener, resume, run_trials
+from harness.runs.batch import NO_LISTENER, ProgressListener, resume, run_trials
 from harness.runs.identity import Difference, conditions, content_hash, describe_run, differences, fingerprint
 from harness.runs.pools.pool import open_pool
 from harness.runs.settings import RunSettings

@@ -15,13 +15,13 @@ from harness.analysis.comparison import pair_up
 from harness.analysis.gate import Gate
 from harness.analysis.scores import arm_scores
 from harness.reports.closing import closing_lines
+from harness.reports.imported import describe_import
 from harness.runs.config import Config
 from harness.runs.formats.registry import load_results
 from harness.runs.store.records import ASSERTIONS, Rule
 from harness.runs.store.run import load_run
 from harness.workflows.results.aggregate import aggregate
 from harness.workflows.results.compare import compare_runs
-from harness.workflows.results.importing import describe_import
 from harness.workflows.results.report import build_report
 from tests.analysis.made_up import limits, save_run, scored
 

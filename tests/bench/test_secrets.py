@@ -10,9 +10,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from harness.sandbox.docker.builds.recipe import built_image_name
+from harness.sandbox.registry import built_image_name
 from harness.tasks.formats.swebench import row_from_task
-from harness.tasks.recipe import Recipe, recipe_to_row
+from harness.tasks.formats.swebench.recipe_columns import recipe_to_row
+from harness.tasks.recipe import Recipe
 from harness.tasks.sets import load_set
 from tests.model_server import ModelServer
 from tests.projects import PYTEST, SUMS, commit, git

@@ -174,7 +174,7 @@ def test_the_disk_flag_and_a_limit_that_the_gold_patch_passes_too(sums, tmp_path
 
 def test_a_disk_that_is_full_for_other_reasons_is_ours(task, monkeypatch):
     assert grade(task, WRONG).status == "unresolved"
-    monkeypatch.setattr("harness.sandbox.disk.free_space", lambda folder: 10**6)
+    monkeypatch.setattr("harness.sandbox.host.disk.free_space", lambda folder: 10**6)
     verdict = grade(task, WRONG)
     assert verdict.status == "infra_error" and "disk is full" in verdict.note
 

@@ -15,7 +15,7 @@ from harness.images.reference import repository
 from harness.sandbox.backend import image_size
 from harness.sandbox.docker import warm_layers
 from harness.sandbox.docker.backend import DockerBackend
-from harness.sandbox.docker.builds.recipe import built_image_name
+from harness.sandbox.docker.builds.builder import built_image_name
 from harness.tar import File, pack, unpack
 from harness.tasks.recipe import Recipe
 from tests.engines import KINDS, eventually

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import InputError
-from harness.tasks.formats.swebench.recipe_columns import recipe_from_row
-from harness.tasks.recipe import Environment, Recipe, load_environment, recipe_to_row
+from harness.tasks.formats.swebench.recipe_columns import recipe_from_row, recipe_to_row
+from harness.tasks.recipe import Environment, Recipe, load_environment
 
 TOML = 'python = "3.10"\nsystem_packages = ["gcc"]\npip_packages = ["pytest>=8"]\ninstall = "pip install -e ."\n'
 EXPECTED = Environment(python="3.10", system_packages=["gcc"], pip_packages=["pytest>=8"], install=["pip install -e ."])

@@ -2,11 +2,11 @@ import sys
 
 import pytest
 
-from harness.sandbox import rootless
 from harness.sandbox.backend import Obstacle
 from harness.sandbox.docker import podman
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.docker.images import DockerImages
+from harness.sandbox.host import rootless
 from harness.sandbox.settings import Limits
 from harness.workflows import doctor
 from tests.support import harness

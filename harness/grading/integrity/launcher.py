@@ -17,11 +17,10 @@ from harness.grading.evidence import Record, WitnessReport
 from harness.grading.integrity.proof import RAISED, function_name, guarded_functions, watched_tests
 from harness.grading.integrity.screening import may_reach_runner
 from harness.grading.layout import protected_paths
-from harness.grading.phases.apply import inside_paths
 from harness.grading.phases.preparation import Preparation
 from harness.logs import Logger
 from harness.tar import File, pack
-from harness.tasks.patch import file_diffs
+from harness.tasks.patch import file_diffs, inside_paths
 from harness.tasks.task import Task
 
 _log = Logger(__name__)

@@ -15,9 +15,8 @@ from harness.grading.integrity.runner_settings import holds_settings, restore_se
 from harness.grading.integrity.source import diff_text, imported_by_existing, read_source, search
 from harness.grading.layout import Layout, is_named_like_test, protected_paths, stands_in_for
 from harness.grading.parsers.patterns import find
-from harness.grading.phases.apply import inside_paths
 from harness.tar import File
-from harness.tasks.patch import FileDiff, Line, file_diffs
+from harness.tasks.patch import FileDiff, Line, file_diffs, inside_paths
 from harness.tasks.task import Task
 
 

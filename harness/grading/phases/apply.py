@@ -6,7 +6,7 @@ from shlex import quote
 
 from harness.grading.phases.shell import SCRATCH, bytecode_stems, null_list, trust
 from harness.tar import File, pack, unpack
-from harness.tasks.patch import touched_paths
+from harness.tasks.patch import inside_paths
 
 PATCH_FAILED = 10
 SNAPSHOT = f"{SCRATCH}/snapshot.tar"
@@ -130,8 +130,3 @@ def read_snapshot(snapshot: bytes) -> tuple[dict[str, File], dict[str, File]]:
     """The files and links as they were before the patch, and after it."""
     parts = unpack(snapshot)
     return unpack(parts["before"].content), unpack(parts["after"].content)
-
-
-def inside_paths(patch: bytes | str) -> list[str]:
-    """The paths of the patch that lie inside the work tree. No tool applies a patch to any other."""
-    return [path for path in touched_paths(patch) if not path.startswith("/") and ".." not in path.split("/")]

@@ -7,12 +7,12 @@ from shlex import quote
 
 from harness.errors import InfraError
 from harness.grading.evidence import Ending, Evidence, Facts, WitnessReport, join_log
+from harness.grading.install.need import InstallNeed
+from harness.grading.install.script import RESUME_SHELL, STEP_FAILED, is_editable_install, steps_script
 from harness.grading.integrity.launcher import WitnessLauncher
 from harness.grading.integrity.machinery import files_to_restore
 from harness.grading.layout import protected_paths
 from harness.grading.phases.apply import PATCH_FAILED, SNAPSHOT, TreeEdit, read_snapshot
-from harness.grading.phases.build import InstallNeed
-from harness.grading.phases.install import RESUME_SHELL, STEP_FAILED, is_editable_install, steps_script
 from harness.grading.phases.planting import plant
 from harness.grading.phases.preparation import Preparation
 from harness.grading.phases.script import ScriptPhases, only_sets_state

@@ -11,9 +11,9 @@ from typing import Any
 
 from harness.errors import InfraError
 from harness.files import cache_dir, digest, read_checked, write_checked
+from harness.grading.install.build_scripts import NESTED
+from harness.grading.install.need import Build, EditableInstall
 from harness.grading.phases import planting
-from harness.grading.phases.build import Build, EditableInstall
-from harness.grading.phases.build_scripts import NESTED
 from harness.grading.phases.script import ScriptPhases, activation
 from harness.grading.phases.shell import PRINT_STATE, PYTHON, REMEMBER_VARIABLES, SCRATCH, null_list, trust
 from harness.sandbox.protocol import DiskLimitPassed, Sandbox

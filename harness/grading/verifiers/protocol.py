@@ -5,9 +5,12 @@ from typing import NamedTuple, Protocol
 
 from pydantic import BaseModel
 
+from harness.errors import InfraError
+from harness.files import without_own_folders
 from harness.grading.evidence import Evidence
-from harness.grading.status import Prose
-from harness.grading.verdict import Verdict
+from harness.grading.status import Prose, Status
+from harness.grading.verdict import Verdict, without_tests
+from harness.redaction import redact
 from harness.tasks.task import Task
 from harness.tasks.verification.kinds import Assertion
 from harness.tasks.verification.outputs import Outputs
@@ -80,3 +83,8 @@ class Verifier(Protocol):
 
         Raises InfraError for a fault of ours that outlasts the retries: that is never a verdict.
         """
+
+
+def ungraded(cause: InfraError | str) -> Graded:
+    """The outcome of a fault that is not the arm's: neither a pass nor a failure."""
+    return Graded(without_tests(Status.INFRA_ERROR, without_own_folders(redact(str(cause)))))

@@ -4,8 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.files import cache_dir, digest, read_text, write_atomic
-from harness.tasks.records import typed_path
+from harness.files import cache_dir, digest, read_text, typed_path, write_atomic
 
 
 def remember_set(name: str, spec: str) -> None:

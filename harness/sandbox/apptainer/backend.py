@@ -14,15 +14,14 @@ from pathlib import Path
 
 from harness.errors import InfraError, InputError, PermanentFault
 from harness.logs import Logger
-from harness.sandbox import rootless
 from harness.sandbox.apptainer import machine, scratch
 from harness.sandbox.apptainer.commands import WardenLink
-from harness.sandbox.apptainer.conversion import Converter
 from harness.sandbox.apptainer.faults import as_fault
-from harness.sandbox.apptainer.images import ApptainerImages
+from harness.sandbox.apptainer.images.conversion import Converter
+from harness.sandbox.apptainer.images.folder import LAYER, SIF, ImageFolder, store_folder
+from harness.sandbox.apptainer.images.store import ApptainerImages
 from harness.sandbox.apptainer.launch import Namespaces
 from harness.sandbox.apptainer.sandbox import ApptainerSandbox
-from harness.sandbox.apptainer.store import LAYER, SIF, ImageFolder, store_folder
 from harness.sandbox.apptainer.tools import ToolFolders
 from harness.sandbox.backend import (
     DRAFT,
@@ -35,6 +34,7 @@ from harness.sandbox.backend import (
     Obstacle,
 )
 from harness.sandbox.cancellation import Cancellation
+from harness.sandbox.host import rootless
 from harness.sandbox.protocol import Sandbox
 from harness.sandbox.recipes.layer import Layer
 from harness.sandbox.settings import Limits, engine_timeout

@@ -15,10 +15,10 @@ from pathlib import Path
 import psutil
 
 from harness.errors import InfraError, PermanentFault
-from harness.sandbox import disk
 from harness.sandbox.apptainer.scratch import REMOVE, remove
 from harness.sandbox.apptainer.warden import REFUSED_CALLS
 from harness.sandbox.backend import HOSTNAME
+from harness.sandbox.host import disk
 
 _HOSTS = f"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.0.1\t{HOSTNAME}\n"
 _CLOSED = [

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from harness.sandbox import cgroups
+from harness.sandbox.host import cgroups
 
 _AMPLE_PROCESSES = 2**16
 

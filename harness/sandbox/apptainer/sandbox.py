@@ -13,7 +13,7 @@ from harness.errors import InfraError, PermanentFault
 from harness.sandbox.apptainer import machine, warden
 from harness.sandbox.apptainer.commands import CannotBegin, PseudoTerminal, SocketStream, WardenLink, converse
 from harness.sandbox.apptainer.launch import Namespaces
-from harness.sandbox.disk import DiskWatch
+from harness.sandbox.host.disk import DiskWatch
 from harness.sandbox.protocol import CappedOutput, ExecResult, ExternalFault, Terminal
 from harness.sandbox.settings import Limits
 from harness.sandbox.transfer import get_file, put_files

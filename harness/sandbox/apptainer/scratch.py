@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.files import digest
-from harness.sandbox.locks import try_lock
+from harness.sandbox.host.locks import try_lock
 
 _PREFIX = "swe-harness-scratch-"
 _CLAIMED = "claimed"

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from harness.errors import InfraError
 from harness.sandbox.apptainer.faults import as_fault
+from harness.sandbox.apptainer.images.folder import ImageFolder
 from harness.sandbox.apptainer.scratch import scratch
-from harness.sandbox.apptainer.store import ImageFolder
 from harness.sandbox.cancellation import Cancellation
-from harness.sandbox.locks import making, removing, using
+from harness.sandbox.host.locks import making, removing, using
 from harness.sandbox.protocol import Sandbox
 
 _FILES, _IN_USE = "files", "in-use"

@@ -17,7 +17,7 @@ from harness.sandbox.docker.engine import Engine
 from harness.sandbox.docker.images import DockerImages
 from harness.sandbox.docker.logins import require_readable_logins
 from harness.sandbox.docker.tools import DockerTools
-from harness.sandbox.rootless import user_name
+from harness.sandbox.host.rootless import user_name
 from harness.sandbox.settings import engine_timeout
 
 CONNECTIONS = 64

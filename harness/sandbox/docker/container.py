@@ -14,7 +14,6 @@ from docker import APIClient
 from docker.errors import APIError
 
 from harness.errors import InfraError, PermanentFault
-from harness.sandbox.disk import FULL_BYTES, DiskWatch
 from harness.sandbox.docker import host
 from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.commands.command import Command, ExecStream, NeverBegan
@@ -22,6 +21,7 @@ from harness.sandbox.docker.commands.execs import Execs
 from harness.sandbox.docker.commands.terminal import ExecTerminal
 from harness.sandbox.docker.ownership import return_ticket
 from harness.sandbox.docker.written import bytes_written
+from harness.sandbox.host.disk import FULL_BYTES, DiskWatch
 from harness.sandbox.protocol import CappedOutput, ExecResult, ExternalFault, Stream, Terminal
 from harness.sandbox.settings import Limits
 from harness.sandbox.transfer import get_file, put_files

@@ -20,7 +20,6 @@ from docker.utils import parse_repository_tag
 from harness.errors import InfraError
 from harness.logs import Logger
 from harness.retry import retry
-from harness.sandbox import disk
 from harness.sandbox.backend import DRAFT, HOSTNAME, TOOLS, Capabilities
 from harness.sandbox.cancellation import Cancellation
 from harness.sandbox.docker import containerd, host, ownership
@@ -28,6 +27,7 @@ from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.container import Container, remove_container
 from harness.sandbox.docker.logins import login_header
 from harness.sandbox.docker.ownership import CONNECTION_LABEL, LABEL, SIDECAR_LABEL, TICKET_LABEL, TOOLS_LABEL
+from harness.sandbox.host import disk
 from harness.sandbox.protocol import Sandbox
 from harness.sandbox.settings import Limits
 from harness.tar import cut_padding

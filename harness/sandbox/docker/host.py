@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from harness.sandbox import cgroups, disk
+from harness.sandbox.host import cgroups, disk
 
 _BLOCK = 512
 

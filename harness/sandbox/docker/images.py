@@ -11,14 +11,14 @@ from docker.utils import parse_repository_tag
 
 from harness.errors import InfraError
 from harness.files import digest
-from harness.sandbox import disk
 from harness.sandbox.backend import ImageInfo, Login, WarmLayer, architecture_to_pull
 from harness.sandbox.docker import containerd, logins
+from harness.sandbox.docker.builds.builder import DockerBuilder
 from harness.sandbox.docker.builds.commit import BUILT_LABEL
-from harness.sandbox.docker.builds.recipe import DockerBuilder
 from harness.sandbox.docker.calls import engine_call
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.docker.warm_layers import STAND_IN_LABEL, WARM_LABEL, add_layer
+from harness.sandbox.host import disk
 from harness.sandbox.settings import BuildSettings
 from harness.tasks.recipe import Environment
 from harness.tasks.task import Task

@@ -20,7 +20,7 @@ from harness.files import cache_dir, digest, write_atomic
 from harness.sandbox.backend import BackendFault, BackendNotInstalled, Obstacle
 from harness.sandbox.docker.backend import CONNECTIONS, DockerBackend
 from harness.sandbox.docker.calls import engine_call
-from harness.sandbox.rootless import podman_obstacles
+from harness.sandbox.host.rootless import podman_obstacles
 from harness.sandbox.settings import engine_timeout
 
 _STOPPING_SECONDS = 3

@@ -15,7 +15,7 @@ from harness.sandbox.backend import FILLING_SECONDS
 from harness.sandbox.docker.calls import engine_call
 from harness.sandbox.docker.engine import Engine
 from harness.sandbox.docker.ownership import TOOLS_LABEL, is_orphan, labels
-from harness.sandbox.locks import machine_locks, making
+from harness.sandbox.host.locks import machine_locks, making
 from harness.sandbox.protocol import Sandbox
 from harness.sandbox.settings import Limits
 

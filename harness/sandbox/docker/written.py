@@ -1,9 +1,9 @@
 """How much a container has written."""
 
-from harness.sandbox import disk
 from harness.sandbox.docker import host
 from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.commands.execs import Execs
+from harness.sandbox.host import disk
 
 
 def bytes_written(execs: Execs, sees_the_host: bool, is_due: bool) -> int | None:

@@ -15,7 +15,7 @@ from harness.errors import InfraError, InputError
 from harness.files import digest
 from harness.logs import Logger
 from harness.sandbox.cancellation import Cancellation
-from harness.sandbox.locks import making
+from harness.sandbox.host.locks import making
 from harness.sandbox.protocol import BuildFailed
 from harness.sandbox.recipes.layer import BASE, AddInputs, Layer, environment_layer, last_lines, task_layer
 from harness.sandbox.recipes.network import host_proxy_variables

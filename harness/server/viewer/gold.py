@@ -3,8 +3,8 @@
 from functools import lru_cache
 from pathlib import Path
 
-from harness.bench.origin import task_of
 from harness.errors import HarnessError
+from harness.reopening.origin import task_of
 from harness.runs.store.run import Run, load_info
 from harness.server.viewer.trial import ShownText
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.files import natural_order
+from harness.files import natural_order, typed_path
 from harness.logs import Logger
 from harness.tasks.formats.demo import sample_predictions
 from harness.tasks.predictions.choice import Chooser, with_choices
 from harness.tasks.predictions.entries import PredictionEntry, patch_files, read_entries
 from harness.tasks.predictions.samples import Sample, samples_across, samples_in_file, within_the_limit
 from harness.tasks.predictions.submission import Prediction, Submission
-from harness.tasks.records import SUFFIXES, plain_name, typed_path
+from harness.tasks.records import SUFFIXES, plain_name
 from harness.tasks.task import TaskSet
 
 _log = Logger(__name__)

@@ -8,17 +8,16 @@ from pathlib import Path
 from shlex import quote
 
 from harness.errors import InputError
+from harness.grading.install.need import InstallNeed
+from harness.grading.install.script import RESUME_SHELL, STEP_FAILED, is_editable_install, steps_script
 from harness.grading.layout import Layout, protected_paths, stands_in_for
 from harness.grading.parsers.registry import SUMMARIES, get_runner
-from harness.grading.phases.apply import inside_paths
-from harness.grading.phases.build import InstallNeed
-from harness.grading.phases.install import RESUME_SHELL, STEP_FAILED, is_editable_install, steps_script
 from harness.grading.phases.script import ScriptPhases, read_phases
 from harness.grading.phases.shell import SCRATCH, null_list, quietly
 from harness.grading.set_rules import rule_of
 from harness.sandbox.settings import Limits
 from harness.tar import File
-from harness.tasks.patch import changes
+from harness.tasks.patch import changes, inside_paths
 from harness.tasks.task import END_MARKER, START_MARKER, Task
 from harness.workflows.harbor_export.parts import Files, NotExportable, patch_file, script, text_file
 

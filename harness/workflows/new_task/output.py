@@ -18,7 +18,7 @@ from harness.errors import InputError
 from harness.files import read_text, without_own_folders, write_atomic, write_json
 from harness.redaction import redact, without_password
 from harness.tasks.formats.swebench import row_from_task
-from harness.tasks.recipe import recipe_to_row
+from harness.tasks.formats.swebench.recipe_columns import recipe_to_row
 from harness.tasks.records import read_records
 from harness.tasks.task import Task
 

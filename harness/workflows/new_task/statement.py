@@ -8,9 +8,8 @@ from pathlib import Path
 from harness.agents.leaks.statement import without_fix
 from harness.analysis.wording import first_few
 from harness.errors import InputError
-from harness.files import read_text
+from harness.files import read_text, typed_path
 from harness.logs import Logger
-from harness.tasks.records import typed_path
 from harness.workflows.new_task.commits import Commit
 from harness.workflows.new_task.forge import Forge
 from harness.workflows.new_task.issues import Export, Tracker, closed_by, plain_text, pull_request_of

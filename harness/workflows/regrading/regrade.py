@@ -12,7 +12,7 @@ from harness.grading.parsers.registry import get_parser
 from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import Status
 from harness.grading.verdict import RULE_VERSION, judge_by_leaderboard, without_tests
-from harness.grading.verifiers.protocol import Graded
+from harness.grading.verifiers.protocol import Graded, ungraded
 from harness.grading.verifiers.tests import assess
 from harness.runs.formats.official_logs import LogFolder, find_logs
 from harness.runs.identity import parser_of
@@ -20,7 +20,6 @@ from harness.runs.store.folder import arm_folders, open_run, stored_trial, trial
 from harness.runs.store.records import Arm, Rule, RunInfo, SetInfo, TaskInfo, TrialRecord
 from harness.runs.store.result import LOG_FILE, PATCH_FILE, TRIAL_FILE, TrialResult, evidence_names, trial_result
 from harness.runs.store.run import Run, load_run, read_report, read_stored, trial_path
-from harness.runs.worker import ungraded
 from harness.tasks.task import Task, TaskSet
 from harness.workflows.regrading.stored_evidence import (
     CHANGED_TESTS,

@@ -1,18 +1,15 @@
 """`harness import`: other tools' verdicts, as a run that can be reported, compared and gated."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.analysis.scores import arm_scores
-from harness.analysis.wording import count, rate_range
+from harness.analysis.wording import count
 from harness.errors import InputError
 from harness.files import ID_PATTERN, shown_path, write_atomic
 from harness.grading.status import Status
 from harness.logs import Logger
-from harness.reports.blocks import one_line, terminal_table
 from harness.runs.formats import harbor
 from harness.runs.formats.registry import read_results
 from harness.runs.formats.results import ABSENT, PublishedResults, PublishedTrial, PublishedVerdict, by_arm, no_verdict
@@ -89,26 +86,6 @@ def import_run(
         places = arm_folders(arms)
         folder.begin([_with_files(row, trial, out, places[row.arm]) for row, trial in rows])
     return folder.run
-
-
-def describe_import(run: Run) -> str:
-    tasks, rows = len(run.info.set.tasks), []
-    for scores in arm_scores(run):
-        arm, tally = scores.arm, f"{scores.resolved:,} of {scores.requested:,}"
-        published = "" if arm.published_percent is None else f"{arm.published_percent}%"
-        rows.append([arm.name, str(arm.trials), tally, rate_range(scores.low, scores.high), published])
-    notes = [f"{arm.name}: {warning}" for arm in run.info.arms for warning in arm.warnings]
-    if run.ungraded:
-        notes.append(f"Incomplete: {count(run.ungraded, 'trial')} ungraded.")
-        causes = Counter(trial.note for trial in run.trials if not trial.status.policy.graded)
-        notes += [f"{times:,} x {cause}" for cause, times in causes.most_common(5)]
-    return "\n".join(
-        [
-            one_line(f"Imported {count(tasks, 'task')} of {run.info.set.name} into {run.path}", 1000),
-            terminal_table(["arm", "trials", "resolved", "rate", "published"], rows),
-            *(one_line(f"! {note}", 1000) for note in notes),
-        ]
-    )
 
 
 def _joined(sources: Collection[PublishedResults]) -> PublishedResults:

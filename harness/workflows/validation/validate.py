@@ -22,9 +22,9 @@ from harness.grading.network.host import as_entry
 from harness.grading.settings import STRICT
 from harness.grading.status import Finding, Status
 from harness.grading.verdict import Verdict
-from harness.grading.verifiers.protocol import Answer, Graded
+from harness.grading.verifiers.protocol import Answer, Graded, ungraded
 from harness.logs import Logger
-from harness.runs.driver import NO_LISTENER, ProgressListener
+from harness.runs.batch import NO_LISTENER, ProgressListener
 from harness.runs.identity import conditions, content_hash, describe_run
 from harness.runs.settings import RunSettings
 from harness.runs.shards import take_shard
@@ -33,7 +33,7 @@ from harness.runs.store.records import Arm, RunInfo, TrialRecord
 from harness.runs.store.result import TrialResult
 from harness.runs.store.run import Run
 from harness.runs.trial import PatchTrial, StepResult, Trial
-from harness.runs.worker import Worker, ungraded
+from harness.runs.worker import Worker
 from harness.tasks.hosts import ANY, HTTPBIN
 from harness.tasks.predictions import Prediction
 from harness.tasks.task import Task, TaskSet

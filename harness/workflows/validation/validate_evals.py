@@ -10,8 +10,8 @@ from harness.files import digest, write_json
 from harness.grading.status import Status
 from harness.grading.verdict import without_tests
 from harness.grading.verifiers.protocol import Answer, Graded
+from harness.runs.batch import ProgressListener
 from harness.runs.config import Config
-from harness.runs.driver import ProgressListener
 from harness.runs.identity import conditions, content_hash, describe_run
 from harness.runs.settings import RunSettings
 from harness.runs.store.folder import arm_folders, trial_folder

@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 
 from benchmarks.harbor_shapes import GREETED, REWARD, SHAPES, Shape, rewarding, write_task
 from harness import api
-from harness.bench.replay import settings_of
 from harness.bench.run import bench
 from harness.errors import InfraError
 from harness.grading.machine.artifacts import entries_beneath
 from harness.grading.machine.reward_file import parse_reward
 from harness.grading.verifiers.protocol import Answer
+from harness.reopening.replay import settings_of
+from harness.runs.batch import NO_LISTENER
 from harness.runs.config import Config
-from harness.runs.driver import NO_LISTENER
 from harness.runs.settings import RunSettings
 from harness.runs.worker import open_worker
 from harness.tasks.verification.reward import credit_of
@@ -280,7 +280,7 @@ def test_tests_that_pass_the_disk_limit_by_themselves_fail_no_patch(write, worke
 def test_a_disk_that_was_full_under_the_agent_is_ours(write, worker, monkeypatch, shape):
     with machine_of(worker, *write(one=shape).tasks) as (machine, observe):
         with monkeypatch.context() as full:
-            full.setattr("harness.sandbox.disk.free_space", lambda folder: 10**6)
+            full.setattr("harness.sandbox.host.disk.free_space", lambda folder: 10**6)
             machine.box.require_within_disk_limit()
         with pytest.raises(InfraError, match="disk is full"):
             observe()

@@ -9,8 +9,8 @@ import pytest
 from harness.errors import InfraError, PermanentFault
 from harness.images.settings import ImageSettings
 from harness.images.supply import ImageSupply
+from harness.sandbox.apptainer.images.folder import plain_name
 from harness.sandbox.apptainer.scratch import scratch, sweep
-from harness.sandbox.apptainer.store import plain_name
 from harness.sandbox.protocol import BuildFailed
 from harness.tasks.recipe import Environment, Recipe
 from harness.tasks.task import Task

@@ -12,9 +12,9 @@ import pytest
 from harness import api
 from harness.errors import InfraError, PermanentFault
 from harness.runs.store.run import load_run
-from harness.sandbox import rootless
 from harness.sandbox.apptainer import machine
-from harness.sandbox.apptainer.store import store_folder
+from harness.sandbox.apptainer.images.folder import store_folder
+from harness.sandbox.host import rootless
 from harness.sandbox.protocol import ExternalFault
 from harness.sandbox.settings import Limits
 from tests.engines import connected, eventually

@@ -200,7 +200,7 @@ def test_a_quiet_command_is_not_taken_for_a_stall(on, monkeypatch):
 
 
 def test_the_engine_measures_a_container_that_the_host_cannot(on, monkeypatch):
-    monkeypatch.setattr("harness.sandbox.disk.size_of", lambda folders: None)
+    monkeypatch.setattr("harness.sandbox.host.disk.size_of", lambda folders: None)
     with on.start(disk_mb=32) as box:
         with pytest.raises(DiskLimitPassed, match="32 MiB"):
             box.exec("head -c 100M /dev/zero > /big; sleep 300", timeout=300)

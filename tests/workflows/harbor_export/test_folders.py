@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from harness.cli.task_export import export
+from harness.cli.tasks import export
 from harness.errors import Exit, InputError
 from harness.grading.parsers.runners import RUNNERS, RunnerProfile
 from harness.images.settings import ImageSettings

@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 
 from harness.errors import InputError
+from harness.reports.imported import describe_import
 from harness.runs.formats.registry import load_results
 from harness.runs.store.run import load_run
 from harness.workflows.results.compare import choose_arm
-from harness.workflows.results.importing import Labels, describe_import, import_run
+from harness.workflows.results.importing import Labels, import_run
 from harness.workflows.results.report import build_report
 from tests.reports.made_up import make_run
 from tests.support import HARNESS, ROOT, harness, shared

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from harness.documents import matching
 from harness.tasks.formats.swebench.columns import Image
 from harness.tasks.hosts import ANY, MAX_HOSTS, checked_host
-from harness.tasks.recipe import matching
 
 CONFIG_FILE = "task.toml"
 MAIN = "main"

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from harness.documents import matching
 from harness.tasks.bug import PlantedBug
 from harness.tasks.hosts import MAX_HOSTS, checked_host
 from harness.tasks.patch import touched_paths
-from harness.tasks.recipe import matching
 from harness.tasks.records import checked_id, is_missing
 from harness.tasks.rules import RuleName
 

@@ -101,3 +101,11 @@ def _from_install_config(fields: Mapping[str, Any]) -> Environment:
         "install": [*update, *config.pre_install, *from_files, *config.install],
     }
     return environment_from(environment, "install_config")
+
+
+def recipe_to_row(recipe: Recipe) -> dict[str, Any]:
+    """The columns from which `recipe_from_row` reads the same recipe, ready for `json.dumps`."""
+    if recipe.dockerfile:
+        return {"dockerfile": str(recipe.dockerfile)}
+    environment = recipe.environment.model_dump(mode="json", exclude_defaults=True)
+    return {"environment": {"format_version": 1, **environment}, "repo_url": recipe.source}

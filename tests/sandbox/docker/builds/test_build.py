@@ -15,7 +15,7 @@ import pytest
 from harness.errors import InfraError, InputError
 from harness.images.settings import ImageSettings
 from harness.images.supply import ImageSupply
-from harness.sandbox.docker.builds.recipe import built_image_name
+from harness.sandbox.docker.builds.builder import built_image_name
 from harness.sandbox.protocol import BuildFailed
 from harness.sandbox.registry import connect
 from harness.sandbox.settings import Limits

@@ -14,8 +14,8 @@ import pytest
 
 from harness.images.names import ImageNames
 from harness.images.settings import ImageSettings
+from harness.sandbox.docker.builds.builder import built_image_name
 from harness.sandbox.docker.builds.commit import build_layer
-from harness.sandbox.docker.builds.recipe import built_image_name
 from harness.sandbox.protocol import BuildFailed
 from harness.sandbox.recipes.layer import Layer
 from harness.sandbox.recipes.network import host_proxy_variables, loopback_hint

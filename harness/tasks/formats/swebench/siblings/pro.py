@@ -11,12 +11,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from harness.errors import InputError
-from harness.files import read_text
+from harness.files import read_text, typed_path
 from harness.tasks.formats.facts import facts
 from harness.tasks.formats.swebench.columns import Columns, Commands, Image, Prose, Row, Tests
 from harness.tasks.formats.swebench.commands import PLAIN_SHELL, with_defaults, with_script
 from harness.tasks.patch import touched_paths
-from harness.tasks.records import typed_path
 from harness.tasks.rules import PRO_RESULTS_MARKER
 
 ENVIRONMENT_VARIABLE = "HARNESS_PRO_SCRIPTS"

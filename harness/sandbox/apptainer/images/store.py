@@ -4,15 +4,15 @@ import hashlib
 from collections.abc import Callable
 
 from harness.files import digest
-from harness.sandbox import disk
-from harness.sandbox.apptainer.builds import ApptainerBuilder, StartBuilding
-from harness.sandbox.apptainer.conversion import Converter
 from harness.sandbox.apptainer.faults import as_fault
+from harness.sandbox.apptainer.images.builds import ApptainerBuilder, StartBuilding
+from harness.sandbox.apptainer.images.conversion import Converter
+from harness.sandbox.apptainer.images.folder import ImageFolder, StoredImage
 from harness.sandbox.apptainer.scratch import scratch
-from harness.sandbox.apptainer.store import ImageFolder, StoredImage
 from harness.sandbox.backend import ImageInfo, Login, WarmLayer
 from harness.sandbox.cancellation import Cancellation
-from harness.sandbox.locks import making
+from harness.sandbox.host import disk
+from harness.sandbox.host.locks import making
 from harness.sandbox.settings import BuildSettings
 from harness.tasks.recipe import Environment
 from harness.tasks.task import Task

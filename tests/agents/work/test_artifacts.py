@@ -1,5 +1,5 @@
-from harness.agents import artifacts
-from harness.agents.artifacts import collect_artifacts
+from harness.agents.work import artifacts
+from harness.agents.work.artifacts import collect_artifacts
 from harness.redaction import hide
 
 SECRET = "a-password-3f9a1c7e5b"

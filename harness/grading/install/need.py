@@ -4,10 +4,9 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from harness.grading.phases.apply import inside_paths
-from harness.grading.phases.build_scripts import PYPROJECT, SETUP_CFG, BuildScripts, build_view
+from harness.grading.install.build_scripts import PYPROJECT, SETUP_CFG, BuildScripts, build_view
 from harness.tar import File
-from harness.tasks.patch import changes, file_diffs
+from harness.tasks.patch import changes, file_diffs, inside_paths
 
 _PACKAGING = ("setup.py", SETUP_CFG, PYPROJECT)
 _NOT_SHIPPED = re.compile(r"(^|/)(tests?|testing|docs?|examples?)/")

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from harness.bench.origin import task_of
 from harness.bench.workspace import read_pins
 from harness.errors import InputError
 from harness.grading.settings import LEADERBOARD, GradingSettings
 from harness.grading.verifiers.protocol import Answer
 from harness.images.settings import ImageSettings
+from harness.reopening.origin import task_of
 from harness.runs.settings import RunSettings
 from harness.runs.store.records import BASELINE, REWARD, TrialRecord
 from harness.runs.store.result import PATCH_FILE

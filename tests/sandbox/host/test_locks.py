@@ -7,7 +7,7 @@ import pytest
 
 from harness.errors import InfraError
 from harness.sandbox.cancellation import Cancellation
-from harness.sandbox.locks import making, removing, using
+from harness.sandbox.host.locks import making, removing, using
 
 
 def go_on():

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InfraError
+from harness.sandbox.apptainer.images.folder import ImageFolder, StoredImage, plain_name
 from harness.sandbox.apptainer.scratch import scratch
-from harness.sandbox.apptainer.store import ImageFolder, StoredImage, plain_name
 from harness.sandbox.backend import architecture_to_pull, image_architecture
 
 # A sandbox has one user id. The default compression, gzip, takes several times as long to make and to read.

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from harness.grading.phases.build import Build, EditableInstall, InstallNeed
+from harness.grading.install.need import Build, EditableInstall, InstallNeed
 from harness.tar import File
 from tests.projects import diff
 

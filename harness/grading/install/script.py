@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import PurePosixPath
 from shlex import join, quote
 
-from harness.grading.phases.build import InstallNeed
+from harness.grading.install.need import InstallNeed
 from harness.grading.phases.shell import PRINT_STATE, PYTHON, REMEMBER_VARIABLES, SCRATCH, in_own_shell, quietly
 
 STEP_FAILED, _INSTALL_FAILED = 11, 12

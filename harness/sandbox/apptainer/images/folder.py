@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 from harness.errors import InfraError
 from harness.files import cache_dir, digest, write_atomic
 from harness.sandbox.apptainer.scratch import scratch
-from harness.sandbox.locks import removing, using
+from harness.sandbox.host.locks import removing, using
 
 SIF, LAYER = "image.sif", "layer.tar"
 _RECORD, _IN_USE = "image.json", "in-use"

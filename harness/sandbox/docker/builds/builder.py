@@ -9,7 +9,7 @@ from harness.sandbox.docker.builds.commit import BUILT_LABEL, build_layer
 from harness.sandbox.docker.builds.dockerfile import build_dockerfile, dockerfile_image_name
 from harness.sandbox.docker.calls import engine_call, request
 from harness.sandbox.docker.engine import Engine
-from harness.sandbox.locks import machine_locks
+from harness.sandbox.host.locks import machine_locks
 from harness.sandbox.recipes.builder import RecipeBuilder, recipe_of
 from harness.sandbox.recipes.layer import AddInputs, Layer, environment_layer, task_layer
 from harness.sandbox.settings import BuildSettings

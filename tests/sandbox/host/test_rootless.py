@@ -1,5 +1,5 @@
-from harness.sandbox import rootless
-from harness.sandbox.rootless import apptainer_obstacles, podman_obstacles
+from harness.sandbox.host import rootless
+from harness.sandbox.host.rootless import apptainer_obstacles, podman_obstacles
 
 
 def commands(monkeypatch, obstacles, settings=None, ranges=()):

@@ -13,10 +13,10 @@ from typing import IO
 
 from harness.errors import InfraError, PermanentFault
 from harness.logs import Logger
-from harness.sandbox.apptainer.conversion import Converter
+from harness.sandbox.apptainer.images.conversion import Converter
+from harness.sandbox.apptainer.images.folder import ImageFolder
 from harness.sandbox.apptainer.sandbox import ApptainerSandbox
 from harness.sandbox.apptainer.scratch import scratch
-from harness.sandbox.apptainer.store import ImageFolder
 from harness.sandbox.backend import ImageStore
 from harness.sandbox.cancellation import Cancellation
 from harness.sandbox.protocol import BuildFailed
