@@ -18,6 +18,7 @@ from harness.images.settings import ImageSettings
 from harness.logs import Logger
 from harness.retry import retry
 from harness.sandbox.backend import ImageStore, image_id, image_size
+from harness.sandbox.protocol import BuildFailed
 from harness.tasks.task import Task
 from harness.threads import Once
 
@@ -92,7 +93,7 @@ class ImageFetcher:
         require_room(self._images)
         users_images = self._listings.get("before the first fetch", self._users_images)
         if task.recipe:
-            self._images.build(task, self._settings.build)
+            self._build(task)
         else:
             self._pull(name)
         image = image_id(self._images, name)
@@ -126,6 +127,15 @@ class ImageFetcher:
 
     def _quota(self, name: str) -> Quota | None:
         return ask_registry(self._images, name).quota
+
+    def _build(self, task: Task) -> None:
+        try:
+            self._images.build(task, self._settings.build)
+        except BuildFailed as error:
+            # The failed step's files are gone by now, so only its words show that the recipe is not at fault.
+            if "no space left on device" in str(error).lower():
+                raise PermanentFault(str(error)) from error
+            raise
 
     def _pull(self, name: str) -> None:
         gate = self.gate(name)

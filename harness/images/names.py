@@ -1,11 +1,30 @@
 """Which image a task runs on."""
 
+from collections.abc import Sequence
+
 from harness.errors import InputError
 from harness.files import digest
 from harness.images.reference import fill, is_reference, mirrored, repository
 from harness.images.settings import ImageSettings, read_lock
 from harness.sandbox.registry import built_image_name
 from harness.tasks.task import Task
+from harness.tasks.verification.reward import ByReward
+
+
+class VerifierImage(Task):
+    """A Harbor task, with the image or recipe of its separate verifier in place of its own."""
+
+
+def verifier_image(task: Task) -> VerifierImage | None:
+    """None unless the task's tests are in an image of their own."""
+    separate = task.verification.separate if isinstance(task.verification, ByReward) else None
+    if not (separate and separate.holds_the_tests):
+        return None
+    return VerifierImage.model_construct(**dict(task) | {"image": separate.image, "recipe": separate.recipe})
+
+
+def with_verifier_images(tasks: Sequence[Task]) -> list[Task]:
+    return [*tasks, *filter(None, map(verifier_image, tasks))]
 
 
 class ImageNames:
@@ -14,18 +33,20 @@ class ImageNames:
     def __init__(self, settings: ImageSettings) -> None:
         self._settings = settings
         self._pins = read_lock(settings.lock) if settings.lock else None
-        self._known: dict[str, tuple[Task, tuple[str, ...]]] = {}
+        self._known: dict[tuple[str, type], tuple[Task, tuple[str, ...]]] = {}
 
     def of(self, task: Task) -> tuple[str, ...]:
         """The name to pull or build, then others under which the same image may be here already."""
-        known = self._known.get(task.instance_id)
+        key = task.instance_id, type(task)
+        known = self._known.get(key)
         if not known or (known[0] is not task and known[0] != task):
-            known = self._known[task.instance_id] = (task, self._find(task))
+            known = self._known[key] = (task, self._find(task))
         return known[1]
 
     def listed(self, task: Task) -> str:
         """The name before any lock or mirror, by which a lock lists it."""
-        name = fill(self._settings.template, task.instance_id) if self._settings.template else task.image
+        template = None if isinstance(task, VerifierImage) else self._settings.template
+        name = fill(template, task.instance_id) if template else task.image
         if not name:
             raise InputError(f"{task.instance_id}: has no image and no recipe; add one, or give --image-template")
         if not is_reference(name):

@@ -10,10 +10,9 @@ from harness.errors import HarnessError, InfraError
 from harness.images.backlog import Backlog
 from harness.images.budget import DiskBudget, ImageState, check_room, has_ample_room, human_size
 from harness.images.fetcher import ImageFetcher
-from harness.images.names import ImageNames
+from harness.images.names import ImageNames, VerifierImage, verifier_image
 from harness.images.pins import ImagePins
 from harness.images.quota import QuotaSpent
-from harness.images.reference import mirrored
 from harness.images.settings import ImageSettings
 from harness.images.stage import SupplyStage, post_stage
 from harness.logs import Logger, about_trial
@@ -88,6 +87,8 @@ class ImageSupply:
     def expect(self, tasks: Sequence[Task]) -> None:
         """Take the coming work, an entry a trial, in order: check images, disk and quota, and start pulling ahead."""
         images = {self.name(task): task for task in tasks}
+        for wanted in filter(None, map(verifier_image, tasks)):
+            self.name(wanted)  # a lock that lacks it is refused before any trial
         missing = [task for task in images.values() if not self.present(task)]
         if missing:
             check_room(self._images, len(missing), self.settings.disk_budget)
@@ -134,17 +135,13 @@ class ImageSupply:
         except BuildFailed as error:
             raise BuildFailed(f"the task needs a network, and the image of its relay is missing: {error}") from error
 
-    def side_image(self, task: Task) -> str:
-        """The id of a second image that a trial needs. It is outside the budget, where waiting could never end."""
-        if task.recipe:
-            name = self._images.build(task, self.settings.build)
-        else:
-            name = task.image if self._images.inspect(task.image) else mirrored(task.image, self.settings.mirror)
-            if not self._images.inspect(name):
-                self._images.pull(name, self.backend.cancellation.raise_if_stopping)
-        if found := self._images.inspect(name):
-            return found.id
-        raise InfraError(f"{name} is gone again")
+    def for_verifier(self, wanted: VerifierImage) -> str:
+        """The id of a separate verifier's image. It waits for no room in the budget, since its trial holds some."""
+        if not self.present(wanted):
+            self._fetcher.fetch(self.name(wanted), wanted)
+        if image := self.present(wanted):
+            return image
+        raise InfraError(f"{self.name(wanted)} is gone again")
 
     def done(self, task: Task) -> None:
         """One of the expected trials is over. An image with none left may be evicted."""

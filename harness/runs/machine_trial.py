@@ -18,6 +18,9 @@ from harness.grading.status import Status
 from harness.grading.verdict import without_tests
 from harness.grading.verifiers.protocol import Graded
 from harness.grading.verifiers.reward import Observed, RewardVerifier
+from harness.images.names import verifier_image
+from harness.images.settings import Pin
+from harness.images.supply import ImageSupply
 from harness.runs.store.work import AgentWork
 from harness.runs.trial import AgentTrial, StepResult, with_artifacts
 from harness.runs.worker import Worker
@@ -40,7 +43,7 @@ class MachineTrial(AgentTrial):
         retry, cancellation = worker.runner.retries.call, worker.backend.cancellation
         with worker.image(self.task) as image:
             with ExitStack() as stack:
-                pins = retry(lambda: worker.supply.pins.to_add(self.task, image))
+                pins = retry(lambda: self._pins_to_add(worker.supply, image))
                 tools = worker.tools.get(settings, image)
                 start = partial(verifier.machine, self.task, image, settings.limits.seconds + SPARE_SECONDS, tools)
                 try:
@@ -63,6 +66,12 @@ class MachineTrial(AgentTrial):
         if record.ending is not AgentEnding.FINISHED and not graded.verdict.note:
             graded = replace(graded, verdict=replace(graded.verdict, note=f"the agent ended as {record.ending}"))
         return StepResult(replace(self, work=work).result(graded), work, pins=pins)
+
+    def _pins_to_add(self, supply: ImageSupply, image: str) -> dict[str, Pin]:
+        pins = supply.pins.to_add(self.task, image)
+        if wanted := verifier_image(self.task):
+            pins |= supply.pins.to_add(wanted, supply.for_verifier(wanted))
+        return pins
 
     def _with_the_tasks_deadline(self) -> AgentSettings:
         agent, seconds = self.version.agent, self.spec.agent.seconds

@@ -10,7 +10,7 @@ from time import monotonic, time
 from harness.errors import HarnessError, InfraError, InputError
 from harness.images.fetcher import ImageFetcher
 from harness.images.ledger import removable
-from harness.images.names import ImageNames
+from harness.images.names import ImageNames, with_verifier_images
 from harness.images.settings import ImageSettings, Pin, read_lock, write_lock
 from harness.images.supply import ImageSupply
 from harness.logs import Logger
@@ -27,6 +27,7 @@ _PARTIAL_SECONDS = 24 * 3600
 
 def fetch_images(tasks: Sequence[Task], settings: ImageSettings, *, build: bool) -> tuple[int, int, list[HarnessError]]:
     """Builds or pulls the missing images. Returns how many were asked for, how many are here now, and the failures."""
+    tasks = with_verifier_images(tasks)
     tasks = [task for task in tasks if task.recipe] if build else _pulled(tasks)
     if not tasks:
         raise InputError("no task of this set has a recipe to build from: use `harness images pull`")
@@ -53,7 +54,7 @@ def lock_images(tasks: Sequence[Task], settings: ImageSettings, out: Path) -> in
     got = read_lock(unfinished) if is_recent else {}
     settings = settings.model_copy(update={"lock": None})
     names = ImageNames(settings)
-    images = {names.listed(task): task for task in _pulled(tasks)}
+    images = {names.listed(task): task for task in _pulled(with_verifier_images(tasks))}
     lacking = {name: task for name, task in images.items() if name not in got}
     if len(lacking) < len(images):
         _log.info(f"Going on from {unfinished}: {len(images) - len(lacking)} of {len(images)} images are pinned")
@@ -124,7 +125,7 @@ def prune_images(
 ) -> tuple[int, int]:
     """Removes this tool's images and agents' tools, or the images of `tasks`. Returns how many went and stay."""
     with connect() as backend, ImageSupply(backend, settings) as supply:
-        only = None if tasks is None else set(filter(None, map(supply.present, tasks)))
+        only = None if tasks is None else set(filter(None, map(supply.present, with_verifier_images(tasks))))
         if not dry_run:
             backend.sweep()
         found, kept = removable(backend.images, only), 0

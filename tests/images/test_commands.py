@@ -5,11 +5,14 @@ import threading
 
 import pytest
 
+from benchmarks.harbor_shapes import Shape, write_task
 from harness.errors import InputError
+from harness.images.names import verifier_image
 from harness.images.settings import Pin, read_lock, write_lock
 from harness.sandbox.docker.builds.commit import BUILT_LABEL
 from harness.sandbox.docker.ownership import TOOLS_LABEL
 from harness.sandbox.docker.warm_layers import WARM_LABEL
+from harness.tasks.sets import load_any_set
 from tests.engines import KINDS, eventually
 from tests.support import harness
 
@@ -47,6 +50,26 @@ def test_a_lock_outlasts_a_moved_tag(world):
     for task in tasks:
         with world.supply(lock=lock).use(task) as image:
             assert image == world.ids[task.instance_id]
+
+
+def test_a_separate_verifiers_image_is_locked_and_pruned_with_its_task(world):
+    own, tests = world.task(), world.task()
+    table = f'[verifier]\nenvironment_mode = "separate"\n[verifier.environment]\ndocker_image = "{tests.image}"'
+    folder = write_task(world.folder / own.instance_id, Shape("true", toml=table), "unused/image")
+    (task,), template = load_any_set(str(folder)).tasks, world.registry.host + "/{instance_id}:latest"
+    assert world.run("lock", "--set", folder, "--image-template", template).returncode == 0
+    lock = world.folder / "images.lock.json"
+    assert read_lock(lock) == {one.image: Pin(digest=world.digests[one.instance_id]) for one in (own, tests)}
+
+    world.push(tests.instance_id)
+    supply = world.supply(lock=lock, template=template)
+    assert supply.for_verifier(verifier_image(task)) == world.ids[tests.instance_id]
+    assert world.run("prune", "--set", folder, "--image-lock", lock, "--image-template", template).returncode == 0
+    assert not world.has(tests)
+
+    write_lock(lock, {own.image: read_lock(lock)[own.image]})
+    with pytest.raises(InputError, match=f"does not pin {tests.image}"):
+        world.supply(lock=lock, template=template).expect([task])
 
 
 def test_a_lock_that_fails_loses_nothing(world):

@@ -8,6 +8,7 @@ from harness.errors import InfraError, InputError
 from harness.images.settings import ImageSettings
 from harness.images.supply import ImageSupply
 from harness.sandbox.docker.images import DockerImages
+from harness.sandbox.protocol import BuildFailed
 from harness.sandbox.registry import connect
 from harness.tasks.recipe import Recipe
 from tests.engine_proxy import EngineProxy
@@ -203,3 +204,13 @@ def test_a_task_with_a_recipe_is_built_on_a_parent_that_is_pulled(world, tmp_pat
     world.stack.callback(world.engine.api.remove_image, image)
     assert supply.name(task).startswith("swe-harness/task:") and image != world.ids[parent.instance_id]
     assert f"Pulling {parent.image}" in world.said
+
+
+@pytest.mark.parametrize(("step", "is_the_recipes_fault"), [("exit 1", True), ("cat /etc/passwd > /dev/full", False)])
+def test_a_build_that_meets_a_full_disk_is_not_the_recipes_fault(world, base_image, step, is_the_recipes_fault):
+    (dockerfile := world.folder / "context" / "Dockerfile").parent.mkdir()
+    dockerfile.write_text(f"FROM {base_image}\nRUN {step}\n")
+    task = world.task(pushed=False).model_copy(update={"recipe": Recipe(dockerfile=dockerfile)})
+    with pytest.raises(InfraError) as caught, world.supply().use(task):
+        pass
+    assert isinstance(caught.value, BuildFailed) == is_the_recipes_fault

@@ -18,6 +18,7 @@ from harness.grading.settings import GradingSettings
 from harness.grading.status import Finding, Stage, Status
 from harness.grading.verdict import Verdict, without_tests
 from harness.grading.verifiers.protocol import Answer, Graded
+from harness.images.names import verifier_image
 from harness.logs import Logger
 from harness.sandbox.protocol import DiskLimitPassed
 from harness.tasks.task import Task
@@ -183,12 +184,8 @@ class RewardVerifier:
             yield machine
 
     def _verifiers_image(self, task: Task, image: str) -> str:
-        separate = _by_reward(task).separate
-        if not (separate and separate.holds_the_tests):
-            return image
-        return self._runner.supply.side_image(
-            task.model_copy(update={"image": separate.image, "recipe": separate.recipe})
-        )
+        wanted = verifier_image(task)
+        return self._runner.supply.for_verifier(wanted) if wanted else image
 
 
 def _verdict(task: Task, seen: Observed, control: Callable[[bytes], Observed]) -> Verdict:
