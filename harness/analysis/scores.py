@@ -338,7 +338,7 @@ class ArmScores:
         return name if name in (instance_id, folder) and name else f"{folder} {name}"
 
     def _task(self, name: str, trials: list[TrialRecord]) -> TaskScore:
-        planned = self.run.requested.get((self.arm.name, name), self.arm.trials)
+        planned = self.run.owed(self.arm, name)
         trials.sort(key=attrgetter("trial"))
         repeat = self.arm.repeat
         gradings = [min(repeat, planned - start) for start in range(0, planned, repeat)]

@@ -148,7 +148,7 @@ def _may_be_about(gate: SavedGate, run: Run) -> bool:
 
 def _progress(run: Run, night: SavedNight | None) -> str | None:
     """How far a run has come, unless it has ended."""
-    planned = sum(run.requested.values()) or run.planned
+    planned = run.planned
     if night and night.format_version > 1:
         has_ended = night.verdict is not None
     else:

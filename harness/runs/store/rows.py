@@ -85,7 +85,7 @@ def trial_rows(run: Run) -> list[TrialRow]:
         (task.instance_id, arm.name, number): TrialRow(task.instance_id, task.repo, task.difficulty, arm.name, number)
         for arm in run.info.arms
         for task in run.info.set.tasks
-        for number in range(1, arm.trials + 1)
+        for number in range(1, run.owed(arm, task.instance_id) + 1)
     }
     for trial in run.trials:
         place = trial.instance_id, trial.arm, trial.trial

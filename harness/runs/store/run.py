@@ -16,7 +16,7 @@ from harness.errors import InputError, first_problem
 from harness.files import digest, read_rest, read_text, reading, shown_path, write_atomic, write_json
 from harness.grading.settings import LEADERBOARD, STRICT
 from harness.grading.status import Stage, Status
-from harness.runs.store.records import FORMAT_VERSION, MAX_FAILED_TESTS, PUBLISHED, RunInfo, TrialRecord
+from harness.runs.store.records import FORMAT_VERSION, MAX_FAILED_TESTS, PUBLISHED, Arm, RunInfo, TrialRecord
 from harness.runs.store.result import GRADING_FILES, PATCH_FILE, REPORT_FILE, TRIAL_FILE
 from harness.runs.store.tests_status import TestsStatus
 from harness.tasks.task import TaskSet
@@ -55,7 +55,7 @@ class Run:
 
     @property
     def planned(self) -> int:
-        return len(self.info.set.tasks) * sum(arm.trials for arm in self.info.arms)
+        return sum(self.owed(arm, task.instance_id) for arm in self.info.arms for task in self.info.set.tasks)
 
     @property
     def ungraded(self) -> int:
@@ -65,6 +65,10 @@ class Run:
     def unfinished(self) -> bool:
         """Whether running it again could grade more."""
         return len(self.trials) < self.planned or any(row.status.policy.retried for row in self.trials)
+
+    def owed(self, arm: Arm, instance_id: str) -> int:
+        """How many trials of the task were planned for the arm."""
+        return self.requested.get((arm.name, instance_id), arm.trials)
 
     def by_task(self, arm: str | None = None) -> dict[str, list[TrialRecord]]:
         """Each task's rows, in the set's order: those of one arm, or of all."""

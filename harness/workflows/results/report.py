@@ -101,8 +101,7 @@ def build_report(
     validation = load_validation(validated, run) if validated else None
     named = [_load(path) for path in trend if path.resolve() != folder.resolve()]
     earlier, warnings = (named, []) if trend else _earlier_iterations(folder.resolve())
-    # In a Harbor job, some tasks may have been owed fewer trials than others.
-    rows = [row for row in trial_rows(run) if row.trial <= run.requested.get((row.arm, row.instance_id), row.trial)]
+    rows = trial_rows(run)
     groups = asked_groups(run.info.set, by, tasks)
     subsets = Subsets(valid=validation.valid_ids if validation else ())
     if validation and validation.certificates is not None:
