@@ -2,11 +2,13 @@
 
 import json
 import math
-import subprocess
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from subprocess import PIPE, Popen, TimeoutExpired
 from typing import Self
 
+import psutil
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from harness.agents.gateway.upstream import Api, Upstream
@@ -147,14 +149,24 @@ class JudgeAtWork:
         attached = {"attachments": [file._asdict() for file in case.attachments]} if case.attachments else {}
         stdin, seconds = json.dumps(case.fields | attached).encode(), self._judge.seconds
         folder = self._judge.folder if self._judge.folder.is_dir() else None  # a cluster's node may lack it
-        try:
-            done = subprocess.run(command, shell=True, input=stdin, capture_output=True, timeout=seconds, cwd=folder)
-        except subprocess.TimeoutExpired:
-            raise InfraError(f"the judge took more than {seconds:g} s") from None
-        if done.returncode:
-            said = redact(done.stderr.decode(errors="replace"))
-            raise InfraError(f"the judge exited with {done.returncode}: {said[-200:]}")
-        return done.stdout.decode("utf-8-sig", errors="replace")
+        with Popen(command, shell=True, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=folder) as shell:
+            try:
+                output, errors = shell.communicate(stdin, timeout=seconds)
+            except TimeoutExpired:
+                _kill_with_children(shell.pid)
+                raise InfraError(f"the judge took more than {seconds:g} s") from None
+        if shell.returncode:
+            said = redact(errors.decode(errors="replace"))
+            raise InfraError(f"the judge exited with {shell.returncode}: {said[-200:]}")
+        return output.decode("utf-8-sig", errors="replace")
+
+
+def _kill_with_children(pid: int) -> None:
+    """They may be spending money. They have no process group of their own, so that Ctrl-C reaches them."""
+    parent = psutil.Process(pid)
+    for process in (parent, *parent.children(recursive=True)):
+        with suppress(psutil.Error):
+            process.kill()
 
 
 def _names(exhibits: list[Exhibit]) -> str:

@@ -3,6 +3,7 @@ import json
 import sys
 import zipfile
 
+import psutil
 import pytest
 from anthropic.types import MessageCreateParams
 from openai.types.chat import CompletionCreateParams
@@ -14,6 +15,7 @@ from harness.grading.verifiers.protocol import Answer
 from harness.tar import File
 from harness.tasks.task import Task
 from harness.tasks.verification.kinds import Assertion
+from tests.engines import eventually
 from tests.model_server import KEY, ModelServer, Raw, Say, completion
 from tests.projects import outputs, with_assertions
 
@@ -189,3 +191,19 @@ def test_a_key_that_no_header_can_carry_is_bad_input(monkeypatch):
     monkeypatch.setenv("SCRIPTED", f"\N{LEFT DOUBLE QUOTATION MARK}{KEY}\N{RIGHT DOUBLE QUOTATION MARK}")
     with pytest.raises(InputError, match="SCRIPTED"):
         rule(lambda call: Say(FAILED))
+
+
+def test_a_command_that_times_out_leaves_no_process(tmp_path):
+    assertion, noted = Assertion(name="right", check="It is right."), tmp_path / "pids"
+    judge = Judge(command=f"sleep 100 & echo $! >> {noted}; wait", seconds=0.3)
+    at_work = judge.for_trial(with_assertions(TASK, assertion), Answer(b"", "Hello.", outputs=outputs({})))
+    with pytest.raises(InfraError, match="took more than"):
+        at_work.rule(assertion)
+    pids = {int(pid) for pid in noted.read_text().split()}
+
+    def alive():
+        found = psutil.process_iter(["status"])
+        return [one for one in found if one.pid in pids and one.info["status"] != psutil.STATUS_ZOMBIE]
+
+    assert pids
+    eventually(lambda: not alive())
