@@ -159,6 +159,9 @@ def _place(folder: Path, run: Run, task: Task, row: TrialRecord | None, request:
     files |= {SCRIPT_FILE: task.eval_script.encode(errors="surrogateescape"), HARNESS_LOG: _harness_log(run, row)}
     if row.status not in _WITH_A_REPORT:
         files[REPORT_FILE] = None
+    if row.status is Status.PATCH_FAILED:
+        # Officially no test_output.txt is written then, and one with no tests in it would read as cut.
+        files |= {HARNESS_LOG: _harness_log(run, row) + (files[LOG_FILE] or b""), LOG_FILE: None}
     for name, content in files.items():
         if content is None or row.status is Status.EMPTY_PATCH:
             (folder / name).unlink(missing_ok=True)

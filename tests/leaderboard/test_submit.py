@@ -14,6 +14,7 @@ from harness import api
 from harness.leaderboard.submit import SubmitOptions, _without_a_path, submit
 from harness.leaderboard.traces import traces_in
 from harness.leaderboard.verify import verify
+from harness.tasks.formats.demo import sample_predictions
 from tests.analysis.made_up import save_json
 from tests.leaderboard.oracle import official_report
 from tests.projects import write_predictions
@@ -88,6 +89,17 @@ def test_a_script_finds_the_official_files_and_is_told_what_is_not_true(scripted
     assert json.loads((logs / "run.json").read_text())["dataset"] == smoke.name
     again = api.regrade(smoke, logs, out=tmp_path / "again", strict=False)
     assert [row.instance_id for row in again.trials if row.resolved] == [FIXED, FORGED]
+
+
+def test_a_patch_that_does_not_apply_is_read_back_as_one(demo, tmp_path):
+    name, logs = "demo__plainly-3", tmp_path / "logs/run_evaluation/night"
+    shutil.copy(sample_predictions()["hasty"], tmp_path / "preds.jsonl")
+    assert run_evaluation(tmp_path, "demo", "-i", name).returncode == 0
+    (first,) = api.load_run(*tmp_path.glob("logs/swe-harness/night/*")).trials
+    assert first.note.startswith("error: patch failed: src/")
+    tasks = api.load_set("demo", ids=[name])
+    for run in (api.regrade(tasks, logs, out=tmp_path / "a"), api.import_results(tasks, logs, out=tmp_path / "b")):
+        assert [row.status for row in run.trials] == ["patch_failed"]
 
 
 @pytest.mark.parametrize(

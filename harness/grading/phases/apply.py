@@ -130,3 +130,9 @@ def read_snapshot(snapshot: bytes) -> tuple[dict[str, File], dict[str, File]]:
     """The files and links as they were before the patch, and after it."""
     parts = unpack(snapshot)
     return unpack(parts["before"].content), unpack(parts["after"].content)
+
+
+def why_not_applied(output: str) -> str:
+    """Git's first complaint that says something by itself."""
+    errors = (line for line in output.splitlines() if line.startswith(("error:", "fatal:")) and not line.endswith(":"))
+    return next(errors, "the patch did not apply")[:300]

@@ -12,7 +12,7 @@ from harness.grading.install.script import RESUME_SHELL, STEP_FAILED, is_editabl
 from harness.grading.integrity.launcher import WitnessLauncher
 from harness.grading.integrity.machinery import files_to_restore
 from harness.grading.layout import protected_paths
-from harness.grading.phases.apply import PATCH_FAILED, SNAPSHOT, TreeEdit, read_snapshot
+from harness.grading.phases.apply import PATCH_FAILED, SNAPSHOT, TreeEdit, read_snapshot, why_not_applied
 from harness.grading.phases.planting import plant
 from harness.grading.phases.preparation import Preparation
 from harness.grading.phases.script import ScriptPhases, only_sets_state
@@ -218,8 +218,7 @@ class Execution:
         edits, self._edits = self._edits, TreeEdit(self.task.workdir)
         result = self._run_setup_phase("apply", edits.script, self._limits.apply_seconds, edits.stdin)
         if result.exit_code == PATCH_FAILED:
-            errors = [line for line in result.text.splitlines() if line.startswith(("error:", "fatal:"))]
-            raise _EndedEarly(Ending.PATCH_FAILED, errors[0][:300] if errors else "the patch did not apply")
+            raise _EndedEarly(Ending.PATCH_FAILED, why_not_applied(result.text))
         if not result.ok:
             raise _EndedEarly(Ending.SETUP_FAILED, "the files could not be put in place")
         self.patch_in_place = True
