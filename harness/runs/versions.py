@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from harness.agents.keys import refuse_secret_settings
-from harness.agents.settings import AgentSettings
+from harness.agents.settings import AgentSettings, InBoxSettings
 from harness.agents.skill import Skill, load_skill
 from harness.agents.tools.folder import gather_tools, tools_digest
 from harness.documents import read_document
@@ -141,4 +141,6 @@ def _within_budget(agent: AgentSettings, config: Config) -> AgentSettings:
     """Under a run's `max_cost`, gives the agent some limit on cost, so that a call of unknown cost stops it."""
     if config.max_cost is None or agent.limits.cost:
         return agent
+    if isinstance(agent, InBoxSettings) and agent.gateway_model and not agent.price:
+        raise InputError(f"`max_cost` needs a `price` for the model of {agent.label}")
     return agent.model_copy(update={"limits": agent.limits.model_copy(update={"cost": _ANY_COST})})

@@ -5,6 +5,7 @@ import pytest
 from harness.documents import read_document
 from harness.errors import InputError
 from harness.runs.config import SKILL_THRESHOLDS, load_config
+from harness.runs.versions import versions_of
 from harness.tasks.formats.evals import EvalSet
 from tests.analysis.made_up import save_json
 
@@ -88,3 +89,17 @@ def test_toml_can_turn_a_default_threshold_off(tmp_path):
     (tmp_path / "config.toml").write_text('[thresholds]\nmax_avg_tokens = "none"\n')
     limits = load_config(tmp_path / "config.toml").thresholds.for_a_skill
     assert "max_avg_tokens" not in limits and limits["min_pass_rate"] == 0.8
+
+
+@pytest.mark.parametrize(
+    ("agent", "message"),
+    [
+        ({"command": "true"}, "agent: it needs a 'type'"),
+        ({"type": "claude_code"}, "its 'type' is 'claude_code', and must be one of .*'claude-code'"),
+        ({"type": "command", "command": "true", "api": "openai", "model": "m"}, "`max_cost` needs a `price`"),
+    ],
+)
+def test_an_agent_that_cannot_run_is_refused_before_any_call(tmp_path, agent, message):
+    (tmp_path / "config.json").write_text(json.dumps({"agent": agent, "max_cost": 5}))
+    with pytest.raises(InputError, match=message):
+        versions_of(load_config(tmp_path / "config.json"))
