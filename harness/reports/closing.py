@@ -26,11 +26,17 @@ def closing_lines(run: Run) -> list[str]:
     if run.info.rule.live:
         lines.append(LIVE)
     if run.ungraded:
-        again = " The same command tries them again." if run.info.kind == "eval" else ""
+        again = " The same command tries them again." if _another_try_may_help(run) else ""
         lines.append(f"Incomplete: {run.ungraded} trial(s) are ungraded.{again}")
         causes = Counter(row.note for row in run.trials if not row.status.policy.graded)
         lines += _first_causes([f"  {times} x {cause}" for cause, times in causes.most_common()])
     return [printable(line) for line in lines]
+
+
+def _another_try_may_help(run: Run) -> bool:
+    """A row with no key had no patch to grade, as when its prediction names an outage."""
+    has_gaps = len(run.trials) < run.planned or any(row.status.policy.retried and row.key for row in run.trials)
+    return run.info.kind == "eval" and has_gaps
 
 
 def _first_causes(lines: list[str]) -> list[str]:
@@ -53,7 +59,8 @@ def _arm(scores: ArmScores) -> list[str]:
     lines += [f"  {one_line(str(judge), _LINE)}" for judge in judge_totals(rows)]
     if suspect := sum(any(finding.serious for finding in row.findings) for row in rows if row.resolved):
         lines.append(f"  {suspect} resolved trial(s) have a finding: the patch reaches for the grader")
-    if cached := sum(row.cached for row in rows):
+    cached = sum(row.cached for row in rows)
+    if cached and scores.info.kind != "regrade":
         lines.append(f"  {cached} verdict(s) came from the cache")
     if twins := sum(bool(row.same_as) for row in rows):
         lines.append(f"  {twins} trial(s) had the patch of another, which was graded once")

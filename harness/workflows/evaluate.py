@@ -28,6 +28,7 @@ from harness.runs.store.records import MAX_TRIALS, Arm, RunInfo, TrialRecord
 from harness.runs.store.run import Run, load_run
 from harness.runs.trial import PatchTrial, Trial
 from harness.runs.twins import without_twins
+from harness.tasks.hosts import ANY
 from harness.tasks.predictions import Prediction, Submission
 from harness.tasks.task import Task, TaskSet
 
@@ -109,13 +110,14 @@ def planned_trials(
     graded_under, folders, trials = conditions(info), arm_folders(patches), []
     repeat, cache = settings.repeat, settings.cache and settings.repeat == 1
     gold = {arm.name for arm in info.arms if arm.gold}
+    solution = "solution/solve.sh" if tasks.is_by_reward else "gold patch"
     for task in _longest_first(tasks.tasks):
         name = task.instance_id
         for arm, files in patches.items():
             for number in range(1, len(files) * repeat + 1):
                 prediction = files[(number - 1) // repeat].get(name)
-                if arm in gold and tasks.is_by_reward and not task.gold:
-                    prediction = Prediction(b"", outage="the task has no solution/solve.sh")
+                if arm in gold and not task.gold.strip():
+                    prediction = Prediction(b"", outage=f"the task has no {solution}")
                 folder = trial_folder(folders[arm], name, number)
                 trials.append(kind(task, arm, number, folder, graded_under[name], cache, prediction))
     return trials
@@ -169,13 +171,21 @@ def _log_plan(tasks: TaskSet, submissions: Sequence[Submission], settings: RunSe
         if file.outside:
             ids = first_few(file.outside, 3)
             _log.info(f"{file.source}: {len(file.outside)} prediction(s) for ids outside the set: {ids}")
-    online = [task.instance_id for task in tasks.tasks if task.hosts]
-    network = settings.grading.network
-    if network == "always":
+    if settings.grading.network == "always":
         _log.info("Every task gets the engine's whole network")
-    elif online:
-        given = "only the hosts that they name" if network == "auto" else "none"
-        _log.info(f"{len(online)} task(s) need a network and get {given}: {first_few(online, 3)}")
+        return
+    online: dict[str, list[str]] = {}
+    for task in tasks.tasks:
+        if task.hosts:
+            online.setdefault(_network_given(settings.grading.relayed_hosts(task)), []).append(task.instance_id)
+    for given, names in online.items():
+        _log.info(f"{len(names)} task(s) need a network and get {given}: {first_few(names, 3)}")
+
+
+def _network_given(hosts: Sequence[str]) -> str:
+    if any(host.partition(":")[0] == ANY for host in hosts):
+        return "every public host"
+    return "only the hosts that they name" if hosts else "none"
 
 
 def _default_folder(info: RunInfo, settings: RunSettings) -> Path:

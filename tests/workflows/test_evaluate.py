@@ -166,3 +166,11 @@ def test_equal_patches_are_graded_once_unless_repeats_are_asked_for(sums, tmp_pa
     assert "PASSED" in (tmp_path / "run/m@score/sums/test_output.txt").read_text()
     shutil.rmtree(tmp_path / "run")
     assert [twin for _, twin, _ in graded(repeat=2)] == [None] * 4 + ["m/sums", "m/sums/trial-2"]
+
+
+def test_gold_for_a_task_that_has_none_checks_nothing(sums, tmp_path):
+    tasks = write_set(tmp_path / "set.jsonl", [sums.model_copy(update={"patch": "", "needs_network": True})])
+    done = harness("eval", "--set", tasks, "--predictions", "gold", "--out", tmp_path / "run")
+    assert done.returncode == 3 and "1 x the task has no gold patch" in done.stdout
+    assert "tries them again" not in done.stdout
+    assert "need a network and get every public host" in done.stderr

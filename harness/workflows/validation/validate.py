@@ -207,17 +207,12 @@ def _run(tasks: TaskSet, settings: RunSettings, listener: ProgressListener, muta
         arms.append(Arm(name=DEEP, inputs={"mutants": str(mutants), "statements": statements}))
     tasks, info = take_shard(tasks, describe_run("validate", tasks, arms, settings), settings.shard)
     patches = {
-        GOLD: [{task.instance_id: _gold_prediction(task) for task in tasks.tasks}],
+        GOLD: [{task.instance_id: Prediction(task.gold) for task in tasks.tasks}],
         NO_PATCH: [dict.fromkeys(tasks.by_id, Prediction(b""))],
     }
     settings = settings.model_copy(update={"cache": False})
     trials = planned_trials(tasks, info, patches, settings, ValidationTrial)
     return run_in_folder(tasks, info, _with_deep(trials, info, mutants) if mutants else trials, settings, listener)
-
-
-def _gold_prediction(task: Task) -> Prediction:
-    """A task with no gold patch may still be sound, so that trial is left ungraded."""
-    return Prediction(task.gold, outage="" if task.gold.strip() else "the task has no gold patch")
 
 
 def _with_deep(trials: Sequence[Trial], info: RunInfo, mutants: int) -> list[Trial]:
