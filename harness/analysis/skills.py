@@ -8,6 +8,7 @@ from harness.analysis.scores import ArmScores, AssertionTally
 from harness.analysis.wording import count
 from harness.grading.verifiers.protocol import Judging
 from harness.runs.store.records import TrialRecord
+from harness.tasks.verification.kinds import TRIGGER
 
 
 class SkillUse(NamedTuple):
@@ -48,7 +49,8 @@ def idle_assertions(candidate: ArmScores, baseline: ArmScores | None) -> list[Id
     for task_id, task in candidate.tasks.items():
         without = baseline.tasks[task_id].assertions
         for name, own in task.assertions.items():
-            if name in without and without[name].rate == own.rate:
+            # With no skill there is none to use, so that arm says nothing of whether it is used rightly.
+            if name != TRIGGER and name in without and without[name].rate == own.rate:
                 found.append(IdleAssertion(task_id, name, own, without[name]))
     return found
 

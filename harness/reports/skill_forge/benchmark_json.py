@@ -54,6 +54,14 @@ def benchmark_json(
     }
 
 
+def spare_regressed_assertions(benchmark: dict[str, Any]) -> None:
+    """An assertion that has just caught a regression measures something, though it now fails in both arms."""
+    regressions = benchmark["comparison"].get("new_regressions") or ()
+    caught = {(row["eval_id"], name) for row in regressions for name in row["assertions"]}
+    if idle := benchmark["assertions_that_measure_nothing"]:
+        idle[:] = [row for row in idle if (row["eval_id"], row["assertion"]) not in caught]
+
+
 def summary(candidate: ArmScores, baseline: ArmScores | None) -> dict[str, Any]:
     baseline = baseline if baseline and baseline.completed else None
     paired = baseline and pair_up([baseline], candidate)
@@ -98,7 +106,7 @@ def _notes(candidate: ArmScores, baseline: ArmScores | None) -> list[str]:
         notes.append(GOLD_NOTE)
     if not baseline or baseline.failed_entirely:
         cause = "The baseline failed entirely" if baseline else "There is no baseline"
-        notes.append(f"{cause}: the skill is reported alone, and improvement_ratio is skipped.")
+        notes.append(f"{cause}: the arm under test is reported alone, and improvement_ratio is skipped.")
     elif not baseline.completed:
         notes.append("No trial of the baseline has completed yet, so improvement_ratio is unknown.")
     elif not baseline.high:

@@ -11,7 +11,7 @@ from harness.analysis.scores import ArmScores
 from harness.errors import InputError
 from harness.files import write_atomic, write_json
 from harness.reports.blocks import as_markdown
-from harness.reports.skill_forge.benchmark_json import benchmark_json
+from harness.reports.skill_forge.benchmark_json import benchmark_json, spare_regressed_assertions
 from harness.reports.skill_forge.benchmark_md import benchmark_blocks
 from harness.reports.skill_forge.previous import PreviousBenchmark, against_previous
 from harness.runs.config import Config
@@ -48,6 +48,7 @@ def aggregate(path: Path, config: Config, arms: Arms = USUAL_ARMS, gate: Gate | 
         if previous.file.stopped_early:
             raise InputError(f"{pinned} {STOPPED_EARLY}")
         benchmark["comparison"] = against_previous(candidate, BenchmarkFile.model_validate(benchmark), previous)
+        spare_regressed_assertions(benchmark)
     blocks = benchmark_blocks(benchmark, gate or _thresholds_only(candidate, checks, config))
     write_json(path / "benchmark.json", keeping_theirs(path, benchmark))
     write_atomic(path / "benchmark.md", as_markdown(blocks))

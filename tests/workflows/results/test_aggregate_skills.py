@@ -148,3 +148,15 @@ def test_nothing_that_skill_creator_wrote_is_lost(tmp_path):
     assert (tmp_path / "benchmark.original.json").read_bytes() == original
     assert (tmp_path / "benchmark.original.md").read_text() == "Their page"
     assert len(list(tmp_path.glob("benchmark.original*.json"))) == 2
+
+
+def test_no_one_is_told_to_drop_an_assertion_that_caught_a_regression_or_the_check_of_the_trigger(tmp_path):
+    def cases(quotes):
+        without = [Tried({"quotes": False, "idle": True, "should_trigger": True})] * 6
+        own = [Tried({"quotes": quotes, "idle": True, "should_trigger": True})] * 6
+        return [Case("refund", {"with_skill": own, "baseline": without})]
+
+    as_ours(tmp_path / "iteration-1", cases(True))
+    found, _ = reports(as_ours(tmp_path / "iteration-2", cases(False)))
+    assert [row["assertions"] for row in found["comparison"]["new_regressions"]] == [["quotes"]]
+    assert [row["assertion"] for row in found["assertions_that_measure_nothing"]] == ["idle"]
