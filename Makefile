@@ -58,7 +58,7 @@ engine: .venv/.run
 	@PYTHON=$(BIN)/python scripts/ensure_engine.sh $(if $(filter demo,$(SET)),--base)
 
 $(BIN)/python:
-	@if command -v uv >/dev/null; then uv venv -q --python '>=3.11' .venv; \
+	@if command -v uv >/dev/null; then uv venv -q --seed --python '>=3.11' .venv; \
 	else python3 -m venv .venv && $(BIN)/pip install -q uv; fi
 
 .venv/.run: pyproject.toml requirements.lock | $(BIN)/python

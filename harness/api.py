@@ -22,7 +22,7 @@ from harness.runs.worker import open_worker
 from harness.sandbox.settings import Limits
 from harness.tasks.predictions import load_predictions
 from harness.tasks.sets import load_set
-from harness.tasks.task import Task, TaskSet
+from harness.tasks.task import Task, TaskSet, require_set
 from harness.training.environment import CommandResult, TaskEnvironment
 from harness.training.grade import Grade
 from harness.training.grader import DEFAULTS, Grader, checked_patch
@@ -47,6 +47,8 @@ def grade(task: Task, patch: str | bytes, settings: GradingSettings = DEFAULTS) 
 
     Raises InfraError if there is no engine. A later fault gives the status `infra_error`.
     """
+    if not isinstance(task, Task):
+        raise InputError(f"task: give one of a set's `tasks`, not a {type(task).__name__}")
     task.require_gradable()
     data = checked_patch(task, patch)
     settled = without_container(data)
@@ -69,6 +71,7 @@ def evaluate(
     choose_by: str | Sequence[str] = (),
 ) -> Run:
     """Grades predictions into a run folder, as `harness eval` does."""
+    require_set(tasks)
     sources = _several(predictions)
     if not sources:
         raise InputError("predictions: give at least one")
@@ -100,13 +103,14 @@ def import_results(
     name: str | None = None,
     published: float | None = None,
 ) -> Run:
-    """Makes a run from verdicts that were reached elsewhere, as `harness import` does."""
+    """Makes a run from verdicts that were reached elsewhere, as `harness import` does. `published` is a percentage."""
     labels = Labels(name, published_percent=published)
     return import_run(list(map(Path, _several(files))), tasks, Path(out), labels, _several(system))
 
 
 def regrade(tasks: TaskSet, source: Run | PathName, *, out: PathName, strict: bool = True) -> Run:
     """Grades the logs of a run or of the official harness again, with no container, as `harness regrade` does."""
+    require_set(tasks)
     return regrade_logs(_folder(source), tasks, Path(out), strict=strict).run
 
 

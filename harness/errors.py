@@ -42,9 +42,17 @@ class PermanentFault(InfraError):
     """A fault that another try cannot mend."""
 
 
+def needs_extra(what: str, extra: str) -> InputError:
+    return InputError(f"{what} needs the extra `{extra}`. In a checkout: pip install -e '.[{extra}]'")
+
+
 def first_problem(error: "ValidationError") -> str:
     """Pydantic's first complaint, as `field: message`."""
     problem = error.errors()[0]
     field = ".".join(map(str, problem["loc"]))
     message = problem["msg"].removeprefix("Value error, ").replace("Extra inputs are not permitted", "unknown key")
+    if problem["type"] == "union_tag_not_found":
+        message = f"it needs a {problem['ctx']['discriminator']}"
+    elif problem["type"] == "union_tag_invalid":
+        message = "its {discriminator} is {tag!r:.80}, and must be one of {expected_tags}".format(**problem["ctx"])
     return f"{field}: {message}" if field else message

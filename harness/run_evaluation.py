@@ -96,7 +96,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--report_dir", type=Path, default=Path(), help="For the summary.")
     add("--rewrite_reports", type=_switch, default=False, help="Only read the logs that are there again.")
     add("--modal", type=_switch, default=False, help="Must be false.")
-    add("--open_file_limit", "--cache_level", "--clean", "--force_rebuild", help="These have no effect.")
+    add(
+        "--open_file_limit",
+        "--cache_level",
+        "--clean",
+        "--force_rebuild",
+        metavar="VALUE",
+        help="These have no effect.",
+    )
     rule = parser.add_mutually_exclusive_group().add_argument
     rule("--strict", action="store_true", help="Write the strict rule's verdicts, not the leaderboard's.")
     rule("--leaderboard", action="store_true", help="Skip the strict rule's checks.")

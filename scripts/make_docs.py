@@ -81,6 +81,7 @@ def flag_row(flag, context: typer.Context) -> str:
     spelling, meaning = (text.replace("|", "\\|") for text in flag.get_help_record(context))
     if flag.param_type_name == "argument":
         spelling = flag.metavar
+    meaning = re.sub(r"(\d+)<=x<=(\d+)", r"\1 to \2", re.sub(r"x>=(\d+)", r"at least \1", meaning))
     return f"| `{spelling}` | {' '.join(meaning.split())} |"
 
 

@@ -32,3 +32,15 @@ def test_grade_refuses_what_it_cannot_grade():
         api.grade(task, None)
     with pytest.raises(api.InputError, match="cannot be graded: its script is missing"):
         api.grade(task.model_copy(update={"missing_input": "its script is missing"}), "")
+
+
+def test_a_name_in_place_of_a_set_or_a_task_is_an_input_error(tmp_path):
+    for call in (
+        api.Grader,
+        lambda name: api.evaluate(name, "gold"),
+        lambda name: api.regrade(name, ".", out=tmp_path),
+    ):
+        with pytest.raises(api.InputError, match="what `load_set` returns, not a str"):
+            call("demo")
+    with pytest.raises(api.InputError, match="task: give one of a set's"):
+        api.grade("demo__plainly-1", "")

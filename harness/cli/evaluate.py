@@ -25,11 +25,12 @@ def eval_(
     predictions: Annotated[
         list[str],
         Option(
-            metavar="FILE|gold", help="A predictions file, a folder, or a pattern such as 's*.jsonl'. May be repeated."
+            metavar="FILE|gold",
+            help="A predictions file, a folder, a pattern such as 's*.jsonl', or demo. May be repeated.",
         ),
     ],
     more: Annotated[
-        list[str] | None, Argument(metavar="[FILE]", help="The other files that a shell made of that pattern.")
+        list[str] | None, Argument(metavar="FILE", help="The other files that a shell made of that pattern.")
     ] = None,
     name: Annotated[
         list[str] | None,

@@ -1,12 +1,14 @@
 """The `harness` command: the table of its commands."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
+from harness import __version__
 from harness.cli import bench, evaluate, leaderboard, machine, results, serve, shell, tasks, view
 from harness.cli.options import as_command
-from harness.cli.process import run_as_process
+from harness.cli.process import run_as_process, say
 
 
 def _group(summary: str, commands: dict[str, Callable[..., int]]) -> typer.Typer:
@@ -53,6 +55,21 @@ app.add_typer(
     ),
     name="images",
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        say(f"swe-harness {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

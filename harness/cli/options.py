@@ -179,7 +179,7 @@ def _image_settings(
         Path | None, _flag("--image-lock", "FILE", "Use the digests that `harness images lock` wrote.")
     ] = None,
     disk_budget: Annotated[
-        str | None, _flag("--disk-budget", "SIZE", "Keep pulled images within this size, such as 60GB.")
+        str | None, _flag("--disk-budget", "SIZE", "Keep images and warm layers within this size, such as 60GB.")
     ] = None,
     pull_workers: Annotated[int, _flag("--pull-workers", "N", "Images pulled or built at once.")] = 3,
     pull_attempts: Annotated[int, _flag("--pull-attempts", "N", "Tries when a registry is busy.")] = 8,

@@ -39,7 +39,7 @@ def report(
     run: options.StoredRun,
     form: Annotated[
         str | None,
-        Option("--format", metavar="NAME", help="terminal (the default), json, markdown, junit, csv or html."),
+        Option("--format", metavar="NAME", help="text or terminal (the default), json, markdown, junit, csv or html."),
     ] = None,
     as_json: _Json = False,
     out: Annotated[
@@ -110,7 +110,7 @@ def rank(
     runs: Annotated[list[Path], Argument(metavar="RUN", help="Runs or imports. Each of their arms is a system.")],
     out: Annotated[
         list[Path] | None,
-        Option(metavar="FILE", help="Also write a .csv, .md, .tex, .json, .svg, .pdf or .png. May be repeated."),
+        Option(metavar="FILE", help="Also write a .txt, .csv, .md, .tex, .json, .svg, .pdf or .png. May be repeated."),
     ] = None,
     figure: Annotated[
         list[str] | None,

@@ -13,6 +13,8 @@ STRICT, LEADERBOARD = "strict", "leaderboard"
 
 
 class GradingSettings(BaseModel):
+    """The conditions of grading, as the grading flags give them."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     limits: Limits = Limits()
@@ -20,6 +22,7 @@ class GradingSettings(BaseModel):
     strict: bool = True
     """Whether the score is the strict verdict. Otherwise it is the leaderboard's, and nothing else runs."""
     fail_fast: bool = False
+    """Whether a trial stops at its first graded failure. Its credit is then unknown."""
     pass_env: tuple[str, ...] = ()
     """The names of this machine's variables that a Harbor task may have, if it asks for them."""
     warm: bool | None = None

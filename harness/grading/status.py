@@ -9,6 +9,8 @@ from harness.redaction import redact
 
 
 class Status(StrEnum):
+    """How a trial ended. The page on grading says what each status means, and which count."""
+
     RESOLVED = "resolved"
     UNRESOLVED = "unresolved"
     EMPTY_PATCH = "empty_patch"

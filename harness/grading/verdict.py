@@ -37,7 +37,9 @@ class Verdict:
     outcomes: Mapping[str, Outcome | None] = field(default_factory=dict)
     """Of each graded test, None if it is absent. Empty if the tests did not run."""
     unfixed: tuple[str, ...] = ()
+    """The FAIL_TO_PASS tests that do not pass."""
     broken: tuple[str, ...] = ()
+    """The PASS_TO_PASS tests that no longer pass."""
     in_doubt: bool = False
     """A broken environment would look the same, so the gold patch must tell whose fault it was."""
     hidden: Mapping[str, int] = field(default_factory=dict)

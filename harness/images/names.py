@@ -20,7 +20,8 @@ def verifier_image(task: Task) -> VerifierImage | None:
     separate = task.verification.separate if isinstance(task.verification, ByReward) else None
     if not (separate and separate.holds_the_tests):
         return None
-    return VerifierImage.model_construct(**dict(task) | {"image": separate.image, "recipe": separate.recipe})
+    own = task.model_copy(update={"image": separate.image, "recipe": separate.recipe})
+    return VerifierImage.model_construct(**dict(own))
 
 
 def with_verifier_images(tasks: Sequence[Task]) -> list[Task]:

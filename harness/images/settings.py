@@ -35,6 +35,8 @@ class Pin(BaseModel):
 
 
 class ImageSettings(BaseModel):
+    """Where images come from and how many are kept, as the image flags say."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     mirror: str | None = None
@@ -42,9 +44,11 @@ class ImageSettings(BaseModel):
     template: str | None = None
     """The image's name for every task that is not built, with {id} or {instance_id} in it. Or "epoch"."""
     lock: Path | None = None
+    """A file that `harness images lock` wrote."""
     pins: dict[str, Pin] = {}
     """By name, the images that a workspace has used. A `lock` takes their place."""
     disk_budget: ByteSize | None = None
+    """The most that fetched images and warm layers may take, such as "60GB"."""
     pull_workers: int = Field(3, ge=1, le=32)
     pull_attempts: int = Field(8, ge=1, le=100)
     backoff_seconds: float = Field(1, gt=0, le=60)

@@ -46,7 +46,8 @@ def trial_subject(run: Run, instance_id: str, arm: str | None, trial: int | None
     answer = _answer(task, trial_path(run, row.folder)) if row.folder and is_kept else None
     if not answer:
         raise InputError(
-            f"{run.path} holds no work of {row.arm} on {instance_id} ({row.status}). --bare opens the task without it"
+            f"{run.path} holds no work of {row.arm} on {instance_id} ({row.status}). "
+            "--bare, in place of --arm and --trial, opens the task"
         )
     notes = ["A secret is masked in the stored work, so it is not quite what was graded."] if row.patch_masked else []
     return Subject(task, answer, f"trial {row.trial} of {row.arm} ({row.status})", row.image, notes)

@@ -138,7 +138,7 @@ class ImageStore(Protocol):
     def pull(self, name: str, check: Callable[[], None]) -> None:
         """Downloads the image, in one try. `check` is called now and then, and raises to end the pull.
 
-        It is the one for this machine's architecture where there is one, and else the one for amd64.
+        It is the one for this machine's architecture where there is one. An engine that emulates falls back on amd64.
         An InfraError quotes the registry's answer, from which the caller tells whether to try again.
         """
 

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
-from harness.errors import InputError
+from harness.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -26,7 +26,7 @@ _IDLE_CONNECTION_SECONDS = 120
 
 def require_extra(command: str) -> None:
     if not all(map(find_spec, ("starlette", "uvicorn", "websockets"))):
-        raise InputError(f"`{command}` needs the extra `server`. In a checkout: pip install '.[server]'")
+        raise needs_extra(f"`{command}`", "server")
 
 
 def resolve(host: str) -> str:

@@ -149,6 +149,8 @@ class Task(BaseModel):
 
 @dataclass(frozen=True)
 class TaskSet:
+    """The tasks of a set, in its order."""
+
     name: str
     tasks: tuple[Task, ...]
 
@@ -189,6 +191,12 @@ class TaskSet:
         require_known(ids, list(self.by_id), self.name)
         wanted = set(ids)
         return TaskSet(self.name, tuple(task for task in self.tasks if task.instance_id in wanted))
+
+
+def require_set(tasks: object) -> None:
+    """For what a program has passed: a set's name is the likely slip."""
+    if not isinstance(tasks, TaskSet):
+        raise InputError(f"tasks: give what `load_set` returns, not a {type(tasks).__name__}")
 
 
 def require_known(ids: Sequence[str], known: list[str], set_name: str) -> None:

@@ -27,6 +27,7 @@ class Grade:
     failed_tests: tuple[str, ...]
     """The first ten that count against it."""
     cached: bool
+    """Whether the verdict came from the cache, with no test run."""
     log: str = field(repr=False)
     """The tests' output. Empty if none ran."""
 

@@ -20,7 +20,7 @@ from harness.runs.pools.pool import Pool, connect_pool
 from harness.runs.settings import RunSettings
 from harness.tasks.patch import patch_bytes
 from harness.tasks.predictions.entries import MAX_PATCH_BYTES
-from harness.tasks.task import Task, TaskSet, require_known
+from harness.tasks.task import Task, TaskSet, require_known, require_set
 from harness.tasks.verification.kinds import ByTests
 from harness.threads import in_thread, start_thread
 from harness.training.boxes import BoxSupply
@@ -69,6 +69,7 @@ class Grader:
         ray: str | None = None,
         images: ImageSettings | None = None,
     ) -> None:
+        require_set(tasks)
         if not all(isinstance(task.verification, ByTests) for task in tasks.tasks):
             raise InputError(f"{tasks.name}: rewards need tasks with lists of tests, and not evals or Harbor's tasks")
         with validating("Grader"):

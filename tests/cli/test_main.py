@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -41,3 +42,7 @@ def test_the_help_starts_with_what_a_new_user_needs_and_cuts_no_summary_short():
     listed = harness("--help", env={"COLUMNS": "80"}).stdout.partition("Commands:\n")[2].splitlines()
     assert [line.split()[0] for line in listed[:6]] == ["eval", "doctor", "report", "compare", "gate", "bench"]
     assert [line for line in listed if line.endswith("...")] == []
+
+
+def test_the_version_is_the_installed_one():
+    assert harness("--version").stdout == f"swe-harness {version('swe-harness')}\n"

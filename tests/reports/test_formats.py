@@ -33,7 +33,7 @@ def test_a_score_comes_with_its_parts_and_its_caveats(tmp_path, form):
     run.save()
     shown = build_report(tmp_path).render(form)
     for words in (
-        *("tiny, 4 tasks", "model-1", "agent-1", "1 pinned image, 4 CPUs", "leaderboard, version 1"),
+        *("tiny, 4 tasks", "model-1", "agent-1", "1 image, 4 CPUs", "leaderboard, version 1"),
         "lowest possible score is 25.0% and its highest 75.0%",
         "a check of the environment, not a score",
         "a has 1 resolved trial with a serious finding: t0",

@@ -17,7 +17,7 @@ from harness.agents.adapters.python import PythonAgent
 from harness.agents.gateway.policy import check_model_name
 from harness.agents.protocol import Agent
 from harness.agents.settings import AgentSettings, InBoxSettings, MiniSettings
-from harness.errors import InputError
+from harness.errors import needs_extra
 from harness.tasks.task import Task
 
 AGENTS: dict[str, Callable[[Any, Task], Agent]] = {
@@ -49,7 +49,7 @@ def make_agent(settings: AgentSettings, task: Task) -> Agent:
 
 def _mini(settings: MiniSettings) -> Agent:
     if not importlib.util.find_spec("minisweagent"):
-        raise InputError("agent: mini-swe-agent is not installed; install swe-harness[mini]")
+        raise needs_extra("the agent mini-swe-agent", "mini")
     prefer_bundled_data()
     os.environ.setdefault("MSWEA_SILENT_STARTUP", "1")  # or it prints a banner as it is imported
     from harness.agents.adapters.mini import MiniAgent

@@ -11,7 +11,7 @@ import numpy as np
 
 from harness.analysis.ranking import RankedSystem, Ranking
 from harness.analysis.wording import count
-from harness.errors import InputError
+from harness.errors import InputError, needs_extra
 from harness.reports.blocks import one_line
 from harness.reports.ranking.tables import group_label
 from harness.reports.run.sections import rate
@@ -57,7 +57,7 @@ def draw(ranking: Ranking, form: str, kinds: Sequence[str] = ()) -> bytes:
         import matplotlib
         from matplotlib.figure import Figure
     except ImportError as error:
-        raise InputError("figures need matplotlib: pip install 'swe-harness[plots]'") from error
+        raise needs_extra("a figure", "plots") from error
 
     panels = _panels(ranking, kinds)
     heights = [max(plot.least_inches, 1 + _ROW_INCHES * len(systems)) for plot, systems in panels]

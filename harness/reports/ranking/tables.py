@@ -66,7 +66,7 @@ def _how_to_read(ranking: Ranking) -> str:
     neighbours = [pair for pair in ranking.pairs if pair.neighbours]
     before, after = sum(one.p_value <= ranking.alpha for one in neighbours), sum(one.differs for one in neighbours)
     return (
-        f"{before} of {count(len(neighbours), 'neighbour')} differ at {ranking.alpha} before Holm's correction for "
+        f"Neighbours that differ at {ranking.alpha}: {before} of {len(neighbours):,} before Holm's correction for "
         f"{count(len(ranking.pairs), 'pair')}, and {after} after (*). Systems that share a group cannot be told apart. "
         "The lead, in points, is over the next system; p is two-sided and paired by task."
     )

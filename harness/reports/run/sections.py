@@ -60,7 +60,7 @@ def label(arm: ArmFigures) -> str:
 def conditions(report: Report) -> dict[str, str]:
     """What every arm's score shares: the set, and two of the four parts."""
     environment = report.environment
-    parts = [count(len(set(environment.images.values())), "pinned image")] if environment.images else []
+    parts = [count(len(set(environment.images.values())), "image")] if environment.images else []
     if limits := environment.limits:
         parts.append(f"{limits.cpus:g} CPUs, {limits.memory_mb:,} MB, {limits.test_seconds:,g} s for tests")
     if environment.unenforced:

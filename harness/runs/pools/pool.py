@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from itertools import count
 from typing import Protocol
 
-from harness.errors import InfraError, InputError
+from harness.errors import InfraError, needs_extra
 from harness.logs import Logger, about_trial, keeping_for_run_log
 from harness.retry import retry
 from harness.runs.settings import RunSettings
@@ -200,7 +200,7 @@ def connect_pool(settings: RunSettings, *, threads: int | None = None) -> Iterat
     `threads` is for trials that mostly wait, as agents do. Tests still run `workers` at a time.
     """
     if settings.ray and not find_spec("ray"):
-        raise InputError("--ray needs Ray: install swe-harness[ray]")
+        raise needs_extra("--ray", "ray")
     with ExitStack() as stack:
         connect: Connect = partial(_connect_locally, settings, threads)
         if settings.ray:

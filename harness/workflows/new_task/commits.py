@@ -123,4 +123,4 @@ def _diff(git: Git, parent: str, sha: str, paths: list[str]) -> str:
 
 
 def _cause(error: GitCommandError) -> str:
-    return error.stderr.strip().removeprefix("stderr: ").strip("'").split("\n")[0]
+    return error.stderr.strip().removeprefix("stderr: '").removesuffix("'").split("\n")[0]

@@ -126,6 +126,8 @@ def chosen_format(name: str | None, out: Path | None = None) -> str:
         return "terminal"
     suffix_given = out.suffix if out else ""
     wanted = (name or suffix_given).lower().lstrip(".")
+    if name and wanted == "text":  # as `compare` and `gate` call it
+        return "terminal"
     for form, suffix in SUFFIXES.items():
         if wanted in (form, suffix[1:]):
             return form
