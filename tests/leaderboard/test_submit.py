@@ -92,14 +92,14 @@ def test_a_script_finds_the_official_files_and_is_told_what_is_not_true(scripted
 
 
 def test_a_patch_that_does_not_apply_is_read_back_as_one(demo, tmp_path):
-    name, logs = "demo__plainly-3", tmp_path / "logs/run_evaluation/night"
+    names, logs = ["demo__plainly-1", "demo__plainly-3"], tmp_path / "logs/run_evaluation/night"
     shutil.copy(sample_predictions()["hasty"], tmp_path / "preds.jsonl")
-    assert run_evaluation(tmp_path, "demo", "-i", name).returncode == 0
-    (first,) = api.load_run(*tmp_path.glob("logs/swe-harness/night/*")).trials
-    assert first.note.startswith("error: patch failed: src/")
-    tasks = api.load_set("demo", ids=[name])
+    assert run_evaluation(tmp_path, "demo", "-i", *names).returncode == 0
+    _, failed = api.load_run(*tmp_path.glob("logs/swe-harness/night/*")).trials
+    assert failed.note.startswith("error: patch failed: src/")
+    tasks = api.load_set("demo", ids=names)
     for run in (api.regrade(tasks, logs, out=tmp_path / "a"), api.import_results(tasks, logs, out=tmp_path / "b")):
-        assert [row.status for row in run.trials] == ["patch_failed"]
+        assert run.trials[1].status == "patch_failed"
 
 
 @pytest.mark.parametrize(
