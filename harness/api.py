@@ -25,7 +25,7 @@ from harness.tasks.sets import load_set
 from harness.tasks.task import Task, TaskSet, require_set
 from harness.training.environment import CommandResult, TaskEnvironment
 from harness.training.grade import Grade
-from harness.training.grader import DEFAULTS, Grader, checked_patch
+from harness.training.grader import DEFAULTS, Grader, patch_argument
 from harness.workflows import evaluate as workflow
 from harness.workflows.regrading.regrade import regrade as regrade_logs
 from harness.workflows.results.compare import compare_runs
@@ -50,7 +50,7 @@ def grade(task: Task, patch: str | bytes, settings: GradingSettings = DEFAULTS) 
     if not isinstance(task, Task):
         raise InputError(f"task: give one of a set's `tasks`, not a {type(task).__name__}")
     task.require_gradable()
-    data = checked_patch(task, patch)
+    data = patch_argument(task, patch)
     settled = without_container(data)
     if settled and task.verification.sees_only_the_patch:
         return settled.verdict

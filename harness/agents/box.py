@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from harness.agents.kill import MARK, kill_by_mark, kill_by_pid_file
 from harness.agents.leaks.in_tools import ToolSearch
 from harness.agents.leaks.routes import Routes
 from harness.agents.leaks.start import at_start
@@ -18,6 +17,7 @@ from harness.grading.phases.script import activation
 from harness.grading.workspace import place_inputs
 from harness.logs import Logger
 from harness.sandbox.backend import TOOLS, Backend
+from harness.sandbox.kill import MARK, kill_by_mark, kill_by_pid_file
 from harness.sandbox.protocol import DiskLimitPassed, ExecResult, Sandbox
 from harness.sandbox.settings import Limits
 from harness.tar import File, pack

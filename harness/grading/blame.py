@@ -19,7 +19,7 @@ class PatchBreaksSandbox(Exception):
 
 
 class BlamelessFault(PermanentFault):
-    """A lasting fault of the task, or a limit of our own. It is not the patch's, even if no control run meets it."""
+    """A lasting fault of the task. It is not the patch's, even if no control run meets it."""
 
 
 class _SuspectFault(InfraError):

@@ -35,7 +35,7 @@ _CLOSING_SECONDS = 30
 DEFAULTS = GradingSettings()
 
 
-def checked_patch(task: Task, patch: object) -> bytes:
+def patch_argument(task: Task, patch: object) -> bytes:
     """The bytes of a patch that a program has passed. Raises InputError."""
     if not isinstance(patch, str | bytes):
         raise InputError(f"{task.instance_id}: the patch must be text or bytes, not {type(patch).__name__}")
@@ -95,7 +95,7 @@ class Grader:
     def submit(self, instance_id: str, patch: str | bytes) -> Future[Grade]:
         """Queues a patch, and returns at once. Cancelling the future ends the trial, and removes its container."""
         task = self._task(instance_id)
-        return self._queue.add(task, checked_patch(task, patch))
+        return self._queue.add(task, patch_argument(task, patch))
 
     def grade(self, instance_id: str, patch: str | bytes) -> Grade:
         """Grades a patch in a fresh container, and waits for that."""

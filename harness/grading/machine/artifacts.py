@@ -9,14 +9,17 @@ from itertools import dropwhile
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from harness.errors import InfraError, PermanentFault
-from harness.grading.blame import BlamelessFault
+from harness.errors import PermanentFault
 from harness.grading.machine.machine import OWN_SECONDS, Machine
 from harness.tasks.verification.outputs import Entry, Outputs
 from harness.tasks.verification.reward import Artifact, ByReward
 
 MAX_BYTES = 2**30
 _ALWAYS = Artifact(path="/logs/artifacts")
+
+
+class NotCarried(Exception):
+    """The artifacts pass our limit of size or time. That may be the work's doing, or the task's."""
 
 
 class Carried(NamedTuple):
@@ -77,7 +80,7 @@ if [ -d {quoted} ]; then {tar} {quoted}/.; else {tar} -h {quoted}; fi"""
     if result.truncated:
         raise _too_large()
     if result.timed_out:
-        raise InfraError(f"could not read the artifact /{path} within {OWN_SECONDS} s")
+        raise NotCarried(f"could not read the artifact /{path} within {OWN_SECONDS} s")
     try:
         return entries_beneath(result.output, path) if result.output else None
     except tarfile.TarError:
@@ -114,5 +117,5 @@ def _leads_inside(link: PurePosixPath, target: str, path: str) -> bool:
     return PurePosixPath(posixpath.normpath("/" / link.parent / target)).is_relative_to(f"/{path}")
 
 
-def _too_large() -> BlamelessFault:
-    return BlamelessFault(f"its artifacts pass the limit of {MAX_BYTES:,} bytes")
+def _too_large() -> NotCarried:
+    return NotCarried(f"its artifacts pass the limit of {MAX_BYTES:,} bytes")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from harness.errors import InfraError
 from harness.grading.machine.machine import OWN_SECONDS, BrokenMachine, Machine
+from harness.sandbox.kill import kill_by_pid_file
 from harness.sandbox.protocol import ExecResult
 from harness.tasks.verification.reward import ByReward, Phase
 
@@ -11,14 +12,6 @@ _LOG, _PID_FILE = "/logs/agent/oracle.txt", "/opt/harness/solution.pid"
 _READ_LOG = f"tail -c 100000 {_LOG}"
 _SOLVE = f"""(echo $BASHPID > {_PID_FILE}; exec /solution/solve.sh) > {_LOG} 2>&1; status=$?
 {_READ_LOG}; exit $status"""
-# As for an agent, a service has sent its output elsewhere, and stays.
-_STOP = f"""read -r solution < {_PID_FILE} && kill -9 "$solution"
-for _ in 1 2 3 4 5; do
-  for output in /proc/[0-9]*/fd/[12]; do
-    process=${{output#/proc/}}
-    [ ! "$output" -ef {_LOG} ] || kill -9 "${{process%%/*}}"
-  done
-done 2>/dev/null"""
 _NO_TOOL = 127
 # The patch may have replaced `rm`, whose status must not pass for one of ours.
 _APPLY = f"""command -v git > /dev/null || command -v patch > /dev/null || exit {_NO_TOOL}
@@ -39,7 +32,7 @@ def run_solution(machine: Machine, task: ByReward, seconds: float) -> ExecResult
     result = machine.run(_SOLVE, phase, seconds=seconds)
     if not result.timed_out:
         return result
-    machine.box.signal(_STOP, user=machine.user_of(phase))
+    machine.box.signal(kill_by_pid_file(_PID_FILE, keep_services=True), user=machine.user_of(phase))
     return replace(result, output=machine.box.exec(_READ_LOG, timeout=OWN_SECONDS).output)
 
 

@@ -1,4 +1,4 @@
-"""The table of verifiers. To add one, give it a kind in `tasks/verification.py`, and list it here under that kind."""
+"""The table of verifiers. A new one needs a kind in `tasks/verification/kinds.py`, and an entry here."""
 
 from collections.abc import Callable
 

@@ -9,7 +9,7 @@ from functools import partial
 from harness.errors import InputError
 from harness.grading.blame import PatchBreaksSandbox, retry_or_blame, untrusted_code
 from harness.grading.evidence import Ending, Evidence, Facts
-from harness.grading.machine.artifacts import place_artifacts, take_artifacts
+from harness.grading.machine.artifacts import NotCarried, place_artifacts, take_artifacts
 from harness.grading.machine.machine import OWN_SECONDS, BrokenMachine, Machine, open_machine
 from harness.grading.machine.reward_file import Tested, run_tests, verifier_seconds
 from harness.grading.machine.work import apply_patch, run_solution
@@ -26,7 +26,7 @@ from harness.tasks.verification.reward import ByReward, filled_in
 from harness.threads import Once
 
 _log = Logger(__name__)
-REWARD_VERSION = 1
+REWARD_VERSION = 2
 _SOLUTION_SECONDS = 3600
 """Where the task sets the agent no limit."""
 _NO_PROOF = "the task's own script gave the reward"
@@ -106,6 +106,9 @@ class RewardVerifier:
                         one.box.require_resources()
         except DiskLimitPassed as error:
             # The tests may write that much whatever the work, so this is judged as any missing reward is.
+            return Observed(Tested(problem=str(error)))
+        except NotCarried as error:
+            machine.box.require_resources()
             return Observed(Tested(problem=str(error)))
         return Observed(
             tested,

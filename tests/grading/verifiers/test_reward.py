@@ -247,11 +247,17 @@ def test_a_patch_that_breaks_a_program_is_still_graded(write, worker):
     assert worker.grade(task, Answer(patch.encode())).verdict.status == "unresolved"
 
 
-def test_artifacts_past_our_limit_are_not_the_patchs_fault(write, worker, monkeypatch):
+@pytest.mark.parametrize(("solutions_lines", "status"), [(20_000, "environment_error"), (1, "unresolved")])
+def test_artifacts_past_our_limit_fail_a_patch_only_if_the_solutions_fit(
+    write, worker, monkeypatch, solutions_lines, status
+):
     monkeypatch.setattr("harness.grading.machine.artifacts.MAX_BYTES", 50_000)
-    (task,) = write(one=Shape(GREETED, toml=f'workdir = "/tmp"\n{SEPARATE}', top='artifacts = ["greeting"]')).tasks
+    solve = f"yes hello | head -n {solutions_lines} > /tmp/greeting"
+    (task,) = write(
+        one=Shape(GREETED, solve, toml=f'workdir = "/tmp"\n{SEPARATE}', top='artifacts = ["greeting"]')
+    ).tasks
     verdict = worker.grade(task, Answer(diff({}, {"greeting": "hello\n" * 20_000}).encode())).verdict
-    assert verdict.status == "infra_error" and "artifacts pass the limit" in verdict.note
+    assert verdict.status == status and "artifacts pass the limit" in verdict.note
 
 
 def test_carrying_the_artifacts_takes_none_of_the_agents_disk(write, worker):

@@ -1,4 +1,4 @@
-"""Scripts for `Sandbox.signal` that kill one of an agent's commands. They use builtins alone, so they need no fork.
+"""Scripts for `Sandbox.signal` that kill a command in a sandbox. They use builtins alone, so they need no fork.
 
 With `keep_services`, what has sent its output elsewhere lives on.
 """
@@ -30,7 +30,7 @@ note_if_leader() { if [ -n "$marked" ] && [ "$parent" = 0 ]; then leader=$proces
 each_process note_if_leader
 """
 _KILL_GROUP = 'kill -9 -- "-$leader"'
-# What still writes to the leader's own output is the agent at work.
+# What still writes to the leader's own output is the command at work.
 _KILL_ALL_BUT_SERVICES = """
 kill -STOP "$leader" || exit
 for _ in 1 2 3 4 5; do
