@@ -212,7 +212,7 @@ def test_a_solution_that_overruns_is_stopped_and_noted_and_its_service_stays(wri
 def test_validate_and_shell(write, tmp_path):
     tasks = write(sound=Shape(GREETED), free=Shape(f"echo 1 > {REWARD}", None))
     _, found = validate(tasks, RunSettings(out=tmp_path / "run"))
-    assert found.valid_ids == ["sound"] and "with no work done: the reward is 1" in found.broken["free"][1]
+    assert found.valid_ids == ["sound"] and "with no work done: the reward is 1" in found.broken["free"][0]
     task = tasks.by_id["sound"]
     with open_shell(Subject(task, Answer(task.gold), "the solution"), RunSettings()) as shell:
         assert shell.run("tests").text.split()[-1] == "1"
