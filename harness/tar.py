@@ -6,6 +6,9 @@ import time
 from collections.abc import Mapping
 from typing import IO, NamedTuple
 
+FORGED_ARCHIVE = (tarfile.TarError, ValueError, OverflowError, LookupError, RecursionError)
+"""What `tarfile` raises on headers that no tar would write."""
+
 
 class File(NamedTuple):
     content: bytes

@@ -30,13 +30,13 @@ note_if_leader() { if [ -n "$marked" ] && [ "$parent" = 0 ]; then leader=$proces
 each_process note_if_leader
 """
 _KILL_GROUP = 'kill -9 -- "-$leader"'
-# What still writes to the leader's own output is the command at work.
+# What still writes to the leader's own output is the command at work. Anything may share /dev/null with it.
 _KILL_ALL_BUT_SERVICES = """
 kill -STOP "$leader" || exit
 for _ in 1 2 3 4 5; do
   for output in /proc/[0-9]*/fd/[12]; do
     process=${output#/proc/}; process=${process%%/*}
-    [ "$process" != "$leader" ] || continue
+    [ "$process" != "$leader" ] && [ ! "$output" -ef /dev/null ] || continue
     if [ "$output" -ef "/proc/$leader/fd/1" ] || [ "$output" -ef "/proc/$leader/fd/2" ]; then kill -9 "$process"; fi
   done
 done 2>/dev/null

@@ -5,7 +5,6 @@ content and git itself come from a fresh container.
 """
 
 import re
-import tarfile
 from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -20,7 +19,7 @@ from harness.agents.work.room import describe, fitting
 from harness.files import nul_joined, nul_split
 from harness.sandbox.protocol import Sandbox
 from harness.sandbox.settings import Limits
-from harness.tar import File, pack, unpack
+from harness.tar import FORGED_ARCHIVE, File, pack, unpack
 
 MAX_NEW_BYTES = 24 * 2**20
 """Of the list of new files. One new folder, or one suffix in an old folder, may take a quarter of it."""
@@ -194,7 +193,7 @@ class _Change:
         archive = run_after_agent(self._box, "read the changed files", _READ, self._workdir, stdin=names)
         try:
             return {path: file for path, file in unpack(archive).items() if path in paths}
-        except (tarfile.TarError, KeyError) as error:
+        except FORGED_ARCHIVE as error:
             raise BoxWrecked(f"could not read the changed files: {error}") from error
 
 

@@ -5,13 +5,15 @@ import os
 import posixpath
 import shlex
 import tarfile
+from collections.abc import Callable
 from itertools import dropwhile
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from harness.errors import PermanentFault
 from harness.grading.machine.machine import OWN_SECONDS, Machine
-from harness.tasks.verification.outputs import Entry, Outputs
+from harness.sandbox.protocol import ExecResult
+from harness.tar import FORGED_ARCHIVE
+from harness.tasks.verification.outputs import Entry, Outputs, time_of
 from harness.tasks.verification.reward import Artifact, ByReward
 
 MAX_BYTES = 2**30
@@ -19,7 +21,7 @@ _ALWAYS = Artifact(path="/logs/artifacts")
 
 
 class NotCarried(Exception):
-    """The artifacts pass our limit of size or time. That may be the work's doing, or the task's."""
+    """The artifacts pass our limit of size or time, or cannot be unpacked: the work's doing, or the task's."""
 
 
 class Carried(NamedTuple):
@@ -52,10 +54,17 @@ def place_artifacts(machine: Machine, carried: Carried) -> None:
     # A verifier that is not root may build there.
     folders = {path if _is_folder(carried, path) else posixpath.dirname(path) for path in carried.replaced}
     open_up = "".join(f"chmod a+rwx {shlex.quote(f'/{folder}')} && " for folder in sorted(folders) if folder)
-    placed = machine.extract("/", _packed(carried.entries), before=f"{clear}:", after=f"{open_up}:")
+    archive = _packed(carried.entries)
+    placed = _again_if_slow(lambda: machine.extract("/", archive, before=f"{clear}:", after=f"{open_up}:"))
     if not placed.ok:
         machine.box.require_resources()
-        raise PermanentFault(f"could not put the artifacts in place: {placed.text[-300:]}")
+        raise NotCarried(f"could not put the artifacts in place: {placed.text[-300:].strip()}")
+
+
+def _again_if_slow(command: Callable[[], ExecResult]) -> ExecResult:
+    """One timeout may be the machine's doing, which a later control run would not show."""
+    result = command()
+    return command() if result.timed_out else result
 
 
 def _is_folder(carried: Carried, path: str) -> bool:
@@ -76,14 +85,14 @@ def _entries_at(machine: Machine, path: str, exclude: tuple[str, ...]) -> dict[s
     quoted = shlex.quote(f"./{path}")
     script = f"""exec 2> /dev/null; cd / && [ -e {quoted} ] || exit
 if [ -d {quoted} ]; then {tar} {quoted}/.; else {tar} -h {quoted}; fi"""
-    result = machine.box.exec(script, timeout=OWN_SECONDS, limit=MAX_BYTES)
+    result = _again_if_slow(lambda: machine.box.exec(script, timeout=OWN_SECONDS, limit=MAX_BYTES))
     if result.truncated:
         raise _too_large()
     if result.timed_out:
         raise NotCarried(f"could not read the artifact /{path} within {OWN_SECONDS} s")
     try:
         return entries_beneath(result.output, path) if result.output else None
-    except tarfile.TarError:
+    except FORGED_ARCHIVE:
         return None
 
 
@@ -93,7 +102,7 @@ def entries_beneath(archive: bytes, path: str) -> dict[str, Entry]:
     with tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as members:
         for member in members:
             name = PurePosixPath(member.name)
-            if ".." in name.parts or not name.is_relative_to(path):
+            if ".." in name.parts or not name.is_relative_to(path) or "\0" in member.name + member.linkname:
                 continue
             linked = found.get(str(PurePosixPath(member.linkname))) if member.islnk() else None
             if member.isdir():
@@ -106,7 +115,7 @@ def entries_beneath(archive: bytes, path: str) -> dict[str, Entry]:
                 kind, content = tarfile.REGTYPE, file.read()
             else:
                 continue
-            found[str(name)] = Entry(kind, content, member.mode & 0o777, member.mtime)
+            found[str(name)] = Entry(kind, content, member.mode & 0o777, time_of(member))
     return found
 
 

@@ -60,6 +60,8 @@ class Observed:
     seconds: dict[str, float] = field(default_factory=dict)
     note: str = ""
     """For a verdict that has none of its own."""
+    not_carried: bool = False
+    """Whether its artifacts never reached the separate verifier. `tested.problem` says why."""
 
     @property
     def credit(self) -> float:
@@ -109,7 +111,7 @@ class RewardVerifier:
             return Observed(Tested(problem=str(error)))
         except NotCarried as error:
             machine.box.require_resources()
-            return Observed(Tested(problem=str(error)))
+            return Observed(Tested(problem=str(error)), not_carried=True)
         return Observed(
             tested,
             next((one.network_trouble for one in machines if one.network_trouble), ""),
@@ -200,6 +202,11 @@ def _verdict(task: Task, seen: Observed, control: Callable[[bytes], Observed]) -
         return Verdict(Status.TAMPERED, Stage.TAMPERED, 0.0, _FORGED, (finding,))
     if seen.credit == 1:
         return Verdict(Status.RESOLVED, Stage.RESOLVED, 1.0, proved=False, no_proof=_NO_PROOF)
+    if seen.not_carried:
+        # The limits are ours, so only the solution can show that correct work keeps within them.
+        if task.gold and control(task.gold).credit == 1:
+            return without_tests(Status.UNRESOLVED, f"{tested.problem}, though the solution's artifacts are carried")
+        return without_tests(Status.ENVIRONMENT_ERROR, f"{tested.problem}, and no solution earns 1 here")
     if seen.network_trouble and not (task.gold and control(task.gold).credit == 1):
         shown = "the solution fails here too" if task.gold else "no solution shows that it could do without"
         return without_tests(Status.ENVIRONMENT_ERROR, f"its network fell short ({seen.network_trouble}), and {shown}")

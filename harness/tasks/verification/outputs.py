@@ -9,12 +9,13 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from harness.redaction import mask
-from harness.tar import File
+from harness.tar import FORGED_ARCHIVE, File
 from harness.tasks.text_diff import file_diff
 
 MAX_BYTES = 2**29
 MAX_ENTRIES = 200_000
 ROOT = "."
+_LATEST_TIME = 2**33
 _LARGEST_DIFFED = 2**22
 _KINDS = (tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE)
 _TOOL_FOLDERS = {".git", "node_modules", "__pycache__", "site-packages"}
@@ -56,7 +57,7 @@ class Outputs:
                     path = member.name.removeprefix("./")
                     _require_inside(path, member, entries)
                     entries[path] = _entry(members, member)
-        except tarfile.TarError as error:
+        except FORGED_ARCHIVE as error:
             raise ValueError(str(error)) from error
         return cls(entries, removed)
 
@@ -119,6 +120,11 @@ class Outputs:
         return None
 
 
+def time_of(member: tarfile.TarInfo) -> float:
+    """A forged header may hold a time that cannot be written again, such as NaN."""
+    return member.mtime if abs(member.mtime) < _LATEST_TIME else 0
+
+
 def _require_inside(path: str, member: tarfile.TarInfo, earlier: Mapping[str, Entry]) -> None:
     parent, _, name = path.rpartition("/")
     folder = earlier.get(parent or ROOT)
@@ -136,7 +142,7 @@ def _entry(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Entry:
     content = os.fsencode(member.linkname.removeprefix("./") if member.islnk() else member.linkname)
     if member.isfile() and (stream := archive.extractfile(member)):
         content = stream.read()
-    return Entry(member.type, content, member.mode, member.mtime, (member.uid, member.gid))
+    return Entry(member.type, content, member.mode, time_of(member), (member.uid, member.gid))
 
 
 def _masked(path: str) -> str:

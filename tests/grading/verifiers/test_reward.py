@@ -22,6 +22,8 @@ from harness.runs.batch import NO_LISTENER
 from harness.runs.config import Config
 from harness.runs.settings import RunSettings
 from harness.runs.worker import open_worker
+from harness.tar import FORGED_ARCHIVE, File
+from harness.tasks.verification.outputs import Outputs
 from harness.tasks.verification.reward import credit_of
 from harness.workflows.shell import Subject, open_shell
 from harness.workflows.validation.validate import validate
@@ -202,7 +204,8 @@ def test_a_limit_that_is_set_to_its_default_holds_and_makes_another_run(write, t
 
 
 def test_a_solution_that_overruns_is_stopped_and_noted_and_its_service_stays(write, tmp_path):
-    solve = "sleep 601 &> /dev/null & echo $! > /tmp/service; sleep 600 & echo $! > /tmp/child; echo so far; wait"
+    solve = """sleep 601 &> /dev/null & echo $! > /tmp/service; sleep 600 & echo $! > /tmp/child
+echo so far; exec > /dev/null; wait"""
     test = rewarding("grep -q . /proc/$(cat /tmp/service)/cmdline && ! grep . /proc/$(cat /tmp/child)/cmdline")
     run = api.evaluate(write(slow=Shape(test, solve, "[agent]\ntimeout_sec = 4")), "gold", out=tmp_path / "run")
     assert (run.trials[0].resolved, run.trials[0].note) == (True, "the solution did not end within 4 s")
@@ -247,17 +250,41 @@ def test_a_patch_that_breaks_a_program_is_still_graded(write, worker):
     assert worker.grade(task, Answer(patch.encode())).verdict.status == "unresolved"
 
 
-@pytest.mark.parametrize(("solutions_lines", "status"), [(20_000, "environment_error"), (1, "unresolved")])
-def test_artifacts_past_our_limit_fail_a_patch_only_if_the_solutions_fit(
-    write, worker, monkeypatch, solutions_lines, status
-):
+@pytest.mark.parametrize(
+    ("solve", "status"),
+    [
+        ("echo hello > /tmp/greeting", "unresolved"),
+        ("yes hello | head -n 20000 > /tmp/greeting", "environment_error"),
+        ("exit 1", "environment_error"),
+        (None, "environment_error"),
+    ],
+)
+def test_artifacts_past_our_limit_fail_a_patch_only_if_a_right_solutions_fit(write, worker, monkeypatch, solve, status):
     monkeypatch.setattr("harness.grading.machine.artifacts.MAX_BYTES", 50_000)
-    solve = f"yes hello | head -n {solutions_lines} > /tmp/greeting"
     (task,) = write(
         one=Shape(GREETED, solve, toml=f'workdir = "/tmp"\n{SEPARATE}', top='artifacts = ["greeting"]')
     ).tasks
     verdict = worker.grade(task, Answer(diff({}, {"greeting": "hello\n" * 20_000}).encode())).verdict
     assert verdict.status == status and "artifacts pass the limit" in verdict.note
+
+
+def replace_tar(machine, script):
+    assert machine.place("/usr/local/bin", {"tar": File(f"#!/bin/bash\n{script}".encode(), 0o755)}).ok
+
+
+def test_artifacts_that_cannot_be_unpacked_are_not_carried(write, worker):
+    with machine_of(worker, *write(one=Shape(GREETED, toml=SEPARATE)).tasks) as (machine, observe):
+        replace_tar(machine, f"cd /tmp; : > f; /bin/tar -cf - --transform s,f,logs/artifacts/{'a' * 300}, f")
+        seen = observe()
+    assert seen.not_carried and "File name too long" in seen.tested.problem
+
+
+def test_one_slow_read_of_the_artifacts_fails_no_work(write, worker, monkeypatch):
+    monkeypatch.setattr("harness.grading.machine.artifacts.OWN_SECONDS", 5)
+    shape = Shape(rewarding("[ -e /logs/artifacts/out ]"), toml=SEPARATE)
+    with machine_of(worker, *write(one=shape).tasks) as (machine, observe):
+        replace_tar(machine, ": > /logs/artifacts/out; rm /usr/local/bin/tar; sleep 600")
+        assert observe().credit == 1
 
 
 def test_carrying_the_artifacts_takes_none_of_the_agents_disk(write, worker):
@@ -290,3 +317,23 @@ def test_a_disk_that_was_full_under_the_agent_is_ours(write, worker, monkeypatch
             machine.box.require_within_disk_limit()
         with pytest.raises(InfraError, match="disk is full"):
             observe()
+
+
+HEADERS = ["mtime", "size", "uid", "path", "linkpath", "GNU.sparse.map", "GNU.sparse.size", "GNU.sparse.realsize"]
+VALUES = ["nan", "inf", "-inf", "1e400", "-1", "9" * 30, "", "x", "1,x", "out/..\0"]
+
+
+@given(st.dictionaries(st.sampled_from(HEADERS), st.sampled_from(VALUES), max_size=3))
+def test_a_forged_header_is_refused_or_can_be_packed_again(headers):
+    member = tarfile.TarInfo("out")
+    member.pax_headers = headers
+    root = tarfile.TarInfo(".")
+    root.type = tarfile.DIRTYPE
+    archive = root.tobuf() + member.tobuf(tarfile.PAX_FORMAT) + bytes(1024)
+    for read in (lambda: Outputs(entries_beneath(archive, "out")), lambda: Outputs.from_archive(archive)):
+        try:
+            outputs = read()
+        except FORGED_ARCHIVE:
+            continue
+        assert "\0" not in "".join(outputs.entries)
+        assert outputs.archive()
