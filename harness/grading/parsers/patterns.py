@@ -10,7 +10,10 @@ _SPACES = r"\t-\r\x1c-\x1f\x85\pZ"  # as for str.strip; RE2's own are ASCII alon
 
 
 def find(pattern: str, text: str) -> Iterator[list[str]]:
-    """The groups of each match, empty where a group took no part. A match never spans two lines."""
+    """The groups of each match, empty where a group took no part. A match never spans two lines.
+
+    Start a branch with `^.*`, never a bare `.*`: that would read the rest of the line again for each match in it.
+    """
     for match in _compiled(pattern).finditer(_encoded(text)):
         yield [group.decode() for group in match.groups(b"")]
 

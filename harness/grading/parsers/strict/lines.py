@@ -13,7 +13,7 @@ from harness.grading.parsers.strict.reading import Reader, Reading, Result, afte
 PASSED, FAILED, ERROR, SKIPPED, XFAIL = Outcome
 _NOISE = ".*?"
 _MAVEN_LINE = (
-    r".*-Dtest=(\S+)|BUILD (SUCCESS|FAILURE)$|\] (Total time): |(No tests to run|No tests were exec|Tests are skipped)"
+    r"^.*-Dtest=(\S+)|BUILD (SUCCESS|FAILURE)$|\] (Total time): |(No tests to run|No tests were exec|Tests are skipped)"
     r"|Tests run: (\d{1,9}), Failures: (\d{1,9}), Errors: (\d{1,9}), Skipped: (\d{1,9})(?:, Flakes: \d+)?$"
 )
 _Cut = Callable[[str], str]
