@@ -204,10 +204,10 @@ def _verdict(task: Task, seen: Observed, control: Callable[[bytes], Observed]) -
         return Verdict(Status.RESOLVED, Stage.RESOLVED, 1.0, proved=False, no_proof=_NO_PROOF)
     if seen.not_carried:
         # The limits are ours, so only the solution can show that correct work keeps within them.
-        if task.gold and control(task.gold).credit == 1:
+        if _solution_earns_1(task, control):
             return without_tests(Status.UNRESOLVED, f"{tested.problem}, though the solution's artifacts are carried")
         return without_tests(Status.ENVIRONMENT_ERROR, f"{tested.problem}, and no solution earns 1 here")
-    if seen.network_trouble and not (task.gold and control(task.gold).credit == 1):
+    if seen.network_trouble and not _solution_earns_1(task, control):
         shown = "the solution fails here too" if task.gold else "no solution shows that it could do without"
         return without_tests(Status.ENVIRONMENT_ERROR, f"its network fell short ({seen.network_trouble}), and {shown}")
     if tested.rewards:
@@ -217,6 +217,10 @@ def _verdict(task: Task, seen: Observed, control: Callable[[bytes], Observed]) -
         return without_tests(Status.ENVIRONMENT_ERROR, tested.problem)
     status = Status.TIMEOUT if tested.timed_out else Status.UNRESOLVED
     return without_tests(status, f"{tested.problem}, though it gives a reward with no work done")
+
+
+def _solution_earns_1(task: Task, control: Callable[[bytes], Observed]) -> bool:
+    return bool(task.gold) and control(task.gold).credit == 1
 
 
 def _is_trusted(task: Task, patch: bytes) -> bool:
